@@ -1,0 +1,1 @@
+"""Credentials for GitHub and the model, and their renewal."""

@@ -1,0 +1,1 @@
+"""Getting the answer and the work to where people will find them."""

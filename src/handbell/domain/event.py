@@ -1,0 +1,58 @@
+"""The event that started the job, as its payload has it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from handbell.domain.thread import Account, Post
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """The issue or pull request at the moment of the event."""
+
+    number: int
+    is_pull: bool
+    title: str
+    body: str
+    author: Account
+    labels: tuple[str, ...] = ()
+    head_sha: str = ""  # only pull request and review events carry it
+
+    @property
+    def noun(self) -> str:
+        return "pull request" if self.is_pull else "issue"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spot:
+    """Where in the diff an inline comment sits."""
+
+    path: str
+    line: int | None
+    hunk: str
+    thread_start: int  # id of the thread's first comment, which replies must name
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpstreamRun:
+    """The run whose end caused a `workflow_run` event."""
+
+    actor: Account
+    head_sha: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    name: str
+    action: str = ""
+    actor: Account
+    actor_is_member: bool = False  # a hint from the payload; never a reason to admit
+    at: datetime | None = None
+    default_branch: str = ""
+    subject: Subject | None = None
+    post: Post | None = None
+    spot: Spot | None = None
+    label: str = ""
+    assignee: str = ""
+    previous_text: str | None = None  # on an edit: what the edited text said before
+    upstream: UpstreamRun | None = None

@@ -1,0 +1,94 @@
+"""What happened during a run. Tools and the relay append; delivery reads."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from handbell.domain.thread import Side
+
+VerdictName = Literal["comment", "request_changes", "approve"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The agent's text for the tracking comment."""
+
+    body: str
+
+
+@dataclass(frozen=True)
+class Edited:
+    """A file that the agent wrote with its editing tools."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Pushed:
+    """GitHub confirmed that a ref moved."""
+
+    repository: str
+    ref: str
+    sha: str
+
+
+@dataclass(frozen=True)
+class Published:
+    """The agent put words where people will read them: a comment, review, issue or pull request."""
+
+    what: str
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A write of the agent's that GitHub or the push policy turned down."""
+
+    what: str
+    reason: str
+    publishes: bool = False  # it would have been `Published`
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """A write that `dry_run` kept from GitHub."""
+
+    what: str
+    text: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A remark on the code, held for the run's one review."""
+
+    path: str
+    body: str
+    line: int
+    start_line: int | None = None
+    side: Side = "RIGHT"
+    in_diff: bool = True
+    fingerprint: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: VerdictName
+    summary: str
+
+
+Entry = Progress | Edited | Pushed | Published | Refused | Withheld | Finding | Verdict
+E = TypeVar("E", bound=Entry)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self._entries if isinstance(entry, kind)]
+
+    def last(self, kind: type[E]) -> E | None:
+        return next((entry for entry in reversed(self._entries) if isinstance(entry, kind)), None)

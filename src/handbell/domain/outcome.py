@@ -1,0 +1,29 @@
+"""How a run ended."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Ending(StrEnum):
+    SUCCESS = "success"
+    TURN_LIMIT = "turn limit"
+    BUDGET_LIMIT = "budget limit"
+    TIME_LIMIT = "time limit"
+    CANCELLED = "cancelled"
+    PROVIDER_ERROR = "provider error"
+    CRASH = "crash"  # of Claude Code
+    PROBLEM = "problem"  # something that the workflow's owner can put right
+    BUG = "bug"  # of handbell's
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    cause: str = ""
+    remedy: str = ""
+    answer: str = ""  # the agent's final message
+    structured_output: str = ""  # compact JSON
+
+    @property
+    def succeeded(self) -> bool:
+        return self.ending is Ending.SUCCESS

@@ -1,0 +1,89 @@
+"""An issue or pull request and what was said on it. All text is as GitHub has it: not yet sanitised."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Side = Literal["LEFT", "RIGHT"]
+PostKind = Literal["comment", "review", "inline"]
+
+
+def account_key(login: str) -> str:
+    """The form in which logins are compared: people type them with any case, an `@`, or without `[bot]`."""
+    return login.strip().removeprefix("@").casefold().removesuffix("[bot]")
+
+
+@dataclass(frozen=True)
+class Account:
+    login: str  # as REST spells it, so a bot's usually ends in [bot]
+    id: int | None = None
+    is_bot: bool = False
+
+    def email(self, host: str) -> str:
+        prefix = f"{self.id}+" if self.id else ""
+        return f"{prefix}{self.login}@users.noreply.{host}"
+
+
+GHOST = Account("ghost")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Post:
+    """A comment, a review, or a comment on a line."""
+
+    kind: PostKind
+    id: int
+    author: Account
+    body: str
+    created_at: datetime
+    edited_at: datetime | None = None
+    url: str = ""
+    is_own: bool = False  # written by the identity that this run uses
+    is_hidden: bool = False
+    verdict: str = ""  # of a review: APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED
+    commit: str = ""  # the commit that a review or an inline comment was made on
+    review_id: int | None = None  # the review that an inline comment came with
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewThread:
+    id: str  # GraphQL node id
+    path: str
+    line: int | None  # in the current diff; None when outdated or about the whole file
+    original_line: int | None = None
+    side: Side = "RIGHT"
+    hunk: str = ""
+    is_resolved: bool = False
+    is_outdated: bool = False
+    posts: tuple[Post, ...] = ()  # oldest first; the first one opened the thread
+    post_count: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PullRequest:
+    head_ref: str
+    head_sha: str
+    base_ref: str
+    is_open: bool
+    is_fork: bool
+    fork_pushed_at: datetime | None = None  # by GitHub's clock, unlike a commit's date
+    additions: int = 0
+    deletions: int = 0
+    file_count: int = 0
+    commit_count: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    """The lists are oldest first. One that is shorter than its count lacks its oldest items."""
+
+    number: int
+    state: str  # open, closed or merged
+    viewer: Account  # the identity that this run uses
+    pull: PullRequest | None = None
+    comments: tuple[Post, ...] = ()
+    comment_count: int = 0
+    reviews: tuple[Post, ...] = ()
+    review_count: int = 0
+    review_threads: tuple[ReviewThread, ...] = ()
+    review_thread_count: int = 0

@@ -1,0 +1,1 @@
+"""What happened on GitHub, and whether it is a request."""

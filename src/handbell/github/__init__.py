@@ -1,0 +1,1 @@
+"""One client for GitHub's API, and the resources that handbell uses."""

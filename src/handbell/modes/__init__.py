@@ -1,0 +1,1 @@
+"""Tag mode and agent mode, behind one interface."""

@@ -1,0 +1,1 @@
+"""Pure decisions: from inputs, event and trusted files to a plan."""

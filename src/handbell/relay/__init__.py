@@ -1,0 +1,1 @@
+"""The loopback relay that holds the credentials."""

@@ -1,0 +1,1 @@
+"""The runner's protocol: inputs, outputs, log commands."""

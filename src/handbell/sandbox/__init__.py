@@ -1,0 +1,1 @@
+"""What the agent's processes can see and do."""

@@ -1,0 +1,1 @@
+"""The tools that handbell serves to the agent."""

@@ -1,0 +1,1 @@
+"""The checkout, through one git wrapper."""
