@@ -1,0 +1,1 @@
+"""The `handbell` command. The action never imports it."""
