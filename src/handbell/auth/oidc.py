@@ -1,0 +1,39 @@
+"""The job's identity token, which other services exchange for credentials of their own."""
+
+import httpx2
+
+from handbell.domain.errors import Problem
+from handbell.domain.job import Job
+from handbell.github.answers import detail_of, json_object
+from handbell.github.errors import GitHubError
+from handbell.github.retries import Retries, send
+from handbell.runner.log import Log
+
+_SERVICE = "GitHub's identity service"
+_URL, _BEARER = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+GRANT_IDENTITY = "Add `id-token: write` to the workflow's `permissions` (a fork's pull request never gets it)"
+
+
+def can_prove_identity(job: Job) -> bool:
+    return bool(job.variable(_URL) and job.variable(_BEARER))
+
+
+async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience: str) -> str:
+    """A fresh, masked token. Some services accept each only once."""
+    if not can_prove_identity(job):
+        raise Problem("The job may not ask for an identity token.", f"{GRANT_IDENTITY}.")
+    request = http.build_request(
+        "GET",
+        httpx2.URL(job.variable(_URL)).copy_set_param("audience", audience),
+        headers={"Authorization": f"Bearer {job.variable(_BEARER)}"},
+    )
+    try:
+        response = await Retries(_SERVICE).run(lambda: send(http, request, _SERVICE))
+    except GitHubError as error:  # tried long enough: a caller's own retries must not start it over
+        raise Problem(error.cause, error.remedy) from error
+    token = json_object(response).get("value")
+    if not response.is_success or not isinstance(token, str) or not token:
+        cause = f"{_SERVICE} gave no identity token (HTTP {response.status_code}: {detail_of(response)})."
+        raise Problem(cause, f"{GRANT_IDENTITY}.")
+    log.mask(token)
+    return token

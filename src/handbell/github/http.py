@@ -1,0 +1,29 @@
+"""The process's one HTTP client."""
+
+from contextlib import suppress
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx2
+
+from handbell import __version__
+
+TIMEOUT = httpx2.Timeout(30, connect=10)
+
+
+def open_http(extra_certificates: str = "") -> httpx2.AsyncClient:
+    """Follows no redirect and keeps no cookie, so nothing meant for one host reaches another.
+
+    `extra_certificates` is the file that `NODE_EXTRA_CA_CERTS` names, which is how runners are told of a private
+    authority.
+    """
+    # Loading the certificates is the slow part, and the client would do it again for each proxy.
+    context = httpx2.create_ssl_context()
+    if extra_certificates:
+        with suppress(OSError):  # the runner, too, carries on without a file that it cannot read
+            context.load_verify_locations(extra_certificates)
+    return httpx2.AsyncClient(
+        verify=context,
+        timeout=TIMEOUT,
+        headers={"User-Agent": f"handbell/{__version__}"},
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+    )

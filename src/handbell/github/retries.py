@@ -1,0 +1,116 @@
+"""Sending with patience: what is tried again, and for how long."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import httpx2
+import stamina
+
+from handbell.github.answers import TRY_LATER, describe, raise_if_passing
+from handbell.github.errors import GitHubError, RateLimited, Unavailable, Unreachable
+
+T = TypeVar("T")
+
+ATTEMPTS = 10  # with waits that double from FIRST_WAIT to LONGEST_WAIT, 36 seconds in all
+FIRST_WAIT = 0.2
+LONGEST_WAIT = 8
+RATE_LIMIT_PATIENCE = 60  # seconds that one call waits for rate limits, in all
+CALL_SECONDS = 150
+
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+# The default hooks print a line that tells a user nothing, and import modules at the first retry.
+stamina.instrumentation.set_on_retry_hooks([])
+
+
+async def send(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
+    """One try. Raises for faults that may pass, and returns any other answer."""
+    try:
+        response = await http.send(request)
+    except httpx2.RequestError as error:
+        raise _without_answer(error, request, service) from error
+    raise_if_passing(response, service)
+    return response
+
+
+def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service: str) -> GitHubError:
+    reason = str(error) or type(error).__name__
+    if not isinstance(error, _NEVER_SENT):
+        return Unavailable(f"{service} did not answer {describe(request)} ({reason}).", TRY_LATER)
+    cause = f"{service} could not be reached at {request.url.host} ({reason})."
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        return GitHubError(cause, "Name the file of its certificate authority in `NODE_EXTRA_CA_CERTS`.")
+    return Unreachable(cause, "Check the runner's network and proxy, or run the job again.")
+
+
+class Retries:
+    """Runs calls, each until it succeeds, fails for good or runs out of time."""
+
+    def __init__(self, service: str) -> None:
+        self._service = service
+        self._deadline = math.inf
+        self._calls: set[_Call] = set()
+
+    def hurry(self, seconds: float) -> None:
+        """Ends every call, under way or still to come, within `seconds` from now."""
+        self._deadline = min(self._deadline, _now() + seconds)
+        for call in self._calls:
+            call.end_by(self._deadline)
+
+    async def run(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+        """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
+        call = _Call(min(self._deadline, _now() + CALL_SECONDS), repeatable)
+        retrying = stamina.retry(
+            on=call.backoff,
+            attempts=ATTEMPTS,
+            timeout=None,
+            wait_initial=FIRST_WAIT,
+            wait_jitter=FIRST_WAIT,
+            wait_max=LONGEST_WAIT,
+        )
+
+        @retrying
+        async def attempts() -> T:
+            return await attempt()
+
+        self._calls.add(call)
+        try:
+            async with call.timeout:
+                return await attempts()
+        except TimeoutError:
+            raise call.fault or Unavailable(f"{self._service} did not answer in time.", TRY_LATER) from None
+        finally:
+            self._calls.discard(call)
+
+
+class _Call:
+    def __init__(self, deadline: float, repeatable: bool) -> None:
+        self.timeout = asyncio.timeout_at(deadline)
+        self.fault: GitHubError | None = None
+        self._deadline = deadline
+        self._repeatable = repeatable
+        self._patience: float = RATE_LIMIT_PATIENCE
+        self._limited_until = -math.inf
+
+    def backoff(self, error: Exception) -> bool | float:
+        """False to give up, True for the usual wait, or the seconds to wait."""
+        if not isinstance(error, RateLimited | Unavailable):
+            return False
+        self.fault = error
+        if isinstance(error, Unavailable):
+            return self._repeatable or isinstance(error, Unreachable)
+        self._patience -= error.wait
+        self._limited_until = _now() + error.wait
+        return self._patience >= 0 and self._limited_until < self._deadline and float(error.wait)
+
+    def end_by(self, deadline: float) -> None:
+        if deadline < self._deadline and not self.timeout.expired():
+            self._deadline = deadline
+            # A call that would only sit out a rate limit until then gives the time to others.
+            self.timeout.reschedule(_now() if self._limited_until >= deadline else deadline)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
