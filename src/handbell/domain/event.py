@@ -1,6 +1,7 @@
 """The event that started the job, as its payload has it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from handbell.domain.thread import Account, Post
@@ -39,6 +40,7 @@ class UpstreamRun:
 
     actor: Account
     head_sha: str
+    head_repository: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,5 +56,5 @@ class Event:
     spot: Spot | None = None
     label: str = ""
     assignee: str = ""
-    previous_text: str | None = None  # on an edit: what the edited text said before
+    before_edit: Mapping[str, str] = field(default_factory=dict)  # the former `title` or `body`
     upstream: UpstreamRun | None = None

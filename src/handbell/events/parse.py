@@ -1,0 +1,114 @@
+"""From a webhook payload to an `Event`."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from handbell.domain.errors import Problem
+from handbell.domain.event import Event, Spot, Subject, UpstreamRun
+from handbell.domain.thread import GHOST, Account, Post, PostKind
+from handbell.events import payload as webhook
+
+_POST_KINDS: dict[str, PostKind] = {
+    "issue_comment": "comment",
+    "pull_request_review": "review",
+    "pull_request_review_comment": "inline",
+}
+_MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+def read_payload(path: Path) -> object:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise Problem(f"The event payload {path} cannot be read: {error}.", "It must be a JSON file.") from error
+
+
+def parse_event(name: str, payload: object, actor_login: str) -> Event:
+    try:
+        data = webhook.Payload.model_validate(payload)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "its top level"
+        raise Problem(
+            f"The payload of the `{name}` event is not as GitHub documents it at {where}: {fault['msg']}.",
+            "If it was written by hand, compare it with a real one.",
+        ) from error
+    issue = data.pull_request or data.issue
+    comment = (data.comment or data.review) if name in _POST_KINDS else None
+    writing = comment or issue
+    actor = _actor(actor_login, data.sender)
+    at = _moment(data.action, comment, issue)
+    return Event(
+        name=name,
+        action=data.action or "",
+        actor=actor,
+        actor_is_member=bool(writing and _account(writing.user) == actor and writing.author_association in _MEMBERS),
+        at=at,
+        default_branch=data.repository.default_branch if data.repository else "",
+        subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,
+        post=_post(_POST_KINDS[name], comment, at) if comment and at else None,
+        spot=_spot(comment) if comment else None,
+        label=data.label.name if data.label else "",
+        assignee=data.assignee.login if data.assignee else "",
+        before_edit=_before_edit(data),
+        upstream=_upstream(data.workflow_run) if data.workflow_run else None,
+    )
+
+
+def _account(user: webhook.User | None) -> Account:
+    return Account(user.login, user.id, user.type == "Bot" or user.login.endswith("[bot]")) if user else GHOST
+
+
+def _actor(login: str, sender: webhook.User | None) -> Account:
+    return _account(sender if sender and sender.login == login else webhook.User(login=login))
+
+
+def _moment(action: str | None, comment: webhook.Comment | None, issue: webhook.Issue | None) -> datetime | None:
+    """When the actor acted, and so the last state of the thread that they can have seen."""
+    if comment:
+        written = comment.submitted_at or comment.created_at
+        return (comment.updated_at or written) if action == "edited" else written
+    if issue:
+        return issue.created_at if action == "opened" else issue.updated_at
+    return None
+
+
+def _subject(issue: webhook.Issue, *, is_pull: bool) -> Subject:
+    return Subject(
+        number=issue.number,
+        is_pull=is_pull,
+        title=issue.title,
+        body=issue.body or "",
+        author=_account(issue.user),
+        labels=tuple(label.name for label in issue.labels or ()),
+        head_sha=issue.head.sha if issue.head else "",
+    )
+
+
+def _post(kind: PostKind, comment: webhook.Comment, at: datetime) -> Post:
+    author = _account(comment.user)
+    return Post(kind=kind, id=comment.id, author=author, body=comment.body or "", created_at=at, url=comment.html_url)
+
+
+def _spot(comment: webhook.Comment) -> Spot | None:
+    if not comment.path:
+        return None
+    return Spot(
+        path=comment.path,
+        line=comment.line or comment.original_line,
+        hunk=comment.diff_hunk,
+        thread_start=comment.in_reply_to_id or comment.id,
+    )
+
+
+def _before_edit(data: webhook.Payload) -> dict[str, str]:
+    changes = (data.changes or {}).items()
+    return {part: change["from"] or "" for part, change in changes if isinstance(change, dict) and "from" in change}
+
+
+def _upstream(run: webhook.WorkflowRun) -> UpstreamRun:
+    source = run.head_repository.full_name if run.head_repository else ""
+    return UpstreamRun(actor=_account(run.actor), head_sha=run.head_sha, head_repository=source)

@@ -1,0 +1,86 @@
+"""The one way in which handbell runs git: in the agent's environment, with hooks and fsmonitor off."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import stamina
+
+from handbell.domain.errors import Problem
+from handbell.sandbox.processes import Completed, Processes
+
+TIMEOUT_SECONDS = 900
+RETRY_SECONDS = 45
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.quotepath=off",
+    "submodule.recurse=false",
+    "maintenance.auto=false",
+    "gc.auto=0",
+)
+_ENVIRONMENT = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_PASSING_FAULT = re.compile(
+    r"(?:error:|HTTP) (?:5\d\d|408|429)\b|early EOF|Empty reply|Connection reset|curl (?:18|28|52|55|56)\b"
+)
+
+
+class GitError(Problem):
+    def __init__(self, command: str, stderr: str) -> None:
+        lines = [line for line in stderr.strip().splitlines() if not line.startswith("hint:")]
+        super().__init__(f"`git {command}` failed: {' '.join(lines[-6:])}")
+        self.stderr = stderr
+
+
+class Git:
+    def __init__(self, processes: Processes, root: Path) -> None:
+        self._processes = processes
+        self.root = root
+
+    async def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return (await self.raw(*args, stdin=stdin, env=env)).decode(errors="replace").strip()
+
+    async def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        done = await self._run(args, stdin, env)
+        if done.code:
+            raise GitError(args[0], done.stderr.decode(errors="replace"))
+        return done.stdout
+
+    async def ok(self, *args: str) -> bool:
+        return (await self._run(args, b"", None)).code == 0
+
+    async def find(self, *args: str) -> str:
+        """The answer to a question that may have none, such as a merge base."""
+        done = await self._run(args, b"", None)
+        return "" if done.code else done.stdout.decode(errors="replace").strip()
+
+    async def paths(self, command: str, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
+        output = await self.raw(command, "-z", *args, env=env)
+        return [os.fsdecode(path) for path in output.split(b"\0") if path]
+
+    async def remote(self, *args: str) -> None:
+        """A fetch or a push, repeated while the fault is a passing one. Both are safe to repeat."""
+        async for attempt in stamina.retry_context(on=_is_passing, attempts=None, timeout=RETRY_SECONDS, wait_max=8):
+            with attempt:
+                await self.raw(*args)
+
+    async def _run(self, args: tuple[str, ...], stdin: bytes, env: Mapping[str, str] | None) -> Completed:
+        argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
+        try:
+            return await self._processes.run(
+                argv, cwd=self.root, env={**_ENVIRONMENT, **(env or {})}, stdin=stdin, timeout=TIMEOUT_SECONDS
+            )
+        except TimeoutError:
+            raise GitError(args[0], f"it did not end within {TIMEOUT_SECONDS} s.") from None
+        except FileNotFoundError:
+            raise Problem("git is not installed on this runner.", "Install git 2.31 or later.") from None
+
+
+def path_list(paths: list[str]) -> bytes:
+    """Paths as `-z --stdin` takes them."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def _is_passing(error: Exception) -> bool:
+    return isinstance(error, GitError) and bool(_PASSING_FAULT.search(error.stderr))
