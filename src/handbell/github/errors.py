@@ -20,7 +20,7 @@ class Forbidden(GitHubError):
     """The token may not do this."""
 
 
-class Unauthorized(Forbidden):
+class Unauthorized(GitHubError):
     """The token is wrong, expired or revoked."""
 
 

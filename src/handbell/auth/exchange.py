@@ -1,0 +1,87 @@
+"""Anthropic's hosted exchange: the job's identity token for a token of the Claude GitHub App."""
+
+import ipaddress
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
+from handbell.auth.tokens import Grant
+from handbell.domain.errors import Problem, Skip
+from handbell.domain.job import Job
+from handbell.domain.thread import Account
+from handbell.github.answers import detail_of, json_object
+from handbell.github.retries import Retries, send
+from handbell.runner.log import Log
+
+EXCHANGE_PATH = "/api/github/github-app-token-exchange"
+EXCHANGE_URL = f"https://api.anthropic.com{EXCHANGE_PATH}"
+AUDIENCE = "claude-code-github-action"
+CLAUDE_APP = Account("claude[bot]", 209825114, is_bot=True)
+
+_SERVICE = "Anthropic's token exchange"
+_ALTERNATIVES = (
+    "set `github_token` (to `${{ github.token }}`, for one), or `github_app_id` and `github_app_private_key`"
+)
+
+
+def exchange_url(job: Job) -> str:
+    """A GitHub on this machine, as in a rehearsal, serves the exchange too."""
+    return job.server_url + EXCHANGE_PATH if _is_loopback(job.server_url) else EXCHANGE_URL
+
+
+def check_exchange(job: Job) -> None:
+    """Raises if it is already clear that the exchange cannot serve this job."""
+    if job.host != "github.com" and not _is_loopback(job.server_url):
+        raise Problem(
+            f"No `github_token` is given, and the Claude app, which would stand in, does not serve {job.host}.",
+            f"On GitHub Enterprise, {_ALTERNATIVES}.",
+        )
+    if not can_prove_identity(job):
+        raise Problem(
+            "No `github_token` is given, and the job may not ask for the identity token that the Claude app needs.",
+            f"{GRANT_IDENTITY}, or {_ALTERNATIVES}.",
+        )
+
+
+async def exchange(job: Job, http: httpx2.AsyncClient, log: Log, permissions: Mapping[str, str] | None) -> Grant:
+    async def attempt() -> httpx2.Response:
+        headers = {"Authorization": f"Bearer {await identity_token(job, http, log, AUDIENCE)}"}
+        body = None if permissions is None else {"permissions": permissions}
+        return await send(http, http.build_request("POST", exchange_url(job), headers=headers, json=body), _SERVICE)
+
+    response = await Retries(_SERVICE).run(attempt)
+    body = json_object(response)
+    token = body.get("token") or body.get("app_token")
+    if response.is_success and isinstance(token, str):
+        return Grant(token)
+    detail = detail_of(response)
+    if _workflow_is_unknown(body) or (response.status_code == 401 and "workflow validation failed" in detail.lower()):
+        raise Skip(
+            "workflow_validation",
+            "The Claude app serves a workflow only as it stands on the default branch, and this run's differs. "
+            "That is expected when a pull request adds or changes the workflow: it will run once that is merged. "
+            f"To run it before then, {_ALTERNATIVES}.",
+            surprising=True,
+        )
+    raise Problem(
+        f"{_SERVICE} gave no GitHub token (HTTP {response.status_code}: {detail}).",
+        f"Install the Claude app (https://github.com/apps/claude) on {job.repository}, or {_ALTERNATIVES}.",
+    )
+
+
+def _workflow_is_unknown(body: Mapping[str, Any]) -> bool:
+    match body:
+        case {"error": {"details": {"error_code": "workflow_not_found_on_default_branch"}}}:
+            return True
+    return False
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

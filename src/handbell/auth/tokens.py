@@ -1,0 +1,127 @@
+"""The two lives that a GitHub token can have: given and left alone, or minted, renewed and revoked."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import httpx2
+
+from handbell.domain.errors import Problem, Skip
+from handbell.domain.job import Job
+from handbell.domain.thread import Account
+from handbell.github.client import Credential, GitHub
+from handbell.runner.log import Log
+
+LIFETIME = 3600  # seconds, of every installation token
+RENEW_AT = 0.9  # of a token's life
+REVOKE_SECONDS = 5
+
+
+class Token(Credential, Protocol):
+    current: str  # empty until one is minted
+    account: Account | None  # when it is known without asking GitHub
+
+    async def revoke(self) -> None:
+        """Ends every token that this run minted. Never raises."""
+
+
+@dataclass
+class GivenToken:
+    current: str = field(repr=False)
+    account: Account | None = None
+
+    async def token(self) -> str:
+        return self.current
+
+    async def renew(self, rejected: str) -> bool:
+        return False
+
+    async def revoke(self) -> None:
+        """Its life is its owner's business."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    token: str = field(repr=False)
+    lifetime: float = LIFETIME
+
+
+class MintedToken:
+    """Minted at first use, and again when it grows old or is rejected."""
+
+    def __init__(
+        self,
+        mint: Callable[[], Awaitable[Grant]],
+        job: Job,
+        http: httpx2.AsyncClient,
+        log: Log,
+        account: Account | None = None,
+    ) -> None:
+        self.current = ""
+        self.account = account
+        self._mint = mint
+        self._job = job
+        self._http = http
+        self._log = log
+        self._renew_at = math.inf
+        self._minting: asyncio.Task[None] | None = None
+        self._minted: list[str] = []
+        self._closed = False
+
+    async def token(self) -> str:
+        if not self.current:
+            await self._replace()
+        elif time.monotonic() >= self._renew_at:
+            # Only one caller waits. If it fails, the old token serves until GitHub rejects it.
+            self._renew_at = math.inf
+            with suppress(Problem):
+                await self._replace()
+        return self.current
+
+    async def renew(self, rejected: str) -> bool:
+        if rejected == self.current and not self._closed:
+            await self._replace()
+        return rejected != self.current
+
+    async def revoke(self) -> None:
+        self._closed = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REVOKE_SECONDS):
+                await asyncio.gather(self._revoke_minted(), self._revoke_when_minted())
+
+    async def _replace(self) -> None:
+        # Callers share one minting. A failed first one stands: the run has no token, and asking again only delays it.
+        if self._minting is None or (self._minting.done() and self.current):
+            self._minting = asyncio.create_task(self._mint_and_keep())
+        # It outlives a caller that is cancelled, since only a token that arrived can be revoked.
+        await asyncio.shield(self._minting)
+
+    async def _mint_and_keep(self) -> None:
+        if self._closed:
+            raise Problem("The run is over, so it gets no new GitHub token.")
+        try:
+            grant = await self._mint()
+        except Skip as skip:
+            if not self.current:
+                raise
+            raise Problem("The GitHub token could not be renewed.", str(skip)) from skip
+        self._log.mask(grant.token)
+        self._minted.append(grant.token)
+        self.current = grant.token
+        self._renew_at = time.monotonic() + grant.lifetime * RENEW_AT
+
+    async def _revoke_when_minted(self) -> None:
+        if self._minting:
+            await asyncio.gather(self._minting, return_exceptions=True)
+            await self._revoke_minted()
+
+    async def _revoke_minted(self) -> None:
+        tokens, self._minted = self._minted, []
+        clients = (GitHub(self._http, self._job, GivenToken(token)) for token in tokens)
+        await asyncio.gather(
+            *(client.write("DELETE", "/installation/token") for client in clients), return_exceptions=True
+        )
