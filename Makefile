@@ -1,0 +1,52 @@
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+READY := .venv/.ready
+LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
+	--no-annotate --custom-compile-command "make lock"
+
+.PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
+
+demo: $(READY) ## Fix a bug from an issue on a local GitHub; LIVE=1 uses the real model and your key
+	@$(BIN)/handbell try --demo $(if $(filter 1,$(LIVE)),--live)
+
+test: $(READY) ## Check style, types and layers, then run the tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n auto
+
+generate: $(READY) ## Rewrite both action.yml files and docs/reference.md from the tables in the code
+	$(BIN)/python scripts/generate.py
+
+lock: $(READY) ## Rewrite requirements/ from pyproject.toml; UPGRADE=1 also moves the pins
+	$(LOCK) pyproject.toml --group dev --group build $(if $(filter 1,$(UPGRADE)),--upgrade) -o requirements/dev.txt
+	printf 'rich\ntyper\nuv\n' | $(LOCK) pyproject.toml --excludes - -c requirements/dev.txt -o requirements/action.txt
+	$(LOCK) --group build -c requirements/dev.txt -o requirements/build.txt
+	echo uv | $(LOCK) - -c requirements/dev.txt -o requirements/uv.txt
+
+lint-workflows: ## Check the actions, workflows and examples; needs actionlint and zizmor on PATH
+	actionlint $(wildcard .github/workflows/*.yml examples/*.yml)
+	zizmor --offline action.yml base-action/action.yml $(wildcard .github/workflows/*.yml examples/*.yml)
+
+sweep: $(READY) ## Inject a fault at every request and stage of a run
+	$(BIN)/pytest tests/whole/test_faults.py --sweep
+
+bench: $(READY) ## Measure time, requests and memory
+	$(BIN)/python scripts/bench.py
+
+fuzz: $(READY) ## Run the property tests for longer, with new examples
+	$(BIN)/pytest -m property --hypothesis-profile=fuzz
+
+upstream: $(READY) ## Check queries and payload models against what GitHub publishes
+	$(BIN)/python scripts/check_upstream.py
+
+act: $(READY) ## Run the action under act, against the local GitHub
+	$(BIN)/python scripts/run_under_act.py
+
+$(READY): $(wildcard requirements/dev.txt)
+	$(PYTHON) -I scripts/set_up.py
+	@touch $@

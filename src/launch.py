@@ -1,0 +1,20 @@
+"""Starts one step of the action: `python -I launch.py gate|install|run`.
+
+Isolated mode keeps the checkout, which may be a stranger's, off the import path. It drops this folder too.
+"""
+
+import os.path
+import sys
+
+OLDEST_PYTHON = (3, 10)
+MODULES = {"gate": "handbell.gate", "install": "handbell.install", "run": "handbell.main"}
+
+if __name__ == "__main__":
+    if sys.version_info < OLDEST_PYTHON:
+        print(
+            f"::error::handbell needs Python 3.10 or later, and this runner's is {sys.version.split()[0]}. "
+            "Add `actions/setup-python` before this step."
+        )
+        sys.exit(1)
+    sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
+    sys.exit(__import__(MODULES[sys.argv[1]], fromlist=["main"]).main())
