@@ -69,6 +69,15 @@ class Finding:
     in_diff: bool = True
     fingerprint: str = ""
 
+    @property
+    def ends(self) -> list[int]:
+        """The one line, or the first and the last."""
+        return sorted({self.start_line or self.line, self.line})
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{'-'.join(map(str, self.ends))}{' (old text)' if self.side == 'LEFT' else ''}"
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -48,6 +48,7 @@ class GitHub:
         self.job = job
         self.owner, self.name = job.repository.split("/")
         self.posted: set[int] = set()  # comments known to be this run's
+        self.is_dry_run = withhold is not None
         self._credential = credential
         self._withhold = withhold
         self._retries = Retries("GitHub")
@@ -89,14 +90,16 @@ class GitHub:
         *,
         landed: Callable[[], Awaitable[Any]] | None = None,
         repeatable: bool = False,
+        shown: str = "",
     ) -> Any:
         """Sends a write so that it takes effect once.
 
         When the answer is lost, `landed` looks for the write's result, and the write is sent again only if that
         returns None. A POST without `landed` is not sent again, unless it is `repeatable`: harmless to do twice.
+        A dry run shows `shown`, or else the request's `body` field.
         """
         if self._withhold:
-            self._withhold(Withheld(f"{method} {path}", (body or {}).get("body") or ""))
+            self._withhold(Withheld(f"{method} {path}", shown or (body or {}).get("body") or ""))
             return {}
         in_doubt = False
 

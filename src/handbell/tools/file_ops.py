@@ -1,0 +1,153 @@
+"""The `github_file_ops` server: commits that GitHub signs.
+
+Each is first made locally, so that modes, links and filters are git's business, then replayed on GitHub.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from handbell.domain.errors import Problem
+from handbell.domain.ledger import Ledger, Refused
+from handbell.text.outgoing import outgoing
+from handbell.tools.function import as_tool
+from handbell.tools.paths import repository_path
+from handbell.tools.spec import Tool, ToolError
+from handbell.workspace.api_commits import ApiCommitter
+from handbell.workspace.git import Git, GitError, path_list
+from handbell.workspace.trees import changes, private_index
+
+
+def file_ops_tools(
+    committer: ApiCommitter,
+    git: Git,
+    branch: str,
+    *,
+    cwd: Path,
+    ledger: Ledger,
+    redact: Callable[[str], str],
+    is_configuration: Callable[[str], object],
+) -> list[Tool]:
+    """`is_configuration` says which paths configure the agent: other people's commits must not bring those in."""
+    operations = _FileOps(committer, git, branch, cwd, ledger, redact, is_configuration)
+    return [as_tool(operations.commit_files), as_tool(operations.delete_files)]
+
+
+@dataclass(frozen=True)
+class _FileOps:
+    committer: ApiCommitter
+    git: Git
+    branch: str
+    cwd: Path
+    ledger: Ledger
+    redact: Callable[[str], str]
+    is_configuration: Callable[[str], object]
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def commit_files(self, files: list[str], message: str) -> dict[str, Any]:
+        """Commits files as they are on disk to the working branch on GitHub, in one commit. No push is needed.
+
+        Args:
+            files: Paths of files, from the working directory. A tracked file that is gone from disk is deleted.
+            message: The commit message.
+        """
+        async with self.turn:
+            paths = await self._resolve(files, on_disk_will_do=True)
+            if stand_ins := sorted((await self._hidden_from_git()).intersection(paths)):
+                raise ToolError(
+                    f"What is on disk is not the branch's own version of {', '.join(stand_ins)}: it is trusted "
+                    "configuration, or outside a sparse checkout. Leave it out, and describe the change in your answer."
+                )
+            commit = await self._commit(paths, message, "--add", "--remove", "--replace")
+            return await self._result(commit, "files", paths)
+
+    async def delete_files(self, paths: list[str], message: str) -> dict[str, Any]:
+        """Deletes files from the working branch on GitHub, in one commit, and from disk if they are still there.
+
+        Args:
+            paths: Paths of tracked files, from the working directory.
+            message: The commit message.
+        """
+        async with self.turn:
+            tracked = await self._resolve(paths, on_disk_will_do=False)
+            removable = set(tracked) - await self._hidden_from_git()
+            commit = await self._commit(tracked, message, "--force-remove")
+            for path in removable:
+                if _is_file(self.git.root / path):
+                    (self.git.root / path).unlink()
+            return await self._result(commit, "deletedFiles", tracked)
+
+    async def _resolve(self, given: list[str], *, on_disk_will_do: bool) -> list[str]:
+        if not given:
+            raise ToolError("Name at least one file.")
+        paths = list(dict.fromkeys(repository_path(path, self.git.root, self.cwd) for path in given))
+        tracked = set(await self.git.paths("ls-tree", "-r", "--name-only", "--full-tree", "HEAD"))
+        for path in paths:
+            if path not in tracked and not (on_disk_will_do and _is_file(self.git.root / path)):
+                kind = "file" if on_disk_will_do else "committed file"
+                raise ToolError(f"There is no {kind} {path}. Name files, not folders, from {self.cwd}.")
+        return paths
+
+    async def _commit(self, paths: list[str], message: str, *how: str) -> str:
+        """Returns the commit that the checkout is at afterwards."""
+        if not (message := outgoing(message, self.redact).strip()):
+            raise ToolError("`message` is empty. Say what the commit does.")
+        try:
+            local = await self._commit_locally(paths, message, how)
+            published = await self.committer.publish(local, self.branch)
+        except Problem as problem:
+            self.ledger.add(Refused(f"a commit to {self.branch}", str(problem)))
+            raise ToolError(str(problem)) from problem
+        await self.git("update-ref", "HEAD", local)
+        await self.git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=path_list(paths))
+        return local if published == local else await self._follow(local, published)
+
+    async def _commit_locally(self, paths: list[str], message: str, how: tuple[str, ...]) -> str:
+        async with private_index(self.git, "HEAD") as index:
+            await self.git("update-index", *how, "-z", "--stdin", stdin=path_list(paths), env=index)
+            tree = await self.git("write-tree", env=index)
+        if tree == await self.git("rev-parse", "HEAD^{tree}"):
+            raise ToolError("There is nothing to commit: these files are as they were in the last commit.")
+        # GitHub sets the real author, so the checkout need not have an identity.
+        nobody = {f"GIT_{role}_{part}": "handbell" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+        return await self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", tree, stdin=message.encode(), env=nobody)
+
+    async def _follow(self, local: str, published: str) -> str:
+        """Moves the checkout to GitHub's commit, which may bring other people's changes.
+
+        Where those would land on uncommitted edits, on trusted configuration or on another branch, the checkout keeps
+        its own commit. A later commit of the same files is then still seen to clash with them.
+        """
+        with suppress(GitError):
+            await self.git.remote("fetch", "--no-tags", "origin", f"+{published}:refs/remotes/origin/{self.branch}")
+            if incoming := await changes(self.git, local, published):
+                elsewhere = await self.git("branch", "--show-current") not in ("", self.branch)
+                if elsewhere or any(self.is_configuration(change.path) for change in incoming):
+                    return local
+                await self.git("update-index", "-q", "--refresh")
+                await self.git("read-tree", "-m", "-u", local, published)
+            await self.git("update-ref", "HEAD", published)
+            return published
+        return local
+
+    async def _hidden_from_git(self) -> set[str]:
+        return {entry[2:] for entry in await self.git.paths("ls-files", "-t") if entry.startswith("S ")}
+
+    async def _result(self, commit: str, key: str, paths: list[str]) -> dict[str, Any]:
+        details = await self.git("log", "-1", "--no-show-signature", "--format=%T%n%an%n%aI%n%B", commit)
+        tree, author, date, message = details.split("\n", 3)
+        sha = self.committer.published.get(commit, commit)
+        result = {
+            "commit": {"sha": sha, "message": message, "author": author, "date": date},
+            key: [{"path": path} for path in paths],
+            "tree": {"sha": tree},
+        }
+        unsigned = {"warning": "GitHub did not sign this commit: it signs only those made with an app's token."}
+        return result | unsigned if sha in self.committer.unsigned else result
+
+
+def _is_file(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()

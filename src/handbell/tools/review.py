@@ -1,0 +1,195 @@
+"""The `github_inline_comment` server: findings, a verdict, and the threads of earlier reviews."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt
+
+from handbell.domain.inputs import Inputs
+from handbell.domain.ledger import Finding, Ledger, Published, Refused, Verdict, VerdictName
+from handbell.domain.thread import ReviewThread, Side, Thread
+from handbell.github import comments, reviews
+from handbell.github.client import GitHub
+from handbell.github.errors import Forbidden, GitHubError, Invalid
+from handbell.text.marker import Marker
+from handbell.text.outgoing import outgoing
+from handbell.text.split import BODY_LIMIT, split
+from handbell.tools.findings import FindingChecker
+from handbell.tools.function import as_tool
+from handbell.tools.spec import Tool, ToolError
+from handbell.workspace.git import Git
+
+FINDING_LIMIT = 1000
+
+
+class Review:
+    """`diff_text` gives the pull request's diff at `commit`, and fetches that commit if need be."""
+
+    def __init__(
+        self,
+        github: GitHub,
+        thread: Thread,
+        diff_text: Callable[[], Awaitable[str]],
+        commit: str,
+        inputs: Inputs,
+        ledger: Ledger,
+        redact: Callable[[str], str],
+        *,
+        git: Git,
+        cwd: Path,
+    ) -> None:
+        self._github, self._thread, self._commit = github, thread, commit
+        self._ledger, self._redact = ledger, redact
+        self._posts_at_once = not inputs.classify_inline_comments
+        self._verdicts = tuple(dict.fromkeys(("comment", *inputs.review_verdicts)))
+        self._checker = FindingChecker(thread, diff_text, commit, git, cwd)
+        self._own_threads = {opened.posts[0].id: opened for opened in reviews.own_findings(thread)}
+        self._made: set[tuple[str, int]] = set()
+
+    def tools(self) -> list[Tool]:
+        conclude = as_tool(self.conclude_review)
+        return [
+            *map(as_tool, (self.create_inline_comment, self.reply_to_thread, self.resolve_thread)),
+            replace(conclude, description=f"{conclude.description}\n\n{self._allowed_verdicts()}"),
+        ]
+
+    async def create_inline_comment(
+        self,
+        path: str,
+        body: str,
+        line: NonNegativeInt | None = None,
+        startLine: NonNegativeInt | None = None,
+        side: Side = "RIGHT",
+        commit_id: str = "",
+        confirmed: bool = True,
+    ) -> dict[str, Any]:
+        """Makes a finding about a line, or a range of lines, of the pull request. People will read it.
+
+        Args:
+            path: The file, from the repository's root.
+            body: The finding, in Markdown. A ```suggestion block replaces all of the lines.
+            line: The line's number in the file, or the last line of a range. Always needed.
+            startLine: The first line of a range, in the same hunk of the diff.
+            side: RIGHT for the new text, LEFT for deleted lines, by their old numbers.
+            commit_id: Not needed: every finding is about the commit under review.
+            confirmed: False only tries the tool, and nothing is posted.
+        """
+        if not line:
+            raise ToolError("`line` is needed: the line's number, or the last line of a range. The first line is 1.")
+        start = startLine if startLine not in (0, line) else None
+        draft = Finding(path=path, body=self._outgoing(body), line=line, start_line=start, side=side)
+        checked = await self._checker.check(draft)
+        if not confirmed:
+            return _unposted(f"Not posted, because `confirmed` is false. {checked.obstacle}", buffered=True)
+        if checked.repeat:
+            return _unposted(f"Not posted. {checked.repeat} Do not repeat it in other words.", buffered=False)
+        result = await self._accept(checked.finding, checked.obstacle)
+        if not self._commit.startswith(commit_id):
+            result["message"] += f" `commit_id` was ignored: line numbers are those of {self._commit}."
+        return result
+
+    async def reply_to_thread(self, thread_id: int, body: str) -> dict[str, Any]:
+        """Replies, at once, in a thread that one of your earlier reviews opened.
+
+        Args:
+            thread_id: The id of the thread's first comment.
+            body: The reply, in Markdown.
+        """
+        self._own_thread(thread_id)
+        ending = f"\n\n{Marker('part')}"
+        with self._recording_refusal("a reply in a review thread", publishes=True):
+            for part in split(self._outgoing(body), BODY_LIMIT - len(ending)):
+                reply = await comments.post(self._github, self._thread.number, part + ending, reply_to=thread_id)
+                self._ledger.add(Published("a reply in a review thread", reply.url))
+        return {"success": True, "comment_id": reply.id, "html_url": reply.url}
+
+    async def resolve_thread(self, thread_id: int) -> dict[str, Any]:
+        """Resolves a thread that one of your earlier reviews opened, once its finding is fixed or withdrawn.
+
+        Args:
+            thread_id: The id of the thread's first comment.
+        """
+        opened = self._own_thread(thread_id)
+        if not opened.is_resolved:
+            with self._recording_refusal("resolving a review thread", publishes=False):
+                try:
+                    await reviews.resolve(self._github, opened)
+                except Forbidden as error:
+                    raise Forbidden(error.cause, "Resolving a thread needs `contents: write`.") from error
+        return {"success": True, "message": "The thread is resolved."}
+
+    def conclude_review(self, verdict: VerdictName, summary: str) -> dict[str, Any]:
+        """Sets the verdict and the opening text of the review that is posted when you finish. The last call counts.
+
+        Args:
+            verdict: What the review concludes.
+            summary: The overall judgement, in Markdown. The findings need no repeating.
+        """
+        if verdict not in self._verdicts:
+            raise ToolError(f"The workflow's `review_verdicts` does not allow {verdict}. {self._allowed_verdicts()}")
+        self._ledger.add(Verdict(verdict, outgoing(summary, self._redact).strip()))
+        return _unposted("The review will be posted when you finish.", buffered=True)
+
+    async def _accept(self, finding: Finding, obstacle: str) -> dict[str, Any]:
+        key = (finding.fingerprint, finding.line)
+        if key in self._made:
+            return _unposted("You have already made this finding. It is posted once.", buffered=False)
+        if len(self._made) >= FINDING_LIMIT:
+            raise ToolError(f"A review holds {FINDING_LIMIT:,} findings at most. Sum up the rest in your answer.")
+        self._made.add(key)
+        if obstacle or not self._posts_at_once:
+            return self._hold(finding, obstacle)
+        try:
+            return await self._post(finding)
+        except ToolError:
+            self._made.remove(key)
+            raise
+
+    def _hold(self, finding: Finding, obstacle: str) -> dict[str, Any]:
+        self._ledger.add(replace(finding, in_diff=not obstacle))
+        if obstacle:
+            return _unposted(f"{obstacle} The finding goes into the review's text, with a link.", buffered=True)
+        return _unposted("Held for the review that is posted when you finish.", buffered=True)
+
+    async def _post(self, finding: Finding) -> dict[str, Any]:
+        what = f"a comment on {finding.place}"
+        with self._recording_refusal(what, publishes=True):
+            try:
+                comment = await reviews.post_finding(self._github, self._thread, self._commit, finding)
+            except Invalid as error:
+                return self._hold(finding, f"GitHub would not put it on that line of the diff ({error.detail}).")
+        url = comment.get("html_url", "")
+        self._ledger.add(Published(what, url))
+        where = {"path": finding.path, "line": finding.line}
+        return {"success": True, "comment_id": comment.get("id"), "html_url": url, **where, "message": "Posted."}
+
+    def _own_thread(self, thread_id: int) -> ReviewThread:
+        if thread_id not in self._own_threads:
+            raise ToolError(
+                f"{thread_id} is not the first comment of a thread that one of your earlier reviews opened. "
+                "Other threads are not yours to answer or resolve."
+            )
+        return self._own_threads[thread_id]
+
+    def _outgoing(self, body: str) -> str:
+        if not (text := outgoing(body, self._redact).rstrip()):
+            raise ToolError("`body` is empty. Say what the reader should know.")
+        return text
+
+    def _allowed_verdicts(self) -> str:
+        return f"Allowed verdicts: {', '.join(self._verdicts)}."
+
+    @contextmanager
+    def _recording_refusal(self, what: str, *, publishes: bool) -> Iterator[None]:
+        try:
+            yield
+        except GitHubError as error:
+            self._ledger.add(Refused(what, str(error), publishes))
+            raise ToolError(str(error)) from error
+
+
+def _unposted(message: str, *, buffered: bool) -> dict[str, Any]:
+    return {"success": True, "buffered": buffered, "message": message.strip()}

@@ -1,0 +1,185 @@
+"""Replays a local commit through the Git Data API. GitHub signs a commit that names no author or committer."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from handbell.domain.errors import Problem
+from handbell.domain.job import Job
+from handbell.domain.ledger import Ledger, Pushed, Withheld
+from handbell.github.client import GitHub
+from handbell.github.errors import Invalid, NotFound
+from handbell.github.refs import branch_tip
+from handbell.workspace.git import Git, GitError, path_list
+from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
+
+UPLOAD_LIMIT = 400  # each file is a request, and GitHub allows 500 that create content in an hour
+FILE_BYTES_LIMIT = 40_000_000
+RACE_RETRIES = 2
+UNPUSHED_LIMIT = 50
+NAMES_SHOWN = 10
+
+_USE_GIT = "Commit such changes with git; `ssh_signing_key` signs those commits."
+
+
+class ApiCommitter:
+    def __init__(self, git: Git, github: GitHub, ledger: Ledger, job: Job) -> None:
+        self._git, self._github, self._ledger, self._job = git, github, ledger, job
+        self.published: dict[str, str] = {}  # GitHub's commit for each local one
+        self.unsigned: set[str] = set()  # GitHub signs for apps only, not for a person's token
+
+    async def publish(self, commit: str, branch: str) -> str:
+        """Puts what `commit` changes on top of the branch, which is made if need be. Returns the branch's new tip.
+
+        A dry run returns `commit`.
+        """
+        message = await self._git("log", "-1", "--no-show-signature", "--format=%B", commit)
+        if self._github.is_dry_run:
+            await self._check_uploads(await changes(self._git, f"{commit}^", commit))
+            self._ledger.add(Withheld(f"A commit to {branch}", message))
+            return commit
+        sha = self.published[commit] = await self._replay(commit, message, branch, RACE_RETRIES)
+        self._ledger.add(Pushed(self._job.repository, f"refs/heads/{branch}", sha))
+        return sha
+
+    async def _replay(self, commit: str, message: str, branch: str, retries: int) -> str:
+        tip = await branch_tip(self._github, branch)
+        parent, wanted = await (self._onto(tip, commit, branch) if tip else self._from_checkout(commit))
+        sha = await self._create_commit(parent, wanted, message) if wanted else parent
+        try:
+            await self._move(branch, tip, sha)
+        except Invalid:
+            if not retries or await branch_tip(self._github, branch) == tip:
+                raise
+            return await self._replay(commit, message, branch, retries - 1)
+        return sha
+
+    async def _onto(self, tip: str, commit: str, branch: str) -> tuple[str, list[Change]]:
+        """The changes that `tip` still lacks. Refused if someone else has changed one of the same files."""
+        before, after = await self._without_merge(f"{commit}^"), await self._without_merge(commit)
+        await self._fetch(tip)
+        theirs = await changes(self._git, before, tip)
+        already = set(theirs)
+        ours = [change for change in await changes(self._git, before, after) if change not in already]
+        if clashes := _clashes(ours, theirs):
+            raise Problem(
+                f"The branch {branch} has other changes to {_names(clashes)} than the checkout has seen.",
+                "Nothing was committed, so that they are not overwritten. Make the edit again on the branch's tip.",
+            )
+        return tip, ours
+
+    async def _from_checkout(self, commit: str) -> tuple[str, list[Change]]:
+        """Where a new branch starts: at the nearest ancestor that GitHub has, with all that has changed since."""
+        start = await self._pull_head_under(commit) or await self._pushed_ancestor(commit)
+        return start, await changes(self._git, start, await self._without_merge(commit))
+
+    async def _pushed_ancestor(self, commit: str) -> str:
+        for sha in (await self._git("rev-list", "--first-parent", f"-{UNPUSHED_LIMIT}", f"{commit}^")).split():
+            try:
+                await self._github.get(f"git/commits/{sha}")
+            except NotFound:
+                continue
+            return sha
+        raise Problem(
+            f"None of the checkout's last {UNPUSHED_LIMIT} commits is in {self._job.repository}.",
+            "`use_commit_signing` needs a checkout of the workflow's own repository.",
+        )
+
+    async def _pull_head_under(self, commit: str) -> str:
+        """The pull request's head, if `commit` is built on GitHub's trial merge of it."""
+        merge = self._job.variable("GITHUB_SHA")
+        on_merge_ref = re.fullmatch(r"refs/pull/\d+/merge", self._job.variable("GITHUB_REF"))
+        if not on_merge_ref or not await self._git.ok("merge-base", "--is-ancestor", merge, commit):
+            return ""
+        # From the object itself: in a shallow clone, the merge seems to have no parents.
+        headers = (await self._git("cat-file", "commit", merge)).partition("\n\n")[0]
+        head: str = re.findall(r"^parent (\w+)$", headers, re.MULTILINE)[-1]
+        is_shallow = await self._git("rev-parse", "--is-shallow-repository") == "true"
+        await self._fetch(head, *(["--depth=1"] if is_shallow else []))
+        return head
+
+    async def _without_merge(self, commit: str) -> str:
+        """The tree of `commit`, less what a trial merge brought in from the base branch."""
+        if not (head := await self._pull_head_under(commit)):
+            return commit
+        patch = await self._git.raw("diff-tree", "--patch", "--binary", self._job.variable("GITHUB_SHA"), commit)
+        async with private_index(self._git, head) as index:
+            try:
+                if patch:
+                    await self._git("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch, env=index)
+            except GitError as error:
+                raise Problem(
+                    "The checkout is the pull request merged into its base branch, and the changes touch what came "
+                    f"from the base, so they do not fit the pull request's own branch. {error}",
+                    "Have the workflow check out the pull request's head, with `ref:` in actions/checkout.",
+                ) from error
+            return await self._git("write-tree", env=index)
+
+    async def _fetch(self, sha: str, *options: str) -> None:
+        if not await self._git.ok("cat-file", "-e", sha):
+            await self._git.remote("fetch", "--no-tags", *options, "origin", sha)
+
+    async def _check_uploads(self, wanted: Sequence[Change]) -> list[str]:
+        """Returns the blobs that GitHub lacks."""
+        known = {None, *(change.old_sha for change in wanted)}
+        files = {c.path: str(c.sha) for c in wanted if c.sha not in known and c.mode != SUBMODULE_MODE}
+        if len(files) > UPLOAD_LIMIT:
+            raise Problem(f"An API commit takes {UPLOAD_LIMIT} files at most, not {len(files):,}.", _USE_GIT)
+        filters = await self._git("check-attr", "-z", "--stdin", "filter", stdin=path_list(list(files)))
+        if in_lfs := [path for path, name in zip(files, filters.split("\0")[2::3], strict=True) if name == "lfs"]:
+            raise Problem(f"GitHub's API cannot upload to Git LFS, which tracks {_names(in_lfs)}.", _USE_GIT)
+        sizes = await self._git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(files.values()).encode())
+        if large := [path for path, size in zip(files, sizes.split(), strict=True) if int(size) > FILE_BYTES_LIMIT]:
+            raise Problem(f"GitHub's API takes no file over {FILE_BYTES_LIMIT:,} bytes: {_names(large)}.", _USE_GIT)
+        return list(dict.fromkeys(files.values()))
+
+    async def _create_commit(self, parent: str, wanted: Sequence[Change], message: str) -> str:
+        for blob in await self._check_uploads(wanted):
+            content = base64.b64encode(await self._git.raw("cat-file", "blob", blob)).decode()
+            await self._create("blobs", {"content": content, "encoding": "base64"})
+        entries = [
+            {"path": c.path, "mode": c.mode, "type": "commit" if c.mode == SUBMODULE_MODE else "blob", "sha": c.sha}
+            # Deletions first, so that a file can take the place of a folder.
+            for c in sorted(wanted, key=lambda change: change.sha is not None)
+        ]
+        base_tree = await self._git("rev-parse", f"{parent}^{{tree}}")
+        tree = await self._create("trees", {"base_tree": base_tree, "tree": entries})
+        created = await self._create("commits", {"message": message, "tree": tree["sha"], "parents": [parent]})
+        if not created["verification"]["verified"]:
+            self.unsigned.add(created["sha"])
+        return str(created["sha"])
+
+    async def _create(self, kind: str, body: dict[str, Any]) -> Any:
+        return await self._github.write("POST", f"git/{kind}", body, repeatable=True)
+
+    async def _move(self, branch: str, tip: str | None, sha: str) -> None:
+        async def landed() -> str | None:
+            return sha if await branch_tip(self._github, branch) == sha else None
+
+        if not tip:
+            await self._github.write("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": sha}, landed=landed)
+        elif tip != sha:
+            await self._github.write("PATCH", f"git/refs/heads/{quote(branch)}", {"sha": sha, "force": False})
+
+
+def _clashes(ours: Sequence[Change], theirs: Sequence[Change]) -> list[str]:
+    """Our paths that they changed too, or that cannot both exist: a file of one where the other has a folder."""
+    changed = {change.path for change in theirs}
+    files = {change.path for change in theirs if change.sha}
+    folders = {folder for path in files for folder in _folders(path)}
+    return [
+        change.path
+        for change in ours
+        if change.path in changed or (change.sha and (change.path in folders or files & _folders(change.path)))
+    ]
+
+
+def _folders(path: str) -> set[str]:
+    return {path[: slash.start()] for slash in re.finditer("/", path)}
+
+
+def _names(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
+    return ", ".join(paths[:NAMES_SHOWN]) + more

@@ -1,0 +1,44 @@
+"""Trees and their differences, built and read without touching the checkout's files or its index."""
+
+import os
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from handbell.workspace.git import Git
+
+SUBMODULE_MODE = "160000"
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file's new state. A deleted file has no `sha`, and the mode that it had."""
+
+    path: str
+    mode: str
+    sha: str | None
+    old_sha: str
+
+
+async def changes(git: Git, before: str, after: str) -> list[Change]:
+    """Each may be a commit or a tree."""
+    fields = await git.paths("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", before, after)
+    found = []
+    for summary, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, mode, old_sha, sha, status = summary.removeprefix(":").split()
+        found.append(Change(path, old_mode, None, old_sha) if status == "D" else Change(path, mode, sha, old_sha))
+    return found
+
+
+@asynccontextmanager
+async def private_index(git: Git, tree: str) -> AsyncIterator[dict[str, str]]:
+    """Yields the variables that make git use an index of its own, which starts as `tree`."""
+    # In the git folder, because a confined git may write nowhere but in the workspace.
+    index = git.root / await git("rev-parse", "--git-path", f"handbell-index-{secrets.token_hex(8)}")
+    env = {"GIT_INDEX_FILE": os.fspath(index)}
+    try:
+        await git("read-tree", tree, env=env)
+        yield env
+    finally:
+        index.unlink(missing_ok=True)
