@@ -1,0 +1,50 @@
+"""What a browser does not show of raw HTML."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from handbell.text.markdown.spans import Role, Span
+
+LONGEST_TAG_NAME = 24  # a bare tag stays, for the sake of `Vec<T>` and `<your-name>`, unless it could be a sentence
+
+_ATTRIBUTE = re.compile(r"""([^\s/>][^\s/>=]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>]*+))?""", re.ASCII)
+_MARKUP = re.compile(
+    r"<!--(?:-?>|.*?(?:--!?>|\Z))"
+    r"|<!\[CDATA\[.*?(?:\]\]>|\Z)"
+    r"|<\?.*?(?:\?>|\Z)"
+    r"|<(?:!|/(?![A-Za-z]))[^>]*+>?"
+    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>]*+)(?P<attributes>(?:[\s/]*+{_ATTRIBUTE.pattern})*+)[\s/]*+>?",
+    re.DOTALL | re.ASCII,
+)
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+_ADDRESSES = {"a": "href", "img": "src", "video": "src", "source": "srcset"}
+_CONTENT = {
+    **dict.fromkeys(("script", "style", "template", "noscript", "svg", "math", "rp", "audio", "video"), Role.HIDDEN),
+    **dict.fromkeys(("code", "pre", "tt", "kbd", "samp"), Role.CODE),
+    "blockquote": Role.QUOTE,
+}
+
+
+def html_spans(html: str) -> Iterator[Span]:
+    unclosed: dict[str, list[tuple[int, Role | None]]] = defaultdict(list)
+    for markup in _MARKUP.finditer(html):
+        name = (markup["name"] or "").lower()
+        if not name or len(name) > LONGEST_TAG_NAME:
+            yield Span(Role.HIDDEN, *markup.span())
+            continue
+        attributes = {match[1].lower(): match for match in reversed([*_ATTRIBUTE.finditer(markup["attributes"])])}
+        address = attributes.get(_ADDRESSES.get(name, ""))
+        kept = f" {address[0]}" if address and not markup["closes"] else ""
+        yield Span(Role.MARKUP, *markup.span())
+        yield Span(Role.HIDDEN, *markup.span("attributes"), kept)
+        if not markup["closes"]:
+            unclosed[name].append((markup.end(), Role.HIDDEN if _hides(attributes) else _CONTENT.get(name)))
+        elif unclosed[name]:
+            start, role = unclosed[name].pop()
+            if role:
+                yield Span(role, start, markup.start())
+
+
+def _hides(attributes: dict[str, re.Match[str]]) -> bool:
+    return "hidden" in attributes or ("style" in attributes and bool(_HIDING_STYLE.search(attributes["style"][0])))

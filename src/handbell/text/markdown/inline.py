@@ -1,0 +1,132 @@
+"""Code spans, HTML and links within a block.
+
+This is CommonMark's one-pass algorithm, built from markdown-it's parts. markdown-it's own inline parser keeps no
+offsets, and takes seconds over a wall of brackets.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from markdown_it.common.html_re import HTML_TAG_RE
+from markdown_it.common.utils import normalizeReference
+from markdown_it.helpers import parseLinkDestination, parseLinkTitle
+
+from handbell.text.markdown.blocks import Document, footnote_label
+from handbell.text.markdown.spans import Role, Span
+
+_LONGEST_LABEL = 999
+_SYNTAX = re.compile(r"\\[!-/:-@\[-`{-~]|`+|<|!?\[|\]")
+_TICKS = re.compile(r"`+")
+_SPACE = re.compile(r"[ \t\n]*")
+_LABEL = re.compile(rf"\[((?:[^\[\]\\]|\\.){{0,{_LONGEST_LABEL}}}+)\]", re.DOTALL)
+_AUTOLINK = re.compile(r"<(?:[A-Za-z][A-Za-z0-9+.-]{1,31}:[^\x00-\x20<>]*+|[\w.!#$%&'*+/=?^`{|}~-]++@[\w.-]++)>")
+_HTML_ENDINGS = (("<!--", "-->"), ("<?", "?>"), ("<![CDATA[", "]]>"), ("<", ">"))
+
+
+@dataclass
+class References:
+    """What the blocks of one document have referred to so far."""
+
+    document: Document
+    links: set[str] = field(default_factory=set)
+    footnotes: set[str] = field(default_factory=set)
+
+    def address(self, label: str) -> str | None:
+        """A defined label's address, as it is written inline. Only the first use gets it, or the text could balloon."""
+        label = normalizeReference(label)
+        url = self.document.links.get(label)
+        if url is None:
+            return None if self.document.unread_from is None else ""  # it may be defined in what was not read
+        if label in self.links:
+            return ""
+        self.links.add(label)
+        return f"(<{url}>)" if "(" in url or ")" in url else f"({url})"
+
+
+class Inline:
+    def __init__(self, text: str, references: References) -> None:
+        self._text = text
+        self._references = references
+        self._position = 0
+        self._brackets: list[re.Match[str]] = []  # those still open
+        self._last_link = -1  # links do not nest, so no bracket before this can open one
+        self._last = {ending: text.rfind(ending) for _, ending in _HTML_ENDINGS}
+        self._tick_runs: dict[int, list[int]] = defaultdict(list)
+        for run in _TICKS.finditer(text):
+            self._tick_runs[len(run[0])].append(run.start())
+
+    def spans(self) -> Iterator[Span]:
+        while syntax := _SYNTAX.search(self._text, self._position):
+            self._position = syntax.end()
+            match syntax[0][0]:
+                case "`":
+                    yield from self._code(syntax)
+                case "<":
+                    yield from self._html(syntax.start())
+                case "[" | "!":
+                    self._brackets.append(syntax)
+                case "]" if self._brackets:
+                    yield from self._link(self._brackets.pop(), syntax.start())
+
+    def _code(self, ticks: re.Match[str]) -> Iterator[Span]:
+        runs = self._tick_runs[len(ticks[0])]
+        closing = bisect_left(runs, ticks.end())
+        if closing < len(runs):
+            self._position = runs[closing] + len(ticks[0])
+            yield Span(Role.CODE, ticks.start(), self._position)
+
+    def _html(self, start: int) -> Iterator[Span]:
+        ending = next(ending for opening, ending in _HTML_ENDINGS if self._text.startswith(opening, start))
+        if self._last[ending] < start:
+            return
+        for pattern, role in ((_AUTOLINK, Role.MARKUP), (HTML_TAG_RE, Role.HTML)):
+            if match := pattern.match(self._text, start):
+                self._position = match.end()
+                yield Span(role, *match.span())
+                return
+
+    def _link(self, bracket: re.Match[str], close: int) -> Iterator[Span]:
+        is_image = bracket[0] == "!["
+        target = None
+        if is_image or bracket.start() > self._last_link:
+            target = self._inline_target(close + 1) or self._reference_target(bracket.end(), close)
+        if target:
+            yield from target
+            if is_image:
+                yield Span(Role.HIDDEN, bracket.end(), close)
+            else:
+                self._last_link = bracket.start()
+        elif label := footnote_label(self._text, bracket.end() - 1):
+            self._references.footnotes.add(label)
+
+    def _inline_target(self, start: int) -> list[Span] | None:
+        """`(address "title")`"""
+        text = self._text
+        if not text.startswith("(", start):
+            return None
+        address = parseLinkDestination(text, self._after_space(start + 1), len(text))
+        address_end = address.pos if address.ok else start + 1
+        end = self._after_space(address_end)
+        if address.ok and end > address_end and (title := parseLinkTitle(text, end, len(text))).ok:
+            end = self._after_space(title.pos)
+        if not text.startswith(")", end):
+            return None
+        self._position = end + 1
+        return [Span(Role.MARKUP, start, end + 1), Span(Role.HIDDEN, address_end, end)]
+
+    def _reference_target(self, text_start: int, close: int) -> list[Span] | None:
+        """`[label]`, `[]` or nothing. A label is not on the page, so the address takes its place."""
+        given = _LABEL.match(self._text, close + 1)
+        label = given if given and given[1].strip() else _LABEL.fullmatch(self._text, text_start - 1, close + 1)
+        address = self._references.address(label[1]) if label else None
+        if address is None:
+            return None
+        self._position = given.end() if given else close + 1
+        return [Span(Role.HIDDEN, close + 1, self._position, address)]
+
+    def _after_space(self, position: int) -> int:
+        space = _SPACE.match(self._text, position)
+        return space.end() if space else position

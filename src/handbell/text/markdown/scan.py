@@ -1,0 +1,89 @@
+"""Every stretch of a Markdown source that is not plain prose on the page."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from handbell.text.markdown.blocks import Block, footnote_label, parse_blocks
+from handbell.text.markdown.html import html_spans
+from handbell.text.markdown.inline import Inline, References
+from handbell.text.markdown.spans import Role, Span, only
+
+CAN_HIDE = re.compile(r"[<\[|]|```|~~~")  # all hidden text comes after one of these
+
+_FENCE_AND_LANGUAGE = re.compile(r"(?:`+|~+)(?:[ \t]*[\w+#.-]{1,24})?")
+_CELL = re.compile(r"((?:\\\||[^|])*+)(?:\||$)")
+
+
+def scan(source: str) -> list[Span]:
+    """In order of their start, outer before inner. `source` has Unix line ends."""
+    references = References(document := parse_blocks(source))
+    spans = [span for block in document.blocks for span in _block_spans(source, block, references)]
+    spans += _unused_footnotes(source, document.blocks, references.footnotes)
+    spans += html_spans(_raw_html(source, document.blocks, spans))
+    if document.unread_from is not None and (risk := CAN_HIDE.search(source, document.unread_from)):
+        spans.append(Span(Role.UNREAD, risk.start(), len(source)))
+    return sorted(spans, key=lambda span: (span.start, span.start < span.end, -span.end))
+
+
+def _block_spans(source: str, block: Block, references: References) -> Iterator[Span]:
+    match block.kind:
+        case "paragraph" | "heading" | "lheading":
+            yield from _inline_spans(only(source, block.lines, "\n", block.start), block.start, references)
+        case "table":
+            yield from _table_spans(source, block, references)
+        case "fence" if opening := _FENCE_AND_LANGUAGE.match(source, *block.lines[0]):
+            yield Span(Role.HIDDEN, opening.end(), block.lines[0][1])
+            yield Span(Role.CODE, block.lines[0][1], block.end)
+        case "code":
+            yield Span(Role.CODE, block.start, block.end)
+        case "blockquote":
+            yield Span(Role.QUOTE, block.start, block.end)
+        case "reference":
+            yield Span(Role.HIDDEN, block.start, block.end)
+
+
+def _inline_spans(text: str, offset: int, references: References) -> Iterator[Span]:
+    for span in Inline(text, references).spans():
+        yield replace(span, start=span.start + offset, end=span.end + offset)
+
+
+def _table_spans(source: str, table: Block, references: References) -> Iterator[Span]:
+    columns = len(source[slice(*table.lines[1])].strip("| \t").split("|"))
+    for start, end in table.lines:
+        cells = _CELL.finditer(source, start + source.startswith("|", start), end)
+        for column, cell in enumerate(cells):
+            if column == columns:
+                yield Span(Role.HIDDEN, cell.start(), end)
+                break
+            yield from _inline_spans(cell[1], cell.start(), references)
+
+
+def _unused_footnotes(source: str, blocks: list[Block], used: set[str]) -> Iterator[Span]:
+    waiting: set[str | None] = {*used}
+    for footnote in (block for block in blocks if block.kind == "footnote"):
+        label = footnote_label(source, footnote.start)
+        if label not in waiting:
+            yield Span(Role.HIDDEN, footnote.start, footnote.end)
+        waiting.discard(label)  # only a label's first definition is shown
+
+
+def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
+    """The source as a browser gets it: a comment or a quoted value that is left open runs on over later blocks.
+
+    Markdown becomes tags of its own, which end any tag that was left open; hence the filler.
+    """
+    hidden_until = 0
+    page = [">"] * len(source)
+    raw = [Span(Role.HTML, block.start, block.end + 1) for block in blocks if block.kind == "html_block"]
+    for span in sorted(raw + spans, key=lambda span: (span.start, -span.end)):
+        if span.role is Role.HIDDEN:
+            hidden_until = max(hidden_until, span.end)
+        elif span.role is Role.HTML and span.start >= hidden_until:
+            page[span.start : span.end] = source[span.start : span.end]
+    for block in blocks:
+        if block.kind in ("html_block", "paragraph", "lheading"):
+            for (_, end), (start, _) in zip(block.lines, block.lines[1:], strict=False):
+                if page[end] == "\n":
+                    page[end + 1 : start] = " " * (start - end - 1)  # the marks of an enclosing quote
+    return "".join(page)
