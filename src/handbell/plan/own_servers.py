@@ -1,0 +1,113 @@
+"""Which of handbell's own MCP servers a run gets, and with which tools."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from handbell.domain.policy import Offer, Server
+from handbell.plan.names import CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
+from handbell.plan.rules import mcp_name
+from handbell.plan.wants import Wants
+
+_CREATE, _CONCLUDE = "create_inline_comment", "conclude_review"
+_FOLLOW_UPS = ("reply_to_thread", "resolve_thread", _CONCLUDE)
+
+
+@dataclass(frozen=True)
+class OwnServer:
+    name: str
+    tools: tuple[str, ...] | None  # None where only the running server knows them
+    by_default: str = ""  # why it is offered and approved without a rule
+    lacks: str = ""  # what this run would need to have it
+
+
+def own_servers(wants: Wants) -> tuple[OwnServer, ...]:
+    if not wants.builtin_servers:
+        return ()
+    tag_mode = "tag mode" if wants.tag_mode else ""
+    return (
+        OwnServer(
+            COMMENT,
+            ("update_claude_comment",),
+            by_default=tag_mode,
+            lacks="" if wants.tag_mode or wants.has_thread else "an issue or pull request",
+        ),
+        OwnServer(
+            CI,
+            ("get_ci_status", "get_workflow_run_details", "download_job_log"),
+            by_default=tag_mode if wants.on_pull else "",
+            lacks="" if wants.on_pull or wants.has_ci else "a pull request or a workflow run",
+        ),
+        OwnServer(
+            FILE_OPS,
+            ("commit_files", "delete_files"),
+            by_default="use_commit_signing" if wants.commits_by_api else "",
+            lacks="" if wants.commits_by_api else "use_commit_signing",
+        ),
+        OwnServer(INLINE, (_CREATE, *_FOLLOW_UPS), lacks="" if wants.on_pull else "a pull request"),
+        OwnServer(GITHUB, None),
+        OwnServer(
+            CUSTOM,
+            wants.custom_tools,
+            by_default="custom tools" if wants.custom_tools else "",
+            lacks="" if wants.custom_tools else "a custom tool",
+        ),
+    )
+
+
+def offer_own(own: OwnServer, wants: Wants) -> Iterator[Server | Offer]:
+    """The server if it is offered, and an `Offer` for whatever was wanted of it but is left out."""
+    reason, tools = _wanted(own, wants)
+    if not reason:
+        return
+    if own.lacks:
+        yield Offer(mcp_name(own.name), f"needs {own.lacks}")
+    elif denial := wants.denial(mcp_name(own.name, "")):
+        yield Offer(mcp_name(own.name), denial)
+    elif own.tools is None:
+        yield Server(name=own.name, reason=reason)
+    else:
+        refusals = {tool: _refusal(own, tool, wants) for tool in tools}
+        yield from (Offer(mcp_name(own.name, tool), why) for tool, why in refusals.items() if why)
+        if offered := tuple(tool for tool, why in refusals.items() if not why):
+            yield Server(name=own.name, reason=reason, tools=offered)
+
+
+def approvals(own: OwnServer, wants: Wants) -> list[str]:
+    """The tools that need no rule of their own."""
+    if own.by_default:
+        return [mcp_name(own.name, tool) for tool in own.tools or ()]
+    if own.name == INLINE and _CREATE in _named_tools(own, wants):
+        return [mcp_name(INLINE, tool) for tool in _FOLLOW_UPS]
+    return []
+
+
+def _wanted(own: OwnServer, wants: Wants) -> tuple[str, list[str]]:
+    """Why the server is wanted, if it is, and which of its tools."""
+    if own.by_default:
+        return own.by_default, list(own.tools or ())
+    reason, tools = _reason(own.name, wants), _named_tools(own, wants)
+    if own.name == INLINE:
+        if wants.on_pull and _reason(GITHUB, wants) and not tools:
+            reason, tools = "comes with the github server", [_CREATE]
+        if _CREATE in tools:
+            tools += [tool for tool in _FOLLOW_UPS if tool != _CONCLUDE or _may_conclude(wants)]
+    return reason, tools
+
+
+def _reason(server: str, wants: Wants) -> str:
+    return next((named.reason for named in wants.named if named.rule.names_server(server)), "")
+
+
+def _named_tools(own: OwnServer, wants: Wants) -> list[str]:
+    rules = [named.rule for named in wants.named if named.rule.names_server(own.name)]
+    return [tool for tool in own.tools or () if any(rule.covers_tool(mcp_name(own.name, tool)) for rule in rules)]
+
+
+def _refusal(own: OwnServer, tool: str, wants: Wants) -> str:
+    if (own.name, tool) == (INLINE, _CONCLUDE) and not _may_conclude(wants):
+        return "needs a verdict besides comment in review_verdicts"
+    return wants.denial(mcp_name(own.name, tool))
+
+
+def _may_conclude(wants: Wants) -> bool:
+    return any(verdict != "comment" for verdict in wants.verdicts)

@@ -1,0 +1,91 @@
+"""Claude Code's permission rules, such as `Edit`, `Bash(git add:*)` and `mcp__docs__*`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+
+_FORMER_NAMES = {"Task": "Agent", "SlashCommand": "Skill"}
+_PIECE = re.compile(r"\\.|[(),\s]|[^\\(),\s]+|\\", re.DOTALL)
+_LIST_PUNCTUATION = "\"'“”‘’[]"  # noqa: RUF001
+# Claude Code has no escape for these, and on its command line a rule ends at a comma or space after any `)`.
+_BEYOND_A_RULE = re.compile(r"[\\?\r\n]|\).*[,\s]|\s$")
+
+
+@dataclass(frozen=True)
+class Rule:
+    tool: str
+    scope: str | None = None  # what stands in the brackets
+
+    @classmethod
+    def parse(cls, text: str) -> "Rule":
+        """A malformed rule becomes the name of no tool, so that it can never widen to a whole one."""
+        tool, bracket, scope = text.partition("(")
+        if bracket and scope.endswith(")"):
+            return cls(_FORMER_NAMES.get(tool, tool), scope[:-1])
+        return cls(_FORMER_NAMES.get(text, text))
+
+    def __str__(self) -> str:
+        return self.tool if self.scope is None else f"{self.tool}({self.scope})"
+
+    @property
+    def is_mcp(self) -> bool:
+        return self.tool.startswith("mcp__")
+
+    @property
+    def server(self) -> str:
+        """The server's part of an MCP rule, which may be a pattern."""
+        return self.tool.removeprefix("mcp__").partition("__")[0] if self.is_mcp else ""
+
+    def covers_tool(self, tool: str) -> bool:
+        """Whether the rule is about every use of `tool`."""
+        if self.scope not in (None, "", "*"):
+            return False
+        return fnmatchcase(tool, self.tool) or (self.is_mcp and tool.startswith(f"{self.tool}__"))
+
+    def names_server(self, server: str) -> bool:
+        """Whether the rule spells out this server, whichever of its tools it is about."""
+        return f"{self.tool}__".startswith(mcp_name(server, ""))
+
+    def covers_command(self, command: str) -> bool:
+        if self.tool != "Bash" or not self.scope:
+            return self.covers_tool("Bash")
+        pattern = re.sub(r":\*$", " *", self.scope).replace("[", "[[]").replace("?", "[?]")
+        return fnmatchcase(command, pattern) or fnmatchcase(command, pattern.removesuffix(" *"))
+
+
+def mcp_name(server: str, tool: str | None = None) -> str:
+    """How rules and the model call a server, or one of its tools."""
+    name = "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", server)
+    return name if tool is None else f"{name}__{tool}"
+
+
+def split_rules(lists: Iterable[str]) -> tuple[str, ...]:
+    """The rules in order, each once. A list splits at commas and white space, but never inside brackets."""
+    rules: list[str] = []
+    for text in lists:
+        entries: list[list[str]] = [[]]
+        depth = 0
+        for piece in _PIECE.findall(text):
+            if not depth and (piece == "," or piece.isspace()):
+                entries.append([])
+            else:
+                entries[-1].append(piece)
+                depth = max(depth + (piece == "(") - (piece == ")"), 0)
+        rules += ("".join(entry).strip(_LIST_PUNCTUATION) for entry in entries)
+    return tuple(dict.fromkeys(filter(None, rules)))
+
+
+def is_balanced(rule: str) -> bool:
+    pieces = _PIECE.findall(rule)
+    return pieces.count("(") <= pieces.count(")") and ("(" in pieces or ")" not in pieces)
+
+
+def read_rule(path: PurePath) -> str | None:
+    """The rule that opens a file, or a folder with all in it, for reading. None where no rule can say just that."""
+    text = re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())
+    if _BEYOND_A_RULE.search(text):
+        return None
+    escaped = re.sub(r"[*\[\]()]", r"\\\g<0>", text)
+    return f"Read(/{escaped})"
