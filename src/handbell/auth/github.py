@@ -1,5 +1,6 @@
 """Chooses the run's GitHub token: `github_token`, else the user's own app, else the Claude app."""
 
+import re
 from functools import partial
 
 import httpx2
@@ -27,6 +28,8 @@ def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, log: Log) -
                 "Remove `github_token` to act as the app."
             )
         log.mask(inputs.github_token)
+        if not re.fullmatch(r"[!-~]+", inputs.github_token):
+            raise Problem("`github_token` holds spaces or characters that no token has.", "Give it the token alone.")
         return GivenToken(inputs.github_token)
     permissions = read_permissions(inputs.additional_permissions)
     if names_app:

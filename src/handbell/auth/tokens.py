@@ -14,6 +14,7 @@ from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
 from handbell.github.client import Credential, GitHub
+from handbell.github.errors import GitHubError
 from handbell.runner.log import Log
 
 LIFETIME = 3600  # seconds, of every installation token
@@ -105,6 +106,8 @@ class MintedToken:
             raise Problem("The run is over, so it gets no new GitHub token.")
         try:
             grant = await self._mint()
+        except GitHubError as error:  # not the fault of the request that needed a token, which must not retry it
+            raise Problem(error.cause, error.remedy) from error
         except Skip as skip:
             if not self.current:
                 raise

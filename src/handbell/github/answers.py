@@ -80,7 +80,19 @@ def raise_if_refused(response: httpx2.Response) -> None:
         raise _refusal(response, response.status_code)
 
 
+def redirect_target(response: httpx2.Response) -> str:
+    if not response.next_request:
+        raise GitHubError(f"GitHub gave no link for {describe(response.request)}.", status=response.status_code)
+    return str(response.next_request.url)
+
+
 def rest_value(response: httpx2.Response) -> Any:
+    if response.is_redirect:
+        raise GitHubError(
+            f"{describe(response.request)} was redirected away from GitHub's API, or in a circle.",
+            "Check the runner's proxy.",
+            status=response.status_code,
+        )
     try:
         return response.json() if response.content else {}
     except ValueError:

@@ -1,5 +1,6 @@
 """The one way to GitHub's REST and GraphQL APIs."""
 
+import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -9,8 +10,8 @@ import httpx2
 
 from handbell.domain.job import Job
 from handbell.domain.ledger import Withheld
-from handbell.github.answers import describe, graphql_value, raise_if_refused, rest_value, server_time
-from handbell.github.errors import GitHubError, Unavailable, Unreachable
+from handbell.github.answers import graphql_value, raise_if_refused, redirect_target, rest_value, server_time
+from handbell.github.errors import Unavailable, Unreachable
 from handbell.github.retries import Retries, send
 
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class GitHub:
 
     async def download_link(self, path: str) -> str:
         """Where GitHub sends those who ask for a file. The link is signed, and must not be given the token."""
-        return await self._read(self._url(path), lambda response: str(response.url.join(response.headers["location"])))
+        return await self._read(self._url(path), redirect_target)
 
     async def write(
         self,
@@ -144,21 +145,16 @@ class GitHub:
     async def _request(
         self, method: str, url: httpx2.URL, body: Mapping[str, Any] | None = None, accept: str = JSON
     ) -> httpx2.Response:
-        """One try, which follows a renamed repository to its new address."""
-        headers = {"Accept": accept, "X-GitHub-Api-Version": API_VERSION}
+        """One try. It follows redirects, as to a renamed repository, for as long as they stay within the API."""
+        headers = {"Accept": accept, "Content-Type": "application/json", "X-GitHub-Api-Version": API_VERSION}
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         for _ in range(REDIRECT_LIMIT + 1):
-            response = await self._send(self.http.build_request(method, url, json=body, headers=headers))
-            if response.status_code not in (301, 307, 308):
-                raise_if_refused(response)
-                return response
-            url = url.join(response.headers.get("location", ""))
-            if not str(url).startswith(f"{self.job.api_url}/"):
+            response = await self._send(self.http.build_request(method, url, content=content, headers=headers))
+            if not response.next_request or not str(response.next_request.url).startswith(f"{self.job.api_url}/"):
                 break
-        raise GitHubError(
-            f"GitHub redirected {describe(response.request)} in a circle, or away from its API, to {url.host}.",
-            "Check the runner's proxy.",
-            status=response.status_code,
-        )
+            url = response.next_request.url
+        raise_if_refused(response)
+        return response
 
     async def _send(self, request: httpx2.Request) -> httpx2.Response:
         token = await self._credential.token()

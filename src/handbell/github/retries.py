@@ -94,7 +94,7 @@ class _Call:
         self._patience: float = RATE_LIMIT_PATIENCE
         self._limited_until = -math.inf
 
-    def backoff(self, error: Exception) -> bool | float:
+    def backoff(self, error: BaseException) -> bool | float:
         """False to give up, True for the usual wait, or the seconds to wait."""
         if not isinstance(error, RateLimited | Unavailable):
             return False
