@@ -42,6 +42,7 @@ class Processes:
         cwd: Path,
         env: Mapping[str, str] | None = None,
         pass_fds: Collection[int] = (),
+        confined: bool = True,
         **options: Any,
     ) -> Process:
         """Starts a child in a group of its own. It inherits no stream: what it wrote to ours would be a command."""
@@ -49,7 +50,8 @@ class Processes:
         if sys.platform == "win32":
             options |= {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         else:
-            options |= {"start_new_session": True, "pass_fds": pass_fds, "preexec_fn": self.before_exec}
+            hook = self.before_exec if confined else None
+            options |= {"start_new_session": True, "pass_fds": pass_fds, "preexec_fn": hook}
         self._starting += 1
         try:
             process = await asyncio.create_subprocess_exec(*argv, cwd=cwd, env={**self.env, **(env or {})}, **options)

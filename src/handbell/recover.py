@@ -1,0 +1,192 @@
+"""The action's last step, which runs only if the run was killed: puts the checkout back and says what happened.
+
+It needs nothing but the standard library of Python 3.10. The agent could have changed the journal, so the journal
+never decides where the token goes, and nothing outside the checkout is touched on its word.
+"""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+import urllib.request
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+WAIT_SECONDS = 20
+MAX_JOURNAL_BYTES = 16 << 20
+HIDDEN_MARK = "# handbell: credential hidden"
+COPIES = ".claude-pr"
+KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
+_COMMENT_ROUTES = {"comment": "issues/comments", "inline": "pulls/comments"}
+_EXCLUDED = re.compile(rb"^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
+_MARKER = re.compile(r"<!--\s*handbell\b[^\n]*-->\s*\Z")
+
+
+class Recovery:
+    def __init__(self, environment: Mapping[str, str], journal: Mapping[str, Any]) -> None:
+        self._environment = environment
+        self._journal = journal
+        self._workspace = Path(environment["GITHUB_WORKSPACE"]).resolve()
+        self._server = environment["GITHUB_SERVER_URL"].rstrip("/")
+        self._token = environment.get("HANDBELL_JOB_TOKEN", "")
+
+    def restore_git_config(self) -> None:
+        """Drops what the agent added, before git runs, and the lock of a git that was killed."""
+        for path, content in self._configs().items():
+            _replace(path, content)
+            path.with_name("index.lock").unlink(missing_ok=True)
+
+    def undo_swap(self) -> None:
+        if not (swap := self._journal.get("swap")):
+            return
+        root, swapped = self._checkout(swap["root"]), set(swap["paths"])
+        tracked = swapped & set(os.fsdecode(self._git(root, "ls-files", "-z")).split("\0"))
+        shutil.rmtree(root / COPIES, ignore_errors=True)
+        for name in swapped - tracked:
+            path = root / name
+            if _lies_in(path, root) and ".git" not in name.lower().split("/") and (path.is_symlink() or path.is_file()):
+                path.unlink()
+        names = os.fsencode("".join(f"{name}\0" for name in tracked))
+        self._git(root, "update-index", "--no-skip-worktree", "-z", "--stdin", stdin=names)
+        self._git(root, "checkout-index", "--force", "--index", "-z", "--stdin", stdin=names)
+        exclude = root / os.fsdecode(self._git(root, "rev-parse", "--git-path", "info/exclude")).strip()
+        if _lies_in(exclude, self._workspace) and _is_plain(exclude):
+            _replace(exclude, _EXCLUDED.sub(b"", exclude.read_bytes()))
+
+    def return_to_head(self) -> None:
+        """Only if that loses nothing: no edit is pending, and a ref holds the commit that is left."""
+        if not (head := self._journal.get("head")):
+            return
+        root, name = self._checkout(head["root"]), head["ref"].removeprefix("refs/heads/")
+        if name.startswith("-"):
+            raise ValueError("the journal names no revision")
+        if not self._git(root, "status", "--porcelain") and self._git(root, "for-each-ref", "--contains", "HEAD"):
+            self._git(root, "checkout", "--quiet", name, "--")
+
+    def restore_credentials(self) -> None:
+        """The hidden credential died with the run, so the job's token takes its place, in a section of our making."""
+        basic = base64.b64encode(f"x-access-token:{self._token}".encode()).decode()
+        section = f'\n\n[http "{self._server}/"]\n\textraheader = AUTHORIZATION: basic {basic}\n'
+        for path, content in self._configs().items():
+            if self._token and HIDDEN_MARK.encode() in content:
+                _replace(path, content.replace(HIDDEN_MARK.encode(), b"").rstrip() + section.encode())
+
+    def close_comment(self) -> None:
+        if not (comment := self._journal.get("comment")):
+            return
+        repository, run = self._environment["GITHUB_REPOSITORY"], self._environment["GITHUB_RUN_ID"]
+        route = f"/repos/{repository}/{_COMMENT_ROUTES[comment['kind']]}/{int(comment['id'])}"
+        body = self._request("GET", route)["body"]
+        if not body.startswith("**") or not _MARKER.search(body):
+            raise ValueError("the journal names a comment that is not handbell's")
+        status = f"**{KILLED}** · [View job]({self._server}/{repository}/actions/runs/{run})"
+        self._request("PATCH", route, {"body": status + "\n" + body.partition("\n")[2]})
+
+    def _configs(self) -> dict[Path, bytes]:
+        """Of the journal's files, those in which actions/checkout keeps a credential."""
+        temp = Path(self._environment["RUNNER_TEMP"]).resolve()
+
+        def is_config(path: Path) -> bool:
+            if path.parent == temp:
+                return path.match("git-credentials-*.config")
+            in_git_dir = _lies_in(path, self._workspace) and ".git" in path.relative_to(self._workspace).parts
+            return in_git_dir and path.name in ("config", "config.worktree") and path.with_name("HEAD").is_file()
+
+        files = {Path(name): text for name, text in self._journal.get("files", {}).items()}
+        return {path: text.encode(errors="surrogateescape") for path, text in files.items() if is_config(path)}
+
+    def _checkout(self, name: str) -> Path:
+        root = Path(name).resolve()
+        if not root.is_relative_to(self._workspace):
+            raise ValueError("the journal names a checkout outside the workspace")
+        git_dir = Path(os.fsdecode(self._git(root, "rev-parse", "--absolute-git-dir")).strip())
+        if _lies_in(git_dir / "index.lock", self._workspace):
+            (git_dir / "index.lock").unlink(missing_ok=True)
+        return root
+
+    def _git(self, root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+        env = {name: value for name, value in self._environment.items() if name in ("PATH", "SYSTEMROOT")}
+        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
+        settings = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "submodule.recurse=false", "safe.directory=*")
+        options = [word for setting in settings for word in ("-c", setting)]
+        command = ["git", *options, "-C", str(root), f"--work-tree={root}", *arguments]
+        done = subprocess.run(command, env=env, input=stdin, capture_output=True, timeout=WAIT_SECONDS)
+        if done.returncode:
+            raise ValueError(f"git {arguments[0]} said: {done.stderr.decode(errors='replace')}")
+        return done.stdout
+
+    def _request(self, method: str, route: str, body: object = None) -> Any:
+        request = urllib.request.Request(
+            self._environment["GITHUB_API_URL"].rstrip("/") + route,
+            data=json.dumps(body).encode() if body else None,
+            headers={"User-Agent": "handbell", "Content-Type": "application/json"},
+            method=method,
+        )
+        request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        with urllib.request.urlopen(request, timeout=WAIT_SECONDS) as response:
+            return json.load(response)
+
+
+def _lies_in(path: Path, folder: Path) -> bool:
+    """Whether the way to a path stays inside a folder, with no link or `..` on it."""
+    parent = path.parent
+    return path.name != ".." and parent.resolve() == parent and parent.is_relative_to(folder)
+
+
+def _is_plain(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Makes a new file, so that no link leads the content away."""
+    mode = path.stat().st_mode & 0o666 if _is_plain(path) else 0o600
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    with path.open("xb") as file:
+        path.chmod(mode)
+        file.write(content)
+
+
+def _read_journal(path: Path) -> dict[str, Any]:
+    if not _is_plain(path):
+        return {}  # killed before it changed anything
+    with path.open("rb") as file:
+        return dict(json.loads(file.read(MAX_JOURNAL_BYTES)))
+
+
+def _attempt(action: str, step: Callable[[], object]) -> None:
+    """A damaged journal can make a step fail in any way, and the other steps must still run."""
+    try:
+        step()
+    except Exception as error:
+        reason = " ".join(str(error).split()).replace("%", "%25").replace("##[", "## [")
+        print(f"::warning::handbell could not {action}: {reason[:500]!a}")
+
+
+def _append(path: str, line: str) -> None:
+    with Path(path).open("a", encoding="utf-8") as file:
+        print(line, file=file)
+
+
+def main(environment: Mapping[str, str]) -> None:
+    print(f"::error::{KILLED} The agent's commits and edits are still in the checkout, and may not have been pushed.")
+    _attempt("set `conclusion`", lambda: _append(environment["GITHUB_OUTPUT"], "conclusion=failure"))
+    _attempt("write the summary", lambda: _append(environment["GITHUB_STEP_SUMMARY"], f"**{KILLED}**"))
+    folder = Path(environment["HANDBELL_FOLDER"])
+    journal: dict[str, Any] = {}
+    _attempt("read its journal", lambda: journal.update(_read_journal(folder / "journal.json")))
+    recovery = Recovery(environment, journal)
+    _attempt("restore git's configuration", recovery.restore_git_config)
+    _attempt("put back the pull request's configuration files", recovery.undo_swap)
+    _attempt("return to the commit that was checked out", recovery.return_to_head)
+    _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run
+    _attempt("close its comment", recovery.close_comment)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(os.environ)

@@ -1,0 +1,36 @@
+"""Reads and writes in places that the agent can reach, where any file may have become a link, a folder or a pipe."""
+
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+
+def read_plain(path: Path, limit: int) -> bytes:
+    """The first `limit` bytes of a regular file. Anything else, a link included, reads as empty."""
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return b""
+        with path.open("rb") as file:
+            return file.read(limit)
+    except OSError:
+        return b""
+
+
+def replace_file(path: Path, content: bytes, mode: int) -> None:
+    """Puts a new file in the place of whatever is there, so that no link, soft or hard, leads the content away."""
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(content)
+    fresh = Path(file.name)
+    try:
+        fresh.chmod(mode)
+        if path.is_dir() and not path.is_symlink():
+            # Moved aside first: what is in it may refuse to be removed.
+            aside = path.rename(f"{fresh}.folder")
+            shutil.rmtree(aside, ignore_errors=True)
+        fresh.replace(path)
+    finally:
+        fresh.unlink(missing_ok=True)

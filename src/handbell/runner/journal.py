@@ -1,0 +1,34 @@
+"""What `recover.py` needs to know if this process is killed. The agent can read it, so it holds no secret."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from handbell.runner.files import replace_file
+
+
+class Journal:
+    """Note a change before making it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "journal.json"
+        self._notes: dict[str, Any] = {}
+
+    def note_comment(self, kind: str, id: int) -> None:  # noqa: A002
+        self._note(comment={"kind": kind, "id": id})
+
+    def note_file(self, path: Path, content_without_secrets: str) -> None:
+        """A git configuration file, as it is while its credentials are hidden."""
+        self._note(files=self._notes.get("files", {}) | {str(path): content_without_secrets})
+
+    def note_swap(self, root: Path, paths: Iterable[str | Path]) -> None:
+        self._note(swap={"root": str(root), "paths": [Path(path).as_posix() for path in paths]})
+
+    def note_head(self, root: Path, ref_or_sha: str) -> None:
+        self._note(head={"root": str(root), "ref": ref_or_sha})
+
+    def _note(self, **notes: object) -> None:
+        self._notes |= notes
+        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        replace_file(self._path, json.dumps(self._notes).encode(), 0o600)

@@ -1,0 +1,71 @@
+"""The variables that the agent's processes get."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from handbell import __version__
+from handbell.domain.job import Job
+from handbell.runner import command_files
+from handbell.sandbox.known import KnownSecrets
+from handbell.text.redact import Redactor
+
+# Claude Code's own scrubbing needs bubblewrap, overrides the permission mode and leaves files in the checkout.
+# A workflow that asks for it gets ours.
+_SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
+_RUNNER_TOKENS = ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN")
+_WITHHELD = frozenset(
+    {
+        *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"),
+        *("ACTIONS_ID_TOKEN_REQUEST_URL", *_RUNNER_TOKENS),
+        *command_files.VARIABLES,
+        _SCRUB,
+    }
+)
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN(?!IZER)|WEBHOOK|CONNECTION_?STRING|AUTHORIZATION|_PWD$"
+    r"|(API|ACCESS|PRIVATE)KEY|(^|[_-])(KEYS?|PAT|PASS|AUTH|CREDS|DSN|COOKIE|JWT|HEADERS)([_-]|$)",
+    re.IGNORECASE,
+)
+# A switch or a count, such as MAX_THINKING_TOKENS, is no secret whatever its name.
+_SETTING = re.compile(r"\w+=(true|false|[01]?)|\w+_(TOKENS|MS)=\d+|GIT_CONFIG_KEY_\d+=.*", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    r"://[^\s/:@]*:[^\s/@]+@|PRIVATE KEY( BLOCK)?-----|\b(password|pwd|accountkey)=|\bauthorization:", re.IGNORECASE
+)
+# git refuses to start when one of its numbered variables is missing, so those are made harmless instead.
+_GIT_SETTING = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
+
+
+def stand_in_summary(job: Job) -> Path:
+    return job.folder / "summary.md"
+
+
+def agent_environment(
+    job: Job, secrets: Collection[str], *, stranger: bool, keep: Collection[str] = ()
+) -> dict[str, str]:
+    """The job's variables without handbell's credentials and, for a stranger, without what looks like a secret."""
+    known = KnownSecrets([*secrets, job.token, *map(job.variable, _RUNNER_TOKENS)])
+    wary = stranger or job.variable(_SCRUB).lower() in ("1", "true", "yes", "on")
+    dropped = {
+        name
+        for name, value in job.environment.items()
+        if name.upper().startswith("HANDBELL_")
+        or name.upper() in _WITHHELD
+        or known.within(value)
+        or (wary and name not in keep and _looks_secret(name, value))
+    }
+    environment = {name: value for name, value in job.environment.items() if name not in dropped}
+    for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
+        environment |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}
+    return environment | {
+        "GITHUB_STEP_SUMMARY": str(stand_in_summary(job)),
+        "CLAUDE_CODE_ACTION": "1",  # hooks and scripts test for it
+        # These two go into the User-Agent of every request to the model.
+        "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+        "CLAUDE_AGENT_SDK_CLIENT_APP": f"handbell/{__version__}",
+    }
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    named = _SECRET_NAME.search(name) and not _SETTING.fullmatch(f"{name}={value}")
+    return bool(named or _SECRET_VALUE.search(value)) or Redactor()(value) != value
