@@ -1,0 +1,92 @@
+import pytest
+
+from handbell import __version__
+from handbell.runner.job import read_job
+from handbell.sandbox.environment import agent_environment
+
+SECRETS = {
+    "DEPLOY_TOKEN": "deploy-6161",
+    "npm_config__authToken": "abc",
+    "PGPASSWORD": "123",
+    "MYSQL_PWD": "hunter2",
+    "OPENAI_API_KEY": "abc",
+    "AWS_SECRET_ACCESS_KEY": "abc",
+    "SLACK_WEBHOOK": "https://hooks.test/abc",
+    "DATABASE": "postgres://app:hunter2@db/app",
+    "CACHE": "redis://:hunter2@cache",
+    "INNOCENT": "ghp_" + "a" * 36,
+    "CERTIFICATE": "-----BEGIN RSA PRIVATE KEY-----\nabc",
+}
+ORDINARY = {
+    "PWD": "/work",
+    "KEYBOARD": "us",
+    "GIT_AUTHOR_NAME": "Ada",
+    "MAX_MCP_OUTPUT_TOKENS": "50000",
+    "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1",
+    "TOKENIZERS_PARALLELISM": "off",
+    "GIT_CONFIG_KEY_0": "core.autocrlf",
+    "MIRROR": "ssh://git@mirror.test:22/a",
+}
+
+
+@pytest.fixture
+def given(variables):
+    def make(more, secrets=(), stranger=False, **options):
+        return agent_environment(read_job(variables | more), secrets, stranger=stranger, **options)
+
+    return make
+
+
+def test_credentials_and_command_files_are_withheld(given):
+    names = ["HANDBELL_INPUT_PROMPT", "GH_TOKEN", "GITHUB_TOKEN", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE"]
+    names += [
+        "GITHUB_OUTPUT",
+        "ACTIONS_ID_TOKEN_REQUEST_URL",
+        "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+        "ACTIONS_RUNTIME_TOKEN",
+    ]
+    assert not given(dict.fromkeys(names, "value"), keep=names).keys() & {*names, "HANDBELL_JOB_TOKEN"}
+
+
+def test_a_copy_of_a_secret_is_withheld_under_any_name(given, job, header):
+    copies = {"A": "key=model/secret!", "B": header(job.token), "C": "model%2Fsecret", "D": "first line\r\nsecond line"}
+    assert not given(copies, ["model/secret", "first line\nsecond line"], keep=copies).keys() & copies.keys()
+
+
+def test_a_dummy_key_takes_nothing_with_it(given):
+    assert given({"NODE_ENV": "test"}, ["test", ""])["NODE_ENV"] == "test"
+
+
+def test_a_writers_run_keeps_the_jobs_other_secrets(given):
+    assert given(SECRETS).items() >= SECRETS.items()
+
+
+def test_a_strangers_run_loses_what_looks_secret_unless_it_is_needed(given):
+    environment = given(SECRETS | ORDINARY, stranger=True, keep=["AWS_SECRET_ACCESS_KEY"])
+    assert environment.keys() & SECRETS.keys() == {"AWS_SECRET_ACCESS_KEY"}
+    assert environment.items() >= ORDINARY.items()
+
+
+@pytest.mark.parametrize(
+    ("value", "stranger", "dropped"),
+    [("1", False, True), (" True", False, True), ("0", False, False), ("0", True, True)],
+)
+def test_the_scrub_variable_asks_for_our_dropping_and_is_not_passed_on(given, value, stranger, dropped):
+    environment = given(SECRETS | {"CLAUDE_CODE_SUBPROCESS_ENV_SCRUB": value}, stranger=stranger)
+    assert "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB" not in environment
+    assert ("DEPLOY_TOKEN" not in environment) == dropped
+
+
+def test_git_still_starts_when_one_of_its_numbered_settings_is_withheld(given, git, job, header):
+    settings = {
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "http.extraheader",
+        "GIT_CONFIG_VALUE_0": header(job.token),
+    }
+    assert "extraheader" not in git("config", "--list", env=given(settings))
+
+
+def test_the_agent_gets_a_stand_in_summary_and_handbells_name(given, job):
+    environment = given({})
+    assert environment["GITHUB_STEP_SUMMARY"] == str(job.folder / "summary.md")
+    assert environment["CLAUDE_AGENT_SDK_CLIENT_APP"] == f"handbell/{__version__}"
