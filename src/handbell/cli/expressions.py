@@ -1,0 +1,184 @@
+"""GitHub's `${{ … }}` expressions, evaluated as far as a context allows. The rest is unknown, never guessed."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+UNKNOWN: Any = object()
+# A key that a context lacks is unknown. A part that is known whole says so with `None` or a `defaultdict`.
+Context = Mapping[str, Any]
+
+EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
+_TOKEN = re.compile(r"'(?:[^']|'')*'|-?\d+(?:\.\d+)?|[\w-]+|[=!<>]=|&&|\|\||\S")
+_LITERALS = {"true": True, "false": False, "null": None}
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": lambda a, b: a == b,
+    "!=": lambda a, b: a != b,
+    "<": lambda a, b: a < b,
+    "<=": lambda a, b: a <= b,
+    ">": lambda a, b: a > b,
+    ">=": lambda a, b: a >= b,
+}
+
+
+def substitute(text: str, context: Context, unknown: Callable[[str], str] = str) -> str:
+    """Fills in each expression. One that cannot be known becomes `unknown(expression)`: by default, itself."""
+
+    def fill(found: re.Match[str]) -> str:
+        value = evaluate(found[1], context)
+        return unknown(found[0]) if value is UNKNOWN or value is _FALSY else as_text(value)
+
+    return EXPRESSION.sub(fill, text)
+
+
+def may_hold(condition: str, context: Context) -> bool:
+    """False only for an `if:` that is certainly false."""
+    if not condition.strip():
+        return True
+    wrapped = EXPRESSION.fullmatch(condition.strip())
+    return bool(evaluate(wrapped[1] if wrapped else condition, context))
+
+
+def evaluate(expression: str, context: Context) -> Any:
+    parser = _Parser(_TOKEN.findall(expression), context)
+    try:
+        value = parser.either()
+    except (LookupError, ValueError, TypeError, RecursionError):
+        return UNKNOWN
+    return UNKNOWN if parser.tokens else value
+
+
+def as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+class _Falsy:
+    """What `unknown && false` gives: which value it is cannot be known, but it is a false one."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
+_FALSY = _Falsy()
+
+
+class _Parser:
+    """Recursive descent, from the loosest operator to the tightest."""
+
+    def __init__(self, tokens: list[str], context: Context) -> None:
+        self.tokens = tokens[::-1]
+        self._context = context
+
+    def either(self) -> Any:
+        value = self._both()
+        while self._skip("||"):
+            other = self._both()
+            value = value or other
+        return value
+
+    def _both(self) -> Any:
+        value = self._comparison()
+        while self._skip("&&"):
+            other = self._comparison()
+            value = (UNKNOWN if other else _FALSY) if value is UNKNOWN else value and other
+        return value
+
+    def _comparison(self) -> Any:
+        value = self._negation()
+        while self.tokens and self.tokens[-1] in _COMPARISONS:
+            value = _apply(_compare, self.tokens.pop(), value, self._negation())
+        return value
+
+    def _negation(self) -> Any:
+        if not self._skip("!"):
+            return self._member()
+        value = self._negation()
+        return value if value is UNKNOWN else not value
+
+    def _member(self) -> Any:
+        value = self._operand()
+        while True:
+            if self._skip("."):
+                value = _apply(_look_up, value, self.tokens.pop())
+            elif self._skip("["):
+                value = _apply(_look_up, value, self.either())
+                self._expect("]")
+            else:
+                return value
+
+    def _operand(self) -> Any:
+        token = self.tokens.pop()
+        if token == "(":
+            value = self.either()
+            self._expect(")")
+            return value
+        if token.startswith("'"):
+            return token[1:-1].replace("''", "'")
+        if token.lstrip("-")[:1].isdigit():
+            return float(token)
+        if self._skip("("):
+            arguments = []
+            while not self._skip(")"):
+                arguments.append(self.either())
+                self._skip(",")
+            return _apply(_FUNCTIONS.get(token.lower(), lambda *_: UNKNOWN), *arguments)
+        return _LITERALS[token] if token in _LITERALS else _look_up(self._context, token)
+
+    def _skip(self, token: str) -> bool:
+        return self.tokens[-1:] == [token] and bool(self.tokens.pop())
+
+    def _expect(self, token: str) -> None:
+        if not self._skip(token):
+            raise ValueError(token)
+
+
+def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
+    return UNKNOWN if any(value is UNKNOWN or value is _FALSY for value in arguments) else function(*arguments)
+
+
+def _look_up(value: Any, key: Any) -> Any:
+    if key == "*":
+        return UNKNOWN
+    if isinstance(value, list):
+        return value[int(key)]
+    if not isinstance(value, Mapping):
+        return None
+    try:
+        return value[next((name for name in value if name.lower() == as_text(key).lower()), key)]
+    except KeyError:
+        return UNKNOWN
+
+
+def _compare(operator: str, left: Any, right: Any) -> bool:
+    """Strings compare without case, and unlike types as numbers."""
+    if isinstance(left, str) and isinstance(right, str):
+        return _COMPARISONS[operator](left.lower(), right.lower())
+    return _COMPARISONS[operator](_as_number(left), _as_number(right))
+
+
+def _as_number(value: Any) -> float:
+    try:
+        return float(value or 0)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _contains(whole: Any, part: Any) -> bool:
+    if isinstance(whole, list):
+        return any(_compare("==", item, part) for item in whole)
+    return as_text(part).lower() in as_text(whole).lower()
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "contains": _contains,
+    "startswith": lambda text, start: as_text(text).lower().startswith(as_text(start).lower()),
+    "endswith": lambda text, end: as_text(text).lower().endswith(as_text(end).lower()),
+    "format": lambda text, *values: re.sub(
+        r"\{\{|\}\}|\{(\d+)\}", lambda found: as_text(values[int(found[1])]) if found[1] else found[0][0], as_text(text)
+    ),
+    "fromjson": lambda text: json.loads(as_text(text)),
+}
