@@ -21,7 +21,7 @@ HIDDEN_MARK = "# handbell: credential hidden"
 COPIES = ".claude-pr"
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
 _COMMENT_ROUTES = {"comment": "issues/comments", "inline": "pulls/comments"}
-_EXCLUDED = re.compile(rb"^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
+_EXCLUDED = re.compile(rb"(^\n)?^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
 _MARKER = re.compile(r"<!--\s*handbell\b[^\n]*-->\s*\Z")
 
 

@@ -1,10 +1,14 @@
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
 if sys.platform != "linux":
     pytest.skip("confinement needs Linux", allow_module_level=True)
 
+from handbell.rehearsal.model import ScriptedModel
+from handbell.rehearsal.script import bash
 from handbell.sandbox import kernel
 
 landlock = pytest.mark.skipif(not kernel.landlock_abi(), reason="the kernel has no Landlock")
@@ -95,3 +99,20 @@ def test_a_missing_landlock_is_said(in_child):
     line = in_child(f"""
         sys.modules["handbell.sandbox.kernel"].landlock_abi = lambda: 0{STRANGER}""")
     assert "Landlock is not available" in line
+
+
+@landlock
+def test_claude_code_works_in_a_strangers_run(in_child, job):
+    cli = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
+    with ScriptedModel(bash(f"touch made && mktemp && touch {job.temp}/outside")) as model:
+        env = {
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": model.key,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+        in_child(f"""{STRANGER}
+        processes.env |= {env}
+        assert await sh("{cli} -p Go --allowedTools Bash") == "Done."
+        """)
+    assert (job.workspace / "made").exists()
+    assert "outside': Permission denied" in model.requests[-1].everything

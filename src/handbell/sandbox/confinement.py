@@ -8,11 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from handbell.domain.job import Job
+from handbell.sandbox import kernel
 from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.processes import Processes
-
-if sys.platform == "linux":
-    from handbell.sandbox import kernel
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -64,5 +65,5 @@ def _replaced(path: Path, original: str, hidden: str, log: Log, *, keep_upstream
 
 def _write(path: Path, text: str, like: os.stat_result) -> None:
     replace_file(path, text.encode(errors="surrogateescape"), stat.S_IMODE(like.st_mode))
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # a job in a container, among the files of the host's user
+    if sys.platform != "win32" and os.geteuid() == 0:  # a container's root, among the files of the host's user
         os.lchown(path, like.st_uid, like.st_gid)

@@ -3,11 +3,9 @@
 import ctypes
 import os
 import struct
-import sys
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
-
-assert sys.platform == "linux"
 
 GET_DUMPABLE, SET_DUMPABLE, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 3, 4, 36, 38
 SIGNAL_SCOPE_ABI = 6
@@ -17,12 +15,11 @@ _ASK_VERSION = _PATH_BENEATH = 1
 _WRITE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14
 _MAKE_AND_REMOVE = sum(1 << bit for bit in range(4, 13))
 _SCOPE_SIGNAL = 1 << 1
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def prctl(option: int, value: int = 0) -> int:
     """The call's result, which is negative if the kernel refuses."""
-    return int(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+    return int(_libc().prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
 def landlock_abi() -> int:
@@ -52,8 +49,13 @@ def landlock(abi: int, writable: Iterable[Path]) -> Callable[[], None]:
     return restrict
 
 
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def _syscall(*arguments: int | bytes) -> int:
-    result = int(_libc.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+    result = int(_libc().syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result

@@ -1,0 +1,173 @@
+import ast
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from handbell import recover
+from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.site import ACTIONS_BOT
+from handbell.runner.journal import Journal
+from handbell.sandbox.git_credentials import HIDDEN_MARK
+from handbell.sandbox.hiding import hide_credentials
+from handbell.text.marker import Marker
+
+KEY = "http.https://github.test/.extraheader"
+BODY = f"**Working on it**\n\nHalfway ✓\n\n{Marker('answer')}"
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and scripts")
+
+
+@pytest.fixture
+def journal(job):
+    return Journal(job.folder)
+
+
+@pytest.fixture
+def run(variables):
+    """Runs the script as the step does, and returns its log."""
+
+    def run():
+        command = [sys.executable, "-I", "-S", recover.__file__]
+        return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
+
+    return run
+
+
+@pytest.fixture
+def hide(job, log, journal):
+    """Hides the credentials and, like a killed run, does not put them back."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(hide_credentials(job, job.workspace / ".git", log, journal))
+
+
+@pytest.fixture
+def server(variables, tmp_path):
+    with LocalGitHub(tmp_path / "github") as server:
+        variables.update(GITHUB_API_URL=server.api_url, HANDBELL_JOB_TOKEN=server.issue_token())
+        yield server
+
+
+def test_the_script_suits_the_runners_own_python():
+    tree = ast.parse(Path(recover.__file__).read_bytes(), feature_version=(3, 10))
+    assert not any(isinstance(node, ast.ImportFrom) and "handbell" in node.module for node in ast.walk(tree))
+    assert recover.HIDDEN_MARK == HIDDEN_MARK
+
+
+@pytest.mark.parametrize("content", [None, "{", "[1]", '{"files": 1, "swap": [1], "head": 1, "comment": {"kind": 1}}'])
+def test_the_failure_is_reported_whatever_the_journal_holds(run, job, content):
+    if content:
+        (job.folder / "journal.json").write_text(content)
+    assert run().startswith("::error::handbell was killed")
+    assert Path(job.variable("GITHUB_OUTPUT")).read_text() == "conclusion=failure\n"
+    assert "killed" in Path(job.variable("GITHUB_STEP_SUMMARY")).read_text()
+    assert not job.folder.exists()
+
+
+@pytest.mark.parametrize("included", [False, True])
+def test_git_gets_the_jobs_token_and_loses_the_agents_settings(run, git, job, hide, header, included):
+    file = job.temp / "git-credentials-1.config" if included else job.workspace / ".git/config"
+    git("config", "--file", file, KEY, header("a-personal-token"))
+    git("config", "includeIf.gitdir:**/.git.path", job.temp / "git-credentials-1.config")
+    hide()
+    git("config", "core.pager", "planted")
+    (job.workspace / ".git/index.lock").touch()
+    assert "::warning" not in run()
+    assert git("config", "--get-all", KEY) == header(job.token)
+    assert "planted" not in git("config", "--list")
+    assert not (job.workspace / ".git/index.lock").exists()
+
+
+def test_a_checkout_without_a_credential_gets_none(run, git, hide):
+    hide()
+    run()
+    assert "extraheader" not in git("config", "--list")
+
+
+@posix
+def test_the_journal_cannot_send_the_token_elsewhere(run, git, job, journal, header, tmp_path):
+    (job.workspace / ".git/link").symlink_to(job.variable("HOME"))
+    Path(job.variable("HOME"), "HEAD").touch()
+    for name in ("config", ".git/hooks/pre-push", ".git/link/config", ".git/../../home/config"):
+        journal.note_file(job.workspace / name, HIDDEN_MARK)
+    config = job.workspace / ".git/config"
+    journal.note_file(config, f'{HIDDEN_MARK}\n[http "https://elsewhere.test/"]\n\textraheader = \\')
+    run()
+    token = header(job.token).encode()
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and token in path.read_bytes()] == [config]
+    assert git("config", "--get-regexp", ".", "AUTHORIZATION") == f"{KEY} {header(job.token)}"
+
+
+def test_the_swap_is_undone_and_edits_stay(run, git, job, journal):
+    root, exclude = job.workspace, job.workspace / ".git/info/exclude"
+    git("checkout", "-b", "feature")
+    for name in ("CLAUDE.md", ".mcp.json", "code.py"):
+        (root / name).write_text("theirs")
+    git("add", ".")
+    git("commit", "-m", "Theirs")
+    excluded = exclude.read_text()
+    journal.note_head(root, "refs/heads/main")
+    journal.note_swap(root, ["CLAUDE.md", ".mcp.json", "AGENTS.md", "../home/kept", ".git/HEAD"])
+    git("update-index", "--skip-worktree", "CLAUDE.md", ".mcp.json")
+    (root / ".mcp.json").unlink()
+    (root / ".claude-pr").mkdir()
+    for name in ("CLAUDE.md", "AGENTS.md", ".claude-pr/CLAUDE.md", "code.py", "../home/kept"):
+        (root / name).write_text("changed")
+    exclude.write_text(f"{excluded}\n# handbell\n/.claude-pr\n/AGENTS.md\n# /handbell\n")
+    assert "::warning" not in run()
+    assert git("status", "--short", "--branch").splitlines() == ["## feature", " M code.py"]
+    assert git("ls-files", "-t").splitlines() == ["H .mcp.json", "H CLAUDE.md", "H code.py"]
+    assert exclude.read_text() == excluded
+    assert (root / "../home/kept").exists()
+
+
+@posix
+@pytest.mark.parametrize(("checkout", "branch"), [(["-b", "work"], "main"), (["--detach"], "")])
+def test_a_clean_tree_goes_back_if_no_commit_is_lost_and_no_hook_runs(run, git, job, journal, checkout, branch):
+    journal.note_head(job.workspace, "main")
+    git("checkout", *checkout)
+    git("commit", "--allow-empty", "-m", "Work")
+    hook = job.workspace / ".git/hooks/post-checkout"
+    hook.write_text(f"#!/bin/sh\ntouch {job.temp}/ran\n")
+    hook.chmod(0o755)
+    git("config", "core.fsmonitor", hook)
+    run()
+    assert not (job.temp / "ran").exists()
+    assert git("branch", "--show-current") == branch
+    assert "Work" in git("log", "--all", "--format=%s")
+
+
+@pytest.mark.parametrize("kind", ["comment", "inline"])
+def test_the_comments_status_line_is_replaced(run, server, job, journal, kind):
+    server.commit({"a.py": "a\n"})
+    pull = server.open_pull({"a.py": "b\n"})
+    post = (
+        server.comment(pull, BODY, by=ACTIONS_BOT)
+        if kind == "comment"
+        else server.inline(pull, BODY, "a.py", 1, by=ACTIONS_BOT)
+    )
+    journal.note_comment(kind, post.id)
+    run()
+    status, rest = post.body.split("\n", 1)
+    assert "killed" in status and job.url in status
+    assert rest == BODY.split("\n", 1)[1]
+
+
+def test_a_persons_comment_is_left_alone(run, server, journal):
+    journal.note_comment("comment", server.comment(server.open_issue(), "**Mine**").id)
+    assert "not handbell's" in run()
+    assert not server.writes
+
+
+def test_the_journal_cannot_choose_the_route(run, server, job):
+    (job.folder / "journal.json").write_text(json.dumps({"comment": {"kind": "comment", "id": "../../hooks"}}))
+    assert "could not close its comment" in run()
+    assert not server.requests
+
+
+def test_a_refused_edit_is_a_warning(run, server, journal):
+    journal.note_comment("comment", server.comment(server.open_issue(), BODY, by=ACTIONS_BOT).id)
+    server.fail("PATCH", 403)
+    assert "::warning::handbell could not close its comment" in run()
