@@ -82,7 +82,7 @@ class Recovery:
         body = self._request("GET", route)["body"]
         if not body.startswith("**") or not _MARKER.search(body):
             raise ValueError("the journal names a comment that is not handbell's")
-        status = f"**{KILLED}** · [View job]({self._server}/{repository}/actions/runs/{run})"
+        status = f"**{KILLED}** · [Job]({self._server}/{repository}/actions/runs/{run})"
         self._request("PATCH", route, {"body": status + "\n" + body.partition("\n")[2]})
 
     def _configs(self) -> dict[Path, bytes]:
