@@ -1,0 +1,31 @@
+"""`handbell report`: what a run did, or how two runs differ."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handbell.cli.console import out
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An execution file.", show_default=False)],
+    other: Annotated[
+        Path | None, typer.Argument(metavar="[OTHER]", help="A second one, to compare it with.", show_default=False)
+    ] = None,
+) -> None:
+    """Show what a run did, or compare two runs.
+
+    An execution file is the transcript that a step's `execution_file` output names; upload it as an artifact to get
+    it. Those of claude-code-action work too. The report shows no file content and no command's arguments.
+    """
+    from handbell.cli.run_views import comparison, single
+    from handbell.report.analysis import analyse
+    from handbell.report.transcript import read_execution_file
+
+    run = analyse(read_execution_file(file))
+    if other is None:
+        out.print(single(run, out.width))
+    else:
+        names = (file.name, other.name) if file.name != other.name else (str(file), str(other))
+        out.print(comparison(names, (run, analyse(read_execution_file(other))), out.width))

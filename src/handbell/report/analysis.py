@@ -1,0 +1,140 @@
+"""What a run did, counted from its transcript."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from handbell.plan.names import KNOWN_TOOLS
+from handbell.plan.rules import Rule
+from handbell.report.calls import Activity, Call
+from handbell.report.denials import NOT_OFFERED, Denial, explain, sudo_was_refused
+from handbell.report.transcript import Block, Message, Result, Said, System, Tokens, known_messages
+
+_NO_MODEL = "<synthetic>"  # Claude Code's own words, such as a provider's error, in the form of a response
+_ENDINGS = {"error_max_turns": "turn limit", "error_max_budget_usd": "budget limit"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    session_id: str
+    model: str
+    ending: str  # by the last result; empty without one
+    turns: int  # the main agent's responses
+    seconds: float
+    cost_usd: float  # 0 without a result
+    tokens: Tokens
+    offered: tuple[str, ...]
+    servers: Mapping[str, str]  # the status of each
+    calls: tuple[Call, ...]
+    denials: tuple[Denial, ...]
+    events: Mapping[str, int]  # how many system messages there were of each kind
+
+    @property
+    def used(self) -> Counter[str]:
+        return Counter(call.tool for call in self.calls)
+
+    @property
+    def unused(self) -> list[str]:
+        used = self.used
+        return [tool for tool in self.offered if tool not in used]
+
+    @property
+    def edits(self) -> int:
+        return sum(call.activity is Activity.EDIT for call in self.calls)
+
+    @property
+    def subagent_calls(self) -> int:
+        return sum(call.by_subagent for call in self.calls)
+
+    def strip(self, turns_per_cell: int = 1) -> list[Activity]:
+        """What the turns were spent on. Of a subagent's work only edits show through."""
+        cells = [{Activity.REPLY} for _ in range(0, self.turns if self.calls else 0, turns_per_cell)]
+        for call in self.calls:
+            if cells and (not call.by_subagent or call.activity is Activity.EDIT):
+                cells[call.turn // turns_per_cell].add(call.activity)
+        return [next(activity for activity in Activity if activity in cell) for cell in cells]
+
+
+def analyse(messages: Iterable[Mapping[str, Any]]) -> Analysis:
+    known = list(known_messages(messages))
+    system = [message for message in known if isinstance(message, System)]
+    starts = [message for message in system if message.subtype == "init"] or [System(type="system")]
+    results = [message for message in known if isinstance(message, Result)]
+    responses = list(_responses(known))
+    calls = tuple(_calls(known, responses))
+    return Analysis(
+        session_id=(results[-1].session_id if results else "") or starts[-1].session_id,
+        model=_name(starts[0].model),
+        ending=_ending(results[-1]) if results else "",
+        turns=responses[-1][0] + 1 if responses else sum(result.num_turns for result in results if not result.is_error),
+        seconds=sum(result.duration_ms for result in results) / 1000,
+        cost_usd=max((result.total_cost_usd or 0.0 for result in results), default=0.0),
+        tokens=_tokens(results, [response for _, response in responses]),
+        offered=tuple(dict.fromkeys(_tool(tool) for start in starts for tool in start.tools)),
+        servers={_name(server.name): _name(server.status) for start in starts for server in start.mcp_servers},
+        calls=calls,
+        denials=tuple(explain(call, starts[0].cwd) for call in calls if call.denied),
+        events=Counter(message.subtype for message in system),
+    )
+
+
+def _responses(messages: Sequence[Message]) -> Iterator[tuple[int, Said]]:
+    """Each with the main agent's turn. A response arrives as one message for each of its blocks, all with its id."""
+    turn, last_id = -1, ""
+    for said in messages:
+        if isinstance(said, Said) and said.type == "assistant" and said.message.model != _NO_MODEL:
+            if not said.parent_tool_use_id and (not said.message.id or said.message.id != last_id):
+                turn, last_id = turn + 1, said.message.id
+            yield max(turn, 0), said
+
+
+def _calls(messages: Sequence[Message], responses: Sequence[tuple[int, Said]]) -> Iterator[Call]:
+    blocks = (block for said in messages if isinstance(said, Said) for block in said.message.content)
+    answers = {block.tool_use_id: block for block in blocks if block.type == "tool_result"}
+    listed = {call.tool_use_id: call for end in messages if isinstance(end, Result) for call in end.permission_denials}
+    announced = {
+        note.tool_use_id for note in messages if isinstance(note, System) and note.subtype == "permission_denied"
+    }
+    unanswered = Block()
+    for turn, said in responses:
+        for use in (block for block in said.message.content if block.type == "tool_use"):
+            tool, answer = _tool(use.name), answers.get(use.id, unanswered)
+            yield Call(
+                tool=tool,
+                arguments=use.input if isinstance(use.input, dict) else {},
+                turn=turn,
+                by_subagent=bool(said.parent_tool_use_id),
+                output=answer.output,
+                failed=answer.is_error,
+                denied=bool(listed.pop(use.id, None)) or use.id in announced or _was_out_of_reach(tool, answer),
+            )
+    for unseen in listed.values():  # a background subagent's, say
+        yield Call(tool=_tool(unseen.tool_name), arguments=unseen.tool_input, turn=0, by_subagent=True, denied=True)
+
+
+def _was_out_of_reach(tool: str, answer: Block) -> bool:
+    """Claude Code counts neither of these as a denial, but a rule would have helped just the same."""
+    exists = tool in KNOWN_TOOLS or tool.startswith("mcp__")
+    return (exists and answer.is_error and NOT_OFFERED in answer.output[:80]) or sudo_was_refused(tool, answer.output)
+
+
+def _tokens(results: Sequence[Result], responses: Sequence[Said]) -> Tokens:
+    if not results:
+        return Tokens.total({said.message.id: said.message.usage for said in responses}.values())
+    return Tokens.total(results[-1].tokens_by_model.values() or [result.usage for result in results])
+
+
+def _ending(result: Result) -> str:
+    succeeded = result.subtype == "success" and not result.is_error
+    return "success" if succeeded else _ENDINGS.get(result.subtype, "error")
+
+
+def _tool(name: str) -> str:
+    return Rule.parse(_name(name)).tool
+
+
+def _name(text: str) -> str:
+    """The model can call a tool anything, and the name ends up in tables."""
+    return re.sub(r"[^\w.:/@\[\] -]", "_", text[:128])

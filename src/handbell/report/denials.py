@@ -1,0 +1,119 @@
+"""Why a call was denied, and the narrowest rule that would allow it. A rule never repeats the call's data."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import PurePosixPath
+
+from handbell.plan.rules import read_rule
+from handbell.report.calls import EDITING_TOOLS, Call
+from handbell.report.shell import Command
+
+NOT_OFFERED = "No such tool available"
+
+_MOST_RULES = 6
+_DISALLOWED = re.compile(r"has been denied\.$|denied by your permission settings")
+_BLOCKED_PATH = re.compile(r"\w+ in '(/[^']*)' was blocked")
+_UNAPPROVED_PARTS = re.compile(r"requires? approval: (.*)", re.DOTALL)
+_SUDO_REFUSED = re.compile(r'^sudo: The "no new privileges" flag is set', re.MULTILINE)
+_HOST = re.compile(r"https?://(?:[^/?#]*@)?([\w.-]+)")
+_SKILL = re.compile(r"[\w:.-]+")
+_PUBLISHING_COMMAND = re.compile(r"gh (pr|issue) (comment|create|review)")
+_PUBLISHING_ROUTE = re.compile(r"/(comments|reviews|replies)\b|\badd(Comment|PullRequestReview|DiscussionComment)")
+_SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?POST$")
+_PUBLISHING_TOOL = re.compile(
+    r"mcp__.*__(?!get_|list_|search_|delete_|request_|.*_read$)"
+    r"(.*(comment|review|reply).*|create_issue|issue_write|create_pull_request)"
+)
+
+
+class Reason(StrEnum):
+    NO_RULE = "no rule allows it"
+    NOT_OFFERED = "the tool was not offered"
+    DISALLOWED = "a deny rule forbids it, and must go first"
+    OUTSIDE = "the path is outside the workspace"
+    UNCHECKABLE = "Claude Code cannot check such a command against narrower rules"
+    PROTECTED = "Claude Code protects this file, whatever the rules"
+    SUDO = "sudo is shut off unless a rule names it"
+
+
+@dataclass(frozen=True)
+class Denial:
+    tool: str
+    rule: str  # several are joined by commas, as --allowedTools takes them; empty if none would help
+    reason: Reason
+    publishes: bool = False  # the call would have posted words
+
+
+def sudo_was_refused(tool: str, output: str) -> bool:
+    return tool == "Bash" and bool(_SUDO_REFUSED.search(output))
+
+
+def explain(call: Call, workspace: str) -> Denial:
+    rule, reason = _remedy(call, workspace)
+    if _DISALLOWED.search(call.output):
+        reason = Reason.DISALLOWED
+    publishes = bool(_PUBLISHING_TOOL.fullmatch(call.tool)) or any(map(_publishes, call.commands))
+    return Denial(call.tool, rule, reason, publishes)
+
+
+def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:
+    if sudo_was_refused(call.tool, call.output):
+        return "Bash(sudo:*)", Reason.SUDO
+    if "is a sensitive file" in call.output:
+        return "", Reason.PROTECTED
+    if NOT_OFFERED in call.output:
+        return _rule(call) if call.tool not in EDITING_TOOLS else call.tool, Reason.NOT_OFFERED
+    if "can't be checked before it runs" in call.output:
+        return "Bash", Reason.UNCHECKABLE
+    if rule := _outside_rule(call, workspace):
+        return rule, Reason.OUTSIDE
+    return _rule(call), Reason.NO_RULE
+
+
+def _outside_rule(call: Call, workspace: str) -> str | None:
+    blocked = _BLOCKED_PATH.match(call.output)
+    named = call.argument("file_path") or call.argument("notebook_path") or call.argument("path")
+    path = PurePosixPath(blocked[1] if blocked else named)
+    if call.tool.startswith("mcp__") or not workspace or not path.is_absolute() or path.is_relative_to(workspace):
+        return None
+    rule = read_rule(path)
+    writes = call.tool in EDITING_TOOLS or not all(command.only_reads for command in call.commands)
+    return rule.replace("Read", "Edit", 1) if rule and writes else rule
+
+
+def _rule(call: Call) -> str:
+    if call.tool == "Bash":
+        return _shell_rules(call)
+    if call.tool in EDITING_TOOLS:
+        return "Edit(./**)"  # covers every editing tool, and unlike their bare names only the workspace
+    if call.tool == "WebFetch" and (host := _HOST.match(call.argument("url"))):
+        return f"WebFetch(domain:{host[1]})"
+    if call.tool == "Skill" and _SKILL.fullmatch(skill := call.argument("skill")):
+        return f"Skill({skill})"
+    return call.tool
+
+
+def _shell_rules(call: Call) -> str:
+    named = _UNAPPROVED_PARTS.search(call.output)
+    unapproved = [command for command in call.commands if not named or command.action in named[1]] or call.commands
+    rules = [_shell_rule(command) for command in unapproved if not _needs_no_rule(command)]
+    if any(command.writes_to_file for command in call.commands):
+        rules.append("Edit(./**)")
+    return ",".join(list(dict.fromkeys(rules or map(_shell_rule, unapproved)))[:_MOST_RULES]) or "Bash"
+
+
+def _needs_no_rule(command: Command) -> bool:
+    return Command(command.words).only_reads  # its redirection is another matter
+
+
+def _shell_rule(command: Command) -> str:
+    if command.variables:
+        return f"Bash({''.join(f'{name}=* ' for name in command.variables)}{command.action}*)"
+    return f"Bash({command.action}:*)"
+
+
+def _publishes(command: Command) -> bool:
+    if command.action in ("gh api", "curl"):
+        return any(map(_PUBLISHING_ROUTE.search, command.words)) and any(map(_SENDS_DATA.match, command.words))
+    return bool(_PUBLISHING_COMMAND.fullmatch(command.action))

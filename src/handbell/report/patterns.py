@@ -1,0 +1,96 @@
+"""The ways in which runs waste turns and money, each with what to do about it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from handbell.report.analysis import Analysis
+from handbell.report.calls import EDITING_TOOLS, Activity
+
+MANY_TURNS = 20
+MANY_REPEATS = 3
+MANY_CALLS = 5
+MANY_UNUSED_TOOLS = 12
+MANY_TOKENS = 200_000
+
+
+@dataclass(frozen=True)
+class Pattern:
+    finding: str
+    advice: str
+
+
+def find_patterns(run: Analysis) -> list[Pattern]:
+    finders = (_no_edits, _wide_offer, _subagents, _repeats, _dead_ends, _servers, _context)
+    return [pattern for finder in finders for pattern in finder(run)]
+
+
+def _no_edits(run: Analysis) -> Iterator[Pattern]:
+    edited = [call.turn for call in run.calls if call.activity is Activity.EDIT]
+    longest = max(later - earlier - 1 for earlier, later in pairwise([-1, *edited, run.turns]))
+    if longest >= MANY_TURNS and run.calls and not EDITING_TOOLS.isdisjoint(run.offered):
+        yield Pattern(
+            f"{longest} turns {'in a row ' if edited else ''}without an edit.",
+            "If a change was wanted, name the files and say in the prompt what done looks like.",
+        )
+
+
+def _wide_offer(run: Analysis) -> Iterator[Pattern]:
+    if len(run.unused) >= MANY_UNUSED_TOOLS and run.turns >= MANY_TURNS:
+        yield Pattern(
+            f"{len(run.unused)} of the {len(run.offered)} tools offered were never used.",
+            "Each costs tokens and invites a detour. `--allowedTools` only approves tools; `--tools` limits them.",
+        )
+
+
+def _subagents(run: Analysis) -> Iterator[Pattern]:
+    if run.subagent_calls >= max(MANY_CALLS, len(run.calls) / 10) and not run.edits and run.turns >= MANY_TURNS:
+        yield Pattern(
+            f"Subagents made {run.subagent_calls} of the {len(run.calls)} calls.",
+            "Each starts from nothing and reads the code again. `--disallowedTools Agent` turns them off.",
+        )
+
+
+def _repeats(run: Analysis) -> Iterator[Pattern]:
+    """After an edit the same call can give a new answer, so the count starts again."""
+    counts: Counter[tuple[int, str, str]] = Counter()
+    edits = 0
+    for call in run.calls:
+        edits += call.activity is Activity.EDIT
+        counts[edits, call.tool, repr(call.arguments)] += 1
+    for (_, tool, _), times in counts.most_common(1):
+        if times >= MANY_REPEATS:
+            yield Pattern(
+                f"The same `{tool}` call was made {times} times with no edit in between.",
+                "The agent may be stuck. Put what it was looking for in the prompt or in CLAUDE.md.",
+            )
+
+
+def _dead_ends(run: Analysis) -> Iterator[Pattern]:
+    if len(run.denials) >= MANY_CALLS:
+        yield Pattern(
+            f"{len(run.denials)} calls were denied.", "Allow them, or tell the agent in the prompt not to try."
+        )
+    failed = sum(call.failed and not call.denied for call in run.calls)
+    if failed >= max(MANY_CALLS, len(run.calls) / 3):
+        yield Pattern(
+            f"{failed} of the {len(run.calls)} calls failed.",
+            "Install what the project needs in an earlier step, and put its commands in CLAUDE.md.",
+        )
+
+
+def _servers(run: Analysis) -> Iterator[Pattern]:
+    for name, status in run.servers.items():
+        if status == "failed":
+            yield Pattern(f"The MCP server `{name}` did not start.", "Check its command and variables, or remove it.")
+
+
+def _context(run: Analysis) -> Iterator[Pattern]:
+    if run.events.get("compact_boundary"):
+        yield Pattern("The context filled up and was compacted.", "Ask for less in one run.")
+    if run.tokens.input >= MANY_TOKENS and run.turns >= MANY_CALLS and run.tokens.cache_read < run.tokens.input / 4:
+        yield Pattern(
+            f"Only {run.tokens.cache_read / run.tokens.input:.0%} of the input came from the cache.",
+            "Check that the provider or gateway supports prompt caching.",
+        )

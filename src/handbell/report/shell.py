@@ -1,0 +1,91 @@
+"""Enough of the shell's grammar to say which programs a command line runs, without repeating their arguments."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import dropwhile, takewhile
+
+_TOKEN = re.compile(
+    r"""(?P<comment>\#[^\n]*)
+      | <<<|(?P<heredoc><<-?[ \t]*\\?["']?(?P<ending>[\w.-]+)["']?)
+      | (?P<redirect>[\d&]?>[>|]?&?|\d?<&?(?!\())
+      | (?P<opens>[$<]?\()|(?P<closes>\))|(?P<separator>[;&|\n])
+      | \\\n
+      | (?P<word>(?:'[^']*+'?|`[^`]*+`?|"(?:\$\(cat\ <<-?'?(?P<inner>\w+).*?(?:\n\s*+(?P=inner)\b|\Z)|\\.|[^"\\])*+"?
+                  |\\.|\$(?!\()|[^\s;&|()<>$'"`\\])++)""",
+    re.VERBOSE | re.DOTALL,
+)
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_PROGRAM = re.compile(r"[\w./+-]{1,60}")
+_SUBCOMMAND = re.compile(r"-m|[A-Za-z.][\w./:-]{0,59}")
+_PREAMBLE = re.compile(r"if|then|elif|else|while|until|do|!|\{|time|nohup|nice|timeout|\d+[smh]?")
+_NO_PROGRAM = {"for", "case", "esac", "done", "fi"}
+# How many words name the action, where that is more than one.
+_DEPTH = {
+    **dict.fromkeys(("git", "npm", "npx", "pnpm", "yarn", "bun", "bunx", "deno", "node", "make", "just", "cargo"), 2),
+    **dict.fromkeys(("go", "uv", "uvx", "pip", "pip3", "poetry", "python", "python3", "bash", "sh", "bundle"), 2),
+    **dict.fromkeys(("docker", "kubectl", "helm", "terraform", "dotnet", "mvn", "gradle", "./gradlew", "gh api"), 2),
+    **dict.fromkeys(("gh", "aws", "npm run", "pnpm run", "pnpm exec", "yarn run", "bun run", "uv run", "uv pip"), 3),
+    **dict.fromkeys(("poetry run", "bundle exec", "docker compose", "python -m", "python3 -m"), 3),
+}
+_READS = re.compile(
+    r"(cd|ls|pwd|cat|head|tail|wc|grep|rg|find|sed|sort|uniq|cut|tr|diff|echo|printf|true|test|which|stat"
+    r"|git (status|log|diff|show|blame|branch|ls-files|rev-parse|grep))"
+)
+_WRITES = re.compile(r"tee|patch|git (apply|mv|rm)")
+
+
+@dataclass
+class Command:
+    words: list[str] = field(default_factory=list)
+    writes_to_file: bool = False
+
+    @property
+    def action(self) -> str:
+        """The program with its subcommand, such as `npm test`; empty if it has no plain name."""
+        words = list(dropwhile(lambda word: _PREAMBLE.fullmatch(word) or _ASSIGNMENT.match(word), self.words))
+        if not words or words[0] in _NO_PROGRAM or not _PROGRAM.fullmatch(words[0]):
+            return ""
+        depth = _DEPTH.get(" ".join(words[:2])) or _DEPTH.get(words[0], 1)
+        return " ".join([words[0], *takewhile(_SUBCOMMAND.fullmatch, words[1:depth])])
+
+    @property
+    def variables(self) -> list[str]:
+        return [word.partition("=")[0] for word in takewhile(_ASSIGNMENT.match, self.words)]
+
+    @property
+    def edits(self) -> bool:
+        in_place = self.action == "sed" and any(word.startswith(("-i", "--in-place")) for word in self.words)
+        return in_place or self.writes_to_file or bool(_WRITES.fullmatch(self.action))
+
+    @property
+    def only_reads(self) -> bool:
+        return bool(_READS.fullmatch(self.action)) and not self.edits
+
+
+def split_commands(line: str) -> list[Command]:
+    """The simple commands of a line, those in pipes and substitutions included."""
+    commands = [Command()]
+    open_commands = commands.copy()  # the innermost last
+    heredocs: list[str] = []
+    redirect, position = "", 0
+    while token := _TOKEN.search(line, position):
+        position = token.end()
+        if token["word"] and redirect:
+            to_file = redirect.endswith((">", "|")) and not token["word"].startswith(("/dev/", "/tmp/"))
+            open_commands[-1].writes_to_file |= to_file
+        elif token["word"]:
+            open_commands[-1].words.append(token["word"])
+        elif token["heredoc"]:
+            heredocs.append(token["ending"])
+        elif token["closes"] and len(open_commands) > 1:
+            open_commands.pop()
+        elif token["opens"] or token["separator"]:
+            if token["separator"]:
+                open_commands.pop()
+            commands.append(Command())
+            open_commands.append(commands[-1])
+        while token[0] == "\n" and heredocs:
+            ending = re.compile(rf"^\t*{re.escape(heredocs.pop(0))}$", re.MULTILINE).search(line, position)
+            position = ending.end() if ending else len(line)
+        redirect = token["redirect"]
+    return [command for command in commands if command.action]
