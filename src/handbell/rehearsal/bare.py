@@ -1,0 +1,127 @@
+"""The git repository behind the local GitHub."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+Files = Mapping[str, str | bytes | tuple[str, str | bytes] | None]
+"""Content by path. A pair is a git mode and content; None deletes the file."""
+
+_SETTINGS = """\
+[http]
+receivepack = true
+[receive]
+hideRefs = refs/pull
+denyDeleteCurrent = refuse
+autogc = false
+[uploadpack]
+allowAnySHA1InWant = true
+allowFilter = true
+"""
+
+
+def system_variables() -> dict[str, str]:
+    """The little that a child process needs of this machine's environment."""
+    return {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+
+
+def git_variables(name: str = "GitHub", email: str = "noreply@example.com") -> dict[str, str]:
+    """An environment in which git reads none of the user's configuration."""
+    isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
+    identity = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
+    return system_variables() | isolated | identity | {"GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
+
+
+class Git:
+    """Runs git in one folder: `git("log", "-1")`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        variables = git_variables() | dict(env or {})
+        done = subprocess.run(["git", *args], cwd=self.path, env=variables, input=stdin, capture_output=True)
+        if done.returncode:
+            error = subprocess.CalledProcessError(done.returncode, done.args, done.stdout, done.stderr)
+            error.add_note(done.stderr.decode(errors="replace"))
+            raise error
+        return done.stdout
+
+    def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return self.raw(*args, stdin=stdin, env=env).decode(errors="replace").removesuffix("\n")
+
+    def find(self, revision: str) -> str | None:
+        try:
+            return self("rev-parse", "--verify", "--end-of-options", revision)
+        except subprocess.CalledProcessError:
+            return None
+
+    def refs(self, prefix: str = "refs/heads/") -> dict[str, str]:
+        """The refs that start with `prefix`, without it, and where they point."""
+        pairs = (line.split() for line in self("for-each-ref", "--format=%(refname) %(objectname)").splitlines())
+        return {name.removeprefix(prefix): sha for name, sha in pairs if name.startswith(prefix)}
+
+    def read(self, revision: str, path: str) -> str:
+        return self.raw("cat-file", "blob", f"{revision}:{path}").decode()
+
+    def diff(self, base: str, head: str, *options: str) -> str:
+        """What `head` adds to `base`, as a pull request shows it."""
+        return self.raw("diff", *options, f"{base}...{head}", "--").decode(errors="replace")
+
+    @contextmanager
+    def index(self, tree: str | None) -> Iterator[dict[str, str]]:
+        """The variables that select a private index, which starts as `tree`."""
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self("read-tree", tree or "--empty", env=env)
+            yield env
+
+
+class BareRepository(Git):
+    def __init__(self, path: Path, default_branch: str) -> None:
+        super().__init__(path)
+        path.mkdir(parents=True)
+        self("init", "--bare", "--template=", f"--initial-branch={default_branch}")
+        with (path / "config").open("a") as config:
+            config.write(_SETTINGS)
+
+    def commit(self, ref: str, parent: str | None, files: Files, message: str, author: str) -> str:
+        def data(content: str | bytes) -> bytes:
+            encoded = content.encode() if isinstance(content, str) else content
+            return b"data %d\n%b\n" % (len(encoded), encoded)
+
+        stream = [f"commit {ref}\nmark :1\ncommitter {author} <{author}@example.com> now\n".encode(), data(message)]
+        if parent:
+            stream.append(f"from {parent}\n".encode())
+        for path, entry in files.items():
+            quoted = '"' + "".join(f"\\{byte:03o}" for byte in path.encode()) + '"'
+            if entry is None:
+                stream.append(f"D {quoted}\n".encode())
+            else:
+                mode, content = entry if isinstance(entry, tuple) else ("100644", entry)
+                stream += [f"M {mode} inline {quoted}\n".encode(), data(content)]
+        return self(
+            "fast-import", "--quiet", "--force", "--date-format=now", stdin=b"".join(stream) + b"\nget-mark :1\n"
+        )
+
+    def merge(self, base: str, head: str) -> str:
+        """The merge commit, or nothing if the two conflict."""
+        with self.index(base) as env:
+            try:
+                if patch := self.raw("diff", "--binary", "--full-index", f"{base}...{head}"):
+                    self("apply", "--cached", "--3way", stdin=patch, env=env)
+            except subprocess.CalledProcessError:
+                return ""
+            tree = self("write-tree", env=env)
+        return self("commit-tree", tree, "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
+
+    def refuse_pushes(self, message: str, branches: str = "*") -> None:
+        """Declines pushes to the branches that match a glob, as branch protection does."""
+        hook = self.path / "hooks" / "update"
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text(f'#!/bin/sh\ncase "$1" in refs/heads/{branches}) echo {shlex.quote(message)}; exit 1;; esac\n')
+        hook.chmod(0o755)

@@ -1,0 +1,178 @@
+"""The records as GraphQL spells them."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from handbell.rehearsal.changes import changed_files, commits_between, totals
+from handbell.rehearsal.graph.walker import connection
+from handbell.rehearsal.records import Issue, Json, Post, Pull, Token, User
+from handbell.rehearsal.repository import Repository
+from handbell.rehearsal.rest.shapes import address, body_html, node_id, stamp
+
+_POST_TYPES = {"comment": "IssueComment", "review": "PullRequestReview", "inline": "PullRequestReviewComment"}
+NOTHING = connection("Empty", [])
+
+
+def account(user: User) -> Json:
+    return {
+        "__typename": "Bot" if user.is_bot else "User",
+        "id": f"user_{user.login}",
+        "databaseId": user.id,
+        "login": user.login.removesuffix("[bot]"),
+        "name": "",
+    }
+
+
+def label(name: str) -> Json:
+    return {"__typename": "Label", "id": f"label_{name}", "name": name, "description": "", "color": "ededed"}
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Shapes records for the holder of one token."""
+
+    repo: Repository
+    token: Token
+
+    def identity(self, full_name: str = "") -> Json:
+        """The fields of a repository that a fork has too."""
+        full_name = full_name or self.repo.name
+        owner, _, name = full_name.partition("/")
+        return {
+            "__typename": "Repository",
+            "id": "repository",
+            "name": name,
+            "nameWithOwner": full_name,
+            "owner": {"__typename": "Organization", "id": "owner", "login": owner},
+            "url": f"{self.repo.url}/{full_name}",
+        }
+
+    def issue(self, issue: Issue) -> Json:
+        self.token.require(issue.scope, write=False)
+        node = self._writing(issue) | {
+            "__typename": "Issue",
+            "number": issue.number,
+            "title": issue.title,
+            "state": issue.state.upper(),
+            "stateReason": None,
+            "closed": issue.state != "open",
+            "closedAt": None,
+            "repository": self.identity(),
+            "labels": connection("Label", issue.labels, label),
+            "assignees": connection("User", [self.repo.user(login) for login in issue.assignees], account),
+            "comments": connection("IssueComment", self.repo.posts_on(issue), self.post),
+            "milestone": None,
+            "projectCards": NOTHING,
+            "projectItems": NOTHING,
+        }
+        return node | self._pull(issue) if isinstance(issue, Pull) else node
+
+    def post(self, post: Post) -> Json:
+        commit = {"oid": post.commit}
+        node = self._writing(post) | {
+            "__typename": _POST_TYPES[post.kind],
+            "isMinimized": post.is_hidden,
+            "minimizedReason": "outdated" if post.is_hidden else None,
+        }
+        if post.kind == "review":
+            inline = [other for other in self.repo.posts if other.review_id == post.id]
+            node |= {"state": post.verdict, "commit": commit}
+            node |= {"submittedAt": None if post.verdict == "PENDING" else node["createdAt"]}
+            node |= {"comments": connection("PullRequestReviewComment", inline, self.post)}
+        if post.anchor and post.review_id:
+            review = self.repo.post(post.review_id)
+            node |= self._place(post) | {"commit": commit, "originalCommit": commit, "diffHunk": post.anchor.hunk}
+            node |= {"state": "PENDING" if review.verdict == "PENDING" else "SUBMITTED"}
+            node |= {"pullRequestReview": lambda: self.post(review)}
+        return node
+
+    def thread(self, first: Post) -> Json:
+        assert first.anchor
+        posts = [post for post in self.repo.posts if post.anchor is first.anchor]
+        return self._place(first) | {
+            "__typename": "PullRequestReviewThread",
+            "id": f"thread_{first.id}",
+            "diffSide": first.anchor.side,
+            "isResolved": first.anchor.is_resolved,
+            "isOutdated": first.anchor.is_outdated,
+            "comments": connection("PullRequestReviewComment", posts, self.post),
+        }
+
+    def _place(self, post: Post) -> Json:
+        anchor = post.anchor
+        assert anchor
+        line = None if anchor.is_outdated else anchor.line
+        return {"path": anchor.path, "line": line, "originalLine": anchor.line, "startLine": anchor.start_line}
+
+    def _writing(self, record: Issue | Post) -> Json:
+        return {
+            "id": node_id(record),
+            "databaseId": record.id,
+            "fullDatabaseId": str(record.id),
+            "url": address(self.repo, record),
+            "author": account(record.author),
+            "authorAssociation": record.author.association,
+            "viewerDidAuthor": record.author is self.token.user,
+            "body": record.body,
+            "bodyHTML": lambda: body_html(self.repo, record.body),
+            "createdAt": stamp(record.created_at),
+            "publishedAt": stamp(record.created_at),
+            "updatedAt": stamp(record.edited_at or record.created_at),
+            "lastEditedAt": stamp(record.edited_at),
+            "includesCreatedEdit": bool(record.edited_at),
+            "reactionGroups": [],
+        }
+
+    def _pull(self, pull: Pull) -> Json:
+        git, span = self.repo.git, (pull.base_sha, pull.head_sha)
+        size = cache(lambda: totals(git, pull))
+        source = self.identity(pull.fork) | {"pushedAt": stamp(pull.pushed_at)}
+        reviews = connection("PullRequestReview", self.repo.posts_on(pull, "review"), self.post)
+        openings = [post for post in self.repo.posts_on(pull, "inline") if not post.reply_to]
+        return {
+            "__typename": "PullRequest",
+            "headRefName": pull.head,
+            "headRefOid": pull.head_sha,
+            "baseRefName": pull.base,
+            "baseRefOid": pull.base_sha,
+            "headRepository": source,
+            "headRepositoryOwner": source["owner"],
+            "isCrossRepository": bool(pull.fork),
+            "isDraft": pull.is_draft,
+            "maintainerCanModify": False,
+            "mergeable": "MERGEABLE" if pull.merge_sha else "CONFLICTING",
+            "mergeStateStatus": "CLEAN" if pull.merge_sha else "DIRTY",
+            "merged": pull.state == "merged",
+            "mergedAt": stamp(pull.pushed_at) if pull.state == "merged" else None,
+            "additions": lambda: size()["additions"],
+            "deletions": lambda: size()["deletions"],
+            "changedFiles": lambda: size()["changed_files"],
+            "files": lambda **page: connection("PullRequestChangedFile", changed_files(git, *span), _file)(**page),
+            "commits": lambda **page: connection("PullRequestCommit", commits_between(git, *span), _commit)(**page),
+            "reviews": reviews,
+            "latestReviews": reviews,
+            "reviewDecision": None,
+            "reviewRequests": NOTHING,
+            "reviewThreads": connection("PullRequestReviewThread", openings, self.thread),
+        }
+
+
+def _file(file: Json) -> Json:
+    return file | {"path": file["filename"]}
+
+
+def _commit(entry: Json) -> Json:
+    message, author = entry["commit"]["message"], entry["commit"]["author"]
+    headline, _, body = message.partition("\n")
+    commit = {
+        "__typename": "Commit",
+        "oid": entry["sha"],
+        "message": message,
+        "messageHeadline": headline,
+        "messageBody": body.strip(),
+        "authoredDate": author["date"],
+        "committedDate": author["date"],
+        "authors": connection("GitActor", [author | {"user": None}]),
+        "statusCheckRollup": None,
+    }
+    return {"commit": commit}

@@ -1,0 +1,154 @@
+"""What the local GitHub remembers. A test may change any of it directly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from handbell.domain.thread import PostKind, Side
+
+Json = dict[str, Any]
+
+
+class Refusal(Exception):
+    """GitHub's answer to a request that it will not serve."""
+
+    def __init__(self, status: int, message: str, *errors: str | Json) -> None:
+        super().__init__(message, *errors)
+        self.status = status
+        self.message = message
+        self.errors = errors
+
+
+@dataclass
+class User:
+    login: str
+    id: int
+    role: str  # admin, maintain, write, triage, read or none
+
+    @property
+    def is_bot(self) -> bool:
+        return self.login.endswith("[bot]")
+
+    @property
+    def permission(self) -> str:
+        return {"maintain": "write", "triage": "read"}.get(self.role, self.role)
+
+    @property
+    def association(self) -> str:
+        return "MEMBER" if self.permission in ("admin", "write") else "NONE"
+
+
+@dataclass
+class Token:
+    value: str
+    user: User
+    permissions: Mapping[str, str]  # `*` stands for every scope that is not named
+    is_valid: bool = True
+
+    def require(self, scope: str, *, write: bool) -> None:
+        level = self.permissions.get(scope, self.permissions.get("*", "read" if scope == "metadata" else "none"))
+        if level not in (("write",) if write else ("read", "write")):
+            raise Refusal(403, "Resource not accessible by integration")
+
+
+@dataclass(kw_only=True, eq=False)
+class Issue:
+    number: int
+    id: int
+    title: str
+    body: str
+    author: User
+    created_at: datetime
+    edited_at: datetime | None = None
+    state: str = "open"  # open, closed or merged
+    labels: list[str] = field(default_factory=list)
+    assignees: list[str] = field(default_factory=list)
+
+    @property
+    def scope(self) -> str:
+        return "issues"
+
+
+@dataclass(kw_only=True, eq=False)
+class Pull(Issue):
+    head: str
+    base: str
+    head_sha: str
+    base_sha: str = ""
+    merge_sha: str = ""  # empty when it conflicts
+    fork: str = ""  # the repository of the head, if it is another
+    pushed_at: datetime
+    is_draft: bool = False
+
+    @property
+    def scope(self) -> str:
+        return "pull_requests"
+
+
+@dataclass(kw_only=True, eq=False)
+class Anchor:
+    """Where a review thread sits, and how it stands. The thread's comments share one."""
+
+    path: str
+    line: int | None
+    side: Side = "RIGHT"
+    start_line: int | None = None
+    hunk: str = ""
+    is_resolved: bool = False
+    is_outdated: bool = False
+
+
+@dataclass(kw_only=True, eq=False)
+class Post:
+    """A comment, a review, or a comment on a line."""
+
+    kind: PostKind
+    id: int
+    issue: Issue = field(repr=False)
+    author: User
+    body: str
+    created_at: datetime
+    edited_at: datetime | None = None
+    earlier_bodies: list[str] = field(default_factory=list, repr=False)
+    is_hidden: bool = False
+    verdict: str = ""  # APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED or PENDING
+    commit: str = ""
+    review_id: int | None = None
+    reply_to: int | None = None
+    anchor: Anchor | None = None
+
+
+@dataclass(kw_only=True)
+class WorkflowJob:
+    name: str
+    conclusion: str | None = "success"  # None while it runs
+    log: str = ""
+    steps: Mapping[str, str] = field(default_factory=dict)  # name → conclusion
+    id: int = 0
+
+
+@dataclass(kw_only=True)
+class WorkflowRun:
+    id: int
+    name: str
+    head_sha: str
+    actor: User
+    jobs: list[WorkflowJob]
+    created_at: datetime
+
+    @property
+    def conclusion(self) -> str | None:
+        conclusions = {job.conclusion for job in self.jobs}
+        return next((worst for worst in (None, "failure", "cancelled") if worst in conclusions), "success")
+
+
+@dataclass(kw_only=True)
+class Check:
+    """The verdict of a service other than Actions: a check run, or with `is_status` a commit status."""
+
+    name: str
+    head_sha: str
+    conclusion: str | None
+    summary: str = ""
+    is_status: bool = False

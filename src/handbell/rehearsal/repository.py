@@ -1,0 +1,200 @@
+"""The local GitHub's one repository. Tests arrange it with the same methods that the APIs call."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from handbell.domain.thread import PostKind
+from handbell.rehearsal.anchors import find_hunk
+from handbell.rehearsal.bare import BareRepository, Files
+from handbell.rehearsal.records import Anchor, Check, Issue, Post, Pull, Refusal, WorkflowJob, WorkflowRun
+from handbell.rehearsal.site import MAINTAINER, Site
+
+BODY_LIMIT = 65_536
+_VERDICTS = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED", "": "PENDING"}
+
+
+class Repository(Site):
+    def __init__(self, folder: Path, name: str, default_branch: str) -> None:
+        super().__init__()
+        self.name = name
+        self.owner = name.partition("/")[0]
+        self.default_branch = default_branch
+        self.is_private = True
+        self.git = BareRepository(folder / f"{name}.git", default_branch)
+        self.labels = ["bug", "documentation", "duplicate", "enhancement", "question"]
+        self.issues: dict[int, Issue] = {}
+        self.posts: list[Post] = []
+        self.runs: list[WorkflowRun] = []
+        self.checks: list[Check] = []
+
+    @property
+    def html_url(self) -> str:
+        return f"{self.url}/{self.name}"
+
+    @property
+    def pulls(self) -> list[Pull]:
+        return [issue for issue in self.issues.values() if isinstance(issue, Pull)]
+
+    def issue(self, number: int | str) -> Issue:
+        if int(number) not in self.issues:
+            raise Refusal(404, "Not Found")
+        return self.issues[int(number)]
+
+    def pull(self, number: int | str) -> Pull:
+        if not isinstance(pull := self.issue(number), Pull):
+            raise Refusal(404, "Not Found")
+        return pull
+
+    def post(self, number: int | str, kind: PostKind | None = None) -> Post:
+        for post in self.posts:
+            if post.id == int(number) and kind in (None, post.kind):
+                return post
+        raise Refusal(404, "Not Found")
+
+    def posts_on(self, issue: Issue, kind: PostKind = "comment") -> list[Post]:
+        return [post for post in self.posts if post.issue is issue and post.kind == kind]
+
+    def commit(self, files: Files, message: str = "Change files", *, branch: str = "", by: str = MAINTAINER) -> str:
+        """Adds a commit to a branch. A new branch starts from the default one."""
+        ref = f"refs/heads/{branch or self.default_branch}"
+        sha = self.git.commit(ref, self.git.find(ref) or self.git.find("HEAD"), files, message, by)
+        self.follow_branches()
+        return sha
+
+    def open_issue(self, title: str = "A problem", body: str = "", *, by: str = MAINTAINER, **more: Any) -> Issue:
+        """`more` is any other field of an `Issue`, such as `labels`."""
+        issue = Issue(**self._opening(title, body, by) | more)
+        self.issues[issue.number] = issue
+        return issue
+
+    def open_pull(
+        self,
+        files: Files | None = None,
+        title: str = "A change",
+        body: str = "",
+        *,
+        head: str = "feature",
+        base: str = "",
+        by: str = MAINTAINER,
+        **more: Any,
+    ) -> Pull:
+        """Proposes `head`, after committing `files` to it. `more` is any other field of a `Pull`, such as `fork`."""
+        base = base or self.default_branch
+        tip = more.pop("head_sha", None) or (None if more.get("fork") else self.git.find(f"refs/heads/{head}"))
+        fields = self._opening(title, body, by) | more
+        pull = Pull(**fields, head=head, base=base, head_sha=tip or self.git("rev-parse", base), pushed_at=self.now())
+        self.issues[pull.number] = pull
+        if files:
+            self.push(pull, files, title)
+        else:
+            self._point(pull, pull.head_sha, self.git("rev-parse", base))
+        return pull
+
+    def push(self, pull: Pull, files: Files, message: str = "Change files") -> str:
+        """Adds a commit of its author's to a pull request, from a fork or not."""
+        ref = f"refs/pull/{pull.number}/head" if pull.fork else f"refs/heads/{pull.head}"
+        sha = self.git.commit(ref, pull.head_sha, files, message, pull.author.login)
+        self._point(pull, sha, self.git("rev-parse", pull.base))
+        return sha
+
+    def follow_branches(self) -> None:
+        """Brings the open pull requests up to date with their branches."""
+        pulls = [pull for pull in self.pulls if pull.state == "open"]
+        tips = self.git.refs() if pulls else {}
+        for pull in pulls:
+            head = pull.head_sha if pull.fork else tips.get(pull.head, pull.head_sha)
+            self._point(pull, head, tips.get(pull.base, pull.base_sha))
+
+    def comment(self, issue: Issue, body: str, *, by: str = MAINTAINER) -> Post:
+        return self._add("comment", issue, _checked(body), by)
+
+    def review(
+        self, pull: Pull, body: str = "", event: str = "COMMENT", *, by: str = MAINTAINER, commit: str = "",
+        comments: Sequence[tuple[Anchor, str]] = (),
+    ) -> Post:  # fmt: skip
+        """One misplaced comment rejects the whole review."""
+        if event in ("APPROVE", "REQUEST_CHANGES") and self.user(by) is pull.author:
+            verb = "approve" if event == "APPROVE" else "request changes on"
+            raise Refusal(422, "Unprocessable Entity", f"Review Can not {verb} your own pull request")
+        commit = commit or pull.head_sha
+        if event not in _VERDICTS or not self.git.find(f"{commit}^{{commit}}"):
+            raise Refusal(422, "Unprocessable Entity", "The event or the commit is not valid")
+        _checked(body, may_be_blank=bool(comments) or event in ("APPROVE", ""))
+        diff = self.git.diff(pull.base_sha, commit) if comments else ""
+        for anchor, text in comments:
+            _checked(text)
+            anchor.hunk = find_hunk(diff, anchor)
+        review = self._add("review", pull, body, by, verdict=_VERDICTS[event], commit=commit)
+        for anchor, text in comments:
+            self._add("inline", pull, text, by, anchor=anchor, commit=commit, review_id=review.id)
+        return review
+
+    def inline(
+        self, pull: Pull, body: str, path: str, line: int | None, *, by: str = MAINTAINER, commit: str = "", **more: Any
+    ) -> Post:
+        """Starts a review thread. `more` is any other field of an `Anchor`, such as `side`."""
+        self.review(pull, by=by, commit=commit, comments=[(Anchor(path=path, line=line, **more), body)])
+        return self.posts[-1]
+
+    def reply(self, first: Post, body: str, *, by: str = MAINTAINER) -> Post:
+        if first.reply_to:
+            raise Refusal(422, "Validation Failed", "A reply must name the first comment of its thread")
+        _checked(body)
+        review = self._add("review", first.issue, "", by, verdict="COMMENTED", commit=first.commit)
+        place = {"anchor": first.anchor, "commit": first.commit, "reply_to": first.id, "review_id": review.id}
+        return self._add("inline", first.issue, body, by, **place)
+
+    def edit(self, target: Issue | Post, body: str) -> None:
+        _checked(body, may_be_blank=isinstance(target, Issue))
+        if isinstance(target, Post):
+            target.earlier_bodies.append(target.body)
+        target.body, target.edited_at = body, self.now()
+
+    def add_run(
+        self, head_sha: str, jobs: Iterable[WorkflowJob], name: str = "CI", by: str = MAINTAINER
+    ) -> WorkflowRun:
+        run = WorkflowRun(
+            id=self.next_id(), name=name, head_sha=head_sha, actor=self.user(by), jobs=list(jobs), created_at=self.now()
+        )
+        for job in run.jobs:
+            job.id = self.next_id()
+        self.runs.append(run)
+        return run
+
+    def _opening(self, title: str, body: str, by: str) -> dict[str, Any]:
+        words = {"title": title, "body": _checked(body, may_be_blank=True), "author": self.user(by)}
+        return words | {"number": max(self.issues, default=0) + 1, "id": self.next_id(), "created_at": self.now()}
+
+    def _add(self, kind: PostKind, issue: Issue, body: str, by: str, **more: Any) -> Post:
+        self.posts.append(
+            Post(
+                kind=kind,
+                id=self.next_id(),
+                issue=issue,
+                author=self.user(by),
+                body=body,
+                created_at=self.now(),
+                **more,
+            )
+        )
+        return self.posts[-1]
+
+    def _point(self, pull: Pull, head: str, base: str) -> None:
+        if (head, base) == (pull.head_sha, pull.base_sha):
+            return
+        if head != pull.head_sha:
+            pull.pushed_at = self.now()
+        pull.head_sha, pull.base_sha, pull.merge_sha = head, base, self.git.merge(base, head)
+        merge = f"update refs/pull/{pull.number}/merge {pull.merge_sha or '0' * len(head)}"
+        self.git("update-ref", "--stdin", stdin=f"update refs/pull/{pull.number}/head {head}\n{merge}\n".encode())
+
+
+def _checked(body: str, *, may_be_blank: bool = False) -> str:
+    if len(body) > BODY_LIMIT:
+        reason = f"Body is too long (maximum is {BODY_LIMIT} characters)"
+    elif not body.strip() and not may_be_blank:
+        reason = "Body cannot be blank"
+    else:
+        return body
+    raise Refusal(422, "Validation Failed", {"code": "unprocessable", "field": "data", "message": reason})

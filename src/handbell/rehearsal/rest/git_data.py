@@ -1,0 +1,152 @@
+"""Refs, commits, trees, blobs and file contents."""
+
+import base64
+
+from starlette.responses import PlainTextResponse, Response
+
+from handbell.rehearsal.bare import git_variables
+from handbell.rehearsal.changes import changed_files, commits_between, describe_commit
+from handbell.rehearsal.records import Json, Refusal
+from handbell.rehearsal.rest.routing import Call, Routes
+
+route = Routes()
+
+
+def _find(call: Call, revision: str, status: int = 404, message: str = "Not Found") -> str:
+    if sha := call.repo.git.find(revision):
+        return sha
+    raise Refusal(status, message)
+
+
+def _commit(call: Call, revision: str) -> str:
+    return _find(call, f"{revision}^{{commit}}")
+
+
+def _point(call: Call, name: str, sha: str) -> Json:
+    call.repo.git("update-ref", f"refs/{name}", _find(call, f"{sha}^{{commit}}", 422, "Object does not exist"))
+    call.repo.follow_branches()
+    return get_ref(call, name)
+
+
+@route("GET ~/git/refs?/(.+)", "contents")
+def get_ref(call: Call, name: str) -> Json:
+    return {"ref": f"refs/{name}", "object": {"type": "commit", "sha": _find(call, f"refs/{name}")}}
+
+
+@route("GET ~/git/matching-refs/(.+)", "contents")
+def list_refs(call: Call, start: str) -> Response:
+    return call.page([get_ref(call, start + rest) for rest in call.repo.git.refs(f"refs/{start}")])
+
+
+@route("POST ~/git/refs", "contents")
+def create_ref(call: Call) -> Json:
+    if call.repo.git.find(call.json["ref"]):
+        raise Refusal(422, "Reference already exists")
+    return _point(call, call.json["ref"].removeprefix("refs/"), call.json["sha"])
+
+
+@route("PATCH ~/git/refs/(.+)", "contents")
+def move_ref(call: Call, name: str) -> Json:
+    old = _find(call, f"refs/{name}", 422, "Reference does not exist")
+    if not call.json.get("force") and call.repo.git("rev-list", "-1", f"{call.json['sha']}..{old}"):
+        raise Refusal(422, "Update is not a fast forward")
+    return _point(call, name, call.json["sha"])
+
+
+@route("DELETE ~/git/refs/(.+)", "contents")
+def delete_ref(call: Call, name: str) -> None:
+    call.repo.git("update-ref", "-d", f"refs/{name}", _find(call, f"refs/{name}", 422, "Reference does not exist"))
+
+
+@route("GET ~/branches", "contents")
+def list_branches(call: Call) -> Response:
+    return call.page([get_branch(call, name) for name in call.repo.git.refs()])
+
+
+@route("GET ~/branches/(.+)", "contents")
+def get_branch(call: Call, name: str) -> Json:
+    return {"name": name, "commit": {"sha": _find(call, f"refs/heads/{name}", 404, "Branch not found")}}
+
+
+@route("POST ~/git/blobs", "contents")
+def create_blob(call: Call) -> Json:
+    given = call.json
+    content = base64.b64decode(given["content"]) if given.get("encoding") == "base64" else given["content"].encode()
+    return {"sha": call.repo.git("hash-object", "-w", "--stdin", stdin=content)}
+
+
+@route("POST ~/git/trees", "contents")
+def create_tree(call: Call) -> Json:
+    git, base = call.repo.git, call.json.get("base_tree")
+    lines = []
+    for entry in call.json["tree"]:
+        if "content" in entry:
+            entry["sha"] = git("hash-object", "-w", "--stdin", stdin=entry["content"].encode())
+        if entry["sha"] is None:
+            entry |= {"mode": "0", "sha": _find(call, f"{base}:{entry['path']}", 422, "GitRPC::BadObjectState")}
+        lines.append(f"{entry['mode']} {entry['sha']}\t{entry['path']}\0")
+    with git.index(base) as env:
+        git("update-index", "-z", "--index-info", stdin="".join(lines).encode(), env=env)
+        return {"sha": git("write-tree", env=env)}
+
+
+@route("POST ~/git/commits", "contents")
+def create_commit(call: Call) -> Json:
+    given = call.json
+    author = given.get("author", {"name": call.login, "email": f"{call.login}@example.com"})
+    parents = [word for parent in given.get("parents", []) for word in ("-p", parent)]
+    identity = git_variables(author["name"], author["email"])
+    sha = call.repo.git("commit-tree", given["tree"], *parents, stdin=given["message"].encode(), env=identity)
+    is_signed = call.token.user.is_bot and not given.keys() & {"author", "committer", "signature"}
+    return get_git_commit(call, sha) | {"verification": {"verified": is_signed}}
+
+
+@route(r"GET ~/git/commits/(\w+)", "contents")
+def get_git_commit(call: Call, sha: str) -> Json:
+    return describe_commit(call.repo.git, _commit(call, sha))
+
+
+@route("GET ~/commits/([^/]+)", "contents")
+def get_commit(call: Call, revision: str) -> Json:
+    commit = get_git_commit(call, revision)
+    return {"sha": commit["sha"], "commit": commit, "parents": commit["parents"]}
+
+
+@route(r"GET ~/compare/(.+)\.\.\.(.+)", "contents")
+def compare(call: Call, base: str, head: str) -> Json | Response:
+    git, base, head = call.repo.git, _commit(call, base), _commit(call, head)
+    if call.accepts("diff"):
+        return PlainTextResponse(git.diff(base, head))
+    behind, ahead = map(int, git("rev-list", "--left-right", "--count", f"{base}...{head}").split())
+    return {
+        "status": ("diverged" if behind else "ahead") if ahead else ("behind" if behind else "identical"),
+        "ahead_by": ahead,
+        "behind_by": behind,
+        "total_commits": ahead,
+        "merge_base_commit": {"sha": git("merge-base", base, head)},
+        "commits": commits_between(git, base, head),
+        "files": changed_files(git, base, head),
+    }
+
+
+@route("GET ~/contents/(.+)", "contents")
+def get_file(call: Call, path: str) -> Json | Response:
+    sha = _find(call, f"{call.query.get('ref', 'HEAD')}:{path}")
+    content = call.repo.git.raw("cat-file", "blob", sha)
+    if call.accepts("raw"):
+        return Response(content)
+    return {
+        "type": "file",
+        "path": path,
+        "sha": sha,
+        "encoding": "base64",
+        "content": base64.b64encode(content).decode(),
+    }
+
+
+@route("PUT ~/contents/(.+)", "contents")
+def put_file(call: Call, path: str) -> Json:
+    given = call.json
+    files = {path: base64.b64decode(given["content"])}
+    sha = call.repo.commit(files, given["message"], branch=given.get("branch", ""), by=call.login)
+    return {"content": {"path": path}, "commit": get_git_commit(call, sha)}

@@ -1,0 +1,147 @@
+"""The records as the REST API and event payloads spell them."""
+
+import html
+import re
+from datetime import datetime
+
+from handbell.rehearsal.records import Issue, Json, Post, Pull, User, WorkflowJob, WorkflowRun
+from handbell.rehearsal.repository import Repository
+
+_FRAGMENTS = {"comment": "issuecomment-", "review": "pullrequestreview-", "inline": "discussion_r"}
+
+
+def stamp(moment: datetime | None) -> str | None:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ") if moment else None
+
+
+def address(repo: Repository, record: Issue | Post) -> str:
+    if isinstance(record, Post):
+        return f"{address(repo, record.issue)}#{_FRAGMENTS[record.kind]}{record.id}"
+    return f"{repo.html_url}/{'pull' if isinstance(record, Pull) else 'issues'}/{record.number}"
+
+
+def node_id(record: Issue | Post) -> str:
+    return f"post_{record.id}" if isinstance(record, Post) else f"issue_{record.number}"
+
+
+def body_html(repo: Repository, body: str) -> str:
+    """The text, with each attachment as an image behind a signed link."""
+
+    def image(match: re.Match[str]) -> str:
+        return f'<img src="{repo.url}/private-user-images/1/2-{match[1]}.png?jwt={repo.signature}">'
+
+    return re.sub(rf"{re.escape(repo.url)}/user-attachments/assets/([\w-]+)", image, f"<p>{html.escape(body)}</p>")
+
+
+def user(account: User) -> Json:
+    return {"login": account.login, "id": account.id, "type": "Bot" if account.is_bot else "User"}
+
+
+def repository(repo: Repository, name: str = "") -> Json:
+    full_name = name or repo.name
+    owner, _, short_name = full_name.partition("/")
+    return {
+        "node_id": "repository",
+        "name": short_name,
+        "full_name": full_name,
+        "owner": {"login": owner},
+        "private": repo.is_private,
+        "fork": full_name != repo.name,
+        "default_branch": repo.default_branch,
+        "html_url": f"{repo.url}/{full_name}",
+        "clone_url": f"{repo.url}/{full_name}.git",
+    }
+
+
+def labels(names: list[str]) -> list[Json]:
+    return [{"name": name, "color": "ededed", "description": ""} for name in names]
+
+
+def _writing(repo: Repository, record: Issue | Post) -> Json:
+    return {
+        "id": record.id,
+        "node_id": node_id(record),
+        "html_url": address(repo, record),
+        "user": user(record.author),
+        "author_association": record.author.association,
+        "body": record.body or None,
+        "body_html": body_html(repo, record.body),
+        "created_at": stamp(record.created_at),
+        "updated_at": stamp(record.edited_at or record.created_at),
+    }
+
+
+def issue(repo: Repository, record: Issue) -> Json:
+    shape = _writing(repo, record) | {
+        "number": record.number,
+        "title": record.title,
+        "state": "open" if record.state == "open" else "closed",
+        "labels": labels(record.labels),
+        "assignees": [user(repo.user(login)) for login in record.assignees],
+        "comments": len(repo.posts_on(record)),
+    }
+    return shape | ({"pull_request": {"html_url": shape["html_url"]}} if isinstance(record, Pull) else {})
+
+
+def pull(repo: Repository, record: Pull) -> Json:
+    source = repository(repo, record.fork) | {"pushed_at": stamp(record.pushed_at)}
+    shape = issue(repo, record) | {
+        "head": {"ref": record.head, "sha": record.head_sha, "repo": source},
+        "base": {"ref": record.base, "sha": record.base_sha, "repo": repository(repo)},
+        "draft": record.is_draft,
+        "merged": record.state == "merged",
+        "merged_at": stamp(record.pushed_at) if record.state == "merged" else None,
+        "mergeable": bool(record.merge_sha),
+    }
+    del shape["pull_request"]
+    return shape
+
+
+def post(repo: Repository, record: Post) -> Json:
+    shape = _writing(repo, record)
+    if record.kind == "review":
+        shape |= {"state": record.verdict, "commit_id": record.commit, "submitted_at": shape["created_at"]}
+    if anchor := record.anchor:
+        shape |= {
+            "path": anchor.path,
+            "line": None if anchor.is_outdated else anchor.line,
+            "original_line": anchor.line,
+            "start_line": anchor.start_line,
+            "side": anchor.side,
+            "diff_hunk": anchor.hunk,
+            "commit_id": record.commit,
+            "original_commit_id": record.commit,
+            "pull_request_review_id": record.review_id,
+        }
+    return shape | ({"in_reply_to_id": record.reply_to} if record.reply_to else {})
+
+
+def progress(conclusion: str | None) -> Json:
+    return {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
+
+
+def run(repo: Repository, record: WorkflowRun) -> Json:
+    return progress(record.conclusion) | {
+        "id": record.id,
+        "name": record.name,
+        "event": "push",
+        "run_attempt": 1,
+        "head_sha": record.head_sha,
+        "head_repository": repository(repo),
+        "actor": user(record.actor),
+        "triggering_actor": user(record.actor),
+        "html_url": f"{repo.html_url}/actions/runs/{record.id}",
+        "created_at": stamp(record.created_at),
+    }
+
+
+def job(repo: Repository, parent: WorkflowRun, record: WorkflowJob) -> Json:
+    steps = enumerate(record.steps.items(), 1)
+    return progress(record.conclusion) | {
+        "id": record.id,
+        "run_id": parent.id,
+        "name": record.name,
+        "head_sha": parent.head_sha,
+        "html_url": f"{repo.html_url}/actions/runs/{parent.id}/job/{record.id}",
+        "steps": [progress(conclusion) | {"name": name, "number": number} for number, (name, conclusion) in steps],
+    }

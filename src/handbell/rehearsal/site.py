@@ -1,0 +1,76 @@
+"""The part of the local GitHub that is not about one repository: accounts, tokens, the clock, stored files."""
+
+import itertools
+import secrets
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from handbell.rehearsal.records import Refusal, Token, User
+
+MAINTAINER = "maintainer"
+ACTIONS_BOT = "github-actions[bot]"
+
+
+class Site:
+    url: str
+
+    def __init__(self) -> None:
+        self.users: dict[str, User] = {}
+        self.tokens: dict[str, Token] = {}
+        self.attachments: dict[str, bytes] = {}
+        self.lfs_objects: dict[str, bytes] = {}
+        self.signature = secrets.token_hex(8)  # of links that need no token
+        self.oidc_request_token = secrets.token_hex(16)
+        self.identity_tokens: dict[str, str] = {}  # token → audience
+        self.app_public_key = ""  # if set, an app's JWT must be signed with its private key
+        self._ids = itertools.count(1001)
+        self._clock = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
+        self.add_user(MAINTAINER, "admin")
+
+    def next_id(self) -> int:
+        return next(self._ids)
+
+    def now(self) -> datetime:
+        """Advances at each reading, so that no two things happen in the same second."""
+        self._clock += timedelta(seconds=1)
+        return self._clock
+
+    def catch_up(self) -> None:
+        """What was arranged lies in the past; what a request does happens in the present."""
+        self._clock = max(self._clock, datetime.now(UTC).replace(microsecond=0))
+
+    def add_user(self, login: str, role: str = "write") -> User:
+        user = self.user(login)
+        user.role = role
+        return user
+
+    def user(self, login: str) -> User:
+        """The account of that name. One that was never added is made, and can only read."""
+        return self.users.setdefault(login.casefold(), User(login, self.next_id(), "read"))
+
+    def issue_token(
+        self, login: str = ACTIONS_BOT, *, read_only: bool = False, permissions: Mapping[str, str] | None = None
+    ) -> str:
+        """A new token. As in a workflow, naming any permission (`pull_requests`) takes the others away."""
+        user = self.user(login)
+        value = ("ghs_" if user.is_bot else "ghp_") + secrets.token_hex(18)
+        everything = {"*": "read" if read_only else "write"}
+        self.tokens[value] = Token(value, user, everything if permissions is None else permissions)
+        return value
+
+    def expire(self, *tokens: str) -> None:
+        """Ends the life of these tokens, or of all."""
+        for value in tokens or self.tokens:
+            self.tokens[value].is_valid = False
+
+    def authenticate(self, value: str) -> Token:
+        token = self.tokens.get(value)
+        if not token or not token.is_valid:
+            raise Refusal(401, "Bad credentials" if value else "Requires authentication")
+        return token
+
+    def attach(self, content: bytes) -> str:
+        """The address that GitHub puts in a comment for an upload. Only its signed link, in `body_html`, serves it."""
+        name = f"{self.next_id():08d}-0000-4000-8000-{secrets.token_hex(6)}"
+        self.attachments[name] = content
+        return f"{self.url}/user-attachments/assets/{name}"

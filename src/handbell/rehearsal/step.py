@@ -1,0 +1,62 @@
+"""One process of a job, run as GitHub's runner runs a step."""
+
+import re
+import signal
+import subprocess
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from handbell.runner.command_files import FOLDER_NAME, VARIABLES
+
+_LINGER_SECONDS = 5  # how long a leftover process may hold the step's output open
+_ASSIGNMENT = re.compile(r"^([^=\n]+?)(?:<<(.+)\n((?s:.*?))\n?^\2$|=(.*))", re.MULTILINE)
+
+
+class StepProcess:
+    def __init__(
+        self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], on_line: Callable[[str], object]
+    ) -> None:
+        folder = Path(variables["RUNNER_TEMP"], FOLDER_NAME)
+        folder.mkdir(exist_ok=True)
+        self._files = {name: folder / f"{name.lower()}_{uuid.uuid4()}" for name in VARIABLES}
+        for file in self._files.values():
+            file.touch()
+        self.process = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**variables, **{name: str(file) for name, file in self._files.items()}},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,  # a terminal's Ctrl-C must arrive as a cancel does: once, and at this process alone
+        )
+        self._reader = threading.Thread(target=self._relay, args=(on_line,), daemon=True)
+        self._reader.start()
+
+    def cancel(self) -> None:
+        self.process.send_signal(signal.SIGINT)
+
+    def wait(self, timeout: float | None) -> int:
+        try:
+            self.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            raise
+        self._reader.join(_LINGER_SECONDS)
+        return self.process.returncode
+
+    def text(self, file: str) -> str:
+        return self._files[file].read_bytes().decode()
+
+    def assignments(self, file: str) -> dict[str, str]:
+        return {name: value or block for name, _, block, value in _ASSIGNMENT.findall(self.text(file))}
+
+    def _relay(self, on_line: Callable[[str], object]) -> None:
+        assert self.process.stdout
+        with self.process.stdout as lines:
+            for line in lines:
+                on_line(line.removesuffix("\n"))

@@ -1,0 +1,160 @@
+"""Fixtures for all tests. Nothing here reaches beyond loopback.
+
+`github` is a `LocalGitHub`: acme/widgets, whose `main` holds FILES. Arrange it and inspect it directly:
+
+    issue = github.open_issue("Crash", "It crashes.", by="alice")    # github.add_user("alice", "write")
+    pull = github.open_pull({"app.py": "new\\n"}, fork="bob/widgets")   # .push(pull, files), .commit(files, branch=…)
+    github.comment(issue, "Hello")                                     # .review, .inline, .reply, .edit, .attach, .add_run
+    github.issue_token(read_only=True)                                 # .expire(token)
+    github.fail("POST .*/comments", 502, after=True)                   # see Fault; .latency
+    github.posts_on(issue), github.git.refs(), github.git.read("main", "app.py"), github.seen("PATCH"), github.writes
+
+`job` is the `Job` of a `workflow_dispatch` on it, with an empty workspace, and `job.token` may write. `log` is a `Log`,
+and `logged()` what it has written. `http` is the HTTP client and `client` a `GitHub` client with the job's token.
+`clone()` checks out into the job's workspace and returns a git for it.
+
+A whole run is the action's own steps, the real Claude Code and a scripted `model`:
+
+    model.script(call("Read", file_path="app.py"), say("It adds."))    # from handbell.rehearsal.script
+    result = runner.run(events.mention(github, "@claude what does it do?"), claude_args="--max-turns 5")
+    result.conclusion, result.outputs, result.errors, result.summary, str(result.log), model.requests, model.results
+
+    job = runner.job(event, Checkout(depth=0), env={"NAME": "value"})  # to do what earlier steps would
+    running = job.start(prompt="Go")                                   # then .cancel() or .kill(), and .wait()
+
+The log of a whole run is shown when its test fails.
+
+Markers: `needs_gh` and `needs_ssh` skip without the program, and with HANDBELL_NO_SKIPS set every skip fails.
+`property` is put on each hypothesis test; `--hypothesis-profile fuzz` tries many random examples.
+`sweep` tests are exhaustive and slow, and run only with `--sweep`.
+"""
+
+import io
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from handbell.auth.github import GivenToken
+from handbell.github.client import GitHub
+from handbell.github.http import open_http
+from handbell.rehearsal import events
+from handbell.rehearsal.checkout import Checkout
+from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.model import ScriptedModel
+from handbell.rehearsal.runner import LocalRunner
+from handbell.runner.job import read_job
+from handbell.runner.log import Log
+
+FILES = {"README.md": "# Widgets\n", "app.py": "def add(a, b):\n    return a - b\n"}
+PROGRAMS = {"needs_gh": ("gh",), "needs_ssh": ("ssh-agent", "ssh-add", "ssh-keygen")}
+
+_untimed = settings(deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow])
+settings.register_profile("default", _untimed, derandomize=True, max_examples=50)
+settings.register_profile("fuzz", _untimed, derandomize=False, max_examples=5000, print_blob=True)
+settings.load_profile("default")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sweep", action="store_true", help="also run the exhaustive tests marked `sweep`")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "property: a hypothesis test")
+    config.addinivalue_line("markers", "sweep: exhaustive and slow; runs only with --sweep")
+    for marker, programs in PROGRAMS.items():
+        config.addinivalue_line("markers", f"{marker}: needs {', '.join(programs)}")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by marker
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if getattr(getattr(item, "obj", None), "is_hypothesis_test", False):
+            item.add_marker("property")
+        for marker in item.iter_markers():
+            if missing := [program for program in PROGRAMS.get(marker.name, ()) if not shutil.which(program)]:
+                item.add_marker(pytest.mark.skip(f"{missing[0]} is not installed"))
+    if not config.getoption("--sweep"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sweep")])
+        items[:] = [item for item in items if not item.get_closest_marker("sweep")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("HANDBELL_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"HANDBELL_NO_SKIPS is set. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def github(tmp_path_factory):
+    with LocalGitHub(tmp_path_factory.mktemp("github")) as github:
+        github.commit(FILES, "Start")
+        yield github
+
+
+@pytest.fixture
+def job(github, tmp_path_factory):
+    local = LocalRunner(tmp_path_factory.mktemp("runner"), github).job(events.event(github), None)
+    folder = local.temp / "handbell-test"
+    folder.mkdir(0o700)
+    return read_job(local.variables | {"HANDBELL_FOLDER": str(folder)})
+
+
+@pytest.fixture
+def clone(github, job):
+    def clone(**how):
+        return Checkout(**how).make(github, job.variable("GITHUB_REF"), job.workspace, job.temp, job.token)
+
+    return clone
+
+
+@pytest.fixture
+def log_stream():
+    return io.StringIO()
+
+
+@pytest.fixture
+def log(log_stream):
+    return Log(log_stream)
+
+
+@pytest.fixture
+def logged(log_stream):
+    return log_stream.getvalue
+
+
+@pytest.fixture
+async def http():
+    async with open_http() as http:
+        yield http
+
+
+@pytest.fixture
+def client(http, job):
+    return GitHub(http, job, GivenToken(job.token))
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def runner(github, model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runner")
+    runner = LocalRunner(folder, github, {"anthropic_api_key": model.key}, model.variables, watch=print)
+    yield runner
+    for running in runner.started:
+        running.cancel()  # one that a failed test left behind ends its own children
