@@ -51,8 +51,8 @@ class Uv:
         self.run([self._binary, "venv", "--no-project", "--relocatable", "--python", python, folder])
 
     def install(self, venv: Path, *arguments: str | Path) -> None:
-        command = [self._binary, "pip", "install", "--python", venv / PYTHON_IN_VENV, "--no-deps", *self._options]
-        self._retry([*command, *arguments])
+        python = venv / PYTHON_IN_VENV
+        self._retry([self._binary, "pip", "install", "--python", python, "--no-deps", *self._options, *arguments])
 
     def run(self, command: Sequence[str | Path]) -> str:
         """Returns the command's output, or raises a Problem that holds the end of its complaint."""
@@ -118,6 +118,7 @@ def for_uv(pip_config: str, environment: Mapping[str, str]) -> tuple[list[str], 
         del defaults["UV_DEFAULT_INDEX"]
     defaults["UV_FIND_LINKS"] = ",".join(filter(_is_there, pip.get("find-links", "").split()))
     defaults["UV_SYSTEM_CERTS"] = "true"
+    defaults["UV_HTTP_TIMEOUT"] = (pip.get("timeout") or pip.get("default-timeout", "")).partition(".")[0]
     own = {name: value for name, value in environment.items() if name not in _PROJECT_VARIABLES.split()}
     # For pip too, these two settings win over the general variables.
     forced = {"SSL_CERT_FILE": pip.get("cert"), "HTTPS_PROXY": pip.get("proxy"), "HTTP_PROXY": pip.get("proxy")}

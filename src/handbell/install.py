@@ -1,6 +1,7 @@
 """The second step, when the gate found no environment: builds one from the hashed locks, in the runner's tool cache.
 
 It is built aside and renamed into place, so no job ever sees half of one, and of two jobs at once the first wins.
+No bytecode is compiled here: a run compiles the part that it imports, while its first requests are in flight.
 """
 
 import os
@@ -76,7 +77,8 @@ def _make_venv(uv: Uv, venv: Path) -> None:
 
 def _confirm_cli(uv: Uv, venv: Path) -> None:
     remedy = "Install Claude Code in an earlier step and set `path_to_claude_code_executable`."
-    cli = next(venv.glob("**/claude_agent_sdk/_bundled/claude.exe" if os.name == "nt" else "**/_bundled/claude"), None)
+    name = "claude.exe" if sys.platform == "win32" else "claude"
+    cli = next(venv.rglob(f"claude_agent_sdk/_bundled/{name}"), None)
     if not cli:
         raise Problem("The Agent SDK has no Claude Code for this platform (such as musl or Windows on Arm).", remedy)
     try:

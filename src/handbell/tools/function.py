@@ -56,7 +56,7 @@ def describe_faults(error: ValidationError) -> str:
 
 
 def _description(docstring: docstring_parser.Docstring) -> str:
-    returns = docstring.returns and docstring.returns.description
+    returns = docstring.returns.description if docstring.returns else None
     return "\n\n".join(filter(None, ((docstring.description or "").strip(), returns and f"Returns: {returns}")))
 
 
