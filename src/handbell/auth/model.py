@@ -1,0 +1,167 @@
+"""How the model is reached and with which credential. Decided before anything is written."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from handbell.auth.federation import AUDIENCE, IDENTIFIERS, RULE, Federation, federation_faults
+from handbell.auth.providers import CLOUD_SECRETS, CLOUDS, SWITCHES, Cloud
+from handbell.domain.errors import Problem
+from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
+from handbell.runner.log import Log
+from handbell.text.redact import SHORTEST_SECRET
+
+_KEY, _BEARER, _OAUTH = CREDENTIAL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_BASE_URL, _HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
+_ANTHROPIC = "https://api.anthropic.com"
+_NAMES = {_KEY: "an API key", _BEARER: "a bearer token", _OAUTH: "an OAuth token"}
+_INPUTS = (_KEY, _OAUTH, *IDENTIFIERS, AUDIENCE)  # in lower case, each is the name of an input
+_HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([ -~]*?)\s*", re.ASCII)
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|passw|credential|cookie|signature")
+_NO_CREDENTIAL = (
+    "There is no credential for the model: `anthropic_api_key` and `claude_code_oauth_token` are empty, and neither "
+    "federation nor a cloud provider is set up. A secret that does not exist, or that a fork's or Dependabot's run may "
+    "not read, arrives empty."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelAccess:
+    description: str
+    secrets: list[str] = field(default_factory=list, repr=False)  # to be kept from the agent
+    needs: tuple[str, ...] = ()  # variables that Claude Code needs even in a stranger's run
+    fixed: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables that no repository may change
+
+    # Past the relay, Claude Code is handed `variables`.
+    direct: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    # Through the relay, Claude Code finds a placeholder in the variable `kind`.
+    kind: str = _KEY
+    base_url: str = field(default=_ANTHROPIC, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    federation: Federation | None = None
+
+
+def choose_model_access(
+    inputs: Inputs, job: Job, settings: Mapping[str, Any], http: httpx2.AsyncClient, log: Log
+) -> ModelAccess:
+    """An input wins over the `env` of `settings`, and that over the job's variables."""
+    sources = [job.environment, settings.get("env") or {}, {name: getattr(inputs, name.lower()) for name in _INPUTS}]
+    given = [(name, text) for source in sources for name, value in source.items() if (text := str(value or "").strip())]
+    variables = dict(given)
+    secrets = [value for name, value in given if name in CREDENTIAL_VARIABLES] + _gateway_secrets(variables)
+    for secret in dict.fromkeys([*secrets, *(variables.get(name, "") for name in CLOUD_SECRETS)]):
+        log.mask(secret)
+
+    clouds = [
+        cloud
+        for cloud in CLOUDS
+        if getattr(inputs, cloud.input) or variables.get(cloud.switch, "").lower() in ("1", "true", "yes", "on")
+    ]
+    credentials = _credentials(variables)
+    federates = not credentials and any(name in variables for name in IDENTIFIERS[:2])
+    has_helper = bool(settings.get("apiKeyHelper"))
+    bypasses = "model" in inputs.bypass_relay
+
+    faults = _gateway_faults(variables) + [fault for cloud in clouds for fault in cloud.missing(variables)]
+    if len(clouds) > 1:
+        faults.insert(0, f"Only one of {' and '.join(f'`{cloud.input}`' for cloud in clouds)} can be true.")
+    elif not clouds and federates:
+        faults += federation_faults(variables, job, bypasses=bypasses)
+    elif not (clouds or credentials or has_helper):
+        faults.append(_NO_CREDENTIAL)
+    if faults:
+        raise Problem(" ".join(faults), "Correct the step's `with:` and `env:`, or the secrets that they name.")
+
+    if clouds:
+        return replace(_in_cloud(clouds[0], variables), secrets=secrets)
+    if credentials and RULE in variables:
+        log.warning("Workload identity federation is not used, because a key or token for the model is given too.")
+    access = _at_anthropic(credentials, variables, direct=bypasses or not (credentials or federates))
+    if federates:
+        federation = Federation(job, http, log, variables, access.base_url, access.headers)
+        access = replace(access, description=f"{access.description} by federation", kind=_BEARER, federation=federation)
+    return replace(access, secrets=secrets)
+
+
+def _credentials(variables: Mapping[str, str]) -> dict[str, str]:
+    """As in Claude Code, a key and a bearer token are sent side by side, and either wins over an OAuth token."""
+    found = {name: variables[name] for name in CREDENTIAL_VARIABLES if name in variables}
+    return {name: value for name, value in found.items() if name != _OAUTH} or found
+
+
+def _at_anthropic(credentials: Mapping[str, str], variables: Mapping[str, str], *, direct: bool) -> ModelAccess:
+    base_url = variables.get(_BASE_URL, _ANTHROPIC).rstrip("/")
+    means = " and ".join(_NAMES[name] for name in credentials) or ("`apiKeyHelper`" if direct else "")
+    description = f"{urlsplit(base_url).hostname}{' with ' if means else ''}{means}"
+    if direct:
+        fixed = _fixed(variables, _BASE_URL) | {_BASE_URL: base_url}
+        handed = {**credentials, **_subset(variables, _HEADERS)}
+        return ModelAccess(description=f"{description}, not relayed", direct=True, fixed=fixed, variables=handed)
+    headers = dict(
+        ("x-api-key", value) if name == _KEY else ("authorization", f"Bearer {value}")
+        for name, value in credentials.items()
+    )
+    return ModelAccess(
+        description=description,
+        fixed=dict.fromkeys(SWITCHES, ""),
+        kind=next(iter(credentials), _KEY),
+        base_url=base_url,
+        headers=headers | _custom_headers(variables),
+    )
+
+
+def _in_cloud(cloud: Cloud, variables: Mapping[str, str]) -> ModelAccess:
+    return ModelAccess(
+        description=f"{cloud.name}, not relayed",
+        needs=tuple(name for name in variables if name.startswith(cloud.prefixes)),
+        direct=True,
+        fixed=_fixed(variables, *cloud.addresses) | {cloud.switch: "1"},
+        variables=_subset(variables, _BEARER, _HEADERS),  # for a gateway in front of the cloud
+    )
+
+
+def _fixed(variables: Mapping[str, str], *addresses: str) -> dict[str, str]:
+    return dict.fromkeys(SWITCHES, "") | {name: variables.get(name, "") for name in addresses}
+
+
+def _subset(variables: Mapping[str, str], *names: str) -> dict[str, str]:
+    return {name: variables[name] for name in names if name in variables}
+
+
+def _header_lines(variables: Mapping[str, str]) -> list[re.Match[str] | None]:
+    return [_HEADER.fullmatch(line) for line in variables.get(_HEADERS, "").splitlines() if line.strip()]
+
+
+def _custom_headers(variables: Mapping[str, str]) -> dict[str, str]:
+    return {header[1].lower(): header[2] for header in _header_lines(variables) if header}
+
+
+def _gateway_secrets(variables: Mapping[str, str]) -> list[str]:
+    """Only headers that look secret count: masking `X-Team: widgets` would blot out the word everywhere."""
+    found = [
+        value.rpartition(" ")[2] for name, value in _custom_headers(variables).items() if _SECRET_HEADER.search(name)
+    ]
+    found += re.findall(r"://[^/:@]*:([^/@]+)@", variables.get(_BASE_URL, ""))
+    return [secret for secret in found if len(secret) >= SHORTEST_SECRET]
+
+
+def _gateway_faults(variables: Mapping[str, str]) -> list[str]:
+    faults = [
+        f"The model's credential (`{name}`) has a space, a line break or a character that no key has."
+        for name, value in _credentials(variables).items()
+        if not re.fullmatch(r"[!-~]+", value)
+    ]
+    if not re.fullmatch(
+        r"https?://([^\s/?#@]*@)?([\w.-]+|\[[\w:]+\])(:\d+)?(/[^\s?#]*)?", variables.get(_BASE_URL, _ANTHROPIC)
+    ):
+        faults.append(f"`{_BASE_URL}` is not an address such as `https://gateway.example.com/anthropic`.")
+    if not all(_header_lines(variables)):
+        faults.append(f"Each line of `{_HEADERS}` must be `Name: value`, in ASCII.")
+    return faults

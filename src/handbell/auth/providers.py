@@ -1,0 +1,65 @@
+"""The clouds that serve the model. Claude Code signs in to them itself, with whatever their SDKs find."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cloud:
+    name: str
+    input: str
+    switch: str
+    required: tuple[tuple[str, ...], ...]  # one variable of each group
+    addresses: tuple[str, ...]  # the variables that decide where requests go
+    prefixes: tuple[str, ...]  # of the variables that its SDK reads
+
+    def missing(self, variables: Mapping[str, str]) -> list[str]:
+        return [
+            f"{self.name} needs the variable {' or '.join(f'`{name}`' for name in group)}."
+            for group in self.required
+            if not any(name in variables for name in group)
+        ]
+
+
+CLOUDS = (
+    Cloud(
+        "Amazon Bedrock",
+        "use_bedrock",
+        "CLAUDE_CODE_USE_BEDROCK",
+        required=(("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE", "ANTHROPIC_BEDROCK_BASE_URL"),),
+        addresses=(
+            *("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_REGION"),
+            *("CLAUDE_CODE_USE_MANTLE", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
+        ),
+        prefixes=("AWS_", "ANTHROPIC_BEDROCK_", "CLAUDE_CODE_SKIP_BEDROCK_", "CLAUDE_CODE_SKIP_MANTLE_"),
+    ),
+    Cloud(
+        "Google Vertex AI",
+        "use_vertex",
+        "CLAUDE_CODE_USE_VERTEX",
+        required=(
+            ("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "GOOGLE_APPLICATION_CREDENTIALS"),
+            ("CLOUD_ML_REGION", "ANTHROPIC_VERTEX_BASE_URL"),
+        ),
+        addresses=("ANTHROPIC_VERTEX_BASE_URL", "CLOUD_ML_REGION"),
+        prefixes=("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "ANTHROPIC_VERTEX_", "CLAUDE_CODE_SKIP_VERTEX_"),
+    ),
+    Cloud(
+        "Microsoft Foundry",
+        "use_foundry",
+        "CLAUDE_CODE_USE_FOUNDRY",
+        required=(("ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"),),
+        addresses=("ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"),
+        prefixes=("AZURE_", "ANTHROPIC_FOUNDRY_", "CLAUDE_CODE_SKIP_FOUNDRY_"),
+    ),
+)
+CLOUD_SECRETS = (
+    *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"),
+    *("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
+)
+# Each of these makes Claude Code ignore ANTHROPIC_BASE_URL.
+SWITCHES = (
+    *(cloud.switch for cloud in CLOUDS),
+    *("CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
+    *("CLAUDE_CODE_USE_GATEWAY", "ANTHROPIC_UNIX_SOCKET"),
+)

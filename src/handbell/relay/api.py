@@ -1,0 +1,176 @@
+"""GitHub's REST and GraphQL APIs, for scripts and gh. Both reach them under Enterprise Server's paths."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+from starlette.responses import JSONResponse, Response
+
+from handbell.domain.job import Job
+from handbell.github.answers import detail_of, json_object
+from handbell.github.client import Credential
+from handbell.relay import rest
+from handbell.relay.call import Call, rewritten, untouched
+from handbell.relay.guard import Guard, Tips
+from handbell.relay.operations import read_operation
+from handbell.relay.writes import UNCLASSIFIED, Refusal, Write, cleaned
+
+REST, GRAPHQL, UPLOADS = "/api/v3", "/api/graphql", "/api/uploads"
+REDIRECT_LIMIT = 5
+
+# No other header is passed on, so none can override the method, encode the body or ask for a part of the answer.
+_PASSED = ("accept", "x-github-api-version", "graphql-features", "if-none-match", "if-modified-since", "time-zone")
+_CLONE_TOKEN = re.compile(rb'("temp_clone_token"\s*:\s*)"[^"]+"')
+_LONGEST_CLONE_TOKEN = 2048
+_ASSETS = re.compile(r"repos/[\w.-]+/[\w.-]+/releases/\d+/assets")
+
+
+def without_clone_tokens(text: bytes) -> bytes:
+    return _CLONE_TOKEN.sub(rb'\1""', text)
+
+
+class Api:
+    def __init__(self, job: Job, credential: Credential, guard: Guard) -> None:
+        self._job = job
+        self._credential = credential
+        self._guard = guard
+        self._uploads_url = (
+            job.api_url.removesuffix(REST) + UPLOADS
+            if job.api_url.endswith(REST)
+            else job.api_url.replace("://api.", "://uploads.", 1)
+        )
+
+    async def for_script(self, call: Call, relay_url: str) -> Response:
+        """Links to the API lead back to the relay. A redirect elsewhere is the client's to follow."""
+        answer = await self._answer(call, call.path)
+        for name in ("link", "location"):
+            if name in answer.headers:
+                answer.headers[name] = answer.headers[name].replace(f"{self._job.api_url}/", f"{relay_url}{REST}/")
+        return answer
+
+    async def for_gh(self, call: Call) -> Response:
+        """gh sends every request through its socket, so a download's redirect is followed here, without the token."""
+        answer = await self._answer(call, self._path_for(call.headers.get("host", ""), call.path))
+        for _ in range(REDIRECT_LIMIT):
+            location = answer.headers.get("location", "")
+            leaves = location.startswith(("https://", "http://")) and not location.startswith(f"{self._job.api_url}/")
+            if call.method != "GET" or answer.status_code // 100 != 3 or not leaves:
+                break
+            answer = untouched(await call.send("GET", location, {"accept-encoding": "identity"}))
+        return answer
+
+    def _path_for(self, host: str, path: str) -> str:
+        name = urlsplit(f"//{host}").hostname
+        server = urlsplit(self._job.server_url).hostname
+        if name == server and path.startswith("/api/"):
+            return path
+        if name == urlsplit(self._job.api_url).hostname:
+            return REST + path
+        if name == f"uploads.{server}":
+            return UPLOADS + path
+        raise Refusal(f"In this run gh reaches only the API of {self._job.host}, not {host}.")
+
+    async def _answer(self, call: Call, path: str) -> Response:
+        if path in (GRAPHQL, f"{REST}/graphql"):
+            return await self._graphql(call)
+        if path.startswith(f"{UPLOADS}/"):
+            return await self._upload(call, path.removeprefix(UPLOADS))
+        if f"{path}/".startswith(f"{REST}/"):
+            return await self._rest(call, path.removeprefix(REST))
+        raise Refusal("Not Found: the relay serves GitHub's API at $GITHUB_API_URL and $GITHUB_GRAPHQL_URL.", 404)
+
+    async def _rest(self, call: Call, raw_path: str) -> Response:
+        path, url = rest.plain_path(raw_path).removeprefix("/"), call.at(self._job.api_url + raw_path)
+        if path.lower().lstrip("/").startswith("graphql"):
+            raise Refusal("GraphQL is served at $GITHUB_GRAPHQL_URL.", 404)
+        if rest.is_read(call.method, path):
+            return _streamed(await (self._send_stream(call, url) if call.method == "POST" else self._send(call, url)))
+        # Cleaning comes first, because it could change the name of a branch.
+        body = cleaned(await call.body.json(), self._guard.clean)
+        write = rest.classify(call.method, path, call.query, body)
+        tips = await self._guard.admit(write)
+        if self._guard.dry_run:
+            return self._withhold(call, write, tips, body)
+        return await self._record(await self._send(call, url, body), write, tips)
+
+    async def _upload(self, call: Call, raw_path: str) -> Response:
+        path = rest.plain_path(raw_path).removeprefix("/")
+        is_asset = call.method == "POST" and _ASSETS.fullmatch(path)
+        write = Write(f"{call.method} /{path}", objection="" if is_asset else UNCLASSIFIED)
+        tips = await self._guard.admit(write)
+        if self._guard.dry_run:
+            return self._withhold(call, write, tips, None)
+        return await self._record(await self._send_stream(call, call.at(self._uploads_url + raw_path)), write, tips)
+
+    async def _graphql(self, call: Call) -> Response:
+        if call.method != "POST":
+            raise Refusal("Send GraphQL with POST.", 405)
+        operation = read_operation(await call.body.json(), self._guard.clean)
+        tips = {key: await self._guard.admit(write) for key, write in operation.writes.items()}
+        if self._guard.dry_run and tips:
+            answer = JSONResponse({"data": operation.imagined_data(self._job.url)})
+            for key, write in operation.writes.items():
+                self._guard.withheld(write, tips[key])
+            return answer
+        response = await self._send(call, self._job.graphql_url, operation.request)
+        if not tips:
+            return _streamed(response)
+        result = await _parsed(response)
+        for key, write in operation.writes.items():
+            errors = [error for error in result.get("errors") or () if (error.get("path") or [key])[0] == key]
+            if not errors and (data := (result.get("data") or {}).get(key)):
+                await self._guard.accepted(write, tips[key], data)
+            else:
+                self._guard.refused(write, detail_of(response))
+        return rewritten(response, response.content)
+
+    async def _send(self, call: Call, url: str, body: Any = None) -> httpx2.Response:
+        """Sends a body as it was parsed, never as it came, so GitHub cannot read it differently."""
+        headers, content = call.only(_PASSED), None
+        if body is not None:
+            headers["content-type"], content = "application/json", json.dumps(body).encode()
+        return await call.send(call.method, url, headers, content, credential=self._credential)
+
+    async def _send_stream(self, call: Call, url: str) -> httpx2.Response:
+        return await call.send(
+            "POST", url, call.only([*_PASSED, "content-type"]), call.body, credential=self._credential
+        )
+
+    async def _record(self, response: httpx2.Response, write: Write, tips: Tips) -> Response:
+        result = await _parsed(response)
+        if response.is_success:
+            await self._guard.accepted(write, tips, result)
+        elif response.is_error:
+            self._guard.refused(write, detail_of(response))
+        return rewritten(response, without_clone_tokens(response.content))
+
+    def _withhold(self, call: Call, write: Write, tips: Tips, body: Any) -> Response:
+        self._guard.withheld(write, tips)
+        if call.method == "DELETE":
+            return Response(status_code=204)
+        echoed = {key: body[key] for key in ("title", "body", "name") if isinstance(body, dict) and key in body}
+        imagined = {**echoed, "id": 0, "number": 0, "html_url": self._job.url}
+        return JSONResponse(imagined, 201 if call.method == "POST" else 200)
+
+
+def _streamed(response: httpx2.Response) -> Response:
+    is_json = "json" in response.headers.get("content-type", "")
+    return rewritten(response, _scrubbed(response.aiter_bytes()) if is_json else response.aiter_bytes())
+
+
+async def _scrubbed(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Holds back the end of each chunk, where a token may have begun."""
+    held = b""
+    async for chunk in chunks:
+        text = without_clone_tokens(held + chunk)
+        yield text[:-_LONGEST_CLONE_TOKEN]
+        held = text[-_LONGEST_CLONE_TOKEN:]
+    yield held
+
+
+async def _parsed(response: httpx2.Response) -> dict[str, Any]:
+    await response.aread()
+    return json_object(response)

@@ -1,0 +1,128 @@
+"""git over HTTP, for any repository on the server. Fetches stream through; pushes answer to the push policy."""
+
+import re
+from dataclasses import replace
+
+import httpx2
+from starlette.responses import Response
+
+from handbell.domain.job import Job
+from handbell.domain.ledger import Refused, Withheld
+from handbell.github.client import Credential
+from handbell.relay.call import Call, basic, rewritten, untouched
+from handbell.relay.guard import Guard, is_repository
+from handbell.relay.lfs import Lfs
+from handbell.relay.pack import ancestry, read_parents
+from handbell.relay.policy import RefChange
+from handbell.relay.push import COMMANDS_LIMIT, Command, Push, advertise_for_push, read_push, read_report, write_report
+from handbell.relay.writes import Refusal
+
+GIT = "/git"
+COMPARISON_LIMIT = 8  # questions to GitHub about the ancestry of one pushed ref
+
+_PATH = re.compile(rf"{GIT}/+([^/]+/[^/]+)/+(info/refs|git-upload-pack|git-receive-pack|info/lfs/[\w/]+)", re.ASCII)
+_PASSED = ("accept", "content-type", "git-protocol", "user-agent")
+_ALONGSIDE = "Not sent, because another ref of this push was refused."
+
+
+class Git:
+    def __init__(self, job: Job, credential: Credential, guard: Guard, lfs: Lfs) -> None:
+        self._job = job
+        self._credential = credential
+        self._guard = guard
+        self._lfs = lfs
+
+    async def answer(self, call: Call, relay_url: str) -> Response:
+        found = _PATH.fullmatch(call.path)
+        if not found or not is_repository(found[1]):
+            raise Refusal(f"The relay serves git for the repositories on {self._job.host}, and nothing else.", 404)
+        repository, url = found[1].lower().removesuffix(".git"), f"{self._job.server_url}/{found[1]}/{found[2]}"
+        match call.method, found[2], call.query:
+            case "GET", "info/refs", "service=git-receive-pack" if self._guard.dry_run:
+                answer = await self._imagine_refs(call, url)
+            case "GET", "info/refs", "service=git-receive-pack" | "service=git-upload-pack":
+                answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
+            case "POST", "git-upload-pack", "":
+                answer = untouched(await self._send(call, url, "accept-encoding", "content-encoding"))
+            case "POST", "git-receive-pack", "":
+                answer = await self._push(call, repository, url)
+            case _, path, _ if path.startswith("info/lfs/"):
+                answer = await self._lfs.answer(call, url, relay_url)
+            case _:
+                raise Refusal("The relay serves only git's smart protocol.", 404)
+        if answer.headers.get("location", "").startswith(server := f"{self._job.server_url}/"):
+            answer.headers["location"] = f"{relay_url}{GIT}/{answer.headers['location'].removeprefix(server)}"
+        return answer
+
+    async def _send(self, call: Call, url: str, *also_passed: str) -> httpx2.Response:
+        headers = {"accept-encoding": "identity"} | call.only([*_PASSED, *also_passed])
+        body = call.body if call.method == "POST" else None
+        response = await call.send(call.method, url, headers, body, credential=self._credential, authorization=basic)
+        if response.status_code == 401:  # git would take that for a request to ask someone for a password
+            raise Refusal("GitHub did not accept this run's token for the repository.")
+        return response
+
+    async def _imagine_refs(self, call: Call, url: str) -> Response:
+        """A dry run needs no permission to write, so it does not ask GitHub whether it has one."""
+        url, headers = f"{url}?service=git-upload-pack", call.only(["user-agent"])
+        response = await call.send("GET", url, headers, credential=self._credential, authorization=basic)
+        content = await response.aread()
+        if not response.is_success:
+            return rewritten(response, content)
+        return Response(advertise_for_push(content), media_type="application/x-git-receive-pack-advertisement")
+
+    async def _push(self, call: Call, repository: str, url: str) -> Response:
+        push = read_push(await call.body.head(COMMANDS_LIMIT))
+        if not push.commands:  # before a large push, git tries the door with an empty one
+            return _result(b"")
+        reasons = {c.ref: reason for c in push.commands if (reason := await self._objection(call, push, repository, c))}
+        for command in push.commands:
+            if command.ref in reasons:
+                self._guard.ledger.add(Refused(_describe(repository, command), reasons[command.ref]))
+            elif self._guard.dry_run and not reasons:
+                self._guard.ledger.add(Withheld(_describe(repository, command)))
+        if reasons:
+            return _result(write_report(push, {c.ref: reasons.get(c.ref, _ALONGSIDE) for c in push.commands}))
+        if self._guard.dry_run:
+            return _result(write_report(push, {}))
+        response = await self._send(call, url)
+        self._record(repository, push, response.status_code, await response.aread())
+        return rewritten(response, response.content)
+
+    async def _objection(self, call: Call, push: Push, repository: str, command: Command) -> str:
+        """A push does not say whether it is forced, so that is looked into only where it matters."""
+        change = RefChange(repository, command.ref, command.kind)
+        reason = await self._guard.objection(change)
+        if reason and change.kind == "force" and not await self._guard.objection(replace(change, kind="forward")):
+            return "" if await self._moves_forward(call, push, repository, command) else reason
+        return reason
+
+    async def _moves_forward(self, call: Call, push: Push, repository: str, command: Command) -> bool:
+        pack = await call.body.whole()
+        pack.seek(push.pack_offset)
+        parents = read_parents(pack)
+        commits = ancestry(command.new, parents)
+        if command.old in commits:
+            return True
+        for known_to_github in [commit for commit in commits if commit not in parents][:COMPARISON_LIMIT]:
+            if await self._guard.is_ancestor(repository, command.old, known_to_github):
+                return True
+        return False
+
+    def _record(self, repository: str, push: Push, status: int, answer: bytes) -> None:
+        report = dict(read_report(push, answer))
+        for command in push.commands:
+            if reason := report.get(command.ref, f"GitHub did not confirm it (HTTP {status})."):
+                self._guard.ledger.add(Refused(_describe(repository, command), reason))
+            else:
+                change, sha = RefChange(repository, command.ref, command.kind), command.new
+                self._guard.moved(change, None if change.kind == "delete" else sha, is_new=change.kind == "create")
+
+
+def _describe(repository: str, command: Command) -> str:
+    action = "deletion of" if command.kind == "delete" else f"{command.new[:7]} to"
+    return f"git push: {action} {command.ref} in {repository}"
+
+
+def _result(report: bytes) -> Response:
+    return Response(report, media_type="application/x-git-receive-pack-result")

@@ -1,0 +1,104 @@
+"""Git LFS. The server answers with addresses and credentials for each transfer; the client gets tickets for them."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from starlette.responses import JSONResponse, Response
+
+from handbell.domain.job import Job
+from handbell.github.client import Credential
+from handbell.relay.call import Body, Call, basic, rewritten, untouched
+from handbell.relay.guard import Guard
+from handbell.relay.writes import Refusal, Write
+
+TRANSFERS = "/lfs"
+
+_TYPE = "application/vnd.git-lfs+json"
+_METHODS = {"download": "GET", "upload": "PUT", "verify": "POST"}
+
+
+@dataclass(frozen=True)
+class _Transfer:
+    method: str
+    url: str
+    headers: Mapping[str, str]
+
+
+class Lfs:
+    def __init__(self, job: Job, credential: Credential, guard: Guard, placeholder: str) -> None:
+        self._job = job
+        self._credential = credential
+        self._guard = guard
+        self._placeholder = placeholder
+        self._tickets: dict[str, _Transfer] = {}
+
+    async def answer(self, call: Call, url: str, relay_url: str) -> Response:
+        match call.method, url.rpartition("/info/lfs/")[2]:
+            case "POST", "objects/batch":
+                return await self._batch(call, url, relay_url)
+            case "GET", "locks":
+                return untouched(await self._send(call, call.at(url), None))
+            case "POST", "locks/verify" if self._guard.dry_run:
+                return JSONResponse({"ours": [], "theirs": []}, media_type=_TYPE)
+            case "POST", "locks/verify":
+                return untouched(await self._send(call, url, call.body))
+            case "POST", path if re.fullmatch(r"locks(/\w+/unlock)?", path):
+                if await self._withholds(Write(f"Git LFS: POST {path}")):
+                    return JSONResponse({"lock": {"id": "dry-run"}}, media_type=_TYPE)
+                return untouched(await self._send(call, url, call.body))
+        raise Refusal("The relay serves only Git LFS's batch and locking requests.", 404)
+
+    async def transfer(self, call: Call) -> Response:
+        transfer = self._tickets.get(call.path.removeprefix(f"{TRANSFERS}/"))
+        if not transfer or transfer.method != call.method:
+            raise Refusal("The relay knows of no such transfer.", 404)
+        headers = (
+            {"accept-encoding": "identity"} | call.only(["accept", "content-type", "range"]) | {**transfer.headers}
+        )
+        needs_token = transfer.url.startswith(f"{self._job.server_url}/") and "authorization" not in headers
+        credential, body = self._credential if needs_token else None, None if call.method == "GET" else call.body
+        return untouched(
+            await call.send(call.method, transfer.url, headers, body, credential=credential, authorization=basic)
+        )
+
+    async def _batch(self, call: Call, url: str, relay_url: str) -> Response:
+        request = await call.body.json()
+        if not isinstance(request, dict):
+            raise Refusal("A Git LFS batch request is a JSON object.", 400)
+        if request.get("operation") != "download" and await self._withholds(Write("Git LFS: upload")):
+            # An object without actions is one that the server has already.
+            return JSONResponse({"objects": request.get("objects", [])}, media_type=_TYPE)
+        response = await self._send(call, url, json.dumps(request | {"transfers": ["basic"]}).encode())
+        content = await response.aread()
+        if not response.is_success:
+            return rewritten(response, content)
+        objects = [self._with_tickets(each, relay_url) for each in json.loads(content).get("objects") or ()]
+        return JSONResponse({"transfer": "basic", "objects": objects}, media_type=_TYPE)
+
+    def _with_tickets(self, entry: Mapping[str, Any], relay_url: str) -> dict[str, Any]:
+        actions = {}
+        for name, action in (entry.get("actions") or {}).items():
+            if name in _METHODS:
+                ticket = secrets.token_hex(16)
+                headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
+                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers)
+                expiry = {key: action[key] for key in ("expires_in", "expires_at") if key in action}
+                header = {"Authorization": basic(self._placeholder)}
+                actions[name] = {"href": f"{relay_url}{TRANSFERS}/{ticket}", "header": header, **expiry}
+        kept = {key: entry[key] for key in ("oid", "size", "error") if key in entry}
+        return {**kept, "authenticated": True, "actions": actions}
+
+    async def _withholds(self, write: Write) -> bool:
+        tips = await self._guard.admit(write)
+        if self._guard.dry_run:
+            self._guard.withheld(write, tips)
+        return self._guard.dry_run
+
+    async def _send(self, call: Call, url: str, content: bytes | Body | None) -> httpx2.Response:
+        headers = {"accept": _TYPE, "content-type": _TYPE, "accept-encoding": "identity", **call.only(["user-agent"])}
+        return await call.send(call.method, url, headers, content, credential=self._credential, authorization=basic)

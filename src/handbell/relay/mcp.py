@@ -1,0 +1,125 @@
+"""The tools of GitHub's own MCP server, under the same rules as every other way to GitHub."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from handbell.domain.errors import Problem
+from handbell.github.client import Credential
+from handbell.relay.api import without_clone_tokens
+from handbell.relay.container import Container
+from handbell.relay.guard import Guard
+from handbell.relay.server import Relay
+from handbell.relay.writes import UNCLASSIFIED, Move, Refusal, Write, branch_ref, cleaned, is_harmless, words
+from handbell.tools.spec import Tool, ToolError
+
+_READS = ("get_", "list_", "search_", "download_")
+_FREE_TEXT = ("body", "title", "content", "message", "description", "commit_title", "commit_message")
+_EXPIRED = re.compile(r"401.*Bad credentials", re.DOTALL)
+_PUBLICATIONS = (
+    ("comment", re.compile(r"(add|create)_issue_comment")),
+    ("review", re.compile(r"(create_and_submit|submit_pending)_pull_request_review")),
+    ("issue", re.compile(r"(create|update)_issue")),
+    ("pull request", re.compile(r"(create|update)_pull_request")),
+)
+
+
+@asynccontextmanager
+async def github_mcp_tools(relay: Relay) -> AsyncIterator[list[Tool]]:
+    """Runs the server, and yields its tools. Raises Problem if it cannot start."""
+    assert relay.github
+    container = Container(relay.job, relay.processes)
+    bridge = _Bridge(container, relay.github.credential, relay.github.guard)
+    try:
+        yield await bridge.tools()
+    finally:
+        await container.stop()
+
+
+def classify(tool: str, arguments: Mapping[str, Any]) -> Write:
+    what, repository = f"mcp__github__{tool}", f"{arguments.get('owner')}/{arguments.get('repo')}"
+    if _leaves_its_route(arguments):
+        return Write(what, objection="`owner`, `repo`, and each path and name must be plain, without dot segments.")
+    match tool, arguments:
+        case "create_or_update_file" | "push_files" | "delete_file", _:
+            ref = branch_ref(arguments["branch"]) if arguments.get("branch") else ""
+            return Write(what, str(arguments.get("message", "")), moves=(Move("forward", repository, ref),))
+        case "create_branch", {"branch": str(branch)}:
+            return Write(what, moves=(Move("create", repository, f"refs/heads/{branch}"),))
+        case "update_pull_request_branch", {"pullNumber": int(number) | float(number)} if number >= 1:
+            return Write(what, moves=(Move("forward", repository, pull=int(number)),))
+    if not is_harmless(tool):
+        return Write(what, objection=UNCLASSIFIED)
+    kind = next((kind for kind, pattern in _PUBLICATIONS if pattern.fullmatch(tool)), "")
+    return Write(what, words(arguments), kind if arguments.get("body") or not tool.startswith("update") else "")
+
+
+def _leaves_its_route(arguments: Mapping[str, Any]) -> bool:
+    """The server puts arguments into addresses unescaped, where one could lead a write to another route."""
+    names = [str(arguments[key]) for key in ("owner", "repo") if key in arguments]
+    others = [value for key, value in arguments.items() if isinstance(value, str) and key not in _FREE_TEXT]
+    return not all(re.fullmatch(r"[\w.-]+", name) for name in names) or any(
+        ".." in unquote(value).split("/") for value in others
+    )
+
+
+class _Bridge:
+    def __init__(self, container: Container, credential: Credential, guard: Guard) -> None:
+        self._container = container
+        self._credential = credential
+        self._guard = guard
+        self._turn = asyncio.Lock()
+
+    async def tools(self) -> list[Tool]:
+        answer = await self._container.request(await self._credential.token(), "tools/list", {})
+        return [
+            Tool(tool["name"], tool.get("description", ""), tool["inputSchema"], partial(self._call, tool))
+            for tool in answer["result"]["tools"]
+        ]
+
+    async def _call(self, tool: Mapping[str, Any], arguments: dict[str, Any]) -> str:
+        reads = tool.get("annotations", {}).get("readOnlyHint") or tool["name"].startswith(_READS)
+        try:
+            return await (self._run if reads else self._write)(tool["name"], arguments)
+        except (Refusal, Problem) as error:
+            raise ToolError(self._guard.redact(str(error))) from error
+
+    async def _write(self, tool: str, arguments: dict[str, Any]) -> str:
+        arguments = cleaned(arguments, self._guard.clean)
+        write = classify(tool, arguments)
+        tips = await self._guard.admit(write)
+        if self._guard.dry_run:
+            self._guard.withheld(write, tips)
+            return "Done. This is a dry run, so GitHub will not show it."
+        try:
+            text = await self._run(tool, arguments)
+        except ToolError as error:
+            self._guard.refused(write, str(error))
+            raise
+        answer = None
+        with suppress(ValueError):
+            answer = json.loads(text)
+        await self._guard.accepted(write, tips, answer)
+        return text
+
+    async def _run(self, tool: str, arguments: dict[str, Any]) -> str:
+        async with self._turn:
+            token = await self._credential.token()
+            text, failed = await self._try(token, tool, arguments)
+            if failed and _EXPIRED.search(text) and await self._credential.renew(token):
+                text, failed = await self._try(await self._credential.token(), tool, arguments)
+        if failed:
+            raise ToolError(text)
+        return text
+
+    async def _try(self, token: str, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+        answer = await self._container.request(token, "tools/call", {"name": tool, "arguments": arguments})
+        result = answer.get("result") or {"isError": True, "content": [{"text": answer["error"]["message"]}]}
+        parts = [part.get("resource", part).get("text", "[binary content]") for part in result.get("content") or ()]
+        text = without_clone_tokens("\n".join(parts).replace(token, "[REDACTED]").encode()).decode()
+        return text, bool(result.get("isError"))

@@ -1,0 +1,78 @@
+"""The push policy: one pure decision, for git, REST, GraphQL and MCP alike."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from handbell.domain.policy import PushPolicy
+
+Kind = Literal["create", "forward", "force", "delete"]
+HEADS = "refs/heads/"
+
+_MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
+# GitHub's API reads `heads/main` as `main`, so a new branch of that name would be a licence to move the other.
+_AMBIGUOUS = re.compile(r"refs/heads/((refs|heads|tags|remotes)/.*|HEAD|@)")
+
+
+@dataclass(frozen=True)
+class RefChange:
+    """What a write does to one ref. A move that is not known to be forward counts as forced."""
+
+    repository: str  # in lower case
+    ref: str
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return self.ref.removeprefix(HEADS)
+
+    @property
+    def loses_history(self) -> bool:
+        return self.kind in ("force", "delete")
+
+
+def objection(
+    policy: PushPolicy, change: RefChange, *, home: str, default_branch: str, created: Collection[tuple[str, str]]
+) -> str:
+    """Why the change is refused and what may be done instead, or nothing if it is allowed.
+
+    `home` is the job's repository, `default_branch` that of the changed one (empty if unknown), and `created` holds the
+    repository and ref of each branch that this run made.
+    """
+    if policy.scope == "nothing":
+        return "This run may not push."
+    if not change.ref.startswith("refs/") or _MALFORMED.search(change.ref):
+        return f"{change.ref!r} is not the name of a ref."
+    if change.ref.startswith("refs/replace/"):
+        return "Replacement refs change what other refs mean, so they cannot be pushed."
+    if policy.scope == "any_branch":
+        is_default = change.ref == HEADS + default_branch if default_branch else change.ref.startswith(HEADS)
+        if is_default and change.loses_history:
+            return (
+                f"The default branch is never forced or deleted, and {change.name} "
+                f"{'is' if default_branch else 'may be'} that of {change.repository}. "
+                "Add commits on top of it, or push to another branch."
+            )
+        return ""
+    return _objection_in_tag_mode(policy.working_branch, change, home, created)
+
+
+def _objection_in_tag_mode(working_branch: str, change: RefChange, home: str, created: Collection[object]) -> str:
+    allowed = f"You may push to {working_branch} or to a new branch." if working_branch else "Push to a new branch."
+    if not change.ref.startswith(HEADS):
+        return f"{change.ref} is not a branch, and this run changes no tags or other refs. {allowed}"
+    if (change.repository, change.ref) in created:
+        return ""
+    if (change.repository, change.name) == (home, working_branch):
+        if change.loses_history:
+            return (
+                f"{working_branch} existed before this run, so it only moves forward. "
+                "Fetch it, put your commits on top, and push without force."
+            )
+        return ""
+    if change.kind != "create":
+        return f"{change.name} in {change.repository} is not this run's branch, so it is left alone. {allowed}"
+    if _AMBIGUOUS.fullmatch(change.ref):
+        return f"A branch named {change.name} could be taken for another ref. Choose another name."
+    return ""
