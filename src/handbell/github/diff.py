@@ -3,8 +3,7 @@
 import ast
 import re
 
-from unidiff import PatchSet
-from unidiff.patch import Hunk
+from unidiff.patch import Hunk, PatchSet
 
 from handbell.domain.thread import Side
 

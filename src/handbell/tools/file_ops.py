@@ -18,6 +18,7 @@ from handbell.tools.paths import repository_path
 from handbell.tools.spec import Tool, ToolError
 from handbell.workspace.api_commits import ApiCommitter
 from handbell.workspace.git import Git, GitError, path_list
+from handbell.workspace.history import tracking
 from handbell.workspace.trees import changes, private_index
 
 
@@ -108,7 +109,7 @@ class _FileOps:
     async def _commit_locally(self, paths: list[str], message: str, how: tuple[str, ...]) -> str:
         async with private_index(self.git, "HEAD") as index:
             await self.git("update-index", *how, "-z", "--stdin", stdin=path_list(paths), env=index)
-            tree = await self.git("write-tree", env=index)
+            tree = await self.git("write-tree", "--missing-ok", env=index)  # a partial clone lacks blobs
         if tree == await self.git("rev-parse", "HEAD^{tree}"):
             raise ToolError("There is nothing to commit: these files are as they were in the last commit.")
         # GitHub sets the real author, so the checkout need not have an identity.
@@ -122,7 +123,7 @@ class _FileOps:
         its own commit. A later commit of the same files is then still seen to clash with them.
         """
         with suppress(GitError):
-            await self.git.remote("fetch", "--no-tags", "origin", f"+{published}:refs/remotes/origin/{self.branch}")
+            await self.git.remote("fetch", "--no-tags", self.committer.remote, f"+{published}:{tracking(self.branch)}")
             if incoming := await changes(self.git, local, published):
                 elsewhere = await self.git("branch", "--show-current") not in ("", self.branch)
                 if elsewhere or any(self.is_configuration(change.path) for change in incoming):

@@ -78,8 +78,8 @@ class FindingChecker:
             return "`startLine` is after `line`, which makes no range of the diff."
         if not self._diff.covers(finding.path, finding.side, first, finding.line):
             return f"{finding.place} is outside the diff. {self._possible_lines(finding)}"
-        if len(marked_body(finding)) > BODY_LIMIT:
-            return f"It is too long for a comment on a line, which holds {BODY_LIMIT:,} characters."
+        if len(marked_body(finding).encode()) > BODY_LIMIT:
+            return f"It is too long for a comment on a line, which holds {BODY_LIMIT:,} bytes."
         return ""
 
     def _possible_lines(self, finding: Finding) -> str:

@@ -52,7 +52,9 @@ class Review:
     def tools(self) -> list[Tool]:
         conclude = as_tool(self.conclude_review)
         return [
-            *map(as_tool, (self.create_inline_comment, self.reply_to_thread, self.resolve_thread)),
+            as_tool(self.create_inline_comment),
+            as_tool(self.reply_to_thread),
+            as_tool(self.resolve_thread),
             replace(conclude, description=f"{conclude.description}\n\n{self._allowed_verdicts()}"),
         ]
 

@@ -25,8 +25,11 @@ _USE_GIT = "Commit such changes with git; `ssh_signing_key` signs those commits.
 
 
 class ApiCommitter:
-    def __init__(self, git: Git, github: GitHub, ledger: Ledger, job: Job) -> None:
+    """`remote` is how git reaches the job's repository."""
+
+    def __init__(self, git: Git, github: GitHub, ledger: Ledger, job: Job, remote: str = "origin") -> None:
         self._git, self._github, self._ledger, self._job = git, github, ledger, job
+        self.remote = remote
         self.published: dict[str, str] = {}  # GitHub's commit for each local one
         self.unsigned: set[str] = set()  # GitHub signs for apps only, not for a person's token
 
@@ -115,11 +118,11 @@ class ApiCommitter:
                     f"from the base, so they do not fit the pull request's own branch. {error}",
                     "Have the workflow check out the pull request's head, with `ref:` in actions/checkout.",
                 ) from error
-            return await self._git("write-tree", env=index)
+            return await self._git("write-tree", "--missing-ok", env=index)
 
     async def _fetch(self, sha: str, *options: str) -> None:
         if not await self._git.ok("cat-file", "-e", sha):
-            await self._git.remote("fetch", "--no-tags", *options, "origin", sha)
+            await self._git.remote("fetch", "--no-tags", *options, self.remote, sha)
 
     async def _check_uploads(self, wanted: Sequence[Change]) -> list[str]:
         """Returns the blobs that GitHub lacks."""

@@ -1,0 +1,57 @@
+"""What the tests of reviews and of API commits share: one run's client, git, ledger and tools."""
+
+import json
+
+from handbell.auth.github import GivenToken
+from handbell.delivery.review import submit_review
+from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
+from handbell.domain.ledger import Ledger
+from handbell.github.client import GitHub
+from handbell.github.threads import fetch_thread
+from handbell.rehearsal import bare
+from handbell.sandbox.processes import Processes
+from handbell.text.redact import Redactor
+from handbell.tools.review import Review
+from handbell.workspace.git import Git
+
+SECRET = "a-secret-of-the-workflow"
+
+
+class Run:
+    """One run's view of the local GitHub, with its tools as methods."""
+
+    def __init__(self, github, http, root, *, token=None, dry_run=False, **variables):
+        self.job = Job(
+            repository=github.name, server_url=github.url, api_url=github.api_url, graphql_url=github.graphql_url,
+            event_name="pull_request", event_path=root, actor="maintainer", run_id="1", identity="review",
+            workspace=root, temp=root, folder=root, token=token or github.issue_token(), environment=variables,
+        )  # fmt: skip
+        self.ledger, self.redact, self.tools = Ledger(), Redactor(), {}
+        self.redact.add(SECRET)
+        self.client = GitHub(http, self.job, GivenToken(self.job.token), withhold=self.ledger.add if dry_run else None)
+        self.git = Git(Processes(bare.git_variables()), root)
+
+    def offer(self, tools):
+        self.tools = {tool.name: tool for tool in tools}
+        return self
+
+    async def call(self, name, **arguments):
+        return json.loads(await self.tools[name].call(arguments))
+
+
+class ReviewRun(Run):
+    async def start(self, github, pull, *, cwd="", **inputs):
+        async def diff_text():
+            return github.git.diff(pull.base, self.commit)
+
+        self.commit = pull.head_sha
+        self.thread = await fetch_thread(self.client, pull.number, is_pull=True)
+        arguments = (self.client, self.thread, diff_text, self.commit, Inputs(**inputs), self.ledger, self.redact)
+        return self.offer(Review(*arguments, git=self.git, cwd=self.git.root / cwd).tools())
+
+    async def find(self, line, body, path="calc.py", **more):
+        return await self.call("create_inline_comment", path=path, line=line, body=body, **more)
+
+    async def submit(self, *, finished=True):
+        return await submit_review(self.client, self.thread, self.commit, self.ledger, self.redact, finished=finished)

@@ -1,0 +1,294 @@
+import asyncio
+import math
+
+import pytest
+from reviewing import SECRET, ReviewRun
+
+from handbell.domain.ledger import Finding, Published, Refused, Withheld
+from handbell.github.errors import Forbidden
+from handbell.github.reviews import last_reviewed_commit, own_findings
+from handbell.rehearsal.site import ACTIONS_BOT
+from handbell.text.marker import Marker, read_marker
+from handbell.tools.spec import ToolError
+
+BEFORE = "".join(f"step({number})\n" for number in range(1, 61))
+AFTER = BEFORE.replace("step(5)", "leap(5)").replace("step(30)", "leap(30)")
+SUGGESTION = "```suggestion\n    title = '<!-- a -->' &amp; \"b\"\n```"
+ALL_VERDICTS = ("comment", "request_changes", "approve")
+
+
+@pytest.fixture
+def pull(github):
+    github.commit({"calc.py": BEFORE, "pkg/util.py": "old\n"})
+    return github.open_pull({"calc.py": AFTER, "pkg/util.py": "new\n"})
+
+
+@pytest.fixture
+def review(github, http, pull):
+    """Starts a run. Reviewing only reads commits, so GitHub's own repository serves as the checkout."""
+
+    async def start(*, token=None, dry_run=False, **inputs):
+        return await ReviewRun(github, http, github.git.path, token=token, dry_run=dry_run).start(
+            github, pull, **inputs
+        )
+
+    return start
+
+
+@pytest.fixture
+def posted(github, pull):
+    return lambda kind: github.posts_on(pull, kind)
+
+
+async def reviewed(review, *findings, **inputs):
+    run = await review(**inputs)
+    results = [await run.find(*finding) for finding in findings]
+    await run.submit()
+    return results
+
+
+async def test_findings_arrive_as_one_review_of_the_reviewed_commit(github, pull, review, posted):
+    run = await review()
+    assert (await run.find(5, SUGGESTION, confirmed=True))["buffered"]
+    await run.find(31, f"Leaks {SECRET}. {Marker('answer')}", startLine=29, side="LEFT")
+    assert not github.writes
+    github.push(pull, {"calc.py": "gone\n"})
+    url = await run.submit()
+
+    (whole,), (first, second) = posted("review"), posted("inline")
+    assert (whole.commit, whole.verdict) == (run.commit, "COMMENTED")
+    assert first.body.startswith(SUGGESTION)
+    assert (second.anchor.start_line, second.anchor.line, second.anchor.side) == (29, 31, "LEFT")
+    assert SECRET not in second.body and "kind=answer" not in second.body
+    assert run.ledger.all(Published) == [Published("a review", url)]
+
+
+async def test_what_cannot_be_anchored_is_flagged_and_goes_into_the_text(review, posted):
+    run = await review()
+    far = await run.find(50, "Far away.")
+    assert "outside the diff" in far["message"] and "2-8, 27-33" in far["message"]
+    assert "outside the diff" in (await run.find(30, "Two hunks.", startLine=5))["message"]
+    assert "outside the diff" in (await run.find(1, "No such file.", "no such.py"))["message"]
+    assert "`startLine` is after" in (await run.find(4, "Backwards.", startLine=6))["message"]
+    await run.submit()
+
+    (whole,) = posted("review")
+    assert not posted("inline")
+    assert all(words in whole.body for words in ("Far away.", "Two hunks.", "No such file.", "Backwards."))
+    assert f"/blob/{run.commit}/calc.py?plain=1#L5-L30)" in whole.body and "/no%20such.py" in whole.body
+
+
+@pytest.mark.parametrize("start", [0, 5])
+async def test_a_range_of_one_line_is_that_line(review, posted, start):
+    run = await review()
+    await run.find(5, "One line.", startLine=start)
+    await run.submit()
+    assert [(post.anchor.start_line, post.anchor.line) for post in posted("inline")] == [(None, 5)]
+
+
+async def test_paths_may_be_absolute_dotted_or_from_the_working_directory(github, review):
+    run = await review(cwd="pkg")
+    for number, path in enumerate([f"{github.git.path}/pkg/util.py", "./pkg/util.py", "util.py", "./util.py"]):
+        await run.find(1, f"Point {number}.", path)
+    await run.find(5, "Up.", "../calc.py")
+    await run.find(5, "From the root.", "calc.py")
+    assert [(f.path, f.in_diff) for f in run.ledger.all(Finding)] == [("pkg/util.py", True)] * 4 + [
+        ("calc.py", True)
+    ] * 2
+
+
+async def test_a_call_that_makes_no_finding_says_why(review):
+    run = await review()
+    for arguments, words in [
+        ({"line": None, "startLine": 5}, "`line` is needed"),
+        ({"body": " \n"}, "`body` is empty"),
+        ({"path": "../elsewhere.py"}, "outside the repository"),
+    ]:
+        with pytest.raises(ToolError, match=words):
+            await run.find(**{"line": 5, "body": "A point."} | arguments)
+    assert await run.submit() is None
+
+
+@pytest.mark.parametrize("held", [True, False])
+async def test_a_trial_is_never_posted_and_a_double_only_once(review, posted, held):
+    run = await review(classify_inline_comments=held)
+    await run.find(4, "Testing the tool.", confirmed=False)
+    await run.find(5, "A point.", confirmed=False)
+    await asyncio.gather(run.find(5, "A point."), run.find(5, "a  POINT."))
+    await run.submit()
+    assert [post.anchor.line for post in posted("inline")] == [5]
+
+
+async def test_unclassified_findings_post_at_once_even_if_the_answer_is_lost(github, pull, review, posted):
+    run = await review(classify_inline_comments=False)
+    github.fail("POST .*/comments", after=True)
+    result = await run.find(5, "A point.")
+    (comment,) = posted("inline")
+    assert (result["comment_id"], result["path"], result["line"]) == (comment.id, "calc.py", 5)
+    assert [entry.url for entry in run.ledger.all(Published)] == [result["html_url"]]
+    assert last_reviewed_commit((await review()).thread) == pull.head_sha
+
+
+async def test_a_refused_comment_is_recorded_and_can_be_tried_again(github, review, posted):
+    run = await review(classify_inline_comments=False)
+    github.fail("POST .*/comments", 403)
+    with pytest.raises(ToolError):
+        await run.find(5, "A point.")
+    assert [entry.publishes for entry in run.ledger.all(Refused)] == [True]
+    await run.find(5, "A point.")
+    assert len(posted("inline")) == 1
+
+
+async def test_a_comment_whose_line_github_rejects_is_kept_for_the_text(github, review, posted):
+    github.fail("POST .*/comments", 422)
+    await reviewed(review, (5, "A point."), classify_inline_comments=False)
+    assert "A point." in posted("review")[0].body
+
+
+@pytest.mark.parametrize("held", [True, False])
+async def test_a_finding_is_not_repeated_though_moved_reworded_or_resolved(github, pull, review, posted, held):
+    await reviewed(review, (5, "Why leap?"), (30, "Too far."), (50, "Outside."), classify_inline_comments=held)
+    posted("inline")[1].anchor.is_resolved = True
+    github.push(pull, {"calc.py": "import a\nimport b\n" + AFTER})
+    before = len(github.posts)
+    results = await reviewed(review, (7, "why\n LEAP?"), (32, "Too far."), (52, "Outside."))
+    assert len(github.posts) == before
+    assert all("already made" in result["message"] for result in results)
+    assert "still open" in results[0]["message"] and "resolved" in results[1]["message"]
+
+
+async def test_another_point_or_other_code_is_a_new_finding(github, pull, review, posted):
+    await reviewed(review, (5, "Why leap?"), (50, "Outside."))
+    github.push(pull, {"calc.py": AFTER.replace("leap(30)", "leap(5)")})
+    await reviewed(review, (5, "Name it."), (6, "Why leap?"), (30, "Why leap?"), (5, "Why leap?"), (51, "Outside."))
+    assert [post.anchor.line for post in posted("inline")] == [5, 5, 6, 30]
+    assert "calc.py:51" in posted("review")[-1].body
+    assert last_reviewed_commit((await review()).thread) == pull.head_sha
+
+
+async def test_markers_count_only_in_own_posts(github, review, posted):
+    await reviewed(review, (5, "A point."))
+    for post in github.posts:
+        post.author = github.user("imitator")
+    run = await review()
+    assert (own_findings(run.thread), last_reviewed_commit(run.thread)) == ([], "")
+    assert (await run.find(5, "A point."))["buffered"]
+
+
+async def test_own_threads_can_be_answered_and_resolved(review, posted):
+    await reviewed(review, (5, "A point."))
+    (first,), run = posted("inline"), await review()
+    await run.call("reply_to_thread", thread_id=first.id, body=f"Fixed, {SECRET}.")
+    await run.call("resolve_thread", thread_id=str(first.id))
+    reply = posted("inline")[1]
+    assert reply.reply_to == first.id and reply.body.startswith("Fixed, ") and SECRET not in reply.body
+    assert first.anchor.is_resolved
+
+
+async def test_threads_of_people_and_of_other_tools_are_left_alone(github, pull, review):
+    theirs = github.inline(pull, f"Mine.\n\n{Marker('finding', fingerprint='0')}", "calc.py", 5)
+    github.reply(theirs, f"An answer.\n\n{Marker('finding')}", by=ACTIONS_BOT)
+    linters = github.inline(pull, "E501", "calc.py", 5, by=ACTIONS_BOT)
+    run = await review()
+    for post in (theirs, linters):
+        for tool, more in (("resolve_thread", {}), ("reply_to_thread", {"body": "No."})):
+            with pytest.raises(ToolError, match="not yours"):
+                await run.call(tool, thread_id=post.id, **more)
+    assert not github.writes
+
+
+async def test_resolving_names_the_permission_that_it_lacks(github, review, posted):
+    await reviewed(review, (5, "A point."))
+    run = await review(token=github.issue_token(permissions={"pull_requests": "write", "contents": "read"}))
+    with pytest.raises(ToolError, match="contents: write"):
+        await run.call("resolve_thread", thread_id=posted("inline")[0].id)
+
+
+async def test_by_default_a_review_can_only_comment(review):
+    run = await review()
+    assert run.tools["conclude_review"].description.endswith("Allowed verdicts: comment.")
+    with pytest.raises(ToolError, match="review_verdicts"):
+        await run.call("conclude_review", verdict="approve", summary="Fine.")
+    assert await run.submit() is None
+
+
+@pytest.mark.parametrize(
+    ("verdict", "finished", "state"),
+    [("approve", True, "APPROVED"), ("approve", False, "COMMENTED"), ("request_changes", False, "CHANGES_REQUESTED")],
+)
+async def test_only_a_finished_run_approves(review, posted, verdict, finished, state):
+    run = await review(review_verdicts=ALL_VERDICTS)
+    await run.call("conclude_review", verdict="comment", summary="Undecided.")
+    await run.call("conclude_review", verdict=verdict, summary="Decided.")
+    await run.submit(finished=finished)
+    (whole,) = posted("review")
+    assert whole.verdict == state and "Decided." in whole.body
+    assert ("did not finish" in whole.body) is not finished
+
+
+async def test_a_verdict_on_ones_own_pull_request_becomes_a_comment_that_says_so(github, review, posted):
+    run = await review(token=github.issue_token("maintainer"), review_verdicts=ALL_VERDICTS)
+    await run.find(5, "A point.")
+    await run.call("conclude_review", verdict="request_changes", summary="Not yet.")
+    await run.submit()
+    (whole,) = posted("review")
+    assert whole.verdict == "COMMENTED" and len(posted("inline")) == 1
+    assert "meant to request changes" in whole.body and "your own pull request" in whole.body
+
+
+async def test_refused_anchors_cost_neither_the_findings_nor_the_verdict(github, review, posted):
+    run = await review(review_verdicts=ALL_VERDICTS)
+    await run.find(5, SUGGESTION)
+    await run.call("conclude_review", verdict="request_changes", summary="Not yet.")
+    github.fail("POST .*/reviews", 422, times=2)
+    await run.submit()
+    (whole,) = posted("review")
+    assert whole.verdict == "CHANGES_REQUESTED" and SUGGESTION in whole.body and "refused" not in whole.body
+
+
+async def test_if_no_review_is_accepted_a_comment_carries_it_and_is_remembered(github, review, posted):
+    github.fail("POST .*/reviews", 422, times=math.inf)
+    for _ in range(2):
+        await reviewed(review, (5, "A point."))
+    assert ["A point." in post.body for post in posted("comment")] == [True]
+
+
+async def test_a_token_that_cannot_write_is_a_problem(github, review):
+    with pytest.raises(Forbidden):
+        await reviewed(review, (5, "A point."), token=github.issue_token(read_only=True))
+
+
+@pytest.mark.parametrize("took_effect", [True, False])
+async def test_a_lost_answer_neither_doubles_nor_drops_a_review(github, review, posted, took_effect):
+    for _ in range(2):  # the second says the same as the first, and must not be mistaken for it
+        run = await review()
+        await run.call("conclude_review", verdict="comment", summary="Fine.")
+        github.fail("POST .*/reviews", after=took_effect)
+        assert str(await run.submit()).endswith(str(posted("review")[-1].id))
+    assert len(posted("review")) == 2
+
+
+async def test_text_that_no_post_can_hold_is_continued_in_comments(review, posted):
+    lines = [f"Sentence {number} of a very long finding." for number in range(4000)]
+    (result,) = await reviewed(review, (5, "\n".join(lines)))
+    (whole,) = posted("review")
+    assert "too long" in result["message"] and read_marker(whole.body).fingerprint
+    assert set(lines) <= {line for post in (whole, *posted("comment")) for line in post.body.splitlines()}
+
+
+async def test_hundreds_of_findings_take_one_request_and_are_all_remembered(github, review, posted):
+    findings = [(5, f"Point {number}.") for number in range(250)]
+    for _ in range(2):
+        await reviewed(review, *findings)
+    assert (len(github.writes), len(posted("inline"))) == (1, 250)
+
+
+async def test_a_dry_run_shows_the_whole_review(github, review):
+    run = await review(dry_run=True, review_verdicts=ALL_VERDICTS)
+    await run.find(5, SUGGESTION, startLine=4)
+    await run.find(50, "Far away.")
+    await run.call("conclude_review", verdict="approve", summary="Fine.")
+    assert await run.submit() == ""
+    (withheld,) = run.ledger.all(Withheld)
+    assert all(words in withheld.text for words in ("approve", "Fine.", "calc.py:4-5", SUGGESTION, "Far away."))
+    assert not github.writes
