@@ -18,7 +18,7 @@ class Agent(Run):
     def start(self, branch, cwd):
         self.root, self.local = self.git.root, bare.Git(self.git.root)
         self.committer = ApiCommitter(self.git, self.client, self.ledger, self.job)
-        more = {"ledger": self.ledger, "redact": self.redact, "is_configuration": lambda path: ".claude" in path}
+        more = {"ledger": self.ledger, "redact": self.redact}
         return self.offer(file_ops_tools(self.committer, self.git, branch, cwd=self.root / cwd, **more))
 
     def write(self, files):

@@ -20,6 +20,7 @@ from handbell.workspace.api_commits import ApiCommitter
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.history import tracking
 from handbell.workspace.trees import changes, private_index
+from handbell.workspace.trusted import is_configuration
 
 
 def file_ops_tools(
@@ -30,10 +31,8 @@ def file_ops_tools(
     cwd: Path,
     ledger: Ledger,
     redact: Callable[[str], str],
-    is_configuration: Callable[[str], object],
 ) -> list[Tool]:
-    """`is_configuration` says which paths configure the agent: other people's commits must not bring those in."""
-    operations = _FileOps(committer, git, branch, cwd, ledger, redact, is_configuration)
+    operations = _FileOps(committer, git, branch, cwd, ledger, redact)
     return [as_tool(operations.commit_files), as_tool(operations.delete_files)]
 
 
@@ -45,7 +44,6 @@ class _FileOps:
     cwd: Path
     ledger: Ledger
     redact: Callable[[str], str]
-    is_configuration: Callable[[str], object]
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def commit_files(self, files: list[str], message: str) -> dict[str, Any]:
@@ -126,7 +124,7 @@ class _FileOps:
             await self.git.remote("fetch", "--no-tags", self.committer.remote, f"+{published}:{tracking(self.branch)}")
             if incoming := await changes(self.git, local, published):
                 elsewhere = await self.git("branch", "--show-current") not in ("", self.branch)
-                if elsewhere or any(self.is_configuration(change.path) for change in incoming):
+                if elsewhere or any(is_configuration(change.path) for change in incoming):
                     return local
                 await self.git("update-index", "-q", "--refresh")
                 await self.git("read-tree", "-m", "-u", local, published)
