@@ -44,7 +44,7 @@ def install(folder: Path, *, needs_cli: bool) -> None:
         venv = scratch / "venv"
         uv = Uv(scratch, _variables(cache, scratch))
         _make_venv(uv, venv)
-        uv.install(venv, "--no-index", uv.wheel)
+        uv.install(venv, uv.wheel)
         # Where the SDK has no wheel it is built, without the CLI. What builds it is locked too.
         builders = ["--require-build-hashes", "--build-constraints", str(Path(REQUIREMENTS, "build.txt"))]
         uv.install(venv, *locked("action.txt"), *builders)
