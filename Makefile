@@ -2,7 +2,7 @@ PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
-	--no-annotate --custom-compile-command "make lock"
+	--system-certs --no-annotate --custom-compile-command "make lock"
 
 .PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act
 

@@ -37,11 +37,11 @@ def may_trigger(payload: object, *, phrase: str, label: str, assignee: str) -> b
     subject = _at(payload, "pull_request") or _at(payload, "issue")
     texts = [_at(written, "body")] if written else [_at(subject, "title"), _at(subject, "body")]
     wanted = _fold(phrase) or DEFAULT_PHRASE
-    assigned = _fold(_at(payload, "assignee", "login"))
+    assigned = _login(_at(payload, "assignee", "login"))
     return (
         any(wanted in _fold(text) for text in texts)
         or _fold(_at(payload, "label", "name")) == (_fold(label) or DEFAULT_LABEL)
-        or (assigned != "" and assigned == _fold(assignee).lstrip("@"))
+        or (assigned != "" and assigned == _login(assignee))
     )
 
 
@@ -89,6 +89,10 @@ def _fold(text: object) -> str:
     """Equal for any two texts that are equal but for case and spacing, whichever way Python is asked to compare."""
     letters = str(text or "").replace("\ufeff", "").upper().casefold().replace("\u0307", "")
     return " ".join(letters.split())
+
+
+def _login(text: object) -> str:
+    return _fold(text).lstrip("@").removesuffix("[bot]")
 
 
 def _read(*path: str) -> bytes:

@@ -69,7 +69,12 @@ def test_what_only_resembles_a_trigger_is_rejected(payload):
     assert not gate.may_trigger(payload, phrase="", label="", assignee="")
 
 
-NAMES = st.sampled_from(["claude", "Claude", "straße", "STRASSE", "İx", "ǰ", "two words"])
+@pytest.mark.parametrize(("login", "setting"), [("Claude[bot]", "@claude"), ("claude", " claude[BOT]")])
+def test_an_assignee_is_matched_as_people_type_logins(login, setting):
+    assert gate.may_trigger({"assignee": {"login": login}}, phrase="", label="", assignee=setting)
+
+
+NAMES = st.sampled_from(["claude", "Claude", "claude[bot]", "straße", "STRASSE", "İx", "ǰ", "two words"])
 SETTINGS = st.tuples(st.sampled_from(["", " ", "\ufeff", "@"]), NAMES | st.just(""), st.sampled_from(["", "\r\n"]))
 TEXTS = st.lists(NAMES | NAMES.map("@{}".format) | st.sampled_from(" \n`*."), max_size=3).map("".join)
 EVENTS = [

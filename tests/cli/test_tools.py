@@ -36,7 +36,8 @@ def tutorial(tmp_path, monkeypatch):
 def workflow(tutorial):
     """The page's example of the `tools` input, in a workflow."""
     example = re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
-    (tutorial / "w.yml").write_text("jobs:\n  claude:\n    steps:\n      - with:\n" + indent(example, " " * 10))
+    step = "jobs:\n  claude:\n    steps:\n      - uses: acme/handbell@v1\n        with:\n"
+    (tutorial / "w.yml").write_text(step + indent(example, " " * 10))
     (tutorial / ".handbell/ticket.sh").write_text('echo "$1 with $TRACKER_TOKEN"')
     return ["--workflow", "w.yml"]
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +11,6 @@ import typer
 from handbell.cli.console import err, out
 from handbell.domain.errors import Problem
 from handbell.tools.spec import Tool, ToolError
-
-_EXPRESSION = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.DOTALL)
-_VARIABLE = re.compile(r"(?:secrets|vars|env)\.(\w+)")
 
 
 def command(
@@ -33,21 +29,21 @@ def command(
 ) -> None:
     """List the custom tools with their schemas, or call one.
 
-    Tools are read from .handbell/ as it is on disk, and run on this machine. In a workflow, ${{ secrets.NAME }},
-    ${{ vars.NAME }} and ${{ env.NAME }} take the value of your variable NAME. Exits with 1 if the call fails.
+    Tools are read from .handbell/ as it is on disk, and run on this machine. In a workflow, ${{ secrets.NAME }}
+    and ${{ vars.NAME }} take the value of your variable NAME. Exits with 1 if the call fails.
     """
     import asyncio
 
+    from handbell.cli.workflows import repository_root
     from handbell.sandbox.processes import Processes
-    from handbell.tools.custom import load_tools
+    from handbell.tools.custom import load_tools, read_folder
     from handbell.tools.declared import parse_tools_input
     from handbell.tools.launcher import Launcher
 
-    entries = parse_tools_input(_tools_input(workflow, job) if workflow else "")
-    here = Path.cwd()
-    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    root = repository_root(Path.cwd())
+    entries = parse_tools_input(_tools_input(workflow, root, job) if workflow else "")
     with tempfile.TemporaryDirectory(prefix="handbell-") as folder:
-        launcher = Launcher(_read_files(root / ".handbell"), Processes(os.environ), Path(folder), root)
+        launcher = Launcher(read_folder(root / ".handbell"), Processes(os.environ), Path(folder), root)
         tools = asyncio.run(load_tools(entries, launcher))
         if name:
             asyncio.run(_call(_find(tools, name), arguments or []))
@@ -106,35 +102,22 @@ def _value(text: str, shape: object) -> object:
     return text if any("string" in option.get("type", "string") for option in options) else json.loads(text)
 
 
-def _read_files(folder: Path) -> dict[str, bytes]:
-    paths = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+def _tools_input(workflow: Path, root: Path, job: str) -> str:
+    from handbell.cli.expressions import substitute
+    from handbell.cli.workflows import read_steps
+
+    steps = [step for step in read_steps(workflow, root) if "tools" in step.inputs and job in ("", step.job)]
+    if not steps:
+        where = f"The job `{job}` of {workflow}" if job else workflow
+        raise Problem(
+            f"{where} has no handbell step with a `tools` input.", "Without --workflow, Python tools are used."
+        )
+    if len(jobs := {step.job: None for step in steps}) > 1:
+        raise Problem(f"Several jobs of {workflow} have tools: {', '.join(jobs)}.", "Choose one with --job.")
+    context = steps[0].with_env({"secrets": os.environ, "vars": os.environ})
+    return substitute(steps[0].inputs["tools"].text, context, _left_empty)
 
 
-def _tools_input(workflow: Path, job: str) -> str:
-    import yaml
-
-    try:
-        jobs = yaml.safe_load(workflow.read_bytes())["jobs"]
-        found = {
-            name: text
-            for name, spec in jobs.items()
-            for step in spec.get("steps", ())
-            if (text := (step.get("with") or {}).get("tools")) and job in ("", name)
-        }
-    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
-        raise Problem(f"{workflow} is not a valid workflow.", "Run `handbell check` on it.") from None
-    if len(found) > 1:
-        raise Problem(f"Several jobs of {workflow} have tools: {', '.join(found)}.", "Choose one with --job.")
-    text = next(iter(found.values()), None)
-    if not isinstance(text, str):
-        raise Problem(f"{workflow} has no such step with a `tools` input.", "Write the input as text: `tools: |`.")
-    return _EXPRESSION.sub(_expand, text)
-
-
-def _expand(expression: re.Match[str]) -> str:
-    variable = _VARIABLE.fullmatch(expression[1])
-    if variable and variable[1] in os.environ:
-        return os.environ[variable[1]]
-    err.print(f"warning: {expression[0]} has no value here, so it is empty.", style="yellow", soft_wrap=True)
+def _left_empty(expression: str) -> str:
+    err.print(f"warning: {expression} has no value here, so it is empty.", style="yellow", soft_wrap=True)
     return ""

@@ -33,6 +33,11 @@ async def load_tools(entries: list[Entry], launcher: Launcher) -> list[Tool]:
     ]
 
 
+def read_folder(folder: Path) -> dict[str, bytes]:
+    paths = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
 async def _python_tools(entries: list[Entry], launcher: Launcher) -> dict[str, PythonTool]:
     reads = (read_tools(path, entries, launcher) for path in tool_files(launcher.files))
     tools: dict[str, PythonTool] = {}
