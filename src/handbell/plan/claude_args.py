@@ -75,8 +75,13 @@ class _Unread:
 
 
 def parse_claude_args(text: str) -> ClaudeArgs:
-    flags, warnings = read_flags(text)
-    warnings += [_needs_a_shell(flag) for flag in flags if any(value.startswith("$(") for value in flag.values)]
+    return interpret_flags(*read_flags(text))
+
+
+def interpret_flags(flags: list[Flag], warnings: list[str]) -> ClaudeArgs:
+    warnings = warnings + [
+        _needs_a_shell(flag) for flag in flags if any(value.startswith("$(") for value in flag.values)
+    ]
     unread = _Unread(flags)
     tools = unread.take("--tools")
     schema = unread.take_last("--json-schema")

@@ -1,0 +1,42 @@
+# Reviews each pull request from a branch of this repository, and changes nothing.
+name: Review
+
+on:
+  pull_request:
+    types: [opened, synchronize, ready_for_review]
+
+permissions: {}
+
+concurrency:
+  group: review-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
+jobs:
+  review:
+    # Runs for forks and for Dependabot get no secrets.
+    if: >-
+      github.event.pull_request.head.repo.full_name == github.repository
+      && github.event.sender.type == 'User' && !github.event.pull_request.draft
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    permissions:
+      contents: read # read the code
+      pull-requests: write # post the review
+    steps:
+      - uses: actions/checkout@v6 # zizmor: ignore[unpinned-uses]
+        with:
+          persist-credentials: false
+      - uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
+        with:
+          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
+          github_token: ${{ github.token }}
+          timeout_minutes: 15
+          track_progress: true
+          use_sticky_comment: true
+          prompt: |
+            Review this pull request for defects, security faults and missing tests.
+            Put each finding on its line, and leave out matters of taste. End with a short summary.
+          claude_args: |
+            --max-turns 40
+            --allowedTools mcp__github_inline_comment__create_inline_comment
+            --disallowedTools "Edit,Write,Bash(git commit:*),Bash(git push:*),mcp__github_ci"

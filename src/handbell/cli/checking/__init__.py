@@ -1,0 +1,1 @@
+"""What `handbell check` works out about a step, offline and without running any of the repository's code."""

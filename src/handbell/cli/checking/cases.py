@@ -1,0 +1,157 @@
+"""What a step does on each event of its workflow, decided by the action's own `choose_mode` and `plan_tools`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from handbell.cli.checking.custom_tools import custom_tool_names
+from handbell.cli.checking.setup import Setup, has_unknown, is_unknown
+from handbell.cli.expressions import Context
+from handbell.cli.workflows import Step
+from handbell.domain.errors import Skip
+from handbell.domain.event import Event, Subject
+from handbell.domain.inputs import Inputs
+from handbell.domain.policy import ToolPolicy
+from handbell.domain.thread import Account, Post, PostKind
+from handbell.modes.choose import choose_mode, unused_inputs
+from handbell.modes.mode import Mode, command_name
+from handbell.plan.policy import Wants, plan_tools
+from handbell.plan.project import read_project
+
+CALLED = "workflow_call"
+# The activity types to try where a workflow lists none.
+_USUAL_TYPES = {
+    "issues": ("opened", "labeled", "assigned"),
+    "issue_comment": ("created",),
+    "pull_request": ("opened", "synchronize", "reopened"),
+    "pull_request_target": ("opened", "synchronize", "reopened"),
+    "pull_request_review": ("submitted",),
+    "pull_request_review_comment": ("created",),
+}
+_POSTS: dict[str, PostKind] = {
+    "issue_comment": "comment",
+    "pull_request_review": "review",
+    "pull_request_review_comment": "inline",
+}
+_read_project = cache(read_project)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    event: str
+    on: str  # "issue", "pull request", or nothing
+    setup: Setup
+    mode: str  # tag, agent, unknown, skipped, or excluded by an `if`
+    why: str
+    wants: Wants = field(default_factory=Wants)
+    policy: ToolPolicy = field(default_factory=ToolPolicy)
+
+    @property
+    def runs(self) -> bool:
+        return self.mode not in ("skipped", "excluded")
+
+    @property
+    def label(self) -> str:
+        if self.event == CALLED:
+            return f"{CALLED} (if called for a comment on a pull request)"
+        return f"{self.event} ({self.on})" if self.event == "issue_comment" else self.event
+
+
+def cases(step: Step, root: Path) -> Iterator[Case]:
+    """For each event, the first of its activity types on which the step runs, if there is one."""
+    for event, types in step.events.items():
+        kind = "issue_comment" if event == CALLED else event
+        for on in _subjects(event):
+            tried = [_case(step, root, event, kind, action, on) for action in types or _USUAL_TYPES.get(kind, ("",))]
+            yield min(tried, key=lambda case: (not case.runs, case.mode == "excluded"))
+
+
+def _subjects(event: str) -> tuple[str, ...]:
+    if event == "issue_comment":
+        return "issue", "pull request"
+    return ("issue" if event == "issues" else "pull request" if event in (*_USUAL_TYPES, CALLED) else "",)
+
+
+def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) -> Case:
+    context = _context(name, action, on)
+    setup = Setup(step, context, root)
+    case = Case(event=name, on=on, setup=setup, mode="excluded", why="an `if` is false")
+    if not step.may_run(step.with_env(context)):
+        return case
+    event = _asking_event(kind, action, on, setup.inputs)
+    try:
+        mode = choose_mode(event, setup.inputs)
+    except Skip:
+        return replace(case, mode="skipped", why="this event cannot ask for the agent, and there is no `prompt`")
+    wants = _wants(setup, event, mode)
+    case = replace(case, mode=mode.name, why=setup.shown(mode.why), wants=wants, policy=plan_tools(wants))
+    if deciding := _undecided(setup, event):
+        why = f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
+        return replace(case, mode="unknown", why=why)
+    for warning in unused_inputs(mode, event, setup.inputs):
+        setup.warn(next((name for name in step.inputs if warning.startswith(f"`{name}")), ""), warning)
+    return case
+
+
+def _undecided(setup: Setup, event: Event) -> str:
+    """The input on whose unknown value the mode depends."""
+    if setup.step.is_base:
+        return ""
+    if is_unknown(setup.inputs.prompt):
+        return "prompt"
+    tracks = has_unknown(setup.given.get("track_progress", ""))
+    return "track_progress" if tracks and setup.inputs.prompt and event.subject else ""
+
+
+def _context(name: str, action: str, on: str) -> Context:
+    if name == CALLED:
+        return {}
+    payload: dict[str, object] = {"action": action} if action else {}
+    if on == "issue":
+        payload |= {"issue": {"pull_request": None}, "pull_request": None}
+    elif not on:
+        payload |= {"issue": None, "pull_request": None}
+    context = {"github": {"event_name": name, "event": payload}}
+    return context if name == "workflow_dispatch" else {**context, "inputs": None}
+
+
+def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
+    """An event that asks for the agent in every way that it can."""
+    person = Account("someone")
+    if not on:
+        return Event(name=name, action=action, actor=person)
+    words = f"{inputs.trigger_phrase} please help"
+    kind = _POSTS.get(name)
+    return Event(
+        name=name,
+        action=action,
+        actor=person,
+        subject=Subject(number=1, is_pull=on != "issue", title="", body=words, author=person),
+        post=Post(kind=kind, id=1, author=person, body=words, created_at=datetime.now(UTC)) if kind else None,
+        label=inputs.label_trigger,
+        assignee=inputs.assignee_trigger,
+        before_edit={"body": ""},
+    )
+
+
+def _wants(setup: Setup, event: Event, mode: Mode) -> Wants:
+    inputs, own = setup.inputs, not setup.step.is_base
+    project = _read_project(setup.directory, sources=setup.args.setting_sources)
+    on_pull = bool(event.subject and event.subject.is_pull)
+    return Wants(
+        args=setup.args,
+        settings=setup.settings,
+        project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),
+        servers=setup.servers,
+        tag_mode=mode.comments,
+        on_pull=on_pull,
+        has_ci=on_pull or event.name == "workflow_run",
+        has_thread=event.subject is not None,
+        commits_by_api=inputs.commits_by_api,
+        command=command_name(mode.command_line),
+        custom_tools=custom_tool_names(setup) if own else (),
+        builtin_servers=own,
+        verdicts=inputs.review_verdicts,
+    )

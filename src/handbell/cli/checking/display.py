@@ -1,0 +1,122 @@
+"""A verdict for people, and for programs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from textwrap import wrap
+from typing import Any
+
+from rich.text import Text
+
+from handbell.cli.checking.cases import Case
+from handbell.cli.checking.findings import Finding
+from handbell.cli.checking.verdict import Verdict
+from handbell.cli.console import out
+from handbell.domain.policy import ToolPolicy
+from handbell.plan.rules import mcp_name
+from handbell.plan.table import offered
+
+_NARROWEST = 30
+_MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "excluded": "not run"}
+
+
+def show(verdict: Verdict) -> None:
+    step = verdict.step
+    title = Text.assemble((f"{_path(step.file)}:{step.line}", "bold"), f"  job {step.job}  ", (step.uses, "dim"))
+    out.print(title, soft_wrap=True)
+    alike: dict[tuple[object, ...], list[Case]] = {}
+    for case in verdict.cases:
+        alike.setdefault((case.mode, *_rows(case.policy)), []).append(case)
+    for group in alike.values():
+        _show_cases(group)
+    if verdict.unknown:
+        out.print(Text("\n  Unknown until it runs", "bold"))
+        _show_rows([(name, ", ".join(expressions)) for name, expressions in verdict.unknown.items()])
+    if verdict.switching:
+        out.print(Text("\n  After switching to handbell", "bold"))
+        _show_rows([("-", note) for note in verdict.switching])
+    out.print()
+    for finding in verdict.findings:
+        show_finding(finding)
+
+
+def show_finding(finding: Finding) -> None:
+    level = (f"{finding.level}:", "bold red" if finding.level == "error" else "bold yellow")
+    out.print(Text.assemble(f"{_path(finding.file)}:{finding.line}: ", level, f" {finding.message}"), soft_wrap=True)
+    out.print(Text.assemble(("  hint: ", "cyan"), finding.remedy, "\n"), soft_wrap=True)
+
+
+def _show_cases(group: list[Case]) -> None:
+    out.print()
+    for case in group:
+        mode = (_MODES.get(case.mode, case.mode), "bold")
+        out.print(Text.assemble("  ", (case.label, "bold cyan"), ": ", mode, f" ({case.why})"), soft_wrap=True)
+    _show_rows([(reason, group[0].setup.shown(names)) for reason, names in _rows(group[0].policy)])
+
+
+def _rows(policy: ToolPolicy) -> Iterator[tuple[str, str]]:
+    """The tools, gathered by their reason."""
+    by_reason: dict[str, list[str]] = {}
+    for offer in policy.tools:
+        by_reason.setdefault(offer.reason, []).append(offer.name)
+    for server in policy.servers:
+        tools = f" ({', '.join(server.tools)})" if server.tools else ""
+        by_reason.setdefault(server.reason, []).append(mcp_name(server.name) + tools)
+    yield from ((reason, ", ".join(names)) for reason, names in by_reason.items())
+    yield from (("left out", f"{offer.name}: {offer.reason}") for offer in policy.left_out)
+
+
+def _show_rows(rows: Sequence[tuple[str, str]]) -> None:
+    """Two columns, of which the second wraps between words."""
+    indent = max((len(label) for label, _ in rows), default=0) + 6
+    for label, text in rows:
+        lines = wrap(text, max(out.width - indent, _NARROWEST), break_long_words=False, break_on_hyphens=False)
+        out.print(Text.assemble((f"    {label}".ljust(indent), "dim"), f"\n{' ' * indent}".join(lines)), soft_wrap=True)
+
+
+def as_json(verdict: Verdict) -> dict[str, Any]:
+    """A value that cannot be known is its own expression, or null where a number belongs, and is under `unknown`."""
+    step, setup = verdict.step, verdict.setup
+    return {
+        "file": _path(step.file),
+        "line": step.line,
+        "job": step.job,
+        "uses": step.uses,
+        "allowed_tools": [setup.shown(rule) for rule in setup.args.allowed],
+        "model": setup.shown(setup.args.model) or None,
+        "max_turns": setup.args.max_turns,
+        "events": [_case_json(case) for case in verdict.cases],
+        "unknown": verdict.unknown,
+        "problems": [_finding_json(finding) for finding in verdict.findings],
+        "switching": verdict.switching,
+    }
+
+
+def unreadable_as_json(finding: Finding) -> dict[str, Any]:
+    """A file with no readable step still has an object, so that its fault is not lost."""
+    return {
+        "file": _path(finding.file),
+        "line": finding.line,
+        **dict.fromkeys(("job", "uses", "model", "max_turns")),
+        **{key: [] for key in ("allowed_tools", "events", "switching")},
+        "unknown": {},
+        "problems": [_finding_json(finding)],
+    }
+
+
+def _case_json(case: Case) -> dict[str, Any]:
+    return {
+        "event": case.event,
+        "on": case.on or None,
+        "mode": case.mode,
+        "why": case.why,
+        "tools": {case.setup.shown(name): reason for name, reason in offered(case.policy)},
+        "left_out": {case.setup.shown(offer.name): offer.reason for offer in case.policy.left_out},
+    }
+
+
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    return vars(finding) | {"file": _path(finding.file)}
+
+
+def _path(file: Path) -> str:
+    return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()

@@ -1,0 +1,29 @@
+"""What is wrong, where, and what to do about it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from handbell.cli.workflows import Step
+
+Level = Literal["error", "warning"]  # an error is certain to fail the step or to make it useless
+
+
+@dataclass(frozen=True)
+class Finding:
+    file: Path
+    line: int
+    level: Level
+    message: str
+    remedy: str
+
+
+def about_input(step: Step, name: str, level: Level, message: str, remedy: str = "") -> Finding:
+    """Points at the line of the input that holds what the message quotes, or at the step if it lacks the input."""
+    if not remedy:  # the action's own warnings are one text, whose first sentence is the cause
+        message, *rest = re.split(r"(?<=\.) (?=[A-Z])", message, maxsplit=1)
+        remedy = "".join(rest)
+    value = step.inputs.get(name)
+    quoted = (part for part in re.findall("`([^`]+)`", message) if value and part in value.text)
+    return Finding(step.file, value.line_of(next(quoted, "")) if value else step.line, level, message, remedy)

@@ -1,0 +1,114 @@
+"""What a step needs from its job and does not get: a checkout, a key, permissions."""
+
+import re
+from collections.abc import Iterator
+
+from handbell.cli.checking.cases import CALLED, Case
+from handbell.cli.checking.findings import Finding, Level, about_input
+from handbell.cli.workflows import Step
+from handbell.plan.rules import Rule
+from handbell.plan.table import offered
+
+_JOB_TOKEN = re.compile(r"\s*\$\{\{\s*(github\.token|secrets\.github_token)\s*\}\}\s*", re.IGNORECASE)
+_MODEL_VARIABLES = re.compile(
+    r"ANTHROPIC_(API_KEY|AUTH_TOKEN|FEDERATION_RULE_ID|PROFILE)|CLAUDE_CODE_(OAUTH_TOKEN|USE_\w+)"
+)
+_MODEL_INPUTS = (
+    *("anthropic_api_key", "claude_code_oauth_token", "anthropic_federation_rule_id"),
+    *("use_bedrock", "use_vertex", "use_foundry"),
+)
+# Commands that write, with the permissions of which any one will do.
+_WRITES = {
+    "git push": ("contents",),
+    "gh pr create": ("pull-requests",),
+    "gh pr review": ("pull-requests",),
+    "gh pr comment": ("pull-requests", "issues"),
+    "gh issue create": ("issues",),
+    "gh issue comment": ("issues", "pull-requests"),
+    "gh issue edit": ("issues", "pull-requests"),
+}
+
+
+def needs(case: Case) -> Iterator[Finding]:
+    yield from _checkout(case)
+    yield from _model_credential(case)
+    yield from _identity_token(case)
+    yield from _job_token(case)
+
+
+def _checkout(case: Case) -> Iterator[Finding]:
+    step = case.setup.step
+    # A script, or an action that is not GitHub's own, may clone the repository.
+    if step.checkouts or not all(earlier.uses.startswith("actions/") for earlier in step.earlier):
+        return
+    remedy = "Add `- uses: actions/checkout@v6` before this step."
+    if case.mode == "tag":
+        yield about_input(
+            step, "", "error", "No earlier step checks the repository out, and tag mode needs it.", remedy
+        )
+    elif not step.is_base:
+        yield about_input(
+            step, "", "warning", "No earlier step checks the repository out for the agent to read.", remedy
+        )
+
+
+def _model_credential(case: Case) -> Iterator[Finding]:
+    setup = case.setup
+    variables = (*setup.step.env, *setup.settings.get("env", ()))
+    given = any(getattr(setup.inputs, name) or setup.unknown_in(name) for name in _MODEL_INPUTS)
+    if not (given or "apiKeyHelper" in setup.settings or any(map(_MODEL_VARIABLES.fullmatch, variables))):
+        yield about_input(
+            setup.step,
+            "",
+            "warning",
+            "The step has no credential for the model, so it fails unless its runner or an earlier step sets one.",
+            "Give `anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}`, or `claude_code_oauth_token`.",
+        )
+
+
+def _identity_token(case: Case) -> Iterator[Finding]:
+    step, inputs = case.setup.step, case.setup.inputs
+    if step.permission("id-token") == "write" or (step.permissions is None and case.event == CALLED):
+        return
+    if not (step.is_base or inputs.github_token or inputs.github_app_id):
+        remedy = "Give `github_token: ${{ github.token }}`, or add `id-token: write` to use the Claude app."
+        yield _lacks(step, "error", "The step has no `github_token`, and the job lacks `id-token: write`.", remedy)
+    if inputs.anthropic_federation_rule_id and not (inputs.anthropic_api_key or inputs.claude_code_oauth_token):
+        yield _lacks(step, "error", "Federation needs an identity token.", "Add `id-token: write` to `permissions`.")
+
+
+def _job_token(case: Case) -> Iterator[Finding]:
+    """The job's `permissions` bind only its own token. Another token's are not written in the workflow."""
+    step = case.setup.step
+    token = step.inputs.get("github_token")
+    if step.permissions is None or not token or not _JOB_TOKEN.fullmatch(token.text):
+        return
+    for level, purpose, scopes in _writes(case):
+        if all(step.permission(scope) != "write" for scope in scopes):
+            cause = f"The job's token lacks `{scopes[0]}: write`, which {purpose} needs."
+            yield _lacks(step, level, cause, f"Add `{scopes[0]}: write` to `permissions`.")
+    if case.policy.server("github_ci") and step.permission("actions") == "none":
+        cause = "The job's token lacks `actions: read`, without which the agent cannot read a private repository's CI."
+        yield _lacks(step, "warning", cause, "Add `actions: read` to `permissions`.")
+
+
+def _writes(case: Case) -> Iterator[tuple[Level, str, tuple[str, ...]]]:
+    if case.setup.inputs.dry_run:
+        return
+    tools = dict(offered(case.policy))
+    if case.mode == "tag":
+        yield "error", "the tracking comment", ("issues",) if case.on == "issue" else ("pull-requests", "issues")
+        if case.policy.may_commit and tools.keys() & {"Edit", "Write"}:
+            yield "warning", "pushing the agent's changes", ("contents",)
+        if case.setup.inputs.create_pull_request != "false":
+            yield "error", "`create_pull_request`", ("pull-requests",)
+    if "mcp__github_inline_comment__create_inline_comment" in case.policy.allow and case.on == "pull request":
+        yield "warning", "an inline comment", ("pull-requests",)
+    for rule in map(Rule.parse, case.setup.args.allowed):
+        for command, scopes in _WRITES.items():
+            if rule.tool == "Bash" and (rule.scope or "").startswith(command):
+                yield "warning", f"the allowed `{command}`", scopes
+
+
+def _lacks(step: Step, level: Level, cause: str, remedy: str) -> Finding:
+    return Finding(step.file, step.permissions_line, level, cause, remedy)

@@ -1,0 +1,137 @@
+"""A step's inputs on one event, read by the action's own parsers as far as their expressions can be known."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from handbell.cli.checking.findings import Finding, Level, about_input
+from handbell.cli.expressions import Context, substitute
+from handbell.cli.workflows import Step
+from handbell.domain.errors import Problem
+from handbell.domain.inputs import Inputs
+from handbell.plan.claude_args import ClaudeArgs, interpret_flags
+from handbell.plan.flags import read_flags
+from handbell.plan.plugins import check_plugins
+from handbell.plan.servers import Configs, load_servers
+from handbell.plan.settings import load_settings, merge
+from handbell.runner.inputs import parse_inputs
+
+# An unknown expression is parsed as one plain word, and put back before anything is shown.
+_STAND_IN = re.compile(r"xUnknown(\d+)x")
+_VALIDATED_FLAGS = ("--max-turns", "--json-schema", "--permission-mode", "--setting-sources", "--tools")
+
+
+def has_unknown(text: str) -> bool:
+    return bool(_STAND_IN.search(text))
+
+
+def is_unknown(text: str) -> bool:
+    """Whether a text is nothing but unknown expressions, and so may even be empty."""
+    return has_unknown(text) and not _STAND_IN.sub("", text).strip()
+
+
+class Setup:
+    def __init__(self, step: Step, context: Context, root: Path) -> None:
+        self.step = step
+        self.root = root
+        self.findings: list[Finding] = []
+        self.rules_are_known = self.servers_are_known = True
+        self._expressions: list[str] = []
+        context = step.with_env(context)
+        self.given = {name: substitute(value.text, context, self._stand_in) for name, value in step.inputs.items()}
+        self.inputs = self._inputs()
+        self.directory = root / self._working_directory()
+        self.args = self._args()
+        self.settings = self._settings()
+        self.servers = self._servers()
+        with self.reporting("plugin_marketplaces"):
+            check_plugins(Inputs(plugin_marketplaces=self._known(self.inputs.plugin_marketplaces)))
+        with self.reporting("plugins"):
+            check_plugins(Inputs(plugins=self._known(self.inputs.plugins)))
+
+    def shown(self, text: str) -> str:
+        return _STAND_IN.sub(lambda found: self._expressions[int(found[1])], text)
+
+    def unknown_in(self, name: str) -> list[str]:
+        return [self.shown(found[0]) for found in _STAND_IN.finditer(self.given.get(name, ""))]
+
+    def warn(self, name: str, warning: str) -> None:
+        if not has_unknown(warning):
+            self.findings.append(about_input(self.step, name, "warning", warning))
+
+    @contextmanager
+    def reporting(self, name: str, text: str = "") -> Iterator[None]:
+        """Turns a Problem into a finding, unless an unknown expression in `text` could be its cause."""
+        try:
+            yield
+        except Problem as problem:
+            # A file that is not in the repository may be written by the time that the step runs.
+            level: Level = "warning" if isinstance(problem.__cause__, OSError) else "error"
+            if not has_unknown(text):
+                self.findings.append(about_input(self.step, name, level, self.shown(problem.cause), problem.remedy))
+
+    def _stand_in(self, expression: str) -> str:
+        self._expressions.append(expression)
+        return f"xUnknown{len(self._expressions) - 1}x"
+
+    @staticmethod
+    def _known(entries: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(entry for entry in entries if not has_unknown(entry))
+
+    def _inputs(self) -> Inputs:
+        readable = {}
+        for name, text in self.given.items():
+            with self.reporting(name, text):
+                parse_inputs({name: text})
+                readable[name] = text
+        inputs = parse_inputs(readable)
+        if self.step.is_base:
+            return replace(inputs, prompt=inputs.prompt or inputs.prompt_file, track_progress=False)
+        return inputs
+
+    def _working_directory(self) -> PurePosixPath:
+        """Where the agent starts, from the root of the repository."""
+        directory = PurePosixPath(self.inputs.working_directory)
+        for checkout in self.step.checkouts:
+            if (path := checkout.inputs.get("path")) and directory.is_relative_to(path.text):
+                return directory.relative_to(path.text)
+        return PurePosixPath() if has_unknown(str(directory)) else directory
+
+    def _args(self) -> ClaudeArgs:
+        with self.reporting("claude_args"):
+            flags, warnings = read_flags(self.inputs.claude_args)
+            known = [f for f in flags if f.name not in _VALIDATED_FLAGS or not has_unknown(" ".join(f.values))]
+            args = interpret_flags(known, warnings)
+            for warning in args.warnings:
+                self.warn("claude_args", warning)
+            if has_unknown(" ".join(args.warnings)) or any(map(is_unknown, args.allowed)):
+                self.rules_are_known = self.servers_are_known = False  # it could be any flag
+            with self.reporting("claude_args", " ".join((args.system_prompt_file, *args.append_system_prompt_files))):
+                args.with_prompt_files(self._read)
+            return args
+        self.rules_are_known = self.servers_are_known = False
+        return ClaudeArgs()
+
+    def _settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {}
+        for name, source in (("settings", self.inputs.settings), *(("claude_args", s) for s in self.args.settings)):
+            with self.reporting(name, source):
+                settings = merge(settings, load_settings([source], self._read))
+                continue
+            self.rules_are_known = False
+        return settings
+
+    def _servers(self) -> Configs:
+        servers: Configs = {}
+        for source in self.args.mcp_configs:
+            with self.reporting("claude_args", source):
+                servers |= load_servers([source], self._read)
+                continue
+            self.servers_are_known = False
+        return servers
+
+    def _read(self, path: str) -> str:
+        return (self.directory / path).read_text(encoding="utf-8-sig")

@@ -1,0 +1,51 @@
+"""What will change for a step that still uses the reference action, once its `uses:` names handbell."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from handbell.cli.checking.cases import Case
+from handbell.cli.workflows import Step
+from handbell.plan.retired import RESTRICTING, RETIRED
+from handbell.plan.rules import mcp_name
+
+# Of the tools that Claude Code offers unasked, those that work without a rule.
+_WORKED_UNLISTED = ("Agent", "Skill", "Workflow")
+
+
+def changes(step: Step, cases: Sequence[Case]) -> list[str]:
+    notes = [note for case in cases if case.runs for note in _on_event(case)]
+    if retired := [name for name in step.inputs if name in RETIRED]:
+        fails = any(name in RESTRICTING for name in retired)
+        notes.append(f"Until you replace {_listed(retired)}, every run {'fails' if fails else 'has a warning'}.")
+    if "timeout_minutes" in step.inputs:
+        notes.append("`timeout_minutes` takes effect, and the answer and the work are still delivered at the deadline.")
+    if not step.is_base:
+        notes.append(
+            "The agent holds no credential: git, gh and GITHUB_API_URL go through a relay. "
+            "A script with GitHub's address written into it needs `bypass_relay: github`."
+        )
+    return list(dict.fromkeys(notes))
+
+
+def _on_event(case: Case) -> Iterator[str]:
+    policy, wants = case.policy, case.wants
+    tools = [offer.name for offer in policy.tools]
+    gone = [name for name in _WORKED_UNLISTED if name not in tools and not wants.denial(name)]
+    if gone and case.setup.rules_are_known and wants.args.tools is None:
+        yield f"No longer offered unless `--allowedTools` names them: {_listed(gone)}."
+    idle = [mcp_name(name) for name in wants.project.servers if not policy.server(name)]
+    if idle and not wants.args.strict_mcp:
+        yield f"Servers in .mcp.json start only when a rule names them. These will not: {_listed(idle)}."
+    if wants.project.settings.get("permissions", {}).get("allow"):
+        yield "The allow rules in .claude/settings.json take effect."
+    if case.mode == "tag":
+        yield "The agent can push only to its working branch and to new ones, and work that it leaves is saved."
+    if case.mode == "tag" and case.event in ("pull_request", "pull_request_target") and not case.setup.inputs.prompt:
+        yield "A mention in a pull request's description starts a run."
+    if case.mode == "agent" and case.on and case.setup.inputs.use_sticky_comment:
+        yield "`use_sticky_comment` works in agent mode: the final message is posted if the agent published nothing."
+    if policy.server("github_inline_comment"):
+        yield "Inline comments are checked against the diff and posted as one review."
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

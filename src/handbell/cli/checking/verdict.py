@@ -1,0 +1,109 @@
+"""All that `handbell check` has to say about one step."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from handbell.cli.checking.cases import Case, cases
+from handbell.cli.checking.findings import Finding, about_input
+from handbell.cli.checking.needs import needs
+from handbell.cli.checking.prompt import unmet_by_tools
+from handbell.cli.checking.risks import risks
+from handbell.cli.checking.setup import Setup, is_unknown
+from handbell.cli.checking.switching import changes
+from handbell.cli.workflows import Step
+from handbell.domain.inputs import input_table
+from handbell.plan.names import CI, did_you_mean
+from handbell.plan.retired import RETIRED, check_retired
+from handbell.plan.rules import mcp_name
+from handbell.plan.table import offered
+
+_V0 = re.compile(r"@(beta|v0[.\d]*)$")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    step: Step
+    setup: Setup  # what holds whatever the event
+    cases: tuple[Case, ...]
+    findings: tuple[Finding, ...]
+    switching: tuple[str, ...]
+
+    @property
+    def unknown(self) -> dict[str, list[str]]:
+        """The expressions that no event settles, by input. Credentials and blanks in a prompt change no tool."""
+        found: dict[str, list[str]] = {}
+        for setup in [case.setup for case in self.cases if case.runs] or [self.setup]:
+            for name, spec, _ in input_table():
+                if not spec.secret and (name != "prompt" or is_unknown(setup.inputs.prompt)):
+                    found[name] = [*found.get(name, ()), *setup.unknown_in(name)]
+        return {name: list(dict.fromkeys(expressions)) for name, expressions in found.items() if expressions}
+
+
+def judge(step: Step, root: Path) -> Verdict:
+    setup = Setup(step, {}, root)
+    found = tuple(cases(step, root))
+    running = [case for case in found if case.runs]
+    findings = [*setup.findings, *_names(setup), *_never_runs(step, found), *_differences(step, running)]
+    for case in running:
+        findings += [*case.setup.findings, *_doubts(case), *needs(case), *unmet_by_tools(case), *risks(case)]
+    if step.action == "reference" and _V0.search(step.uses):  # it works as it is, and would break only on switching
+        findings = [replace(finding, level="warning") for finding in findings]
+    ordered = sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line))
+    switching = changes(step, found) if step.action == "reference" else []
+    return Verdict(step, setup, found, tuple(ordered), tuple(switching))
+
+
+def _names(setup: Setup) -> Iterator[Finding]:
+    step = setup.step
+    known = [name for name, spec, _ in input_table() if spec.actions in ("both", "base" if step.is_base else "main")]
+    for name, text in setup.given.items():
+        if name in RETIRED:
+            warnings, problem = check_retired({name: text})
+            yield from (about_input(step, name, "warning", setup.shown(warning)) for warning in warnings)
+            if problem:
+                yield about_input(step, name, "error", problem.cause, setup.shown(problem.remedy))
+        elif name not in known:
+            remedy = did_you_mean(name, known) or "Remove it."
+            yield about_input(step, name, "warning", f"There is no input `{name}`, so it has no effect.", remedy)
+    if step.is_base and all(setup.given.get(n) and not setup.unknown_in(n) for n in ("prompt", "prompt_file")):
+        yield about_input(step, "prompt_file", "error", "Both `prompt` and `prompt_file` are given.", "Keep one.")
+
+
+def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Finding]:
+    if any(case.mode == "skipped" for case in found) and not any(case.runs for case in found):
+        cause = "The agent never runs: there is no `prompt`, and no event of this workflow can carry a mention."
+        yield about_input(step, "", "error", cause, "Add a `prompt`.")
+
+
+def _differences(step: Step, running: Sequence[Case]) -> Iterator[Finding]:
+    """One prompt should meet the same tools on every event. A mention is a new task each time."""
+    prompted = [case for case in running if case.setup.inputs.prompt and case.mode != "unknown"]
+    tools = {
+        case.label: {name for name, _ in offered(case.policy) if not name.startswith(mcp_name(CI, ""))}
+        for case in prompted
+    }
+    everywhere = set().union(*tools.values())
+    lacking = [
+        f"{label} lacks {', '.join(sorted(everywhere - own))}" for label, own in tools.items() if own < everywhere
+    ]
+    if lacking:
+        yield about_input(
+            step,
+            "claude_args",
+            "warning",
+            f"The tools differ between events: {'; '.join(lacking)}.",
+            "List what the prompt needs in `--allowedTools`, or give each kind of event a step of its own.",
+        )
+
+
+def _doubts(case: Case) -> Iterator[Finding]:
+    setup = case.setup
+    for warning in case.policy.warnings:
+        fetched_later = not setup.servers_are_known or (setup.inputs.plugins and "`mcp__plugin_" in warning)
+        about_a_server = "is not configured" in warning
+        if warning == setup.shown(warning) and not (about_a_server and fetched_later):
+            yield about_input(
+                setup.step, "settings" if " in settings " in warning else "claude_args", "warning", warning
+            )

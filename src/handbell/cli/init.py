@@ -1,0 +1,60 @@
+"""`handbell init`: writes a first workflow, and says what is left to do."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handbell.cli.console import out
+from handbell.domain.errors import Problem
+
+PLACEHOLDER = "OWNER/handbell@v0"
+STARTERS = Path(__file__).parent / "starters"
+_ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+|\./[\w./-]*", re.ASCII)
+
+
+class Kind(StrEnum):
+    MENTIONS = "mentions"
+    REVIEW = "review"
+    TRIAGE = "triage"
+
+
+def command(
+    kinds: Annotated[
+        list[Kind] | None,
+        typer.Argument(metavar="[mentions|review|triage]...", case_sensitive=False, help="By default, mentions."),
+    ] = None,
+    action: Annotated[str, typer.Option(metavar="OWNER/REPO@REF", help="What to write after `uses:`.")] = PLACEHOLDER,
+) -> None:
+    """Write a workflow with the least permissions that it needs.
+
+    mentions answers @claude in issues and pull requests, review reviews each pull request, and triage labels each new
+    issue. No file is overwritten.
+    """
+    from handbell.cli.workflows import WORKFLOWS, repository_root
+    from handbell.templating import render
+
+    if not _ACTION.fullmatch(action := action.strip()):
+        raise Problem(f"`--action` is {action!r}, which names no action.", "Write it as `OWNER/handbell@REF`.")
+    root = repository_root(Path.cwd())
+    files = {kind: WORKFLOWS / f"handbell-{kind}.yml" for kind in kinds or [Kind.MENTIONS]}
+    for file in files.values():
+        if (root / file).exists():
+            raise Problem(f"{file} already exists, so nothing was written.", "Edit it, or move it away to start again.")
+    for kind, file in files.items():
+        _write(root / file, (STARTERS / f"{kind}.yml").read_text(encoding="utf-8").replace(PLACEHOLDER, action))
+    placeholder = PLACEHOLDER if action == PLACEHOLDER else ""
+    out.print(render("cli/init.txt", files=files, placeholder=placeholder), soft_wrap=True)
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+    except OSError as error:
+        raise Problem(
+            f"{path} cannot be written: {error.strerror}.", "Check the folder and its permissions."
+        ) from error

@@ -1,0 +1,199 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+from typer.testing import CliRunner
+
+from handbell.cli import check as check_command
+from handbell.cli import init as init_command
+from handbell.domain.errors import Problem
+
+ROOT = Path(__file__).parents[2]
+CREDENTIALS = {"anthropic_api_key": "${{ secrets.KEY }}", "github_token": "${{ github.token }}"}
+PERMISSIONS = {"contents": "write", "issues": "write", "pull-requests": "write", "actions": "read"}
+CHECKOUT = {"uses": "actions/checkout@v6"}
+
+
+def invoke(module, *words):
+    app = typer.Typer()
+    app.command()(module.command)
+    return CliRunner().invoke(app, list(words), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def repository(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text, encoding="utf-8")
+
+
+def check(on="pull_request", uses="acme/handbell@v0", permissions=PERMISSIONS, earlier=(CHECKOUT,), job=(), **inputs):
+    steps = [*earlier, {"uses": uses, "with": CREDENTIALS | {"prompt": "Look."} | inputs}]
+    workflow = {"on": on, "jobs": {"j": {"permissions": permissions, "steps": steps, **dict(job)}}}
+    write(".github/workflows/w.yml", yaml.safe_dump(workflow, sort_keys=False))
+    result = invoke(check_command, "--json")
+    [step] = json.loads(result.stdout)
+    assert result.exit_code == any(problem["level"] == "error" for problem in step["problems"])
+    return step
+
+
+def test_a_sound_step_shows_its_arguments_and_its_tools():
+    step = check(claude_args="--model opus --max-turns 9 --allowedTools Task,Bash(gh pr view:*)")
+    assert (step["file"], step["job"], step["problems"]) == (".github/workflows/w.yml", "j", [])
+    assert (step["allowed_tools"], step["model"], step["max_turns"]) == (["Task", "Bash(gh pr view:*)"], "opus", 9)
+    [event] = step["events"]
+    assert (event["mode"], event["tools"]["Agent"]) == ("agent", "named in claude_args")
+
+
+def test_each_event_gets_its_own_mode():
+    step = check(
+        on=["issues", "schedule", "pull_request"], prompt="", job={"if": "github.event_name != 'pull_request'"}
+    )
+    assert [event["mode"] for event in step["events"]] == ["tag", "skipped", "excluded"]
+
+
+def test_unknown_expressions_are_shown_and_cause_no_problem():
+    step = check(
+        on="workflow_call",
+        track_progress="${{ inputs.track }}",
+        settings="${{ inputs.settings }}",
+        plugins="${{ inputs.plugins }}",
+        prompt="Run gh pr diff.",
+        claude_args="--model ${{ inputs.model }} --max-turns ${{ inputs.turns }} --json-schema '${{ vars.S }}'\n"
+        "--mcp-config ${{ vars.M }} --allowedTools mcp__db,${{ inputs.tools }} --verbose ${{ inputs.more }}",
+    )
+    assert (step["problems"], step["max_turns"], step["model"]) == ([], None, "${{ inputs.model }}")
+    assert step["allowed_tools"] == ["mcp__db", "${{ inputs.tools }}"]
+    assert (step["events"][0]["mode"], step["unknown"]["track_progress"]) == ("unknown", ["${{ inputs.track }}"])
+
+
+BY_EVENT = {"on": ["pull_request", "workflow_dispatch"], "track_progress": "${{ github.event_name == 'pull_request' }}"}
+FORK = {
+    "on": "pull_request_target",
+    "earlier": [CHECKOUT | {"with": {"ref": "${{ github.event.pull_request.head.sha }}"}}],
+}
+
+
+@pytest.mark.parametrize(
+    ("step", "level", "said"),
+    [
+        (BY_EVENT, "warning", "workflow_dispatch lacks Edit, Write"),
+        ({"prompt": "Post it with `gh pr comment`."}, "warning", "Bash(gh pr comment:*)"),
+        ({"prompt": "Use WebSearch."}, "warning", "`WebSearch`"),
+        ({"prompt": "Fix the failing test."}, "warning", "neither Edit nor Write"),
+        ({"on": "schedule", "prompt": ""}, "error", "never runs"),
+        ({"github_token": ""}, "error", "id-token: write"),
+        ({"anthropic_api_key": ""}, "warning", "no credential"),
+        ({"on": "issues", "prompt": "", "permissions": {"contents": "write"}}, "error", "issues: write"),
+        ({"claude_args": "--allowedTools Bash(git push:*)", "permissions": {}}, "warning", "contents: write"),
+        ({"prompt": "", "earlier": []}, "error", "actions/checkout"),
+        ({"allowed_tools": "Edit"}, "warning", "--allowedTools Edit"),
+        ({"disallowed_tools": "Edit"}, "error", "--disallowedTools Edit"),
+        ({"github-token": "x"}, "warning", "Did you mean `github_token`?"),
+        ({"dry_run": "maybe"}, "error", "neither true nor false"),
+        ({"claude_args": "--model 'opus"}, "error", "unbalanced quote"),
+        ({"claude_args": "--allowedTools Wirte"}, "warning", "Did you mean `Write`?"),
+        ({"claude_args": """--mcp-config '{"mcpServers": {},}'"""}, "error", "not valid JSON"),
+        ({"settings": "made-later.json"}, "warning", "cannot be read"),
+        ({"plugins": "../x"}, "error", "not a plugin's name"),
+        ({"tools": "- identifier: count"}, "error", "has no `run`"),
+        ({"tools": "identifier: count"}, "error", "not a list"),
+        ({"allowed_non_write_users": "*", "claude_args": "--allowedTools Bash(python:*)"}, "warning", "any command"),
+        ({"claude_args": "--dangerously-skip-permissions"}, "warning", "bypassed"),
+        ({"allowed_bots": "*"}, "warning", "anyone's app"),
+        ({"prompt": "Answer ${{ github.event.pull_request.body }}"}, "warning", "outsider"),
+        ({"anthropic_api_key": "made-up"}, "warning", "written out"),
+        (FORK | {"claude_args": "--allowedTools Bash"}, "warning", "fork's code"),
+    ],
+)
+def test_each_fault_is_one_problem_with_a_remedy(step, level, said):
+    [problem] = check(**step)["problems"]
+    assert problem["level"] == level
+    assert problem["remedy"] and said in f"{problem['message']} {problem['remedy']}"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"prompt": "Run gh pr diff, but never git push.", "claude_args": "--allowedTools Bash(gh pr:*)"},
+        {"prompt": "", "earlier": [{"run": "git clone $URL ."}]},
+        {"prompt": "", "github_token": "${{ secrets.APP_TOKEN }}", "permissions": {}},
+        {"github_token": "", "permissions": {"id-token": "write"}},
+        {"plugins": "kit@house", "claude_args": "--allowedTools mcp__plugin_kit_db"},
+        {"tools": "- {identifier: a, description: b, run: c, timeout: '${{ vars.T }}'}"},
+    ],
+)
+def test_what_may_well_work_is_no_problem(step):
+    assert check(**step)["problems"] == []
+
+
+def test_python_tools_are_read_and_never_run():
+    source = 'from handbell import tool\nopen("ran", "w")\n\n@tool\ndef count():\n    """Counts."""\n'
+    write(".handbell/tools/good.py", source)
+    write(".handbell/tools/bad.py", "\ndef broken(:\n")
+    step = check()
+    assert "mcp__custom__count" in step["events"][0]["tools"]
+    assert [(problem["file"], problem["line"]) for problem in step["problems"]] == [(".handbell/tools/bad.py", 2)]
+    assert not Path("ran").exists()
+
+
+def test_the_reference_action_is_told_what_switching_changes():
+    write(".mcp.json", '{"mcpServers": {"docs": {"command": "serve"}}}')
+    notes = " ".join(check(uses="anthropics/claude-code-action@v1")["switching"])
+    assert "`Agent`" in notes and "`mcp__docs`" in notes
+    assert check()["switching"] == []
+
+
+def test_a_step_on_the_reference_action_s_v0_works_and_so_has_no_error():
+    step = check(uses="anthropics/claude-code-action@beta", on="schedule", prompt="", direct_prompt="Go", max_turns=5)
+    assert {problem["level"] for problem in step["problems"]} == {"warning"}
+
+
+def test_the_text_names_file_line_and_remedy_and_goes_on_after_a_broken_file():
+    invoke(init_command, "review")
+    path = Path(".github/workflows/handbell-review.yml")
+    write(path, path.read_text().replace("Edit,Write", "Edit,Wirte"))
+    write(".github/workflows/a.yml", "jobs: [")
+    line = next(n for n, text in enumerate(path.read_text().splitlines(), 1) if "Wirte" in text)
+    result = invoke(check_command)
+    assert f"{path}:{line}: warning: The deny rule `Wirte`" in result.stdout
+    assert "hint: Did you mean `Write`?" in result.stdout
+    assert "pull_request: tag mode" in result.stdout and "a.yml:2: error" in result.stdout
+    assert result.exit_code == 1
+
+
+def test_checking_loads_neither_the_sdk_nor_an_http_client():
+    script = "import sys, handbell.cli.checking.display; print({'claude_agent_sdk', 'httpx2'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "src", text=True).strip() == "set()"
+
+
+def test_the_examples_have_no_problem():
+    steps = json.loads(invoke(check_command, "--json", str(ROOT / "examples")).stdout)
+    assert [step["problems"] for step in steps] == [[]] * len(list(ROOT.glob("examples/*.yml")))
+
+
+@pytest.mark.parametrize("kind", init_command.Kind)
+def test_init_writes_the_example_and_says_what_is_left(kind):
+    said = invoke(init_command, kind).stdout
+    assert Path(f".github/workflows/handbell-{kind}.yml").read_text() == (ROOT / f"examples/{kind}.yml").read_text()
+    assert "Replace OWNER/handbell@v0" in said and "ANTHROPIC_API_KEY" in said
+
+
+def test_init_takes_another_action():
+    assert "OWNER" not in invoke(init_command, "--action", "acme/handbell@v1").stdout
+    assert "uses: acme/handbell@v1" in Path(".github/workflows/handbell-mentions.yml").read_text()
+
+
+def test_init_overwrites_nothing():
+    write(".github/workflows/handbell-review.yml", "mine")
+    with pytest.raises(Problem, match="already exists"):
+        invoke(init_command, "mentions", "review")
+    assert [path.read_text() for path in Path(".github/workflows").iterdir()] == ["mine"]

@@ -1,0 +1,91 @@
+import pytest
+
+from handbell.cli.workflows import Value, WorkflowError, read_steps
+
+WORKFLOW = """\
+on:
+  issues: {types: opened}
+  push:
+permissions: read-all
+env: {A: workflow, B: workflow}
+jobs:
+  first:
+    env: {B: job}
+    steps:
+      - uses: actions/checkout@v6
+      - uses: acme/handbell@v0
+        with: &shared
+          Track_Progress: True
+          trigger_phrase: no
+          base_branch: ~
+          prompt: |
+            one
+            two
+  second:
+    permissions: {issues: write}
+    steps:
+      - {uses: anthropics/claude-code-base-action@v1, with: *shared}
+  called:
+    uses: ./.github/workflows/other.yml
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "w.yml").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_steps(tmp_path / "w.yml", tmp_path)
+
+    return read
+
+
+def test_a_step_is_read_as_github_reads_it(read):
+    first, second = read(WORKFLOW)
+    assert (first.job, first.line, first.events) == ("first", 11, {"issues": ("opened",), "push": ()})
+    assert first.inputs == {
+        "track_progress": Value("true", 13),
+        "trigger_phrase": Value("no", 14),
+        "base_branch": Value("", 15),
+        "prompt": Value("one\ntwo\n", 16, is_block=True),
+    }
+    assert first.inputs["prompt"].line_of("two") == 18
+    assert first.with_env({}) == {"env": {"A": "workflow", "B": "job"}}
+    assert (first.permission("contents"), len(first.checkouts)) == ("read", 1)
+    assert (second.action, second.is_base, second.inputs) == ("reference", True, first.inputs)
+    assert (second.permission("issues"), second.permission("contents"), second.checkouts) == ("write", "none", [])
+
+
+def test_a_file_saved_on_windows_reads_the_same(read):
+    assert read("\ufeff" + WORKFLOW.replace("\n", "\r\n")) == read(WORKFLOW)
+
+
+@pytest.mark.parametrize(
+    ("uses", "found"),
+    [
+        ("Acme/Handbell/base-action@0a1b", [("handbell", True)]),
+        ("./vendor/bell", [("handbell", False)]),
+        ("anthropics/claude-code-action@v1", [("reference", False)]),
+        ("acme/handbell-extras@v1", []),
+        ("./other", []),
+    ],
+)
+def test_which_steps_count(read, tmp_path, uses, found):
+    (tmp_path / "vendor/bell").mkdir(parents=True)
+    (tmp_path / "vendor/bell/action.yml").write_text("name: handbell\n")
+    steps = read(f"on: push\njobs: {{j: {{steps: [{{uses: '{uses}'}}]}}}}")
+    assert [(step.action, step.is_base) for step in steps] == found
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "fault"),
+    [
+        ("on: push\njobs: a: b\n", 2, "not valid YAML"),
+        ("on: push\non: issues\n", 2, "given twice"),
+        (WORKFLOW.replace("trigger_phrase: no", "plugins: [a, b]"), 14, "only text"),
+        (WORKFLOW.encode("utf-16"), 1, "UTF-8"),
+    ],
+)
+def test_what_github_would_refuse_is_refused_with_its_line(read, content, line, fault):
+    with pytest.raises(WorkflowError, match=fault) as caught:
+        read(content)
+    assert caught.value.line == line
