@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from handbell.domain.thread import Account, Post
+from handbell.domain.thread import Account, Post, PullRequest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class Subject:
     body: str
     author: Account
     labels: tuple[str, ...] = ()
-    head_sha: str = ""  # only pull request and review events carry it
+    pull: PullRequest | None = None  # a comment's payload lacks it
 
     @property
     def noun(self) -> str:

@@ -27,3 +27,15 @@ class Outcome:
     @property
     def succeeded(self) -> bool:
         return self.ending is Ending.SUCCESS
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause} {self.remedy}".strip()
+
+
+CANCELLED = Outcome(Ending.CANCELLED, "The job was cancelled.", "Ask again, or run the job again, to go on.")
+
+
+def out_of_time(minutes: float | None) -> Outcome:
+    cause = f"The run reached its time limit of {minutes:g} minutes."
+    return Outcome(Ending.TIME_LIMIT, cause, "Ask the agent to go on, or raise `timeout_minutes`.")

@@ -21,3 +21,9 @@ class Outputs:
     num_turns: str = _output("How many turns the agent took.", base=True)
     cost_usd: str = _output("What the run cost, as Claude Code estimates it.", base=True)
     github_token: str = _output("The token used. An app's token is revoked before later steps start.")
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: Outputs
+    summary: str = ""

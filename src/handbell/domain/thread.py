@@ -66,6 +66,7 @@ class PullRequest:
     base_ref: str
     is_open: bool
     is_fork: bool
+    head_repository: str = ""  # empty when the fork is gone
     fork_pushed_at: datetime | None = None  # by GitHub's clock, unlike a commit's date
     additions: int = 0
     deletions: int = 0

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from handbell.domain.errors import Problem
 from handbell.domain.event import Event, Spot, Subject, UpstreamRun
-from handbell.domain.thread import GHOST, Account, Post, PostKind
+from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest
 from handbell.events import payload as webhook
 
 _POST_KINDS: dict[str, PostKind] = {
@@ -84,7 +84,22 @@ def _subject(issue: webhook.Issue, *, is_pull: bool) -> Subject:
         body=issue.body or "",
         author=_account(issue.user),
         labels=tuple(label.name for label in issue.labels or ()),
-        head_sha=issue.head.sha if issue.head else "",
+        pull=_pull(issue),
+    )
+
+
+def _pull(issue: webhook.Issue) -> PullRequest | None:
+    head, base = issue.head, issue.base
+    if not head or not base:
+        return None
+    source, target = (end.repo.full_name if end.repo else "" for end in (head, base))
+    return PullRequest(
+        head_ref=head.ref,
+        head_sha=head.sha,
+        base_ref=base.ref,
+        is_open=issue.state == "open",
+        is_fork=source != target,
+        head_repository=source,
     )
 
 

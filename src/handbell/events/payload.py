@@ -15,8 +15,15 @@ class Label(BaseModel):
     name: str
 
 
-class Head(BaseModel):
+class Repository(BaseModel):
+    full_name: str = ""
+    default_branch: str = ""
+
+
+class Ref(BaseModel):
+    ref: str
     sha: str
+    repo: Repository | None = None
 
 
 class Writing(BaseModel):
@@ -37,7 +44,9 @@ class Issue(Writing):
     title: str = ""
     labels: list[Label] | None = None
     pull_request: object = None
-    head: Head | None = None
+    state: str = "open"
+    head: Ref | None = None
+    base: Ref | None = None
 
 
 class Comment(Writing):
@@ -50,11 +59,6 @@ class Comment(Writing):
     original_line: int | None = None
     diff_hunk: str = ""
     in_reply_to_id: int | None = None
-
-
-class Repository(BaseModel):
-    full_name: str = ""
-    default_branch: str = ""
 
 
 class WorkflowRun(BaseModel):

@@ -11,12 +11,14 @@ from handbell.github.errors import Forbidden, NotFound
 _BOT = "[bot]"
 
 
-async def can_write(github: GitHub, login: str) -> bool:
-    """GitHub reports `maintain` and custom roles as their base. What it will not tell counts as no access."""
+async def can_write(github: GitHub, login: str) -> bool | None:
+    """None if GitHub will not tell this token. It reports `maintain` and custom roles as their base."""
     try:
         answer = await github.get(f"collaborators/{quote(login, safe='')}/permission")
-    except (NotFound, Forbidden):
+    except NotFound:
         return False
+    except Forbidden:
+        return None
     return answer["permission"] in ("admin", "write")
 
 

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -58,6 +59,9 @@ class GitHub:
     def hurry(self, seconds: float) -> None:
         """Ends every call, under way or still to come, within `seconds` from now."""
         self._retries.hurry(seconds)
+
+    def of_repository(self, repository: str) -> "GitHub":
+        return GitHub(self.http, replace(self.job, repository=repository), self._credential, withhold=self._withhold)
 
     def time_at(self, monotonic: float) -> int:
         """What GitHub's clock showed at a moment of `time.monotonic()`: never more, and about a second less at most."""

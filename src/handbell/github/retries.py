@@ -27,12 +27,17 @@ stamina.instrumentation.set_on_retry_hooks([])
 
 async def send(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
     """One try. Raises for faults that may pass, and returns any other answer."""
-    try:
-        response = await http.send(request)
-    except httpx2.RequestError as error:
-        raise _without_answer(error, request, service) from error
+    response = await transmit(http, request, service)
     raise_if_passing(response, service)
     return response
+
+
+async def transmit(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
+    """Like `send`, for a caller that must see every answer."""
+    try:
+        return await http.send(request)
+    except httpx2.RequestError as error:
+        raise _without_answer(error, request, service) from error
 
 
 def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service: str) -> GitHubError:

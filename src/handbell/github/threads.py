@@ -17,7 +17,7 @@ _LISTS = ("comments", "reviews", "reviewThreads")
 
 
 async def fetch_thread(github: GitHub, number: int, *, is_pull: bool) -> Thread:
-    pager = _Pager(github, number, is_pull)
+    pager = _Pager(github, number, is_pull, REQUEST_LIMIT)
     data, subject = await pager.ask("facts", *_LISTS)
     me = from_graphql(data["viewer"])
     comments, reviews, threads = await pager.complete(subject)
@@ -54,7 +54,7 @@ class _Pager:
     github: GitHub
     number: int
     is_pull: bool
-    requests_left: int = REQUEST_LIMIT
+    requests_left: int
 
     async def ask(self, *parts: str, before: str | None = None) -> tuple[Node, Node]:
         """The whole answer, and the issue or pull request in it."""
@@ -103,14 +103,15 @@ def _time(text: str | None) -> datetime | None:
 
 
 def _pull_request(node: Node) -> PullRequest:
-    fork = node["headRepository"] if node["isCrossRepository"] else None  # null if deleted, or hidden from the token
+    source = node["headRepository"] or {}  # null for a fork that is deleted, or hidden from the token
     return PullRequest(
         head_ref=node["headRefName"],
         head_sha=node["headRefOid"],
         base_ref=node["baseRefName"],
         is_open=node["state"] == "OPEN",
         is_fork=node["isCrossRepository"],
-        fork_pushed_at=_time(fork["pushedAt"]) if fork else None,
+        head_repository=source.get("nameWithOwner", ""),
+        fork_pushed_at=_time(source.get("pushedAt")) if node["isCrossRepository"] else None,
         additions=node["additions"],
         deletions=node["deletions"],
         file_count=node["changedFiles"],

@@ -2,15 +2,25 @@
 
 import math
 import re
+import shlex
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Literal, get_args, get_origin
 
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
 
 PREFIX = "HANDBELL_INPUT_"
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_BASE_FLAGS = {
+    "INPUT_ALLOWED_TOOLS": "--allowedTools",
+    "INPUT_DISALLOWED_TOOLS": "--disallowedTools",
+    "INPUT_MAX_TURNS": "--max-turns",
+    "INPUT_SYSTEM_PROMPT": "--system-prompt",
+    "INPUT_APPEND_SYSTEM_PROMPT": "--append-system-prompt",
+    "INPUT_FALLBACK_MODEL": "--fallback-model",
+}
 
 
 def given_inputs(environment: Mapping[str, str]) -> dict[str, str]:
@@ -29,6 +39,22 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
         if text := given.get(entry.name, "").removeprefix("\ufeff").replace("\r\n", "\n").strip():
             values[entry.name] = _parse(entry.name, entry.type, text)
     return Inputs(**values)
+
+
+def base_action_inputs(inputs: Inputs, job: Job) -> Inputs:
+    """Brings in what the base action also takes from a file and from the environment."""
+    if bool(inputs.prompt) == bool(inputs.prompt_file):
+        raise Problem("The base action needs exactly one of `prompt` and `prompt_file`.", "Give one, and not blank.")
+    directory = inputs.working_directory or job.variable("CLAUDE_WORKING_DIR")
+    try:
+        prompt = inputs.prompt or (job.workspace / directory / inputs.prompt_file).read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise Problem(f"`prompt_file` cannot be read: {error}.", "Give the path of a UTF-8 file.") from error
+    if not prompt.strip():
+        raise Problem(f"`prompt_file` names {inputs.prompt_file}, which is empty.", "Write the prompt into it.")
+    flags = [f"{flag} {shlex.quote(value)}" for name, flag in _BASE_FLAGS.items() if (value := job.variable(name))]
+    claude_args = "\n".join((*flags, inputs.claude_args))
+    return replace(inputs, prompt=prompt.strip(), working_directory=directory, claude_args=claude_args)
 
 
 def _parse(name: str, kind: Any, text: str) -> Any:

@@ -37,8 +37,9 @@ class Log:
         self._say("notice", text)
 
     def warning(self, text: str) -> None:
-        self.warnings.append(text)
-        self._say("warning", text)
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self._say("warning", text)
 
     def error(self, text: str) -> None:
         self._say("error", text)

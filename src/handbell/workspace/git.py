@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import stamina
@@ -29,7 +29,8 @@ _PASSING_FAULT = re.compile(
 class GitError(Problem):
     def __init__(self, command: str, stderr: str) -> None:
         lines = [line for line in stderr.strip().splitlines() if not line.startswith("hint:")]
-        super().__init__(f"`git {command}` failed: {' '.join(lines[-6:])}")
+        self.reason = " ".join(" ".join(lines[-6:]).split())
+        super().__init__(f"`git {command}` failed: {self.reason}")
         self.stderr = stderr
 
 
@@ -77,10 +78,10 @@ class Git:
             raise Problem("git is not installed on this runner.", "Install git 2.31 or later.") from None
 
 
-def path_list(paths: list[str]) -> bytes:
+def path_list(paths: Iterable[str]) -> bytes:
     """Paths as `-z --stdin` takes them."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
-def _is_passing(error: Exception) -> bool:
+def _is_passing(error: BaseException) -> bool:
     return isinstance(error, GitError) and bool(_PASSING_FAULT.search(error.stderr))

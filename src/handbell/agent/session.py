@@ -1,0 +1,179 @@
+"""One conversation with Claude Code, through the SDK."""
+
+import asyncio
+import json
+import logging
+from asyncio.subprocess import Process
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, SdkMcpTool, create_sdk_mcp_server
+
+from handbell.agent import ending
+from handbell.agent.coach import EDITING_TOOLS, Coach
+from handbell.agent.transcript import Message, Transcript
+from handbell.agent.transport import ProcessTransport
+from handbell.domain.ledger import Edited, Ledger
+from handbell.domain.outcome import Ending, Outcome, out_of_time
+from handbell.domain.plan import Plan
+from handbell.plan.startup import compare_startup
+from handbell.runner.deadlines import Deadlines
+from handbell.runner.log import Log
+from handbell.templating import render
+from handbell.tools.spec import Tool
+
+WRAP_UP_SECONDS = 25
+
+# Whatever the SDK would log reaches the user as the run's outcome, redacted.
+logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
+
+
+@dataclass(kw_only=True)
+class Session:
+    plan: Plan
+    servers: Mapping[str, Sequence[Tool]]
+    transcript: Transcript
+    ledger: Ledger
+    log: Log
+    deadlines: Deadlines
+    cwd: Path
+    verbose: bool
+
+    def __post_init__(self) -> None:
+        self._coach = Coach(self.plan.limits)
+        self._has_started = False
+        self._verdict: Message | None = None
+        self._refusal: Outcome | None = None
+        self._enough = asyncio.Event()  # the response under way is not to be waited for
+        self._is_wrapping_up = False
+
+    async def run(self, claude: Process) -> Outcome:
+        transport = ProcessTransport(claude, self._observe)
+        client = ClaudeSDKClient(self._options(), transport)
+        try:
+            outcome = await self._converse(client, claude)
+            code, stderr = await transport.last_words()
+            return outcome or ending.crash(code, stderr, had_started=self._has_started)
+        finally:
+            self.transcript.close(self._verdict)
+            await client.disconnect()
+
+    async def _converse(self, client: ClaudeSDKClient, claude: Process) -> Outcome | None:
+        """Returns None if Claude Code died."""
+        limits = self.plan.limits
+        seconds = self.deadlines.left_of(limits.minutes)
+        responding = asyncio.create_task(self._first_response(client))
+        try:
+            finished = await self._wait_for(responding, seconds)
+            if self._refusal:
+                claude.terminate()
+                return self._refusal
+            if finished:
+                self._verdict = self.transcript.last_result if responding.exception() is None else None
+                outcome = ending.outcome_of(self._verdict, self.plan) if self._verdict else None
+            else:
+                outcome = out_of_time(limits.minutes)
+            if outcome and outcome.ending in (Ending.TURN_LIMIT, Ending.TIME_LIMIT):
+                await self._wrap_up(client, responding, outcome.ending)
+            return outcome and replace(outcome, answer=self.transcript.answer or outcome.answer)
+        finally:
+            responding.cancel()
+
+    async def _first_response(self, client: ClaudeSDKClient) -> None:
+        await client.connect()
+        await self._respond(client, self.plan.prompt.blocks)
+
+    async def _respond(self, client: ClaudeSDKClient, blocks: Sequence[str]) -> None:
+        async def message() -> AsyncIterator[Message]:
+            content = [{"type": "text", "text": block} for block in blocks]
+            yield {"type": "user", "message": {"role": "user", "content": content}, "parent_tool_use_id": None}
+
+        await client.query(message())
+        async for _ in client.receive_response():
+            pass  # `_observe` has seen it already, as Claude Code wrote it
+
+    async def _wait_for(self, responding: asyncio.Task[None], seconds: float | None) -> bool:
+        enough = asyncio.create_task(self._enough.wait())
+        try:
+            await asyncio.wait([responding, enough], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            enough.cancel()
+        return responding.done()
+
+    async def _wrap_up(self, client: ClaudeSDKClient, responding: asyncio.Task[None], limit: Ending) -> None:
+        """One more response, for the agent to say where it stands. The outcome is the same if that fails."""
+        with suppress(Exception):
+            async with asyncio.timeout(WRAP_UP_SECONDS):
+                if not responding.done():
+                    await client.interrupt()
+                    await responding
+                    self._verdict = self.transcript.last_result
+                self._is_wrapping_up = True
+                last = asyncio.create_task(self._respond(client, [render("agent/wrap_up.md", limit=limit)]))
+                try:
+                    if not await self._wait_for(last, None):
+                        await client.interrupt()
+                    await last
+                finally:
+                    last.cancel()
+
+    def _observe(self, message: Message) -> None:
+        self.transcript.add(message)
+        if self.verbose:
+            self.log.info(json.dumps(self.log.redact.data(message), ensure_ascii=False))
+        match message:
+            case {"type": "system", "subtype": "init"} if not self._has_started:
+                self._has_started = True
+                self.log.info(f"Claude Code {message.get('claude_code_version')} started with {message.get('model')}.")
+                for difference in compare_startup(self.plan.tools, message):
+                    self.log.warning(difference)
+            case {"type": "system", "subtype": "api_retry", "error_status": 401 | 403 as status, "attempt": 2}:
+                # Once may be a token that has just expired. Left alone, Claude Code goes on for three minutes.
+                self._refusal = ending.provider_error(status, "it does not accept the credential.")
+                self._enough.set()
+            case {"type": "system", "subtype": "api_retry"}:
+                self.log.info(f"The model's provider failed ({message.get('error_status')}). Trying again.")
+            case {"type": "user", "tool_use_result": _} if self._is_wrapping_up:
+                self._enough.set()
+
+    def _options(self) -> ClaudeAgentOptions:
+        servers = {
+            name: create_sdk_mcp_server(name, tools=[self._served(tool) for tool in tools])
+            for name, tools in self.servers.items()
+        }
+        return ClaudeAgentOptions(
+            mcp_servers=dict(servers),
+            # Without this, a resumed session would replay its first run's system prompt and tools.
+            system_prompt={"type": "preset", "preset": "claude_code", "snapshot": False},
+            wait_for_background_agents=True,
+            hooks={
+                "PreToolUse": [HookMatcher(hooks=[self._before_call])],
+                "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])],
+            },
+        )
+
+    def _served(self, tool: Tool) -> SdkMcpTool[Any]:
+        async def handle(arguments: dict[str, Any]) -> dict[str, Any]:
+            try:
+                text, failed = await tool.call(arguments), False
+            except Exception as error:  # no tool's failure may end the run
+                text, failed = str(error) or type(error).__name__, True
+            return {"content": [{"type": "text", "text": self.log.redact(text)}], "is_error": failed}
+
+        return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)
+
+    async def _before_call(self, call: Any, *_: object) -> Any:
+        if call.get("agent_id"):  # a subagent's turns are not the run's
+            return {}
+        turns = self.transcript.turns
+        self.log.info(f"Turn {turns}: {call['tool_name']}")
+        advice = self._coach.advise(call["tool_name"], call["tool_input"], turns=turns, seconds=self.deadlines.elapsed)
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": advice}} if advice else {}
+
+    async def _after_edit(self, call: Any, *_: object) -> Any:
+        if path := call["tool_input"].get("file_path") or call["tool_input"].get("notebook_path"):
+            self.ledger.add(Edited(Path(call.get("cwd") or self.cwd, path)))
+        return {}

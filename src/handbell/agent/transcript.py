@@ -1,0 +1,73 @@
+"""The session's messages, redacted, and written as they come to a file that is valid JSON at every moment."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from handbell.runner.log import Log
+
+FILE_NAME = "claude-execution-output.json"
+SIZE_LIMIT = 128 * 2**20
+
+Message = dict[str, Any]
+_END = b"\n]\n"
+
+
+class Transcript:
+    def __init__(self, path: Path, log: Log) -> None:
+        self.path = path
+        self.messages: list[Message] = []
+        self.turns = 0
+        self.answer = ""  # the text of the agent's latest message that had any
+        self.last_call: Message = {}
+        self.last_result: Message | None = None
+        self._log = log
+        self._file: BinaryIO | None = None
+        self._is_full = False
+        self._latest_id = self._answer_id = ""
+        self._held: list[Message] = []
+
+    def add(self, message: Message) -> None:
+        if message.get("type") == "assistant" and not message.get("parent_tool_use_id") and not message.get("error"):
+            self._follow(message["message"])
+        if message.get("type") == "result":
+            self.last_result = message
+            self._held.append(message)
+        else:
+            self._write(message)
+
+    def close(self, verdict: Message | None) -> None:
+        """Results come last and `verdict` last of all, since workflows read the run's end from the last element."""
+        for result in sorted(self._held, key=lambda result: result is verdict):
+            self._write(result)
+        self._held.clear()
+        if self._file:
+            self._file.close()
+
+    def _follow(self, said: Message) -> None:
+        # One message arrives a block at a time, under one id.
+        if said.get("id") != self._latest_id:
+            self._latest_id = said.get("id", "")
+            self.turns += 1
+        for block in said.get("content", ()):
+            if block.get("type") == "tool_use":
+                self.last_call = block
+            elif block.get("type") == "text" and block["text"].strip():
+                before = f"{self.answer}\n\n" if self._answer_id == self._latest_id else ""
+                self.answer, self._answer_id = before + block["text"], self._latest_id
+
+    def _write(self, message: Message) -> None:
+        if self._file is None:
+            self.path.unlink(missing_ok=True)
+            self._file = self.path.open("xb")
+        if self._file.tell() > SIZE_LIMIT and message.get("type") != "result":
+            if not self._is_full:
+                self._log.warning(f"The transcript is past {SIZE_LIMIT >> 20} MiB. Of the rest, only results are kept.")
+            self._is_full = True
+            return
+        message = self._log.redact.data(message)
+        self._file.write((b",\n" if self.messages else b"[\n") + json.dumps(message, indent=2).encode() + _END)
+        self._file.seek(-len(_END), os.SEEK_CUR)
+        self._file.flush()
+        self.messages.append(message)

@@ -1,0 +1,68 @@
+"""The SDK's line to a Claude Code that handbell started itself.
+
+The SDK's own transport cannot take a variable out of the environment, confine the child, or show the raw messages.
+"""
+
+import asyncio
+import json
+from asyncio.subprocess import Process
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Any
+
+from claude_agent_sdk import Transport
+
+from handbell.agent.transcript import Message
+
+EXIT_SECONDS = 3
+_STDERR_LINES = 20
+
+
+class ProcessTransport(Transport):
+    def __init__(self, process: Process, on_message: Callable[[Message], None]) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
+        self._on_message = on_message
+        self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
+        self._listening = asyncio.create_task(self._listen(process.stderr))
+
+    async def connect(self) -> None:
+        """The process is running already."""
+
+    def is_ready(self) -> bool:
+        return not self._stdin.is_closing()
+
+    async def write(self, data: str) -> None:
+        self._stdin.write(data.encode())
+        await self._stdin.drain()
+
+    async def read_messages(self) -> AsyncIterator[dict[str, Any]]:
+        async for line in self._stdout:
+            try:
+                message = json.loads(line)
+            except ValueError:
+                continue  # a wrapper script's chatter, or a line that a crash cut off
+            if isinstance(message, dict):
+                if not str(message.get("type")).startswith("control_") and not message.get("sdk_host_only"):
+                    self._on_message(message)
+                yield message
+
+    async def end_input(self) -> None:
+        self._stdin.close()
+
+    async def close(self) -> None:
+        self._stdin.close()
+
+    async def last_words(self) -> tuple[int | None, str]:
+        """Lets Claude Code save its session and exit. Returns its exit code, if it did, and the end of its errors."""
+        self._stdin.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(EXIT_SECONDS):
+                await self._listening
+                await self._process.wait()
+        return self._process.returncode, "".join(self._stderr).strip()
+
+    async def _listen(self, stderr: asyncio.StreamReader) -> None:
+        async for line in stderr:
+            self._stderr.append(line[:500].decode(errors="replace"))

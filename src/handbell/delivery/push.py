@@ -1,0 +1,68 @@
+"""Gets commits onto a branch on GitHub, never by force."""
+
+from dataclasses import dataclass
+
+from handbell.domain.errors import Problem
+from handbell.workspace.api_commits import ApiCommitter
+from handbell.workspace.checkout import Checkout
+from handbell.workspace.git import GitError
+from handbell.workspace.history import History
+
+RACES = 3
+_MOVED = ("(fetch first)", "(non-fast-forward)", "cannot lock ref", "(failed to update ref)")
+
+
+@dataclass(frozen=True)
+class Pusher:
+    checkout: Checkout
+    history: History
+    committer: ApiCommitter | None  # with use_commit_signing
+
+    async def push(self, commit: str, branch: str, *, since: str) -> bool:
+        """Delivers `since..commit`. Returns whether it had to be rebased, because the branch had moved."""
+        if self.committer:
+            for each in (
+                await self.checkout.git("rev-list", "--reverse", "--first-parent", f"{since}..{commit}")
+            ).split():
+                await self.committer.publish(each, branch)
+            return False
+        if (self.checkout.git_dir / "lfs/objects").is_dir():  # the hook that would upload them is off
+            await self.checkout.git.ok("lfs", "push", self.history.remote, commit)
+        rebased = commit
+        for _ in range(RACES):
+            if await self._try(rebased, branch):
+                return rebased != commit
+            rebased = await self._rebase(commit, branch, since)
+        raise Problem(f"`{branch}` keeps moving.")
+
+    async def _try(self, commit: str, branch: str) -> bool:
+        plain = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+        try:
+            await self.checkout.git.remote("push", *plain, self.history.remote, f"{commit}:refs/heads/{branch}")
+        except GitError as error:
+            if any(sign in error.stderr for sign in _MOVED):
+                return False
+            raise Problem(f"The push to `{branch}` failed: {error.reason}", _remedy(error.stderr)) from error
+        return True
+
+    async def _rebase(self, commit: str, branch: str, since: str) -> str:
+        git = self.checkout.git
+        await self.history.fetch(branches=[branch])
+        tip = await self.history.tip(branch)
+        if await self.history.contains(tip, commit):
+            return tip
+        # A rebase would flatten a merge, and would undo the rewriting of older commits.
+        if await self.history.contains(commit, since) and not await git("rev-list", "--merges", f"{since}..{commit}"):
+            await git("checkout", "--quiet", "--force", "--detach", commit, "--")
+            if await git.ok("rebase", "--quiet", "--onto", tip, since):
+                return await git("rev-parse", "HEAD")
+            await git.ok("rebase", "--abort")
+        raise Problem(f"`{branch}` has other changes by now, and the work conflicts with them.")
+
+
+def _remedy(stderr: str) -> str:
+    if "workflow" in stderr and "permission" in stderr:
+        return "Only an app with `workflows: write` in `additional_permissions` may change workflow files."
+    if "403" in stderr or "denied" in stderr:
+        return "Give the job `contents: write` under `permissions:`."
+    return "Check the repository's branch protection and rulesets." if "remote rejected" in stderr else ""

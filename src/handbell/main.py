@@ -1,0 +1,47 @@
+"""The action's `run` step: the process around a run."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+from dataclasses import asdict
+from typing import NoReturn
+
+from handbell.domain.job import Job
+from handbell.domain.outputs import Result
+from handbell.github.http import open_http
+from handbell.run import perform
+from handbell.runner.command_files import CommandFiles
+from handbell.runner.deadlines import Deadlines
+from handbell.runner.job import read_job
+from handbell.runner.log import Log
+from handbell.sandbox.confinement import shield_self
+from handbell.stages.state import Run
+
+
+def main() -> NoReturn:
+    shield_self()
+    job, files = read_job(os.environ), CommandFiles(os.environ)
+    job.folder.mkdir(mode=0o700, exist_ok=True)
+    stream = open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+
+    result = asyncio.new_event_loop().run_until_complete(_run(job, Log(stream)))
+
+    files.write(asdict(result.outputs) | {"finished": "true"}, result.summary)
+    shutil.rmtree(job.folder, ignore_errors=True)
+    # All is settled. An orderly exit would only wait for what a cancel left in flight, and unload the SDK.
+    os._exit(1 if result.outputs.conclusion == "failure" else 0)
+
+
+async def _run(job: Job, log: Log) -> Result:
+    loop, deadlines = asyncio.get_running_loop(), Deadlines()
+    for cancel in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
+    # A side task that fails once the run has failed has nothing to add, and asyncio would print it unredacted.
+    loop.set_exception_handler(lambda *_: None)
+    return await perform(Run(job, log, open_http(job.variable("NODE_EXTRA_CA_CERTS")), deadlines))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Writes the first message of each mode."""
+
+from handbell.domain.plan import Prompt
+from handbell.events.trigger import Trigger
+from handbell.prompt.background import hunk_tail, review_background, thread_background
+from handbell.prompt.briefing import Briefing
+from handbell.templating import render
+from handbell.text.redact import Redactor
+from handbell.text.sanitise import defuse_paths, sanitise_line, strip_invisible
+
+
+def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Prompt:
+    """Everyone's text goes in earlier blocks, where it attaches no file and so can stay as typed."""
+    event, job, task = briefing.event, briefing.job, briefing.inputs.prompt
+    background = thread_background(briefing)
+    request = render(
+        "prompt/request.md",
+        **vars(briefing),
+        trigger=trigger,
+        visible=sanitise_line,
+        task="" if task == command else task,
+        hunk=hunk_tail(strip_invisible(event.spot.hunk)) if event.spot else "",
+    )
+    asker = trigger.author if trigger and not trigger.author.is_bot else None
+    method = render(
+        "prompt/method.md",
+        **vars(briefing),
+        brief=job.variable("USE_SIMPLE_PROMPT").lower() == "true",
+        coauthor=asker and f"{asker.login} <{asker.email(job.host)}>",
+    )
+    redact = Redactor()  # tokens that people pasted into the thread
+    *earlier, last = [redact(background.text), redact(request), method] + ([command] if command else [])
+    return Prompt((*earlier, defuse_paths(last)), {path: redact(text) for path, text in background.files.items()})
+
+
+def agent_prompt(briefing: Briefing, command: str) -> Prompt:
+    """The workflow's prompt as given. It often quotes an issue, so its `@path` attaches nothing either."""
+    text = briefing.inputs.prompt
+    background = review_background(briefing)
+    blocks = [*filter(None, [background.text]), defuse_paths(text) if command else text]
+    if not command and defuse_paths(text) != text:
+        blocks.append(render("prompt/unattached.md"))
+    return Prompt(tuple(blocks), background.files)

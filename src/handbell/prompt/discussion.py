@@ -1,0 +1,102 @@
+"""What the agent may read of a thread: what the actor could have seen, as a reader sees it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from handbell.domain.event import Event
+from handbell.domain.inputs import Inputs
+from handbell.domain.thread import Account, Post, ReviewThread, Thread, account_key
+from handbell.text.marker import read_marker
+from handbell.text.sanitise import sanitise, sanitise_line, strip_invisible
+
+Item = Post | ReviewThread
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discussion:
+    """All text in it is sanitised."""
+
+    title: str
+    body: str
+    post: Post | None  # the one that caused the event
+    items: tuple[Item, ...]  # oldest first
+    beside_post: tuple[ReviewThread, ...]  # the thread that the post is in, or those that its review opened
+    too_late: int  # posts left out because they were written or edited after the event
+    unfetched: int
+
+    def sources(self) -> list[tuple[Post | None, str]]:
+        """Every text with its post (None for the body), the most important first."""
+        posts = [*filter(None, [self.post]), *_posts(self.beside_post)]
+        older = reversed(_posts(self.items))
+        return [*((post, post.body) for post in posts), (None, self.body), *((post, post.body) for post in older)]
+
+
+def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) -> Discussion:
+    assert event.subject
+    trigger = event.post
+
+    def is_background(post: Post) -> bool:
+        is_tracking = post.is_own and f"({job_url})" in post.body
+        says_something = post.body.strip() or post.verdict not in ("", "COMMENTED")
+        wanted = _is_wanted(post.author, inputs) or _came_with(post, trigger)
+        return bool(says_something and wanted and not (post.is_hidden or is_tracking or _is_same(post, trigger)))
+
+    def is_shown(post: Post) -> bool:
+        return is_background(post) and not _is_late(post, event)
+
+    threads = [_clean_thread(each, is_shown) for each in thread.review_threads]
+    is_beside = [
+        any(_is_same(post, trigger) or _came_with(post, trigger) for post in each.posts)
+        for each in thread.review_threads
+    ]
+    items: list[Item] = [_clean(post) for post in (*thread.comments, *thread.reviews) if is_shown(post)]
+    items += [each for each, beside in zip(threads, is_beside, strict=True) if each.posts and not beside]
+    fetched: tuple[Item, ...] = (*thread.comments, *thread.reviews, *thread.review_threads)
+    return Discussion(
+        title=sanitise_line(event.subject.title),
+        body=sanitise(event.subject.body),
+        post=trigger and _clean(trigger),
+        items=tuple(sorted(items, key=lambda item: _posts([item])[-1].created_at)),
+        beside_post=tuple(each for each, beside in zip(threads, is_beside, strict=True) if each.posts and beside),
+        too_late=sum(is_background(post) and _is_late(post, event) for post in _posts(fetched)),
+        unfetched=thread.comment_count + thread.review_count + thread.review_thread_count - len(fetched),
+    )
+
+
+def _posts(items: Iterable[Item]) -> list[Post]:
+    return [post for item in items for post in (item.posts if isinstance(item, ReviewThread) else (item,))]
+
+
+def _is_same(post: Post, trigger: Post | None) -> bool:
+    return trigger is not None and (post.kind, post.id) == (trigger.kind, trigger.id)
+
+
+def _came_with(post: Post, trigger: Post | None) -> bool:
+    return trigger is not None and trigger.kind == "review" and post.review_id == trigger.id
+
+
+def _is_late(post: Post, event: Event) -> bool:
+    # An earlier run may still have been writing its answer when this one was asked for.
+    if event.at is None or (post.is_own and read_marker(post.body)):
+        return False
+    if _came_with(post, event.post):
+        return post.edited_at is not None and post.edited_at > event.at
+    return post.created_at > event.at or (post.edited_at is not None and post.edited_at >= event.at)
+
+
+def _is_wanted(author: Account, inputs: Inputs) -> bool:
+    def is_in(listed: Sequence[str]) -> bool:
+        keys = [account_key(login) for login in listed]
+        return account_key(author.login) in keys or (author.is_bot and "*" in keys)
+
+    included = inputs.include_comments_by_actor
+    return not is_in(inputs.exclude_comments_by_actor) and (not included or is_in(included))
+
+
+def _clean(post: Post) -> Post:
+    return replace(post, body=sanitise(post.body).strip(), is_own=post.is_own and bool(read_marker(post.body)))
+
+
+def _clean_thread(thread: ReviewThread, is_shown: Callable[[Post], bool]) -> ReviewThread:
+    posts = tuple(_clean(post) for post in thread.posts if is_shown(post))
+    return replace(thread, path=sanitise_line(thread.path), hunk=strip_invisible(thread.hunk), posts=posts)

@@ -1,0 +1,104 @@
+"""Plan: a pure function from the request and the gathered facts to everything that the agent gets."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from handbell.domain.job import Job
+from handbell.domain.plan import Limits, Plan
+from handbell.domain.policy import ToolPolicy
+from handbell.modes.mode import command_name
+from handbell.plan.policy import Wants, plan_tools
+from handbell.plan.servers import expand
+from handbell.plan.settings import merge
+from handbell.prompt.briefing import Briefing
+from handbell.sandbox.known import KnownSecrets
+from handbell.stages.gather import Facts
+from handbell.stages.state import Request
+from handbell.workspace.trusted import THEIR_COPIES
+
+
+def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
+    inputs, mode, args = request.inputs, request.mode, facts.configuration.args
+    branch = facts.revisions.branch if facts.revisions else None
+    tools = _tools(request, facts)
+    thread = facts.thread
+    briefing = Briefing(
+        job=job,
+        inputs=inputs,
+        event=request.event,
+        tools=tools,
+        nonce=facts.nonce,
+        discussion=facts.discussion,
+        state=thread.state if thread else "open",
+        pull=thread.pull if thread else None,
+        changes=facts.changes,
+        earlier_review=facts.earlier_review,
+        branch=branch,
+        swapped=tuple(facts.configuration.trusted.differences),
+        images=facts.images,
+    )
+    appended = (args.append_system_prompt, job.variable("APPEND_SYSTEM_PROMPT"), inputs.instructions)
+    file_flags = {
+        "--system-prompt-file": args.system_prompt,
+        "--append-system-prompt-file": "\n\n".join(filter(None, appended)),
+    }
+    return Plan(
+        tools=tools,
+        prompt=mode.prompt(briefing),
+        flags=tuple(_flags(facts, tools)),
+        file_flags={flag: text for flag, text in file_flags.items() if text},
+        settings=_settings(facts),
+        limits=Limits(args.max_turns, inputs.timeout_minutes),
+        push=mode.push_policy(branch, facts.default_branch),
+        branch=branch,
+        wants_structured_output=args.json_schema is not None,
+    )
+
+
+def _tools(request: Request, facts: Facts) -> ToolPolicy:
+    inputs, event, configuration = request.inputs, request.event, facts.configuration
+    on_pull = bool(event.subject and event.subject.is_pull)
+    wants = Wants(
+        args=configuration.args,
+        settings=configuration.settings,
+        project=configuration.project,
+        servers=configuration.servers,
+        tag_mode=request.mode.comments,
+        on_pull=on_pull,
+        has_ci=on_pull or event.upstream is not None,
+        commits_by_api=inputs.commits_by_api,
+        command=command_name(request.mode.command_line),
+        custom_tools=tuple(tool.name for tool in configuration.custom_tools),
+        readable=facts.readable,
+        builtin_servers=not request.is_base_action,
+        has_thread=event.subject is not None,
+        verdicts=inputs.review_verdicts,
+    )
+    policy = plan_tools(wants)
+    # A server gets the job's variables that it names, even those that the agent's own environment lacks.
+    servers = (replace(server, config=expand(server.config, facts.server_variables)) for server in policy.servers)
+    return replace(policy, servers=tuple(servers))
+
+
+def _flags(facts: Facts, tools: ToolPolicy) -> Iterator[str]:
+    args = facts.configuration.args
+    yield f"--tools={','.join(offer.name for offer in tools.tools)}"
+    yield f"--permission-mode={tools.permission_mode}"
+    yield f"--setting-sources={','.join(args.setting_sources)}"
+    yield from (f"--allowedTools={rule}" for rule in tools.allow)
+    yield from (f"--disallowedTools={rule}" for rule in tools.deny)
+    yield from (f"--plugin-dir={folder}" for folder in facts.configuration.plugin_folders)
+    schema = None if args.json_schema is None else json.dumps(args.json_schema)
+    optional = {"--model": args.model, "--max-turns": args.max_turns, "--json-schema": schema}
+    yield from (f"{flag}={value}" for flag, value in optional.items() if value)
+    yield from args.rest
+
+
+def _settings(facts: Facts) -> Mapping[str, Any]:
+    """These outrank the repository's settings, which therefore cannot send the model's requests elsewhere."""
+    settings = dict(facts.configuration.settings)
+    known = KnownSecrets(facts.secrets)
+    settings["env"] = {name: value for name, value in settings.get("env", {}).items() if not known.within(str(value))}
+    return merge(settings, {"env": facts.route.settings_env, "claudeMdExcludes": [f"**/{THEIR_COPIES}/**"]})

@@ -1,0 +1,79 @@
+"""Turns whatever goes wrong into an `Outcome`, so that nothing ends a run but delivery."""
+
+import traceback
+from collections.abc import Awaitable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+from handbell.domain.errors import Problem, Skip
+from handbell.domain.outcome import CANCELLED, Ending, Outcome, out_of_time
+from handbell.runner.log import Log
+from handbell.stages.state import Run
+
+T = TypeVar("T")
+
+STEP_SECONDS = 600
+
+
+async def settle(run: Run, stages: Awaitable[Outcome]) -> Outcome:
+    """The outcome of the stages, whether they end, fail, run out of time or are cancelled. Only a skip gets past."""
+    try:
+        async with run.deadlines.limit(None, after_cancel=0):
+            return await stages
+    except Skip:
+        raise
+    except Exception as error:
+        minutes = run.request and run.request.inputs.timeout_minutes
+        if run.deadlines.is_cancelled:
+            return CANCELLED
+        if isinstance(error, TimeoutError) and minutes:
+            return out_of_time(minutes)
+        return outcome_of_error(error, run.log)
+
+
+def outcome_of_error(error: Exception, log: Log) -> Outcome:
+    if isinstance(error, Problem):
+        return Outcome(Ending.PROBLEM, error.cause, error.remedy)
+    log.group("Traceback", "".join(traceback.format_exception(error)))
+    cause = f"handbell has a bug: {type(error).__name__}: {error}"
+    return Outcome(Ending.BUG, cause, "Please report it, with the traceback from the job's log.")
+
+
+class Troubles:
+    """What went wrong during delivery itself."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.found: list[Outcome] = []
+
+    def add(self, problem: Problem) -> None:
+        self.found.append(outcome_of_error(problem, self._run.log))
+
+    async def attempt(self, what: str, step: Awaitable[T], *, after_cancel: float, matters: bool = True) -> T | None:
+        """A step that `matters` fails the job by failing. Any other only warns."""
+        try:
+            async with self._run.deadlines.limit(STEP_SECONDS, after_cancel=after_cancel):
+                return await step
+        except TimeoutError:
+            trouble = Outcome(Ending.PROBLEM, "There was no time left for it.")
+        except Exception as error:
+            trouble = outcome_of_error(error, self._run.log)
+        trouble = replace(trouble, cause=f"{what} failed. {trouble.cause}")
+        if matters:
+            self.found.append(trouble)
+        else:
+            self._run.log.warning(trouble.message)
+        return None
+
+    def verdict(self, outcome: Outcome) -> Outcome:
+        """A run succeeds only if its result arrived."""
+        if not outcome.succeeded or not self.found:
+            return outcome
+        first = self.found[0]
+        return replace(outcome, ending=first.ending, cause=first.cause, remedy=first.remedy)
+
+    def messages(self, outcome: Outcome) -> Iterator[str]:
+        """One for each distinct failure."""
+        if not outcome.succeeded:
+            yield outcome.message
+        yield from (trouble.message for trouble in self.found if not trouble.cause.endswith(outcome.cause))

@@ -1,0 +1,44 @@
+"""Finds what is wrong with a workflow's inputs while that costs nobody a comment."""
+
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from handbell.auth.model import ModelAccess, choose_model_access
+from handbell.domain.errors import Problem
+from handbell.domain.event import Event
+from handbell.domain.inputs import Inputs
+from handbell.plan.branch import branch_name
+from handbell.plan.claude_args import ClaudeArgs, parse_claude_args
+from handbell.plan.plugins import check_plugins
+from handbell.plan.servers import load_servers
+from handbell.plan.settings import load_settings
+from handbell.stages.state import Run
+
+
+def validate(inputs: Inputs, event: Event) -> ClaudeArgs:
+    """Files are left for later, since their trusted versions have yet to be fetched."""
+    args = parse_claude_args(inputs.claude_args)
+    load_servers(args.mcp_configs, lambda path: "")
+    check_plugins(inputs)
+    if event.subject:
+        branch_name(inputs, event.subject, datetime.now(), "0" * 40)
+    if inputs.bot_id and not inputs.bot_id.isdecimal():
+        raise Problem(f"The input `bot_id` is {inputs.bot_id!r}, not a number.", "Give the account's id, or remove it.")
+    if inputs.tools:
+        from handbell.tools.declared import parse_tools_input  # YAML and JSON Schema are slow to load
+
+        parse_tools_input(inputs.tools)
+    return args
+
+
+def early_model_access(run: Run, inputs: Inputs, args: ClaudeArgs, directory: Path) -> ModelAccess:
+    """Proves that the workflow has a way to the model. No request takes it before the trusted settings are known."""
+
+    def read(path: str) -> str:
+        with suppress(OSError, ValueError):
+            return (directory / path).read_text(encoding="utf-8-sig")
+        return ""
+
+    settings = load_settings([inputs.settings, *args.settings], read)
+    return choose_model_access(inputs, run.job, settings, run.http, run.log)

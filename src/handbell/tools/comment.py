@@ -1,0 +1,28 @@
+"""The `github_comment` server: the agent's hand on the run's comment."""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from handbell.domain.errors import Problem
+from handbell.domain.ledger import Ledger, Progress
+from handbell.github.comments import Comment
+from handbell.tools.function import as_tool
+from handbell.tools.spec import Tool, ToolError
+
+
+def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledger) -> list[Tool]:
+    async def update_claude_comment(body: str) -> dict[str, Any]:
+        """Replaces the text of your comment on the issue or pull request.
+
+        Args:
+            body: The whole text, in GitHub Markdown.
+        """
+        ledger.add(Progress(body))
+        try:
+            comment = await show(body) or Comment(0, "comment", "")
+        except Problem as problem:
+            raise ToolError(f"{problem.cause} Go on: the text is kept, and posted when you finish.") from problem
+        return {"id": comment.id, "html_url": comment.url, "updated_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+
+    return [as_tool(update_claude_comment)]

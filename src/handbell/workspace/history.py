@@ -1,0 +1,69 @@
+"""Fetching as much history as a run needs, and reading changes from it."""
+
+from collections.abc import Sequence
+
+from handbell.domain.plan import FileChange
+from handbell.workspace.git import Git
+
+DEPTH = 50
+_DEEPER = ("--deepen=200", "--deepen=2000", "--unshallow")
+PLAIN_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
+
+
+def tracking(branch: str) -> str:
+    return f"refs/remotes/origin/{branch}"
+
+
+class History:
+    """`remote` is `origin`, or the job's repository by its address when the checkout is of a fork."""
+
+    def __init__(self, git: Git, remote: str, *, is_shallow: bool) -> None:
+        self.git = git
+        self._is_shallow = is_shallow
+        self.remote = remote
+
+    async def fetch(self, *, branches: Sequence[str] = (), commits: Sequence[str] = (), ahead: int = 0) -> None:
+        """A full clone stays full, and a shallow one is asked for more than it has, so it is never cut."""
+        depth = []
+        if self._is_shallow:
+            present = int(await self.git("rev-list", "--count", "--all"))
+            depth = [f"--depth={present + ahead + DEPTH}"]
+        await self._fetch(depth, branches, commits)
+
+    async def tip(self, branch: str) -> str:
+        return await self.git("rev-parse", "--verify", tracking(branch))
+
+    async def merge_base(self, branch: str, commit: str) -> str:
+        """Empty when the two have nothing in common."""
+        deeper = iter(_DEEPER if self._is_shallow else ())
+        while not (found := await self.git.find("merge-base", tracking(branch), commit)):
+            option = next(deeper, None)
+            if not option or await self.git("rev-parse", "--is-shallow-repository") == "false":
+                break
+            await self._fetch([option], [branch], [commit])
+        return found
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return await self.git.ok("merge-base", "--is-ancestor", ancestor, commit)
+
+    async def changes(self, old: str, new: str) -> tuple[FileChange, ...]:
+        rows = (row.split("\t", 2) for row in await self.git.paths("diff", "--numstat", "--no-renames", old, new))
+        return tuple(FileChange(path, _count(added), _count(removed)) for added, removed, path in rows)
+
+    async def changes_since(self, old: str, new: str) -> tuple[FileChange, ...]:
+        if not await self.git.ok("cat-file", "-e", old):
+            await self.fetch(commits=[old])
+        return await self.changes(old, new)
+
+    async def diff(self, old: str, new: str) -> str:
+        output = await self.git.raw(*PLAIN_DIFF, "--find-renames", "--unified=3", old, new, "--")
+        return output.decode(errors="replace")
+
+    async def _fetch(self, options: Sequence[str], branches: Sequence[str], commits: Sequence[str]) -> None:
+        refspecs = [f"+refs/heads/{branch}:{tracking(branch)}" for branch in dict.fromkeys(branches)]
+        quiet = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+        await self.git.remote("fetch", *quiet, *options, self.remote, *refspecs, *commits)
+
+
+def _count(column: str) -> int | None:
+    return int(column) if column.isdigit() else None
