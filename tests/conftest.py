@@ -4,13 +4,14 @@
 
     issue = github.open_issue("Crash", "It crashes.", by="alice")    # github.add_user("alice", "write")
     pull = github.open_pull({"app.py": "new\\n"}, fork="bob/widgets")   # .push(pull, files), .commit(files, branch=…)
-    github.comment(issue, "Hello")                                     # .review, .inline, .reply, .edit, .attach, .add_run
+    github.comment(issue, "Hello")                                     # .review, .inline, .reply, .edit, .add_run…
     github.issue_token(read_only=True)                                 # .expire(token)
     github.fail("POST .*/comments", 502, after=True)                   # see Fault; .latency
     github.posts_on(issue), github.git.refs(), github.git.read("main", "app.py"), github.seen("PATCH"), github.writes
 
 `job` is the `Job` of a `workflow_dispatch` on it, with an empty workspace, and `job.token` may write. `log` is a `Log`,
 and `logged()` what it has written. `http` is the HTTP client and `client` a `GitHub` client with the job's token.
+`waits` skips the test's sleeps, such as those between retries, and lists their seconds.
 `clone()` checks out into the job's workspace and returns a git for it.
 
 A whole run is the action's own steps, the real Claude Code and a scripted `model`:
@@ -29,9 +30,11 @@ Markers: `needs_gh` and `needs_ssh` skip without the program, and with HANDBELL_
 `sweep` tests are exhaustive and slow, and run only with `--sweep`.
 """
 
+import asyncio
 import io
 import os
 import shutil
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -143,6 +146,20 @@ async def http():
 @pytest.fixture
 def client(http, job):
     return GitHub(http, job, GivenToken(job.token))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waits, sleep = [], asyncio.sleep
+
+    async def skip(seconds):
+        if seconds and threading.current_thread() is threading.main_thread():  # the servers' sleeps are real
+            waits.append(seconds)
+            seconds = 0
+        await sleep(seconds)
+
+    monkeypatch.setattr(asyncio, "sleep", skip)
+    return waits
 
 
 @pytest.fixture

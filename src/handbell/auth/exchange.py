@@ -2,7 +2,6 @@
 
 import ipaddress
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -12,8 +11,8 @@ from handbell.auth.tokens import Grant
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
-from handbell.github.answers import detail_of, json_object
-from handbell.github.retries import Retries, send
+from handbell.github.answers import detail_of, json_object, raise_if_passing
+from handbell.github.retries import Retries, transmit
 from handbell.runner.log import Log
 
 EXCHANGE_PATH = "/api/github/github-app-token-exchange"
@@ -47,18 +46,21 @@ def check_exchange(job: Job) -> None:
 
 
 async def exchange(job: Job, http: httpx2.AsyncClient, log: Log, permissions: Mapping[str, str] | None) -> Grant:
-    async def attempt() -> httpx2.Response:
+    async def attempt() -> Grant:
         headers = {"Authorization": f"Bearer {await identity_token(job, http, log, AUDIENCE)}"}
         body = None if permissions is None else {"permissions": permissions}
-        return await send(http, http.build_request("POST", exchange_url(job), headers=headers, json=body), _SERVICE)
+        request = http.build_request("POST", exchange_url(job), headers=headers, json=body)
+        return _read_grant(await transmit(http, request, _SERVICE), job)
 
-    response = await Retries(_SERVICE).run(attempt)
+    return await Retries(_SERVICE).run(attempt)
+
+
+def _read_grant(response: httpx2.Response, job: Job) -> Grant:
     body = json_object(response)
     token = body.get("token") or body.get("app_token")
     if response.is_success and isinstance(token, str):
         return Grant(token)
-    detail = detail_of(response)
-    if _workflow_is_unknown(body) or (response.status_code == 401 and "workflow validation failed" in detail.lower()):
+    if _workflow_is_declined(response):
         raise Skip(
             "workflow_validation",
             "The Claude app serves a workflow only as it stands on the default branch, and this run's differs. "
@@ -66,17 +68,18 @@ async def exchange(job: Job, http: httpx2.AsyncClient, log: Log, permissions: Ma
             f"To run it before then, {_ALTERNATIVES}.",
             surprising=True,
         )
+    raise_if_passing(response, _SERVICE)
     raise Problem(
-        f"{_SERVICE} gave no GitHub token (HTTP {response.status_code}: {detail}).",
+        f"{_SERVICE} gave no GitHub token (HTTP {response.status_code}: {detail_of(response)}).",
         f"Install the Claude app (https://github.com/apps/claude) on {job.repository}, or {_ALTERNATIVES}.",
     )
 
 
-def _workflow_is_unknown(body: Mapping[str, Any]) -> bool:
-    match body:
+def _workflow_is_declined(response: httpx2.Response) -> bool:
+    match json_object(response):
         case {"error": {"details": {"error_code": "workflow_not_found_on_default_branch"}}}:
             return True
-    return False
+    return response.status_code == 401 and "workflow validation failed" in detail_of(response).lower()
 
 
 def _is_loopback(url: str) -> bool:
