@@ -1,6 +1,6 @@
 """GitHub's rules for where a comment on a line may sit."""
 
-from unidiff import PatchSet
+from unidiff.patch import PatchSet
 
 from handbell.rehearsal.records import Anchor, Refusal
 

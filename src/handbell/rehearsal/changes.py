@@ -1,6 +1,6 @@
 """What lies between two commits, as both APIs tell it."""
 
-from unidiff import PatchedFile, PatchSet
+from unidiff.patch import PatchedFile, PatchSet
 
 from handbell.rehearsal.bare import Git
 from handbell.rehearsal.records import Json, Pull, Refusal

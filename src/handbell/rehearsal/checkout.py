@@ -10,6 +10,10 @@ from handbell.rehearsal.bare import Git
 from handbell.rehearsal.repository import Repository
 
 
+def authorization(token: str) -> str:
+    return "AUTHORIZATION: basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checkout:
     credentials: Literal["v4", "v6", "none"] = "v6"  # in .git/config, in a file that it includes, or not kept
@@ -41,7 +45,7 @@ class Checkout:
         return git
 
     def _keep_credential(self, git: Git, key: str, temp: Path, token: str) -> None:
-        header = "AUTHORIZATION: basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        header = authorization(token)
         if self.credentials == "v4":
             git("config", key, header)
         elif self.credentials == "v6":

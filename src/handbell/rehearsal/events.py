@@ -23,11 +23,13 @@ class Delivery:
 def event(repo: Repository, name: str = "workflow_dispatch", *, by: str = MAINTAINER, **fields: Any) -> Delivery:
     """Any event. `fields` go into its payload."""
     payload = {"repository": shapes.repository(repo), "sender": shapes.user(repo.user(by))} | fields
-    on_merge_ref = name in ("pull_request", "pull_request_review", "pull_request_review_comment")
-    ref = (
-        f"refs/pull/{payload['pull_request']['number']}/merge" if on_merge_ref else f"refs/heads/{repo.default_branch}"
-    )
-    return Delivery(name, payload, ref)
+    return Delivery(name, payload, ref_of(repo, name, payload))
+
+
+def ref_of(repo: Repository, name: str, payload: Json) -> str:
+    if payload.get("pull_request") and name != "pull_request_target":
+        return f"refs/pull/{payload['pull_request']['number']}/merge"
+    return f"refs/heads/{repo.default_branch}"
 
 
 def happened(

@@ -16,6 +16,8 @@ from handbell.rehearsal.records import Json
 from handbell.rehearsal.script import Asked, Fail, Hang, Reply, Step, ToolResult, say
 from handbell.rehearsal.server import Server
 
+_INFERENCE = ("/v1/messages", ":streamRawPredict", ":rawPredict")  # Anthropic's and Foundry's, then Vertex AI's
+
 
 class ScriptedModel:
     """Each request takes the next step. Past the last one it says "Done."."""
@@ -24,6 +26,7 @@ class ScriptedModel:
         self.key = f"sk-ant-scripted-{secrets.token_hex(16)}"
         self.usage = {"input_tokens": 1000, "output_tokens": 50}  # of each response
         self.requests: list[Asked] = []
+        self.grants: list[Json] = []  # what federation offered in exchange for the key
         self.hanging = threading.Event()
         self.steps = deque(steps)
         self._server = Server(self.app)
@@ -53,7 +56,10 @@ class ScriptedModel:
         await response(scope, receive, send)
 
     async def _answer(self, request: Request) -> Response:
-        if not request.url.path.endswith("/v1/messages"):
+        if request.url.path.endswith("/v1/oauth/token"):
+            self.grants.append(await request.json())
+            return JSONResponse({"access_token": self.key, "token_type": "Bearer", "expires_in": 600})
+        if not request.url.path.endswith(_INFERENCE):
             return _error(Fail(404, f"The scripted model does not serve {request.url.path}.", "not_found_error"))
         asked = Asked(request.url.path, request.headers, await request.json())
         self.requests.append(asked)

@@ -23,7 +23,7 @@ class Site:
         self.oidc_request_token = secrets.token_hex(16)
         self.identity_tokens: dict[str, str] = {}  # token → audience
         self.app_public_key = ""  # if set, an app's JWT must be signed with its private key
-        self._ids = itertools.count(1001)
+        self._ids = itertools.count(9_000_001)
         self._clock = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
         self.add_user(MAINTAINER, "admin")
 

@@ -63,6 +63,7 @@ def _repository(nodes: Nodes, owner: str, name: str) -> Json:
         "parent": None,
         "forks": NOTHING,
         "defaultBranchRef": {"name": repo.default_branch},
+        "label": lambda name: label(name) if name in repo.labels else None,
         "labels": connection("Label", repo.labels, label),
         "assignableUsers": connection("User", list(repo.users.values()), account),
         "issue": partial(find, "an Issue", issues),

@@ -79,11 +79,11 @@ class Nodes:
             node |= {"state": post.verdict, "commit": commit}
             node |= {"submittedAt": None if post.verdict == "PENDING" else node["createdAt"]}
             node |= {"comments": connection("PullRequestReviewComment", inline, self.post)}
-        if post.anchor and post.review_id:
-            review = self.repo.post(post.review_id)
+        if post.anchor:
+            review = next((other for other in self.repo.posts if other.id == post.review_id), None)
             node |= self._place(post) | {"commit": commit, "originalCommit": commit, "diffHunk": post.anchor.hunk}
-            node |= {"state": "PENDING" if review.verdict == "PENDING" else "SUBMITTED"}
-            node |= {"pullRequestReview": lambda: self.post(review)}
+            node |= {"state": "PENDING" if review and review.verdict == "PENDING" else "SUBMITTED"}
+            node |= {"pullRequestReview": lambda: review and self.post(review)}
         return node
 
     def thread(self, first: Post) -> Json:

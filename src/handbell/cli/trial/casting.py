@@ -1,0 +1,148 @@
+"""Finds the step that an event would start, and works out what GitHub would hand it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from handbell.auth.model import CREDENTIAL_VARIABLES
+from handbell.auth.providers import CLOUDS, Cloud
+from handbell.cli.expressions import Context, substitute
+from handbell.cli.trial.context import expression_context
+from handbell.cli.trial.options import Target
+from handbell.cli.workflows import WORKFLOWS, Step, Value, read_steps, workflow_files
+from handbell.domain.errors import Problem
+from handbell.rehearsal.checkout import Checkout
+from handbell.rehearsal.events import Delivery
+from handbell.rehearsal.repository import Repository
+from handbell.rehearsal.runner import LocalJob, LocalRunner
+
+# The user's own key and the local GitHub's tokens take the place of these.
+_CREDENTIAL = re.compile(
+    r"anthropic_(api_key|.+_id|oidc_audience)|claude_code_oauth_token|github_(token|app_.+)|ssh_.+"
+)
+_LIKE_OPENED = ("opened", "synchronize", "ready_for_review", "reopened")
+_CHECKOUT_INPUTS = ("repository", "ref", "path", "fetch-depth", "sparse-checkout", "persist-credentials")
+
+
+def find_steps(root: Path, target: Target) -> list[Step]:
+    files = [target.workflow] if target.workflow else workflow_files(root / WORKFLOWS)
+    steps = [step for file in files for step in read_steps(file, root)]
+    if not steps:
+        place = target.workflow or root / WORKFLOWS
+        raise Problem(f"No step in {place} uses handbell or claude-code-action.", "`handbell init` writes a workflow.")
+    named = [s for s in steps if target.job in ("", s.job) and target.step in ("", s.id, s.name, str(s.line))]
+    if not named:
+        raise Problem("No step has that `--job` and `--step`.", f"There are:{_listed(steps)}")
+    return named
+
+
+def cast(steps: Sequence[Step], deliveries: Sequence[Delivery], repo: Repository, target: Target) -> "Casting":
+    starting: list[Casting] = []
+    for step in steps:
+        castings = (Casting(step, _as_heard(step, event, target), repo, target.values) for event in deliveries)
+        starting += [casting for casting in castings if casting.starts][:1]
+    if not starting:
+        raise Problem(
+            f"This `{deliveries[0].name}` event passes the `on:` and `if:` of no step:{_listed(steps)}",
+            "Describe an event that does, with `--issue`, `--comment`, `--pr`, `--label`, `--event` or `--payload`.",
+        )
+    if len(starting) > 1:
+        cause = f"The event starts several steps:{_listed([casting.step for casting in starting])}"
+        raise Problem(cause, "Choose one by naming its workflow file, or with `--job` or `--step`.")
+    return starting[0]
+
+
+def describe(step: Step) -> str:
+    return f"{step.file.name}:{step.line}, job {step.job}"
+
+
+def _listed(steps: Sequence[Step]) -> str:
+    return "".join(f"\n  {describe(step)}, on {', '.join(step.events)}" for step in steps)
+
+
+def _as_heard(step: Step, event: Delivery, target: Target) -> Delivery:
+    fields = {}
+    if event.name == "workflow_dispatch":
+        fields["inputs"] = (event.payload.get("inputs") or {}) | target.values.get("inputs", {})
+    # A workflow that waits for a pull request to be updated or made ready is rehearsed on a new one too.
+    if event.payload.get("pull_request") and event.payload.get("action") == "opened":
+        types = step.events.get(event.name, ())
+        fields["action"] = next((action for action in _LIKE_OPENED if action in types), "opened")
+    return replace(event, payload=event.payload | fields)
+
+
+@dataclass
+class Casting:
+    step: Step
+    event: Delivery
+    repo: Repository
+    values: Mapping[str, Any]
+    unknown: list[str] = field(default_factory=list)  # the expressions that were left empty
+
+    @property
+    def starts(self) -> bool:
+        types = self.step.events.get(self.event.name)
+        action = self.event.payload.get("action")
+        hears = "workflow_call" in self.step.events or (types is not None and (not types or action in (None, *types)))
+        return hears and self.step.may_run(self._context())
+
+    @property
+    def cloud(self) -> Cloud | None:
+        inputs = self._filled({name: value for name, value in self.step.inputs.items() if name.startswith("use_")})
+        return next((cloud for cloud in CLOUDS if inputs.get(cloud.input, "").strip().lower() == "true"), None)
+
+    @property
+    def skipped_steps(self) -> list[Step]:
+        return [step for step in self.step.earlier if step not in self.step.checkouts]
+
+    def prepare(self, runner: LocalRunner) -> tuple[LocalJob, dict[str, str]]:
+        """The job up to the step, and the step's inputs."""
+        step, event = self.step, self.event
+        if not self.repo.git.find(event.ref):
+            cause = f"The pull request conflicts with its base, so GitHub would start no `{event.name}` workflow."
+            raise Problem(cause, "Merge the base into it first.")
+        permissions = step.permissions and {scope.replace("-", "_"): level for scope, level in step.permissions.items()}
+        job = runner.job(
+            event, self._checkout(), id_token=step.permission("id-token") in (None, "write"), permissions=permissions
+        )
+        variables = {name: value for name, value in step.env.items() if name not in CREDENTIAL_VARIABLES}
+        job.variables = self._filled(variables, job) | job.variables | {"GITHUB_JOB": step.job}
+        job.variables["HANDBELL_ACTION"] = "base" if step.is_base else "main"
+        inputs = self._filled(
+            {name: value for name, value in step.inputs.items() if not _CREDENTIAL.fullmatch(name)}, job
+        )
+        return job, inputs | {"github_token": self._github_token(job)}
+
+    def _github_token(self, job: LocalJob) -> str:
+        """The job's own if the step names that, none if it relies on the exchange, or else one that can do anything."""
+        given = self.step.inputs.get("github_token")
+        if not given and "github_app_id" not in self.step.inputs:
+            return ""
+        is_the_jobs = given and job.token in substitute(given.text, self._context(job))
+        return job.token if is_the_jobs else self.repo.issue_token("your-app[bot]")
+
+    def _checkout(self) -> Checkout | None:
+        for step in self.step.checkouts:
+            given = self._filled({name: value for name, value in step.inputs.items() if name in _CHECKOUT_INPUTS})
+            if step.may_run(self._context()) and given.get("repository") in (None, "", self.repo.name):
+                return Checkout(
+                    credentials="none" if given.get("persist-credentials") == "false" else "v6",
+                    depth=int(depth) if (depth := given.get("fetch-depth", "")).isdecimal() else 1,
+                    ref=given.get("ref", ""),
+                    sparse=tuple(given.get("sparse-checkout", "").split()),
+                    path=given.get("path", ""),
+                )
+        return None
+
+    def _filled(self, values: Mapping[str, Value], job: LocalJob | None = None) -> dict[str, str]:
+        def leave_empty(expression: str) -> str:
+            self.unknown.append(expression)
+            return ""
+
+        context = self._context(job)
+        return {name: substitute(value.text, context, leave_empty) for name, value in values.items()}
+
+    def _context(self, job: LocalJob | None = None) -> Context:
+        return self.step.with_env(expression_context(self.event, self.values, job))

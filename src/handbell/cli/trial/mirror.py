@@ -1,0 +1,157 @@
+"""Copies a real issue or pull request to the local GitHub. It only reads, and the token stays in this process."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from handbell.auth.github import GivenToken
+from handbell.cli.trial.machine import network_variables
+from handbell.domain import thread as real
+from handbell.domain.errors import Problem
+from handbell.domain.job import Job
+from handbell.github.accounts import can_write
+from handbell.github.client import GitHub
+from handbell.github.errors import GitHubError
+from handbell.github.http import open_http
+from handbell.github.threads import fetch_thread
+from handbell.rehearsal.checkout import authorization
+from handbell.rehearsal.records import Anchor, Issue, Json, Post
+from handbell.rehearsal.repository import Repository
+
+_ADDRESS = re.compile(
+    r"(?P<server>https://(?P<host>[\w.-]+(:\d+)?)|http://127\.0\.0\.1:\d+)/(?P<repository>\w[\w.-]*/[\w.-]+)"
+    r"/(issues|pull)/(?P<number>\d+)([/?][^#]*)?(#((issuecomment-|pullrequestreview-|discussion_r|r)(?P<post>\d+)|.*))?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    server: str
+    repository: str
+    number: int
+    post: int | None
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        if not (found := _ADDRESS.fullmatch(url)):
+            remedy = "Give one such as https://github.com/OWNER/REPO/issues/7."
+            raise Problem(f"{url} is not the address of an issue or pull request.", remedy)
+        post = int(found["post"]) if found["post"] else None
+        return cls(found["server"].lower(), found["repository"], int(found["number"]), post)
+
+    @property
+    def host(self) -> str:
+        return self.server.partition("://")[2]
+
+    @property
+    def is_cloud(self) -> bool:
+        return self.host == "github.com" or self.host.endswith(".ghe.com")
+
+    def as_job(self) -> Job:
+        """The client takes its addresses from a job, and needs nothing else of it."""
+        api = f"https://api.{self.host}" if self.is_cloud else f"{self.server}/api/v3"
+        return Job(
+            repository=self.repository, server_url=self.server, api_url=api,
+            graphql_url=f"{api.removesuffix('/v3')}/graphql",
+            event_name="", event_path=Path(), actor="", run_id="", identity="",
+            workspace=Path(), temp=Path(), folder=Path(), token="", environment={},
+        )  # fmt: skip
+
+
+def mirror(address: Address, repo: Repository) -> Issue | Post:
+    """Returns the copy of what the address points at."""
+    token = _users_token(address)
+    try:
+        return asyncio.run(_mirror(address, repo, token))
+    except GitHubError as error:
+        cause = f"{address.repository}#{address.number} cannot be read. {error.cause}"
+        raise Problem(
+            cause, "Check the address, and that `gh auth status` shows an account that can see it."
+        ) from error
+
+
+def adopt(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | None = None) -> Post:
+    """A comment on a line replies to the first that has the same anchor."""
+    same = ("kind", "id", "body", "created_at", "edited_at", "is_hidden", "verdict", "commit", "review_id")
+    first = next((other.id for other in repo.posts if anchor and other.anchor is anchor), None)
+    fields = {name: getattr(post, name) for name in same}
+    repo.posts.append(Post(issue=issue, author=repo.user(post.author.login), anchor=anchor, reply_to=first, **fields))
+    return repo.posts[-1]
+
+
+def _users_token(address: Address) -> str:
+    """Chosen as gh does, so that a token for github.com never goes to another host."""
+    names = ("GH_TOKEN", "GITHUB_TOKEN") if address.is_cloud else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+    token = os.environ.get(names[0]) or os.environ.get(names[1], "")
+    if not token and shutil.which("gh"):
+        token = subprocess.run(
+            ["gh", "auth", "token", "--hostname", address.host], capture_output=True, text=True
+        ).stdout
+    if not token.strip():
+        raise Problem(f"There is no token for {address.host}.", f"Run `gh auth login`, or set {names[0]}.")
+    return token.strip()
+
+
+async def _mirror(address: Address, repo: Repository, token: str) -> Issue | Post:
+    async with open_http() as http:
+        github = GitHub(http, address.as_job(), GivenToken(token))
+        opening = await github.get(f"issues/{address.number}")
+        is_pull = "pull_request" in opening
+        thread = await fetch_thread(github, address.number, is_pull=is_pull)
+        if is_pull:
+            pull = await github.get(f"pulls/{address.number}")
+            issue: Issue = repo.open_pull(**_opening(opening), **_fetch_branches(address, repo, pull, token))
+        else:
+            issue = repo.open_issue(**_opening(opening))
+        _copy_posts(repo, issue, thread)
+        found = next((post for post in repo.posts if post.id == address.post), None) if address.post else issue
+        if not found:
+            raise Problem(
+                f"The thread has no comment {address.post}.", "Copy its link again, or leave out the `#` part."
+            )
+        # Whether they may start a run is part of what is rehearsed.
+        if await can_write(github, found.author.login):
+            repo.add_user(found.author.login)
+        return found
+
+
+def _opening(shape: Json) -> Json:
+    return {
+        "number": shape["number"],
+        "title": shape["title"],
+        "body": shape["body"] or "",
+        "by": (shape["user"] or {"login": real.GHOST.login})["login"],
+        "labels": [label["name"] for label in shape["labels"]],
+    }
+
+
+def _fetch_branches(address: Address, repo: Repository, pull: Json, token: str) -> Json:
+    head, base = pull["head"], pull["base"]
+    source = head["repo"]["full_name"] if head["repo"] else f"{real.GHOST.login}/deleted"
+    fork = "" if source == base["repo"]["full_name"] else source
+    place = f"refs/pull/{address.number}/head" if fork else f"refs/heads/{head['ref']}"
+    wanted = (f"+{head['sha']}:{place}", f"+{base['sha']}:refs/heads/{base['ref']}")
+    header = {
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "http.extraHeader",
+        "GIT_CONFIG_VALUE_0": authorization(token),
+    }
+    remote = f"{address.server}/{address.repository}.git"
+    repo.git("fetch", "--no-tags", remote, *wanted, env=network_variables() | header)
+    return {"head": head["ref"], "head_sha": head["sha"], "base": base["ref"], "fork": fork, "is_draft": pull["draft"]}
+
+
+def _copy_posts(repo: Repository, issue: Issue, thread: real.Thread) -> None:
+    for post in (*thread.comments, *thread.reviews):
+        adopt(repo, issue, post)
+    for spot in thread.review_threads:
+        anchor = Anchor(path=spot.path, line=spot.line or spot.original_line, side=spot.side, hunk=spot.hunk)
+        anchor.is_resolved, anchor.is_outdated = spot.is_resolved, spot.is_outdated
+        for post in spot.posts:
+            adopt(repo, issue, post, anchor)
+    repo.catch_up()  # what happens next must come after all of it

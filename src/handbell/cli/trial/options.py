@@ -1,0 +1,70 @@
+"""What `handbell try` was asked to do."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from handbell.domain.errors import Problem
+from handbell.plan.settings import merge
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which step to rehearse, and the values of expressions that only the user can know."""
+
+    workflow: Path | None = None
+    job: str = ""
+    step: str = ""
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What happens on the local GitHub."""
+
+    issue: str = ""
+    pr: bool = False
+    base: str = ""
+    url: str = ""
+    comment: str = ""
+    label: str = ""
+    assign: str = ""
+    event: str = ""
+    payload: Path | None = None
+
+    def __post_init__(self) -> None:
+        for rivals in (("issue", "pr", "url", "payload"), ("comment", "label", "assign", "payload")):
+            if len(given := [f"`--{name}`" for name in rivals if getattr(self, name)]) > 1:
+                raise Problem(f"{' and '.join(given)} describe different events.", "Give only one of them.")
+        if self.base and not (self.pr or self.payload):
+            raise Problem("`--base` is the base of a pull request.", "Add `--pr`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    patch: Path | None
+    transcript: Path | None
+    verbose: bool
+    confirmed: bool
+
+    def __post_init__(self) -> None:
+        # Found out now, not after the run has been paid for.
+        for file in (self.patch, self.transcript):
+            if file and (file.is_dir() or not file.parent.is_dir()):
+                raise Problem(f"{file} cannot be written.", "Name a file in a folder that exists.")
+
+
+def parse_values(assignments: Iterable[str]) -> dict[str, Any]:
+    """`inputs.topic=docs` becomes `{"inputs": {"topic": "docs"}}`."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals or "." not in name:
+            raise Problem(
+                f"`--set {assignment}` is not CONTEXT.NAME=VALUE.", "Write it as in `--set inputs.topic=docs`."
+            )
+        value: Any = {"true": True, "false": False}.get(text, text)
+        values = merge(values, reduce(lambda inner, key: {key: inner}, reversed(name.strip().split(".")), value))
+    return values

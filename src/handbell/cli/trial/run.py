@@ -1,0 +1,103 @@
+"""One rehearsal, from the user's checkout to what the step did."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import typer
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from handbell.cli.console import out
+from handbell.cli.trial import views
+from handbell.cli.trial.casting import Casting, cast, find_steps
+from handbell.cli.trial.effects import Change, Effects
+from handbell.cli.trial.machine import model_variables, network_variables
+from handbell.cli.trial.mirror import Address
+from handbell.cli.trial.options import Options, Scene, Target
+from handbell.cli.trial.source import Source
+from handbell.cli.trial.staging import stage
+from handbell.cli.workflows import repository_root
+from handbell.domain.errors import Problem
+from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.model import ScriptedModel
+from handbell.rehearsal.runner import LocalRunner, Result, Running
+from handbell.sandbox.confinement import shield_self
+
+_SCRIPTED = "scripted: it shows the plumbing, not what Claude would do (--live uses the real one)"
+_CAUTION = "The agent's commands will run on this machine, as you, and can reach whatever you can."
+
+
+def run_trial(start: Path, target: Target, scene: Scene, options: Options, script: ScriptedModel | None = None) -> bool:
+    """Whether the step succeeded."""
+    shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    source = Source(repository_root(start))
+    steps = find_steps(source.root, target)
+    name = Address.parse(scene.url).repository if scene.url else source.name
+    with (
+        tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True) as folder,
+        LocalGitHub(Path(folder, "github"), name, source.default_branch) as github,
+    ):
+        runner = LocalRunner(Path(folder), github, watch=views.LogView(unfold=options.verbose), has_gate=False)
+        try:
+            return _perform(cast(steps, stage(scene, source, github), github, target), runner, options, script)
+        except subprocess.CalledProcessError as error:
+            cause = f"git could not make the rehearsal's copy: {error.stderr.decode(errors='replace').strip()}"
+            raise Problem(
+                cause, "Check that the checkout has the commits that the event and the workflow name."
+            ) from error
+
+
+def _perform(casting: Casting, runner: LocalRunner, options: Options, script: ScriptedModel | None) -> bool:
+    if script:
+        runner.variables = script.variables | {"ANTHROPIC_API_KEY": script.key}
+    else:
+        runner.variables = network_variables() | model_variables(casting.cloud)
+    job, inputs = casting.prepare(runner)
+    views.show(*views.introduction(casting, _SCRIPTED if script else "the real one, at your expense"))
+    views.show(Text(f"\n{_CAUTION}", "yellow"))
+    if not (script or options.confirmed) and sys.stdin.isatty():
+        typer.confirm("Start?", default=True, abort=True)
+
+    effects = Effects(runner.github, job)
+    views.show(views.heading("Log (scripted model)" if script else "Log"))
+    result = _watch(job.start(**inputs), effects)
+    changes = effects.changes()
+    views.show(*views.results(effects, changes, result))
+    if options.verbose or inputs.get("dry_run", "").strip().lower() == "true":
+        views.show(*views.summary(result))
+    views.show(views.verdict(result, is_scripted=bool(script)))
+    _keep(options, changes, result)
+    return result.conclusion == "success"
+
+
+def _watch(running: Running, effects: Effects) -> Result:
+    """The first Ctrl-C cancels as GitHub would, so that the work is still delivered. The second kills."""
+    spinner = Spinner("dots", Text("Ctrl-C cancels", "dim"))
+    with Live(console=out, get_renderable=lambda: views.progress(effects, spinner), transient=True):
+        for stop in (running.cancel, running.kill):
+            try:
+                return running.wait(None)
+            except KeyboardInterrupt:
+                stop()
+        return running.wait(None)
+
+
+def _keep(options: Options, changes: list[Change], result: Result) -> None:
+    transcript = result.outputs.get("execution_file")
+    try:
+        if options.patch and changes:
+            options.patch.write_bytes(changes[-1].patch)
+            out.print(f"To take the changes: git apply {options.patch}", soft_wrap=True)
+        elif options.patch:
+            out.print(f"Nothing was changed, so {options.patch} was not written.", soft_wrap=True)
+        if options.transcript and transcript:
+            shutil.copyfile(transcript, options.transcript)
+            out.print(f"To see what the agent did: handbell report {options.transcript}", soft_wrap=True)
+    except OSError as error:
+        raise Problem(f"{error.filename} cannot be written: {error.strerror}.", "Name another file.") from error

@@ -1,0 +1,72 @@
+"""The user's checkout, which is only ever read."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from handbell.domain.errors import Problem
+from handbell.rehearsal.repository import Repository
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path
+
+    def __post_init__(self) -> None:
+        if not (self.root / ".git").exists() or not self._ask("rev-parse", "--verify", "HEAD"):
+            raise Problem(
+                f"{self.root} is not a git repository with a commit.",
+                "Run this in the repository whose workflow you want to rehearse, or see `handbell try --demo`.",
+            )
+
+    @property
+    def name(self) -> str:
+        found = re.search(r"[:/](\w[\w.-]*/\w[\w.-]*?)(\.git)?/?$", self._ask("remote", "get-url", "origin"))
+        return found[1] if found else "local/repository"
+
+    @property
+    def branch(self) -> str:
+        return self._ask("branch", "--show-current") or "detached"
+
+    @property
+    def default_branch(self) -> str:
+        named = self._ask("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+        return named or next((name for name in ("main", "master") if self._tip(name)), self.branch)
+
+    @property
+    def subject(self) -> str:
+        return self._ask("log", "-1", "--no-show-signature", "--format=%s")
+
+    def copy_branch(self, repo: Repository, branch: str) -> None:
+        if not (tip := self._tip(branch)):
+            raise Problem(f"The checkout has no branch `{branch}`.", "Fetch it, or name another with `--base`.")
+        self._send(repo, tip, branch)
+
+    def copy_work(self, repo: Repository, branch: str) -> None:
+        """Makes `branch` of the checkout as it is now: its commits, and one more for what is not committed."""
+        ref = self._send(repo, "HEAD", branch)
+        status = self._ask("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+        # Only a repository within the checkout is listed as a folder.
+        if paths := [entry[3:] for entry in status.split("\0") if entry and not entry.endswith("/")]:
+            with repo.git.index(ref) as env:
+                update = ("-C", str(self.root), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+                places = {"GIT_DIR": str(repo.git.path), "GIT_WORK_TREE": str(self.root)}
+                repo.git(*update, stdin=os.fsencode("\0".join(paths)), env=env | places)
+                tree = repo.git("write-tree", env=env)
+            repo.git("update-ref", ref, repo.git("commit-tree", tree, "-p", ref, "-m", "Uncommitted changes"))
+
+    def _send(self, repo: Repository, revision: str, branch: str) -> str:
+        ref = f"refs/heads/{branch}"
+        repo.git("fetch", "--no-tags", "--update-shallow", str(self.root), f"+{revision}:{ref}")
+        return ref
+
+    def _tip(self, branch: str) -> str:
+        refs = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
+        return next((ref for ref in refs if self._ask("show-ref", "--verify", ref)), "")
+
+    def _ask(self, *args: str) -> str:
+        """With the user's own settings, which say what is ignored; without locks, which would rewrite the index."""
+        done = subprocess.run(["git", "--no-optional-locks", *args], cwd=self.root, capture_output=True)
+        return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
