@@ -35,8 +35,8 @@ def single(run: Analysis, width: int) -> RenderableType:
     if strip.cells:
         facts.add_row("Turn by turn", Group(_cells(strip), _legend([strip])))
     chart = Table.grid(padding=(0, 2))
-    for row in figures.bars(run, width // 4):
-        chart.add_row(row.tool, Text(str(row.calls), justify="right"), Text(row.bar, "cyan"), Text(row.note, "dim"))
+    for bar in figures.bars(run, width // 4):
+        chart.add_row(bar.tool, Text(str(bar.calls), justify="right"), Text(bar.bar, "cyan"), Text(bar.note, "dim"))
     unused = [Text(f"Not used: {figures.listed(run.unused)}", "dim")] if run.unused else []
     return Group(facts, *_section("Calls", [chart, *unused] if run.calls else []), *_findings(run))
 
@@ -134,7 +134,7 @@ def _cells(strip: figures.Strip) -> Text:
 
 
 def _legend(strips: Sequence[figures.Strip]) -> Text:
-    shown = [activity for activity in reversed(Activity) if any(activity in strip.cells for strip in strips)]
+    shown = [activity for activity in _CELLS if any(activity in strip.cells for strip in strips)]
     keys = [Text.assemble(_CELLS[activity], (f" {activity}", "dim")) for activity in shown]
     if strips[0].turns_per_cell > 1:
         keys.append(Text(f"({strips[0].turns_per_cell} turns each)", "dim"))

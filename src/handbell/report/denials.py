@@ -12,10 +12,11 @@ from handbell.report.shell import Command
 NOT_OFFERED = "No such tool available"
 
 _MOST_RULES = 6
+_LONGEST_RULE = 400
 _DISALLOWED = re.compile(r"has been denied\.$|denied by your permission settings")
 _BLOCKED_PATH = re.compile(r"\w+ in '(/[^']*)' was blocked")
 _UNAPPROVED_PARTS = re.compile(r"requires? approval: (.*)", re.DOTALL)
-_SUDO_REFUSED = re.compile(r'^sudo: The "no new privileges" flag is set', re.MULTILINE)
+_SUDO_REFUSED = re.compile(r'^sudo(-rs)?: The "no new privileges" flag is set', re.MULTILINE)
 _HOST = re.compile(r"https?://(?:[^/?#]*@)?([\w.-]+)")
 _SKILL = re.compile(r"[\w:.-]+")
 _PUBLISHING_COMMAND = re.compile(r"gh (pr|issue) (comment|create|review)")
@@ -30,7 +31,7 @@ _PUBLISHING_TOOL = re.compile(
 class Reason(StrEnum):
     NO_RULE = "no rule allows it"
     NOT_OFFERED = "the tool was not offered"
-    DISALLOWED = "a deny rule forbids it, and must go first"
+    DISALLOWED = "a deny rule forbids it; remove that as well"
     OUTSIDE = "the path is outside the workspace"
     UNCHECKABLE = "Claude Code cannot check such a command against narrower rules"
     PROTECTED = "Claude Code protects this file, whatever the rules"
@@ -54,7 +55,7 @@ def explain(call: Call, workspace: str) -> Denial:
     if _DISALLOWED.search(call.output):
         reason = Reason.DISALLOWED
     publishes = bool(_PUBLISHING_TOOL.fullmatch(call.tool)) or any(map(_publishes, call.commands))
-    return Denial(call.tool, rule, reason, publishes)
+    return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, publishes)
 
 
 def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:

@@ -10,7 +10,7 @@ from handbell.templating import fenced, render
 
 MAX_TOOL_CHARACTERS = 3_000  # of a call's arguments, and of its result
 MAX_TEXT_CHARACTERS = 20_000
-MAX_TRANSCRIPT_BYTES = 600_000  # GitHub drops a step's whole summary at 1 MiB
+MAX_TRANSCRIPT_BYTES = 500_000  # GitHub drops a step's whole summary at 1 MiB
 
 
 def render_transcript(messages: Iterable[Mapping[str, Any]]) -> str:

@@ -25,10 +25,6 @@ class Strip:
     cells: list[Activity]
     turns_per_cell: int
 
-    @property
-    def legend(self) -> list[Activity]:
-        return [activity for activity in reversed(Activity) if activity in self.cells]
-
 
 def headline(run: Analysis) -> dict[str, str]:
     """Time and cost come with the result, which a run that was killed does not have."""

@@ -25,7 +25,7 @@ _SQUARES = {
     Activity.DENIED: "🟥",
     Activity.REPLY: "⬜",
 }
-_CODE_OR_MARKUP = re.compile(r"(?<!`)(`[^`]+`)(?!`)|https?://[\w./#%=?-]+|(?P<markup>[\\`*_~<\[&$]|^[#>+-])")
+_CODE_OR_MARKUP = re.compile(r"(?<![`\\])`[^`]+`(?!`)|(?P<markup>\\(?=[<`])|[<`]|(?<=!)\[|^[#>~\[])")
 
 
 def render_report(
@@ -61,7 +61,7 @@ def render_report(
 
 
 def _sentence(text: str) -> str:
-    """One line in which only code spans and addresses keep their meaning as Markdown."""
+    """One line that can hide nothing and start no block. Little is escaped, so that a secret stays recognisable."""
     line = " ".join(text.split())
     if len(line) > MAX_SENTENCE_CHARACTERS:
         line = line[:MAX_SENTENCE_CHARACTERS].rpartition(" ")[0] + " …"  # at a space, so as to halve no secret

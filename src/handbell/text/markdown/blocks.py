@@ -1,19 +1,19 @@
 """The blocks of a Markdown source with their offsets, which markdown-it's own tokens do not keep."""
 
-import re
 from dataclasses import dataclass, field
+from functools import wraps
+from types import SimpleNamespace
 
-from markdown_it import MarkdownIt, rules_block
-from markdown_it.common.utils import normalizeReference
+from markdown_it import MarkdownIt, helpers, rules_block
 from markdown_it.parser_block import RuleFuncBlockType
+from markdown_it.ruler import Ruler
 from markdown_it.rules_block import StateBlock
+
+from handbell.text.markdown import dialect
 
 MAX_DEPTH = 128  # a quote is one level and a list two
 STEPS_PER_CHARACTER = 2  # ordinary text takes a tenth of a step; some nestings would take thousands
 _SPARE_STEPS = 5_000
-
-FOOTNOTE = re.compile(r"\[\^([^\]\s]{1,999})\]")
-_FOOTNOTE_OPENING = re.compile(FOOTNOTE.pattern + r":[ \t]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +61,6 @@ def parse_blocks(source: str) -> Document:
     return Document(blocks, {label: link["href"] for label, link in references.items()}, unread_from)
 
 
-def footnote_label(source: str, position: int) -> str | None:
-    match = FOOTNOTE.match(source, position)
-    return normalizeReference(match[1]) if match else None
-
-
 def _meter(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
     """A rule that matches nothing. It is tried before all others, and stops the parser at the limits."""
     progress: _Progress = state.env["progress"]
@@ -77,24 +72,8 @@ def _meter(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
     return False
 
 
-def _footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """GitHub's `[^label]: text`, which goes on for as long as lines are indented."""
-    opening = _FOOTNOTE_OPENING.match(state.src, state.bMarks[line] + state.tShift[line], state.eMarks[line])
-    if not opening or state.is_code_block(line):
-        return False
-    if not silent:
-        saved = state.bMarks[line], state.tShift[line], state.sCount[line]
-        state.push("footnote_open", "", 1)
-        state.blkIndent += 4
-        state.bMarks[line], state.tShift[line], state.sCount[line] = opening.end(), 0, state.blkIndent
-        state.md.block.tokenize(state, line, end)
-        state.bMarks[line], state.tShift[line], state.sCount[line] = saved
-        state.blkIndent -= 4
-        state.push("footnote_close", "", -1)
-    return True
-
-
 def _recorded(kind: str, rule: RuleFuncBlockType) -> RuleFuncBlockType:
+    @wraps(rule)  # markdown-it looks for the rule named `code`
     def record(state: StateBlock, first: int, end: int, silent: bool) -> bool:
         matched = rule(state, first, end, silent)
         if matched and not silent:
@@ -108,24 +87,32 @@ def _recorded(kind: str, rule: RuleFuncBlockType) -> RuleFuncBlockType:
 class _Parser(MarkdownIt):
     def __init__(self) -> None:
         super().__init__("commonmark", {"maxNesting": 2 * MAX_DEPTH})
-        self.enable("table")
-        anything = ["paragraph", "reference", "blockquote", "list"]
-        ruler = self.block.ruler
-        ruler.before("table", "meter", _meter, {"alt": anything})
-        ruler.before("reference", "footnote", _footnote)
-        for kind, rule, interrupts in (
-            ("table", rules_block.table, ["paragraph", "reference"]),
-            ("code", rules_block.code, []),
-            ("fence", rules_block.fence, anything),
-            ("blockquote", rules_block.blockquote, anything),
-            ("footnote", _footnote, anything),
-            ("reference", rules_block.reference, []),
-            ("html_block", rules_block.html_block, ["paragraph", "reference", "blockquote"]),
-            ("heading", rules_block.heading, ["paragraph", "reference", "blockquote"]),
-            ("lheading", rules_block.lheading, []),
-            ("paragraph", rules_block.paragraph, []),
+        self.helpers = SimpleNamespace(  # type: ignore[assignment]
+            parseLinkDestination=dialect.parse_address, parseLinkTitle=helpers.parseLinkTitle
+        )
+        paragraph = _recorded("paragraph", rules_block.paragraph)
+        underlined = _recorded("lheading", rules_block.lheading)
+        definitions = dialect.opening_a_paragraph(_recorded("reference", rules_block.reference), underlined, paragraph)
+        prose = ["paragraph", "reference"]
+        anything = [*prose, "blockquote", "list"]
+        self.block.ruler = Ruler()
+        # Each rule with the blocks that it can interrupt, in GitHub's order: markdown-it would try tables first.
+        for rule, interrupts in (
+            (_meter, anything),
+            (_recorded("code", rules_block.code), []),
+            (_recorded("fence", rules_block.fence), anything),
+            (_recorded("blockquote", rules_block.blockquote), anything),
+            (rules_block.hr, anything),
+            (rules_block.list_block, [*prose, "blockquote"]),
+            (_recorded("footnote", dialect.footnote), anything),
+            (_recorded("html_block", dialect.html_block), [*prose, "blockquote"]),
+            (_recorded("heading", rules_block.heading), [*prose, "blockquote"]),
+            (_recorded("table", rules_block.table), prose),
+            (definitions, []),
+            (underlined, []),
+            (paragraph, []),
         ):
-            ruler.at(kind, _recorded(kind, rule), {"alt": interrupts})
+            self.block.ruler.push(rule.__name__, rule, {"alt": interrupts})
 
     def validateLink(self, url: str) -> bool:
         """GitHub hides a definition whatever its scheme."""

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 
 from handbell.text.markdown.spans import Role, Span
 
+NOT_HTML = "\0"  # stands for Markdown, whose own tags end any tag that was left open
 LONGEST_TAG_NAME = 24  # a bare tag stays, for the sake of `Vec<T>` and `<your-name>`, unless it could be a sentence
 
-_ATTRIBUTE = re.compile(r"""([^\s/>][^\s/>=]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>]*+))?""", re.ASCII)
+_ATTRIBUTE = re.compile(r"""([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>\0]*+))?""", re.ASCII)
 _MARKUP = re.compile(
     r"<!--(?:-?>|.*?(?:--!?>|\Z))"
-    r"|<!\[CDATA\[.*?(?:\]\]>|\Z)"
-    r"|<\?.*?(?:\?>|\Z)"
-    r"|<(?:!|/(?![A-Za-z]))[^>]*+>?"
-    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>]*+)(?P<attributes>(?:[\s/]*+{_ATTRIBUTE.pattern})*+)[\s/]*+>?",
+    r"|<(?:[!?]|/(?![A-Za-z]))[^>\0]*+>?"  # to a browser these are comments too
+    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>\0]*+)(?P<attributes>(?:[\s/]*+{_ATTRIBUTE.pattern})*+)[\s/]*+>?",
     re.DOTALL | re.ASCII,
 )
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)

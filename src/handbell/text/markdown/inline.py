@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 
 from markdown_it.common.html_re import HTML_TAG_RE
 from markdown_it.common.utils import normalizeReference
-from markdown_it.helpers import parseLinkDestination, parseLinkTitle
+from markdown_it.helpers import parseLinkTitle
 
-from handbell.text.markdown.blocks import Document, footnote_label
+from handbell.text.markdown.blocks import Document
+from handbell.text.markdown.dialect import footnote_label, parse_address
 from handbell.text.markdown.spans import Role, Span
 
 _LONGEST_LABEL = 999
@@ -107,7 +108,7 @@ class Inline:
         text = self._text
         if not text.startswith("(", start):
             return None
-        address = parseLinkDestination(text, self._after_space(start + 1), len(text))
+        address = parse_address(text, self._after_space(start + 1), len(text))
         address_end = address.pos if address.ok else start + 1
         end = self._after_space(address_end)
         if address.ok and end > address_end and (title := parseLinkTitle(text, end, len(text))).ok:

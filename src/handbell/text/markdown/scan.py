@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
-from handbell.text.markdown.blocks import Block, footnote_label, parse_blocks
-from handbell.text.markdown.html import html_spans
+from handbell.text.markdown.blocks import Block, parse_blocks
+from handbell.text.markdown.dialect import footnote_label
+from handbell.text.markdown.html import NOT_HTML, html_spans
 from handbell.text.markdown.inline import Inline, References
 from handbell.text.markdown.spans import Role, Span, only
 
@@ -69,21 +71,19 @@ def _unused_footnotes(source: str, blocks: list[Block], used: set[str]) -> Itera
 
 
 def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
-    """The source as a browser gets it: a comment or a quoted value that is left open runs on over later blocks.
-
-    Markdown becomes tags of its own, which end any tag that was left open; hence the filler.
-    """
-    hidden_until = 0
-    page = [">"] * len(source)
-    raw = [Span(Role.HTML, block.start, block.end + 1) for block in blocks if block.kind == "html_block"]
+    """All the raw HTML as one text, since a comment or a quoted value that is left open runs on over later blocks."""
+    lines = sorted(line for block in blocks if block.kind not in ("blockquote", "footnote") for line in block.lines)
+    content = only(source.replace(NOT_HTML, "?"), lines, " ")  # without the marks of quotes and lists
+    next_start = {block.start: following.start for block, following in pairwise(blocks) if following.kind == block.kind}
+    raw = [
+        Span(Role.HTML, block.start, next_start.get(block.start, block.end))
+        for block in blocks
+        if block.kind == "html_block"
+    ]
+    hidden_until, shown = 0, []
     for span in sorted(raw + spans, key=lambda span: (span.start, -span.end)):
         if span.role is Role.HIDDEN:
             hidden_until = max(hidden_until, span.end)
         elif span.role is Role.HTML and span.start >= hidden_until:
-            page[span.start : span.end] = source[span.start : span.end]
-    for block in blocks:
-        if block.kind in ("html_block", "paragraph", "lheading"):
-            for (_, end), (start, _) in zip(block.lines, block.lines[1:], strict=False):
-                if page[end] == "\n":
-                    page[end + 1 : start] = " " * (start - end - 1)  # the marks of an enclosing quote
-    return "".join(page)
+            shown.append((span.start, span.end))
+    return only(content, shown, NOT_HTML).ljust(len(source), NOT_HTML)
