@@ -13,7 +13,7 @@ from handbell.domain.errors import Problem
 def command(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Workflows, or folders of them. By default, all of the repository's."),
+        typer.Argument(metavar="FILE", help="Workflows, or folders of them. By default, all of the repository's."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list with an object for each step.")] = False,
 ) -> None:

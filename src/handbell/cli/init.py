@@ -24,7 +24,7 @@ class Kind(StrEnum):
 def command(
     kinds: Annotated[
         list[Kind] | None,
-        typer.Argument(metavar="[mentions|review|triage]...", case_sensitive=False, help="By default, mentions."),
+        typer.Argument(metavar="KIND", case_sensitive=False, help="By default, mentions."),
     ] = None,
     action: Annotated[str, typer.Option(metavar="OWNER/REPO@REF", help="What to write after `uses:`.")] = PLACEHOLDER,
 ) -> None:

@@ -30,7 +30,7 @@ def show(verdict: Verdict) -> None:
         _show_cases(group)
     if verdict.unknown:
         out.print(Text("\n  Unknown until it runs", "bold"))
-        _show_rows([(name, ", ".join(expressions)) for name, expressions in verdict.unknown.items()])
+        _show_rows([(name, text) for name, expressions in verdict.unknown.items() for text in expressions])
     if verdict.switching:
         out.print(Text("\n  After switching to handbell", "bold"))
         _show_rows([("-", note) for note in verdict.switching])

@@ -43,6 +43,8 @@ def _on_event(case: Case) -> Iterator[str]:
         yield "A mention in a pull request's description starts a run."
     if case.mode == "agent" and case.on and case.setup.inputs.use_sticky_comment:
         yield "`use_sticky_comment` works in agent mode: the final message is posted if the agent published nothing."
+    if case.mode == "agent" and case.event.endswith(("comment", "review")):
+        yield "After a mention, the final message is posted if the agent published nothing."
     if policy.server("github_inline_comment"):
         yield "Inline comments are checked against the diff and posted as one review."
 

@@ -17,7 +17,6 @@ from handbell.domain.inputs import input_table
 from handbell.plan.names import CI, did_you_mean
 from handbell.plan.retired import RETIRED, check_retired
 from handbell.plan.rules import mcp_name
-from handbell.plan.table import offered
 
 _V0 = re.compile(r"@(beta|v0[.\d]*)$")
 
@@ -81,7 +80,8 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Finding]:
     """One prompt should meet the same tools on every event. A mention is a new task each time."""
     prompted = [case for case in running if case.setup.inputs.prompt and case.mode != "unknown"]
     tools = {
-        case.label: {name for name, _ in offered(case.policy) if not name.startswith(mcp_name(CI, ""))}
+        case.label: {offer.name for offer in case.policy.tools}
+        | {mcp_name(server.name) for server in case.policy.servers if server.name != CI}
         for case in prompted
     }
     everywhere = set().union(*tools.values())
@@ -94,7 +94,7 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Finding]:
             "claude_args",
             "warning",
             f"The tools differ between events: {'; '.join(lacking)}.",
-            "List what the prompt needs in `--allowedTools`, or give each kind of event a step of its own.",
+            "Give each kind of event a step of its own, or list in `--allowedTools` what the prompt needs.",
         )
 
 
