@@ -23,7 +23,7 @@ REDIRECT_LIMIT = 5
 
 # No other header is passed on, so none can override the method, encode the body or ask for a part of the answer.
 _PASSED = ("accept", "x-github-api-version", "graphql-features", "if-none-match", "if-modified-since", "time-zone")
-_CLONE_TOKEN = re.compile(rb'("temp_clone_token"\s*:\s*)"[^"]+"')
+_CLONE_TOKEN = re.compile(rb'("temp_(?:clone|download)_token"\s*:\s*)"[^"]+"')
 _LONGEST_CLONE_TOKEN = 2048
 _ASSETS = re.compile(r"repos/[\w.-]+/[\w.-]+/releases/\d+/assets")
 
@@ -67,7 +67,7 @@ class Api:
         server = urlsplit(self._job.server_url).hostname
         if name == server and path.startswith("/api/"):
             return path
-        if name == urlsplit(self._job.api_url).hostname:
+        if name == urlsplit(self._job.api_url).hostname != server:
             return REST + path
         if name == f"uploads.{server}":
             return UPLOADS + path
@@ -157,7 +157,7 @@ class Api:
 
 
 def _streamed(response: httpx2.Response) -> Response:
-    is_json = "json" in response.headers.get("content-type", "")
+    is_json = re.search("json|javascript", response.headers.get("content-type", ""))  # `?callback=` gives the latter
     return rewritten(response, _scrubbed(response.aiter_bytes()) if is_json else response.aiter_bytes())
 
 

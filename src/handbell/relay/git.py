@@ -40,7 +40,12 @@ class Git:
         match call.method, found[2], call.query:
             case "GET", "info/refs", "service=git-receive-pack" if self._guard.dry_run:
                 answer = await self._imagine_refs(call, url)
-            case "GET", "info/refs", "service=git-receive-pack" | "service=git-upload-pack":
+            case "GET", "info/refs", "service=git-receive-pack":
+                answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
+                if answer.status_code == 403:
+                    reason = "The token may not write to it. The job's own token needs `contents: write` for that."
+                    self._guard.ledger.add(Refused(f"git push to {repository}", reason))
+            case "GET", "info/refs", "service=git-upload-pack":
                 answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
             case "POST", "git-upload-pack", "":
                 answer = untouched(await self._send(call, url, "accept-encoding", "content-encoding"))

@@ -27,6 +27,7 @@ class _Transfer:
     method: str
     url: str
     headers: Mapping[str, str]
+    needs_token: bool
 
 
 class Lfs:
@@ -43,8 +44,6 @@ class Lfs:
                 return await self._batch(call, url, relay_url)
             case "GET", "locks":
                 return untouched(await self._send(call, call.at(url), None))
-            case "POST", "locks/verify" if self._guard.dry_run:
-                return JSONResponse({"ours": [], "theirs": []}, media_type=_TYPE)
             case "POST", "locks/verify":
                 return untouched(await self._send(call, url, call.body))
             case "POST", path if re.fullmatch(r"locks(/\w+/unlock)?", path):
@@ -60,8 +59,10 @@ class Lfs:
         headers = (
             {"accept-encoding": "identity"} | call.only(["accept", "content-type", "range"]) | {**transfer.headers}
         )
-        needs_token = transfer.url.startswith(f"{self._job.server_url}/") and "authorization" not in headers
-        credential, body = self._credential if needs_token else None, None if call.method == "GET" else call.body
+        credential, body = (
+            self._credential if transfer.needs_token else None,
+            None if call.method == "GET" else call.body,
+        )
         return untouched(
             await call.send(call.method, transfer.url, headers, body, credential=credential, authorization=basic)
         )
@@ -86,7 +87,9 @@ class Lfs:
             if name in _METHODS:
                 ticket = secrets.token_hex(16)
                 headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
-                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers)
+                is_signed = entry.get("authenticated") or "authorization" in headers
+                needs_token = not is_signed and action["href"].startswith(f"{self._job.server_url}/")
+                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers, needs_token)
                 expiry = {key: action[key] for key in ("expires_in", "expires_at") if key in action}
                 header = {"Authorization": basic(self._placeholder)}
                 actions[name] = {"href": f"{relay_url}{TRANSFERS}/{ticket}", "header": header, **expiry}

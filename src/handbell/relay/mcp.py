@@ -44,7 +44,7 @@ async def github_mcp_tools(relay: Relay) -> AsyncIterator[list[Tool]]:
 def classify(tool: str, arguments: Mapping[str, Any]) -> Write:
     what, repository = f"mcp__github__{tool}", f"{arguments.get('owner')}/{arguments.get('repo')}"
     if _leaves_its_route(arguments):
-        return Write(what, objection="`owner`, `repo`, and each path and name must be plain, without dot segments.")
+        return Write(what, objection="`owner`, `repo`, and each path and name must be plain, without `..` or `?`.")
     match tool, arguments:
         case "create_or_update_file" | "push_files" | "delete_file", _:
             ref = branch_ref(arguments["branch"]) if arguments.get("branch") else ""
@@ -63,8 +63,10 @@ def _leaves_its_route(arguments: Mapping[str, Any]) -> bool:
     """The server puts arguments into addresses unescaped, where one could lead a write to another route."""
     names = [str(arguments[key]) for key in ("owner", "repo") if key in arguments]
     others = [value for key, value in arguments.items() if isinstance(value, str) and key not in _FREE_TEXT]
-    return not all(re.fullmatch(r"[\w.-]+", name) for name in names) or any(
-        ".." in unquote(value).split("/") for value in others
+    return (
+        not all(re.fullmatch(r"[\w.-]+", name) for name in names)
+        or any(".." in unquote(value).split("/") for value in others)
+        or ("branch" in arguments and "?" in str(arguments.get("path")))  # the rest would be read as parameters
     )
 
 

@@ -43,9 +43,10 @@ class Operation:
     def imagined_data(self, url: str) -> dict[str, Any]:
         """A result of the shape that was asked for, for a dry run."""
         known = {"url": url, "id": "dry-run", "nodes": [], "edges": []}
+        spread: set[str] = set()
 
         def fill(selection: SelectionSetNode) -> dict[str, Any]:
-            return {_key(field): value(field) for field in _fields(selection, self.fragments, set())}
+            return {_key(field): value(field) for field in _fields(selection, self.fragments, spread)}
 
         def value(field: FieldNode) -> Any:
             name = field.name.value
@@ -78,7 +79,7 @@ def _read(query: str, name: object, variables: dict[str, Any], clean: Callable[[
     fragments = {node.name.value: node for node in document.definitions if isinstance(node, FragmentDefinitionNode)}
     writes: dict[str, Write] = {}
     if mutates:
-        variables = cleaned(variables, clean)
+        variables = {key: cleaned(value, clean) for key, value in variables.items()}  # even one named `content`
         values = _defaults(operation) | variables
         for field in _fields(operation.selection_set, fragments, set()):
             if field.name.value != "__typename":

@@ -44,6 +44,8 @@ def plain_path(raw: str) -> str:
 
 
 def is_read(method: str, path: str) -> bool:
+    if path.lower().lstrip("/").startswith("copilot_internal"):  # there even a GET makes a token
+        return False
     return method in ("GET", "HEAD") or (method == "POST" and bool(_READS.fullmatch(path)))
 
 

@@ -58,7 +58,8 @@ def to_model(access: ModelAccess, url: str, placeholder: str) -> Route:
 
 def to_provider(access: ModelAccess, resources: AsyncExitStack) -> Route:
     """Claude Code holds the credential itself. Where it can take one from a pipe, no variable holds it."""
-    route = _fixed(access.fixed)
+    unused = [name for name in CREDENTIAL_VARIABLES if name not in access.variables]
+    route = _fixed({**access.fixed, **dict.fromkeys(unused, "")})
     for name, value in access.variables.items():
         if name in _DESCRIPTORS and sys.platform != "win32":
             reading = filled_pipe(value)
@@ -83,7 +84,7 @@ def straight_to_github(job: Job, token: str) -> Route:
 
 
 def to_api(job: Job, url: str, gh_socket: Path | None, placeholder: str, *, has_checkout: bool) -> Route:
-    env = dict.fromkeys(_TOKEN_VARIABLES, placeholder) | {
+    env = {
         "GITHUB_API_URL": url + REST,
         "GITHUB_GRAPHQL_URL": url + GRAPHQL,
         "GH_HOST": urlsplit(job.server_url).hostname or "",  # gh compares it with remotes, from which it drops the port
@@ -96,7 +97,7 @@ def to_api(job: Job, url: str, gh_socket: Path | None, placeholder: str, *, has_
         settings = json.dumps({"version": "1", "http_unix_socket": str(gh_socket)})
         gh_socket.with_name("config.yml").write_text(settings, encoding="utf-8")
         env["GH_CONFIG_DIR"] = str(gh_socket.parent)
-    return Route(env)
+    return Route(env) | _fixed(dict.fromkeys(_TOKEN_VARIABLES, placeholder))
 
 
 async def to_git(job: Job, url: str, placeholder: str, processes: Processes) -> Route:
@@ -108,22 +109,29 @@ async def to_git(job: Job, url: str, placeholder: str, processes: Processes) -> 
     config = [*_authorization(relay, placeholder), (f"http.{url}.proxy", ""), (f"credential.{url}.helper", "")]
     # Bitmaps can put other objects before a pack's commits, which is where the relay stops reading.
     config.append(("push.useBitmaps", "false"))
+    config.append((f"lfs.{relay}.locksverify", "false"))  # left open, LFS may write the relay's address to .git/config
     if sys.platform == "win32" or not shutil.which("git", path=processes.env.get("PATH")):
         return Route(git_config=[*config, *_addresses(job, relay)])
     found = await processes.run(["git", "--exec-path"], cwd=job.folder, timeout=GIT_SECONDS)
     programs = job.folder / "git-core"
-    _stand_in_for(Path(os.fsdecode(found.stdout.strip())), programs, job, relay, processes.env)
+    real = Path(os.fsdecode(found.stdout.strip()))
+    _imitate(real, programs, _scripts(real, job, relay, placeholder, processes.env.get("PATH", "")))
     return Route({"GIT_EXEC_PATH": str(programs)}, [*config, *_addresses(job, f"{job.server_url}/")])
 
 
-def _stand_in_for(real: Path, programs: Path, job: Job, relay: str, env: Mapping[str, str]) -> None:
+def _scripts(real: Path, job: Job, relay: str, placeholder: str, path: str) -> dict[str, str]:
     scheme = urlsplit(job.server_url).scheme
     transport = f"git-remote-{scheme}"
-    values = {"scheme": scheme, "host": job.host, "relay": relay, "transport": str(real / transport)}
-    scripts = {transport: _script("git-remote", values)}
-    if lfs := shutil.which("git-lfs", path=f"{real}{os.pathsep}{env.get('PATH', '')}"):
+    values = {"scheme": scheme, "host": job.host, "relay": relay, "placeholder": placeholder}
+    scripts = {transport: _script("git-remote", values | {"transport": str(real / transport)})}
+    if lfs := shutil.which("git-lfs", path=f"{real}{os.pathsep}{path}"):
         values = {"setting": f"=url.{job.server_url}/.insteadOf", "replacement": f"url.{relay}.insteadOf", "lfs": lfs}
         scripts["git-lfs"] = _script("git-lfs", values)
+    return scripts
+
+
+def _imitate(real: Path, programs: Path, scripts: Mapping[str, str]) -> None:
+    """Fills a folder with links to git's own programs, but for those that `scripts` replace."""
     programs.mkdir()
     for name, script in scripts.items():
         (programs / name).write_text(script, encoding="utf-8")

@@ -113,10 +113,11 @@ class Relay:
     async def __aexit__(self, *_: object) -> None:
         await self._resources.aclose()
 
-    async def route(self) -> Route:
-        """What the agent's processes need to reach the model and GitHub."""
-        self._route = self._route or route.past_proxy(self.job) | self._model_route() | await self._github_route()
-        return self._route
+    async def route(self, model: ModelAccess | None = None) -> Route:
+        """What the agent's processes need to reach GitHub and the model, which from now on is `model` if given."""
+        self._model = model or self._model
+        self._route = self._route or route.past_proxy(self.job) | await self._github_route()
+        return self._route | self._model_route()
 
     def _model_route(self) -> Route:
         if self._model.direct:
@@ -176,6 +177,8 @@ class Relay:
             reason, status = f"No answer from {error.request.url.host}: {str(error) or type(error).__name__}", 502
         except Problem as problem:  # a credential could not be had, or GitHub could not be asked
             reason, status = str(problem), 401 if call.path.startswith(f"{MODEL}/") else 502
+        except Exception as error:
+            reason, status = f"The relay failed with {error!r}.", 500
         return _failure(call, f"handbell: {self._log.redact(reason)}", status)
 
 
