@@ -8,6 +8,7 @@ import httpx2
 from handbell import __version__
 
 TIMEOUT = httpx2.Timeout(30, connect=10)
+LIMITS = httpx2.Limits(keepalive_expiry=60)  # the model's connection should outlast the tool calls between requests
 
 
 def open_http(extra_certificates: str = "") -> httpx2.AsyncClient:
@@ -24,6 +25,7 @@ def open_http(extra_certificates: str = "") -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         verify=context,
         timeout=TIMEOUT,
+        limits=LIMITS,
         headers={"User-Agent": f"handbell/{__version__}"},
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
     )
