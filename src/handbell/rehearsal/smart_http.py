@@ -29,8 +29,9 @@ async def serve_git(repo: Repository, request: Request, token: str) -> Response:
     assert backend.stdin and backend.stdout
     try:
         async for chunk in request.stream():
-            backend.stdin.write(chunk)
-            await backend.stdin.drain()
+            if chunk:  # a GET's is empty, and by then the backend may have ended
+                backend.stdin.write(chunk)
+                await backend.stdin.drain()
     finally:
         backend.stdin.close()
     head = (await backend.stdout.readuntil(b"\r\n\r\n")).decode().strip()
