@@ -11,7 +11,7 @@ from handbell.domain.errors import Problem
 
 def command(
     workflow: Annotated[
-        Path | None, typer.Argument(metavar="[WORKFLOW]", help="A workflow file. By default, any of the repository's.")
+        Path | None, typer.Argument(metavar="WORKFLOW", help="A workflow file. By default, any of the repository's.")
     ] = None,
     job: Annotated[str, Option(metavar="ID", help="The job, if several steps would run.")] = "",
     step: Annotated[str, Option(metavar="NAME", help="The step's id, name or line, likewise.")] = "",
@@ -40,7 +40,9 @@ def command(
 
     The copy includes what you have not committed. Nothing is written to GitHub, to your checkout or to your Claude
     settings, but the agent's commands run on this machine, as you. The model is paid for with ANTHROPIC_API_KEY or
-    CLAUDE_CODE_OAUTH_TOKEN. --url reads with the token that gh would use. Exits with 1 if the step fails or skips.
+    CLAUDE_CODE_OAUTH_TOKEN. Exits with 1 if the step fails or skips.
+
+    --url reads with the token that gh would use, and takes a pull request's commits from GitHub.
 
     \b
     Examples:

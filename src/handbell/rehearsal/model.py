@@ -16,8 +16,6 @@ from handbell.rehearsal.records import Json
 from handbell.rehearsal.script import Asked, Fail, Hang, Reply, Step, ToolResult, say
 from handbell.rehearsal.server import Server
 
-_INFERENCE = ("/v1/messages", ":streamRawPredict", ":rawPredict")  # Anthropic's and Foundry's, then Vertex AI's
-
 
 class ScriptedModel:
     """Each request takes the next step. Past the last one it says "Done."."""
@@ -59,7 +57,7 @@ class ScriptedModel:
         if request.url.path.endswith("/v1/oauth/token"):
             self.grants.append(await request.json())
             return JSONResponse({"access_token": self.key, "token_type": "Bearer", "expires_in": 600})
-        if not request.url.path.endswith(_INFERENCE):
+        if not request.url.path.endswith("/v1/messages"):
             return _error(Fail(404, f"The scripted model does not serve {request.url.path}.", "not_found_error"))
         asked = Asked(request.url.path, request.headers, await request.json())
         self.requests.append(asked)

@@ -46,9 +46,7 @@ class Effects:
     def changes(self) -> list[Change]:
         """The branches that moved, the one with most commits last. If none did, what is left in the workspace."""
         tips = self._repo.git.refs()
-        pushed = [
-            self._pushed(branch, tip) for branch, tip in tips.items() if tip != self._tips.get(f"refs/heads/{branch}")
-        ]
+        pushed = [self._pushed(branch, tip) for branch, tip in tips.items() if tip != self._tips.get(f"heads/{branch}")]
         changes = sorted(pushed, key=lambda change: change.commits.count("\n")) or self._left()
         return [change for change in changes if change.patch]
 

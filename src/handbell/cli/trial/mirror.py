@@ -19,7 +19,7 @@ from handbell.github.errors import GitHubError
 from handbell.github.http import open_http
 from handbell.github.threads import fetch_thread
 from handbell.rehearsal.checkout import authorization
-from handbell.rehearsal.records import Anchor, Issue, Json, Post
+from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
 from handbell.rehearsal.repository import Repository
 
 _ADDRESS = re.compile(
@@ -108,6 +108,8 @@ async def _mirror(address: Address, repo: Repository, token: str) -> Issue | Pos
             issue: Issue = repo.open_pull(**_opening(opening), **_fetch_branches(address, repo, pull, token))
         else:
             issue = repo.open_issue(**_opening(opening))
+        if isinstance(issue, Pull) and thread.pull and thread.pull.fork_pushed_at:
+            issue.pushed_at = thread.pull.fork_pushed_at
         _copy_posts(repo, issue, thread)
         found = next((post for post in repo.posts if post.id == address.post), None) if address.post else issue
         if not found:
@@ -138,7 +140,7 @@ def _fetch_branches(address: Address, repo: Repository, pull: Json, token: str) 
     wanted = (f"+{head['sha']}:{place}", f"+{base['sha']}:refs/heads/{base['ref']}")
     header = {
         "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": "http.extraHeader",
+        "GIT_CONFIG_KEY_0": f"http.{address.server}/.extraHeader",
         "GIT_CONFIG_VALUE_0": authorization(token),
     }
     remote = f"{address.server}/{address.repository}.git"

@@ -35,7 +35,8 @@ _CAUTION = "The agent's commands will run on this machine, as you, and can reach
 def run_trial(start: Path, target: Target, scene: Scene, options: Options, script: ScriptedModel | None = None) -> bool:
     """Whether the step succeeded."""
     shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for interruption in (signal.SIGINT, signal.SIGTERM):  # either must cancel the step, not leave it running
+        signal.signal(interruption, signal.default_int_handler)
     source = Source(repository_root(start))
     steps = find_steps(source.root, target)
     name = Address.parse(scene.url).repository if scene.url else source.name
@@ -55,7 +56,7 @@ def run_trial(start: Path, target: Target, scene: Scene, options: Options, scrip
 
 def _perform(casting: Casting, runner: LocalRunner, options: Options, script: ScriptedModel | None) -> bool:
     if script:
-        runner.variables = script.variables | {"ANTHROPIC_API_KEY": script.key}
+        runner.variables = script.variables | {"ANTHROPIC_API_KEY": script.key, "ANTHROPIC_MODEL": "a-scripted-model"}
     else:
         runner.variables = network_variables() | model_variables(casting.cloud)
     job, inputs = casting.prepare(runner)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
+from rich.constrain import Constrain
 from rich.markdown import Markdown
 from rich.padding import Padding
 from rich.panel import Panel
@@ -81,7 +82,7 @@ class LogView:
 
 def progress(effects: Effects, spinner: Spinner) -> RenderableType:
     """The newest comment, as someone who watches the thread would see it."""
-    return Group(*map(_post, effects.posts[-1:]), spinner)
+    return Constrain(Group(*map(_post, effects.posts[-1:]), spinner), WIDTH)
 
 
 def results(effects: Effects, changes: list[Change], result: Result) -> Iterator[RenderableType]:

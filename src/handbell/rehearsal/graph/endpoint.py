@@ -34,6 +34,8 @@ def _mutate(nodes: Nodes, name: str, **arguments: Json) -> Json:
 
 
 def _node(nodes: Nodes, node_id: str) -> Json:
+    if node_id == "repository":
+        return nodes.identity()
     if node_id.startswith("issue_"):
         return nodes.issue(nodes.repo.issue(key(node_id)))
     post = nodes.repo.post(key(node_id))

@@ -1,0 +1,281 @@
+"""`handbell try`. Where it would use the real model, ANTHROPIC_BASE_URL leads it to the scripted one."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import handbell
+from handbell.cli.trial.casting import cast, find_steps
+from handbell.cli.trial.mirror import Address
+from handbell.cli.trial.options import Scene, Target, parse_values
+from handbell.cli.trial.source import Source
+from handbell.cli.trial.staging import stage
+from handbell.domain.errors import Problem
+from handbell.rehearsal import events
+from handbell.rehearsal.bare import Git, system_variables
+from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.runner import LocalRunner
+from handbell.rehearsal.script import Hang, bash, call, say
+
+WORKFLOW = """\
+on:
+  issue_comment:
+  issues: {types: [labeled, assigned]}
+  pull_request: {types: [synchronize]}
+  workflow_dispatch:
+permissions: {contents: write, issues: write, pull-requests: write, id-token: write}
+jobs:
+  mention:
+    if: github.event.issue
+    steps:
+      - uses: actions/checkout@v6
+      - uses: acme/handbell@v1
+        with:
+          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}
+          claude_args: --allowedTools Bash
+  review:
+    if: github.event_name == 'pull_request'
+    steps:
+      - uses: actions/checkout@v6
+        with: {fetch-depth: 0, ref: "${{ github.head_ref }}"}
+      - uses: acme/handbell@v1
+        with:
+          github_token: ${{ secrets.GITHUB_TOKEN }}
+          prompt: Review ${{ github.event.issue.number || github.event.pull_request.number }}
+          claude_args: --allowedTools mcp__github_inline_comment__create_inline_comment
+  chore:
+    if: github.event_name == 'workflow_dispatch'
+    permissions: {contents: read}
+    steps:
+      - uses: actions/checkout@v6
+      - run: make
+      - uses: anthropics/claude-code-action@v1
+        env: {GH_TOKEN: "${{ github.token }}", TEAM: "${{ vars.TEAM }}"}
+        with:
+          github_token: ${{ github.token }}
+          prompt: Tidy ${{ inputs.topic }} and ${{ github.event.inputs.topic }}
+          claude_args: --allowedTools Write
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    git = Git(tmp_path / "project")
+    (git.path / ".github/workflows").mkdir(parents=True)
+    (git.path / ".github/workflows/claude.yml").write_text(WORKFLOW)
+    (git.path / ".gitignore").write_text(".env\n")
+    (git.path / "app.py").write_text("x = 1\n")
+    git("init", "--initial-branch=main")
+    git("add", "--all")
+    git("commit", "--message", "Start")
+    return git
+
+
+@pytest.fixture
+def local(tmp_path):
+    with LocalGitHub(tmp_path / "local") as local:
+        yield local
+
+
+@pytest.fixture
+def casting(project, local):
+    def casting(target=None, **scene):
+        target = target or Target()
+        return cast(find_steps(project.path, target), stage(Scene(**scene), Source(project.path), local), local, target)
+
+    return casting
+
+
+@pytest.fixture
+def start(project, model, tmp_path):
+    (tmp_path / "home").mkdir()
+    env = system_variables() | model.variables | {"ANTHROPIC_API_KEY": model.key, "HOME": str(tmp_path / "home")}
+    env |= {"PYTHONPATH": str(Path(handbell.__file__).parents[1]), "PYTHONUTF8": "1", "COLUMNS": "100"}
+
+    def start(*args, **variables):
+        argv = [sys.executable, "-c", "from handbell.cli.app import main; main()", "try", *args]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(argv, cwd=project.path, env=env | variables, encoding="utf-8", **streams)
+
+    return start
+
+
+def finish(process, code=0):
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == code, output
+    return output
+
+
+def contents(*folders):
+    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_demo_ends_with_the_fix_on_a_branch_and_spends_nothing(start, model):
+    output = finish(start("--demo"))
+    for expected in ("scripted model", "commented on #1", "Both tests pass", "Branch claude/issue-1-", "+    share,"):
+        assert expected in output
+    assert "\x1b" not in output
+    assert not model.requests
+
+
+def test_a_mention_of_a_real_issue_leaves_a_patch_and_touches_nothing_else(start, model, project, github, tmp_path):
+    issue = github.open_issue("Wrong number", "It should be two.")
+    github.comment(issue, "I saw that too.", by="bob")
+    token = github.issue_token("maintainer")
+    (project.path / "app.py").write_text("x = 1  # not committed\n")
+    before = contents(project.path, tmp_path / "home")
+    model.script(bash("env; git config --list; echo 'x = 2' > app.py; git commit -qam Two"), say("It is two now."))
+
+    options = ("--url", f"{github.html_url}/issues/1", "--comment", "@claude fix it", "--patch", tmp_path / "fix.patch")
+    output = finish(start(*options, GH_ENTERPRISE_TOKEN=token, PRIVATE="the-users-own"))
+
+    assert output.index("will run on this machine") < output.index("Turn 1") < output.index("It is two now.")
+    seen = model.requests[-1].everything
+    for expected in ("It should be two.", "I saw that too.", "GITHUB_REPOSITORY=acme/widgets"):
+        assert expected in seen
+    assert not any(secret in seen for secret in (token, model.key, "the-users-own"))
+    assert not github.writes
+    assert contents(project.path, tmp_path / "home") == before
+    project("apply", str(tmp_path / "fix.patch"))
+    assert (project.path / "app.py").read_text() == "x = 2\n"
+
+
+def test_the_current_branch_is_reviewed_as_a_pull_request(start, model, project):
+    project("switch", "--create", "bigger")
+    (project.path / "app.py").write_text("x = 9\n")
+    finding = call("mcp__github_inline_comment__create_inline_comment", path="app.py", line=1, body="Why nine?")
+    model.script(finding, say("One question."))
+    output = finish(start("--pr"))
+    assert "Review 1" in model.requests[0].prompt
+    for expected in ("bigger → main", "reviewed #1", "on app.py:1", "Why nine?"):
+        assert expected in output
+
+
+def test_ctrl_c_cancels_and_still_shows_the_work(start, model, tmp_path):
+    model.script(call("Write", file_path="notes.md", content="Half done\n"), Hang())
+    process = start("--set", "inputs.topic=docs", "--transcript", tmp_path / "run.json")
+    assert model.hanging.wait(60)
+    process.send_signal(signal.SIGINT)
+    output = finish(process, 1)
+    for expected in ("Left in the workspace", "+Half done", "${{ vars.TEAM }}", "1 other step"):
+        assert expected in output
+    assert "Half done" in (tmp_path / "run.json").read_text()
+
+
+def test_without_a_key_nothing_starts(start):
+    output = finish(start("--demo", "--live", ANTHROPIC_API_KEY=""), 2)
+    assert output.startswith("error: A rehearsal uses the real model")
+
+
+def test_the_copy_has_what_is_not_committed_but_not_what_is_ignored(project, local):
+    (project.path / "app.py").unlink()
+    for name in ("new é.py", ".env"):
+        (project.path / name).write_text("new\n")
+    Source(project.path).copy_work(local, "main")
+    assert local.git("diff", "-z", "--name-status", "main~", "main") == "D\0app.py\0A\0new é.py\0"
+
+
+def test_the_step_gets_its_expressions_and_the_jobs_permissions(casting, local, tmp_path):
+    chosen = casting(Target(values=parse_values(["inputs.topic=a=b"])))
+    job, inputs = chosen.prepare(LocalRunner(tmp_path, local))
+    assert inputs["prompt"] == "Tidy a=b and a=b"
+    assert inputs["github_token"] == job.variables["GH_TOKEN"] == job.token
+    assert local.tokens[job.token].permissions == {"contents": "read"}
+    assert "ACTIONS_ID_TOKEN_REQUEST_URL" not in job.variables
+    assert chosen.unknown == ["${{ vars.TEAM }}"]
+
+
+@pytest.mark.parametrize(
+    ("scene", "name", "action"),
+    [
+        ({"comment": "@claude hi"}, "issue_comment", "created"),
+        ({"issue": "Title\r\nBody", "label": "claude"}, "issues", "labeled"),
+        ({"assign": "@helper"}, "issues", "assigned"),
+    ],
+)
+def test_options_make_the_event(casting, scene, name, action):
+    chosen = casting(**scene)
+    assert (chosen.step.job, chosen.event.name, chosen.event.payload["action"]) == ("mention", name, action)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_payload_is_replayed_with_its_issue_and_comment(casting, github, local, tmp_path, encoding):
+    payload = events.mention(github, "@claude héllo", github.open_issue("Crash", number=41)).payload
+    (tmp_path / "event.json").write_text(json.dumps(payload, ensure_ascii=False), encoding)
+    assert casting(payload=tmp_path / "event.json").event.name == "issue_comment"
+    assert [(post.issue.number, post.id, post.body) for post in local.posts] == [
+        (41, payload["comment"]["id"], "@claude héllo")
+    ]
+
+
+def test_a_payloads_pull_request_gets_the_current_branch(casting, project, local, tmp_path):
+    (project.path / "app.py").write_text("x = 9\n")
+    (tmp_path / "event.json").write_text(json.dumps({"action": "synchronize", "pull_request": {"number": 7}}))
+    event = casting(payload=tmp_path / "event.json").event
+    assert (event.ref, event.payload["pull_request"]["head"]["sha"]) == ("refs/pull/7/merge", local.pull(7).head_sha)
+
+
+@pytest.mark.parametrize("fork", ["", "bob/widgets"])
+def test_a_real_pull_request_is_copied_with_its_discussion(project, github, local, monkeypatch, fork):
+    pull = github.open_pull({"app.py": "x = 3\n"}, "Three", by="bob", fork=fork, number=12)
+    reply = github.reply(github.inline(pull, "Why?", "app.py", 1, by="bob"), "@claude explain")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", github.issue_token("maintainer"))
+    (event,) = stage(Scene(url=f"{github.html_url}/pull/12/files#r{reply.id}"), Source(project.path), local)
+    copy = local.pull(12)
+    assert (copy.head_sha, copy.base_sha, copy.fork) == (pull.head_sha, pull.base_sha, fork)
+    assert copy.pushed_at < local.post(reply.id).created_at or not fork
+    assert (event.name, event.payload["comment"]["in_reply_to_id"]) == ("pull_request_review_comment", reply.reply_to)
+    assert [post.body for post in local.posts_on(copy, "inline")] == ["Why?", "@claude explain"]
+    assert not github.writes
+
+
+def test_a_token_for_github_com_goes_to_no_other_host(casting, github, monkeypatch):
+    for name in ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("shutil.which", lambda _: None)
+    monkeypatch.setenv("GH_TOKEN", "made-up")
+    with pytest.raises(Problem, match=r"no token for 127\.0\.0\.1"):
+        casting(url=f"{github.html_url}/issues/1")
+    assert not github.requests
+
+
+@pytest.mark.parametrize(
+    ("url", "api"),
+    [
+        ("https://GitHub.com/acme/widgets/pull/7/files?w=1", "https://api.github.com/graphql"),
+        ("https://acme.ghe.com/acme/widgets/issues/7#issue-1", "https://api.acme.ghe.com/graphql"),
+        ("https://git.example.com/acme/widgets/issues/7/", "https://git.example.com/api/graphql"),
+    ],
+)
+def test_an_address_leads_to_its_api(url, api):
+    address = Address.parse(url)
+    assert (address.as_job().graphql_url, address.number, address.post) == (api, 7, None)
+
+
+@pytest.mark.parametrize(
+    ("scene", "complaint"),
+    [
+        ({"issue": "Only opened"}, "passes the `on:` and `if:` of no step"),
+        ({"issue": "A", "pr": True}, "`--issue` and `--pr` describe different events"),
+        ({"comment": "A", "event": "push"}, "make the event `issue_comment`, not `push`"),
+        ({"pr": True}, "no changes against `main`"),
+        ({"pr": True, "base": "nowhere"}, "no branch `nowhere`"),
+        ({"url": "https://example.com/acme"}, "not the address of an issue"),
+        ({"payload": Path("missing.json")}, "cannot be read"),
+    ],
+)
+def test_a_mistake_is_explained(casting, scene, complaint):
+    with pytest.raises(Problem, match=complaint):
+        casting(**scene)
+
+
+def test_of_several_steps_one_must_be_chosen(casting, project):
+    second = project.path / ".github/workflows/second.yml"
+    second.write_text(WORKFLOW)
+    with pytest.raises(Problem, match=r"several steps:\n  claude.yml:12, job mention.*\n  second.yml:12"):
+        casting(comment="@claude hi")
+    assert casting(Target(second), comment="@claude hi").step.file == second
