@@ -45,7 +45,7 @@ def test_a_run_that_was_killed_still_has_its_denials():
     messages = Transcript().deny("Bash", command="make").messages
     messages.append({"type": "system", "subtype": "permission_denied", "tool_use_id": "toolu_1"})
     run = analyse(messages)
-    assert (run.ending, run.cost_usd, run.denials[0].rule) == ("", 0, "Bash(make:*)")
+    assert (run.ending, run.cost_usd, run.denials[0].rule) == ("", None, "Bash(make:*)")
 
 
 def test_a_provider_error_is_no_success_and_no_turn():
@@ -108,4 +108,4 @@ def test_no_damage_to_a_transcript_stops_the_report(data, damage):
 @pytest.mark.parametrize("messages", [[], [{"type": "rate_limit_event"}]])
 def test_an_empty_transcript_counts_nothing(messages):
     run = analyse(messages)
-    assert (run.turns, run.cost_usd, run.session_id, run.denials) == (0, 0, "", ())
+    assert (run.turns, run.cost_usd, run.session_id, run.denials) == (0, None, "", ())

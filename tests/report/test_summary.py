@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from transcripts import Transcript, converging, wandering
@@ -48,6 +48,7 @@ def test_what_a_killed_run_cost_is_unknown_rather_than_nothing():
 @given(
     st.lists(st.sampled_from(["```", "`", "~~~", "\\", "\n", "\r", "<!--", "</details>", "![a](b)", " "])).map("".join)
 )
+@example("\\\\</details>")
 def test_no_text_breaks_out_of_its_place(text):
     messages = Transcript().say(text).call(f"a{text}", text, command=text).end().messages
     page = MarkdownIt().render(report(messages, Outcome(Ending.BUG, text), [text], show=True))

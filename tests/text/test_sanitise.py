@@ -47,6 +47,7 @@ def test_hidden_text_is_removed(source, seen):
     [
         "[r]: ( 'hidden'",
         "[a](( 'hidden')",
+        "[[a](u)[b] c](u 'hidden')",
         "[r]: u\\ 'hidden'",
         "[r]: u\n    <!-- hidden --> ![hidden](u)",
         "```py hidden|a\n-|-",

@@ -23,6 +23,11 @@ def test_the_limit_holds_in_bytes():
     assert [len(part) for part in split("語" * 30_000, BODY_LIMIT)] == [21_845, 8_155]
 
 
+def test_no_part_is_blank_or_starts_with_an_empty_code_block():
+    code = "```\n" + "x\n" * 46 + "```"
+    assert split(code + "\n" * 300, 100) == [code]
+
+
 def test_a_code_block_in_a_quoted_list_is_closed_and_reopened():
     parts = split("> - ````py\n" + ">   x = '```'\n" * 30 + ">   ````\n\nafter", 200)
     assert "".join(block.content for block in code_in(*parts)) == "x = '```'\n" * 30
@@ -46,4 +51,4 @@ def test_every_part_fits_and_no_word_is_lost(pieces, limit):
     parts = split(text, limit)
     assert all(len(part.encode()) <= limit for part in parts)
     remaining = iter("".join(parts))
-    assert all(character in remaining for character in text)
+    assert all(character in remaining for character in text if not character.isspace())

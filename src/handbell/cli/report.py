@@ -11,7 +11,7 @@ from handbell.cli.console import out
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An execution file.", show_default=False)],
     other: Annotated[
-        Path | None, typer.Argument(metavar="[OTHER]", help="A second one, to compare it with.", show_default=False)
+        Path | None, typer.Argument(metavar="OTHER", help="A second one, to compare it with.", show_default=False)
     ] = None,
 ) -> None:
     """Show what a run did, or compare two runs.

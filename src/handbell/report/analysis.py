@@ -23,7 +23,7 @@ class Analysis:
     ending: str  # by the last result; empty without one
     turns: int  # the main agent's responses
     seconds: float
-    cost_usd: float  # 0 without a result
+    cost_usd: float | None  # only a result tells
     tokens: Tokens
     offered: tuple[str, ...]
     servers: Mapping[str, str]  # the status of each
@@ -70,7 +70,7 @@ def analyse(messages: Iterable[Mapping[str, Any]]) -> Analysis:
         ending=_ending(results[-1]) if results else "",
         turns=responses[-1][0] + 1 if responses else sum(result.num_turns for result in results if not result.is_error),
         seconds=sum(result.duration_ms for result in results) / 1000,
-        cost_usd=max((result.total_cost_usd or 0.0 for result in results), default=0.0),
+        cost_usd=max((end.total_cost_usd for end in results if end.total_cost_usd is not None), default=None),
         tokens=_tokens(results, [response for _, response in responses]),
         offered=tuple(dict.fromkeys(_tool(tool) for start in starts for tool in start.tools)),
         servers={_name(server.name): _name(server.status) for start in starts for server in start.mcp_servers},

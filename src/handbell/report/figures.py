@@ -35,7 +35,7 @@ def headline(run: Analysis) -> dict[str, str]:
         "Time": duration(run.seconds) if run.ending else _UNKNOWN,
         "Tokens in": rounded(run.tokens.input) + cached,
         "Tokens out": rounded(run.tokens.output) if run.ending else _UNKNOWN,
-        "Cost": f"${run.cost_usd:,.{3 if 0 < run.cost_usd < 0.1 else 2}f}" if run.ending else _UNKNOWN,
+        "Cost": _UNKNOWN if run.cost_usd is None else f"${run.cost_usd:,.{3 if 0 < run.cost_usd < 0.1 else 2}f}",
     }
 
 

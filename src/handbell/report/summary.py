@@ -25,7 +25,7 @@ _SQUARES = {
     Activity.DENIED: "🟥",
     Activity.REPLY: "⬜",
 }
-_CODE_OR_MARKUP = re.compile(r"(?<![`\\])`[^`]+`(?!`)|(?P<markup>\\(?=[<`])|[<`]|(?<=!)\[|^[#>~\[])")
+_CODE_OR_MARKUP = re.compile(r"(?<!`)`[^`]+`(?!`)|(?P<markup>[\\<`]|(?<=!)\[|^[#>~\[])")
 
 
 def render_report(

@@ -43,7 +43,7 @@ def _as_blocks(content: Any) -> Any:
 
 
 def _count(*names: str) -> Any:
-    return Field(0, validation_alias=AliasChoices(*names))
+    return Field(0, validation_alias=AliasChoices(*names), ge=0, lt=2**53)
 
 
 class Tokens(_Part):
@@ -126,7 +126,7 @@ class Result(_Part):
     session_id: str = ""
     num_turns: int = 0
     duration_ms: float = Field(0, allow_inf_nan=False)
-    total_cost_usd: float | None = None
+    total_cost_usd: float | None = Field(None, allow_inf_nan=False)
     usage: Tokens = Tokens()
     tokens_by_model: dict[str, Tokens] = Field({}, alias="modelUsage")
     permission_denials: list[DeniedCall] = []

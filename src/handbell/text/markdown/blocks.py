@@ -1,5 +1,6 @@
 """The blocks of a Markdown source with their offsets, which markdown-it's own tokens do not keep."""
 
+import re
 from dataclasses import dataclass, field
 from functools import wraps
 from types import SimpleNamespace
@@ -113,6 +114,10 @@ class _Parser(MarkdownIt):
             (paragraph, []),
         ):
             self.block.ruler.push(rule.__name__, rule, {"alt": interrupts})
+
+    def normalizeLink(self, url: str) -> str:
+        """Escapes only what would end an address that is written inline, in a table too."""
+        return re.sub(r"[ \t\n<>|\\]", lambda character: f"%{ord(character[0]):02X}", url)
 
     def validateLink(self, url: str) -> bool:
         """GitHub hides a definition whatever its scheme."""

@@ -53,7 +53,7 @@ class Inline:
         self._references = references
         self._position = 0
         self._brackets: list[re.Match[str]] = []  # those still open
-        self._last_link = -1  # links do not nest, so no bracket before this can open one
+        self._after_link = False  # links do not nest, though GitHub forgets that at the next opening bracket
         self._last = {ending: text.rfind(ending) for _, ending in _HTML_ENDINGS}
         self._tick_runs: dict[int, list[int]] = defaultdict(list)
         for run in _TICKS.finditer(text):
@@ -69,6 +69,7 @@ class Inline:
                     yield from self._html(syntax.start())
                 case "[" | "!":
                     self._brackets.append(syntax)
+                    self._after_link &= syntax[0] == "!["
                 case "]" if self._brackets:
                     yield from self._link(self._brackets.pop(), syntax.start())
 
@@ -92,14 +93,14 @@ class Inline:
     def _link(self, bracket: re.Match[str], close: int) -> Iterator[Span]:
         is_image = bracket[0] == "!["
         target = None
-        if is_image or bracket.start() > self._last_link:
+        if is_image or not self._after_link:
             target = self._inline_target(close + 1) or self._reference_target(bracket.end(), close)
         if target:
             yield from target
             if is_image:
                 yield Span(Role.HIDDEN, bracket.end(), close)
             else:
-                self._last_link = bracket.start()
+                self._after_link = True
         elif label := footnote_label(self._text, bracket.end() - 1):
             self._references.footnotes.add(label)
 
