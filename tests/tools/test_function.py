@@ -30,7 +30,6 @@ def test_name_description_and_schema_come_from_the_function():
     assert tool.description == "Finds files.\n\nHidden ones too.\n\nReturns: One path a line."
     assert tool.schema == {
         "type": "object",
-        "additionalProperties": False,
         "required": ["pattern"],
         "properties": {
             "pattern": {"type": "string", "description": "A glob."},
@@ -64,7 +63,7 @@ async def test_an_async_method_gets_its_arguments_in_their_hinted_types():
 
 
 def test_a_function_without_parameters_has_an_object_schema():
-    assert as_tool(lambda: None).schema == {"type": "object", "properties": {}, "additionalProperties": False}
+    assert as_tool(lambda: None).schema == {"type": "object", "properties": {}}
 
 
 def test_parameters_without_a_name_are_refused():

@@ -9,7 +9,7 @@ _PIECE = re.compile(
       (?P<line_end> (?:\\[^\S\n]*)? (?:\n|\Z) )
     | (?P<space> [^\S\n]+ )
     | '(?P<single> [^']* )'
-    | "(?P<double> (?:[^"\\]|\\.)*+ )"
+    | "(?P<double> (?>(?:[^"\\]|\\.)*) )"
     | \\(?P<escaped> . )
     | (?P<bare> [^\s'"\\]+ )
     """,

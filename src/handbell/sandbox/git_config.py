@@ -7,9 +7,9 @@ from dataclasses import dataclass
 _SYNTAX = re.compile(
     r"""
       [#;][^\n]*
-    | \[ (?P<section>[\w.-]++) (?: [ \t]+ "(?P<subsection> (?:[^"\\\n]|\\.)*+ )" )? \]
+    | \[ (?P<section>[\w.-]++) (?: [ \t]+ "(?P<subsection> (?>(?:[^"\\\n]|\\.)*) )" )? \]
     | (?P<key>[A-Za-z][\w-]*+) [ \t]*
-      (?: = (?P<value> (?: "(?:[^"\\\n]|\\\r?\n|\\.)*+" | \\\r?\n | \\. | [^"\\\r\n#;] )*+ ) )?
+      (?: = (?P<value> (?>(?: "(?>(?:[^"\\\n]|\\\r?\n|\\.)*)" | \\\r?\n | \\. | [^"\\\r\n#;] )*) ) )?
     """,
     re.VERBOSE,
 )

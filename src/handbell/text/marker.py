@@ -13,7 +13,7 @@ VERSION = "1"
 
 Kind = Literal["answer", "part", "finding", "review"]
 
-_MARKER = re.compile(r"<!-- handbell:v(?P<version>\d+)(?P<fields>(?: \w++=[\w%/.~-]*+)*+) -->", re.ASCII)
+_MARKER = re.compile(r"<!-- handbell:v(?P<version>\d+)(?P<fields>(?>(?: \w++=[\w%/.~-]*+)*)) -->", re.ASCII)
 
 
 @dataclass(frozen=True)

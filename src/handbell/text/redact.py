@@ -31,9 +31,9 @@ _SHAPES = tuple(
         ("ANTHROPIC_KEY", _shape("sk-ant-", r"[\w-]{20,}")),
         ("AWS_KEY_ID", _shape("A[KS]IA", r"[A-Z0-9]{16}(?![A-Z0-9])")),
         ("SLACK_TOKEN", _shape("xox[bpasr]-", r"[A-Za-z0-9-]{10,}")),
-        ("JWT", r"eyJ(?:(?!eyJ)[\w-])++\.eyJ[\w-]++\.[\w-]+"),
-        ("PRIVATE_KEY", rf"-----BEGIN {_PEM_LABEL}(?={_PEM_BODY}*?{_PEM_LINE}){_PEM_BODY}*+-----END {_PEM_LABEL}"),
-        ("PRIVATE_KEY", rf"-----BEGIN {_PEM_LABEL}(?:(?:\s|\\[rn])++{_PEM_LINE}[A-Za-z0-9+/=]*)++"),  # cut short
+        ("JWT", r"eyJ(?>(?:(?!eyJ)[\w-])+)\.eyJ[\w-]++\.[\w-]+"),
+        ("PRIVATE_KEY", rf"-----BEGIN {_PEM_LABEL}(?={_PEM_BODY}*?{_PEM_LINE})(?>{_PEM_BODY}*)-----END {_PEM_LABEL}"),
+        ("PRIVATE_KEY", rf"-----BEGIN {_PEM_LABEL}(?>(?:(?>(?:\s|\\[rn])+){_PEM_LINE}[A-Za-z0-9+/=]*)+)"),  # cut short
     )
 )
 

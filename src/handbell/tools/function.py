@@ -38,7 +38,8 @@ class Interface:
         self._model = _arguments_model(function)
         self.description = _description(docstring)
         self.schema = self._model.model_json_schema(schema_generator=_WithoutTitles)
-        del self.schema["title"]
+        # The SDK reports one fault only. Of a misspelt argument, the name that is missing is the useful one.
+        del self.schema["title"], self.schema["additionalProperties"]
         for parameter in docstring.params:
             if parameter.description and parameter.arg_name in self.schema["properties"]:
                 self.schema["properties"][parameter.arg_name].setdefault("description", parameter.description)

@@ -3,7 +3,9 @@
 import os
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 from handbell.domain.job import Job
 
@@ -16,23 +18,30 @@ _NOT_FOR_THE_AGENT = re.compile(
 
 def left_by_earlier_steps(job: Job) -> list[Path]:
     """Entries, never the folders themselves: a search or a glob gets past a rule that denies a part of one."""
-    private = (job.workspace, job.temp.resolve(), job.folder.resolve(), Path(job.variable("HOME") or job.workspace))
+    own, shared = job.temp.resolve(), Path(tempfile.gettempdir()).resolve()
+    private = (job.workspace, own, job.folder.resolve(), Path(job.variable("HOME") or job.workspace))
     entries = [
         entry
-        for folder in {job.temp.resolve(), Path(tempfile.gettempdir()).resolve()}
+        for folder in {own, shared}
         for entry in folder.iterdir()
         if not _NOT_FOR_THE_AGENT.match(entry.name)
         and not any(path.is_relative_to(entry) for path in private)
         and _modified(entry)
+        and (folder == own or _is_ours(entry))  # a container step writes as root
     ]
     return sorted(entries, key=_modified, reverse=True)[:ENTRY_LIMIT]
 
 
 def _modified(entry: Path) -> float:
-    """When a file or folder of the job's own user was last changed, and 0 for anything else."""
+    """When a file or folder was last changed, and 0 for anything else."""
     try:
         status = entry.lstat()
     except OSError:
         return 0
-    is_ours = not hasattr(os, "getuid") or status.st_uid == os.getuid()
-    return status.st_mtime if is_ours and not entry.is_symlink() and (entry.is_file() or entry.is_dir()) else 0
+    return status.st_mtime if S_ISREG(status.st_mode) or S_ISDIR(status.st_mode) else 0
+
+
+def _is_ours(entry: Path) -> bool:
+    with suppress(OSError):
+        return not hasattr(os, "getuid") or entry.lstat().st_uid == os.getuid()
+    return False

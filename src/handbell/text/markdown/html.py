@@ -13,7 +13,7 @@ _ATTRIBUTE = re.compile(r"""([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*
 _MARKUP = re.compile(
     r"<!--(?:-?>|.*?(?:--!?>|\Z))"
     r"|<(?:[!?]|/(?![A-Za-z]))[^>\0]*+>?"  # to a browser these are comments too
-    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>\0]*+)(?P<attributes>(?:[\s/]*+{_ATTRIBUTE.pattern})*+)[\s/]*+>?",
+    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>\0]*+)(?P<attributes>(?>(?:[\s/]*+{_ATTRIBUTE.pattern})*))[\s/]*+>?",
     re.DOTALL | re.ASCII,
 )
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)

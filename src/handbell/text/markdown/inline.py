@@ -22,7 +22,7 @@ _LONGEST_LABEL = 999
 _SYNTAX = re.compile(r"\\[!-/:-@\[-`{-~]|`+|<|!?\[|\]")
 _TICKS = re.compile(r"`+")
 _SPACE = re.compile(r"[ \t\n]*")
-_LABEL = re.compile(rf"\[((?:[^\[\]\\]|\\.){{0,{_LONGEST_LABEL}}}+)\]", re.DOTALL)
+_LABEL = re.compile(rf"\[((?>(?:[^\[\]\\]|\\.){{0,{_LONGEST_LABEL}}}))\]", re.DOTALL)
 _AUTOLINK = re.compile(r"<(?:[A-Za-z][A-Za-z0-9+.-]{1,31}:[^\x00-\x20<>]*+|[\w.!#$%&'*+/=?^`{|}~-]++@[\w.-]++)>")
 _HTML_ENDINGS = (("<!--", "-->"), ("<?", "?>"), ("<![CDATA[", "]]>"), ("<", ">"))
 

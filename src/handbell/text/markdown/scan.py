@@ -14,7 +14,7 @@ from handbell.text.markdown.spans import Role, Span, only
 CAN_HIDE = re.compile(r"[<\[|]|```|~~~")  # all hidden text comes after one of these
 
 _FENCE_AND_LANGUAGE = re.compile(r"(?:`+|~+)(?:[ \t]*[\w+#.-]{1,24})?")
-_CELL = re.compile(r"((?:\\\||[^|])*+)(?:\||$)")
+_CELL = re.compile(r"((?>(?:\\\||[^|])*))(?:\||$)")
 
 
 def scan(source: str) -> list[Span]:
