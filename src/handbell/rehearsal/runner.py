@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import uuid
 from collections.abc import Callable, Mapping
@@ -69,11 +70,15 @@ class Running:
         if not job.runner.has_gate or self._passes_gate():
             self._start(_entry_point("main"))
 
+    @property
+    def process(self) -> subprocess.Popen[str]:
+        return self._steps[-1].process
+
     def cancel(self) -> None:
         self._steps[-1].cancel()
 
     def kill(self) -> None:
-        self._steps[-1].process.kill()
+        self.process.kill()
 
     def wait(self, timeout: float | None = 90) -> Result:
         code = self._steps[-1].wait(timeout)

@@ -1,0 +1,87 @@
+"""What the benchmark runs: each workload arranges the local GitHub and scripts the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from handbell.rehearsal import events
+from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.script import Step, bash, call, say, update_comment
+
+REMARK = "This needs another look before it can be merged. " * 4
+PUSH = "git push origin HEAD"
+
+
+@dataclass(frozen=True)
+class Scene:
+    event: events.Delivery
+    steps: Sequence[Step] = ()
+    inputs: dict[str, str] = field(default_factory=dict)
+    conclusion: str = "success"
+
+
+def modules(count: int) -> dict[str, str]:
+    return {f"pkg/module_{number}.py": f"VALUE = {number}\n" for number in range(count)}
+
+
+def no_trigger(github: LocalGitHub) -> Scene:
+    return Scene(events.mention(github, "Looks good to me."), conclusion="skipped")
+
+
+def pr_mention(github: LocalGitHub) -> Scene:
+    pull = github.open_pull(modules(30))
+    for _ in range(20):
+        github.comment(pull, REMARK)
+    steps = [
+        update_comment("Working."),
+        call("Write", file_path="NOTES.md", content="A note.\n"),
+        bash(f"git add NOTES.md && git commit -m 'Add a note' && {PUSH}"),
+        update_comment("Added a note."),
+        say("Added a note."),
+    ]
+    return Scene(events.mention(github, "@claude add a note", pull), steps)
+
+
+def agent_run(github: LocalGitHub, turns: int = 1) -> Scene:
+    steps = [call("Grep", pattern=f"add|word{turn}") for turn in range(turns)]
+    return Scene(events.event(github), steps, {"prompt": "Check calc.py.", "claude_args": "--allowedTools Edit,Bash"})
+
+
+def comments(github: LocalGitHub, count: int) -> Scene:
+    issue = github.open_issue()
+    for _ in range(count):
+        github.comment(issue, REMARK)
+    return Scene(events.mention(github, "@claude sum this up", issue))
+
+
+def review_threads(github: LocalGitHub, count: int) -> Scene:
+    pull = github.open_pull({"long.py": "pass\n" * count})
+    for line in range(1, count + 1):
+        github.inline(pull, REMARK, "long.py", line)
+    return Scene(events.mention(github, "@claude sum this up", pull))
+
+
+def files(github: LocalGitHub, count: int) -> Scene:
+    return Scene(events.mention(github, "@claude sum this up", github.open_pull(modules(count))))
+
+
+def findings(github: LocalGitHub, count: int) -> Scene:
+    tool = "mcp__github_inline_comment__create_inline_comment"
+    first, *rest = (call(tool, path=path, line=1, body=f"{path}: {REMARK}") for path in modules(count))
+    inputs = {"prompt": "Review it.", "claude_args": f"--allowedTools {tool}"}
+    return Scene(events.happened(github, github.open_pull(modules(count))), [sum(rest, first)], inputs)
+
+
+def large_push(github: LocalGitHub, megabytes: int) -> Scene:
+    steps = [bash(f"head -c {megabytes}M /dev/urandom > blob && git add blob && git commit -m Blob && {PUSH}")]
+    return Scene(events.mention(github, "@claude add a blob"), steps, {"claude_args": "--allowedTools Bash"})
+
+
+SPEED = {workload.__name__: workload for workload in (no_trigger, pr_mention, agent_run)}
+GROWTH = {
+    "comments": (comments, 300),
+    "review threads": (review_threads, 50),
+    "files": (files, 350),
+    "turns": (agent_run, 30),
+    "findings": (findings, 20),
+    "MB pushed": (large_push, 20),
+}
