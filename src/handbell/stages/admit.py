@@ -45,8 +45,8 @@ async def admit(run: Run) -> Request:
         raise retired_restriction
     request = _request(run, inputs, event, mode)
 
-    later.preload()
     run.token = choose_token(inputs, job, run.http, log)
+    later.preload()
     github = GitHub(run.http, job, run.token, withhold=run.ledger.add if inputs.dry_run else None)
     strangers = await _check_actors(run, request, github)
     await run.token.token()
@@ -58,9 +58,10 @@ def _admit_base_action(run: Run, inputs: Inputs) -> Request:
     if token := run.job.variable("GH_TOKEN") or run.job.variable("GITHUB_TOKEN"):
         run.log.mask(token)
         run.token = GivenToken(token)
-    later.preload()
     event = Event(name=run.job.event_name, actor=Account(run.job.actor))
-    return replace(_request(run, inputs, event, AgentMode("the base action", None, inputs.prompt)), is_base_action=True)
+    request = _request(run, inputs, event, AgentMode("the base action", None, inputs.prompt))
+    later.preload()
+    return replace(request, is_base_action=True)
 
 
 def _request(run: Run, inputs: Inputs, event: Event, mode: Mode) -> Request:

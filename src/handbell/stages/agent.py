@@ -16,7 +16,7 @@ async def agent(run: Run, request: Request, facts: Facts, plan: Plan) -> Outcome
         request.claude, plan, run.processes, folder=job.folder, cwd=request.directory, pass_fds=facts.route.pass_fds
     )
     servers = await own_servers(run, request, facts, plan)
-    await later.load("stages.deliver")  # the last of all, and behind the SDK: both load while Claude Code starts
+    await later.loaded()  # the SDK loads while Claude Code starts
     from handbell.agent.session import Session
 
     session = Session(

@@ -1,6 +1,8 @@
-"""The stages after `acknowledge`. Importing them takes over a second, so it happens while requests are in flight."""
+"""The stages after `acknowledge`. Importing them takes most of a second, so a thread does it while requests fly."""
 
 import asyncio
+import gc
+import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
@@ -8,18 +10,39 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["agent", "apply", "deliver", "gather", "load", "make_plan", "preload"]
+__all__ = ["agent", "apply", "deliver", "gather", "loaded", "make_plan", "preload"]
 
-_IN_ORDER_OF_NEED = ("stages.gather", "stages.plan", "stages.apply", "stages.agent", "agent.session", "stages.deliver")
+_IN_ORDER_OF_NEED = (
+    "stages.gather",
+    "stages.plan",
+    "stages.apply",
+    "stages.agent",
+    "agent.session",
+    "stages.deliver",
+    "relay.operations",
+)
+# A request takes the interpreter's lock dozens of times, and by default waits 5 ms for the importing thread each time.
+_SWITCH_SECONDS = 0.0002
 _importer = ThreadPoolExecutor(max_workers=1)
 
 
 def preload() -> None:
+    # Two threads that import one package can deadlock, and the HTTP client would import these at its first request.
+    for module in ("anyio._backends._asyncio", "anyio._core._sockets"):
+        import_module(module)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     for module in _IN_ORDER_OF_NEED:
         _importing(module)
 
 
-async def load(module: str) -> ModuleType:
+async def loaded() -> None:
+    """Waits for the last import, and then lets the garbage collector start, which `launch.py` has held back."""
+    await _load(_IN_ORDER_OF_NEED[-1])
+    gc.freeze()
+    gc.enable()
+
+
+async def _load(module: str) -> ModuleType:
     return await asyncio.shield(asyncio.wrap_future(_importing(module)))
 
 
@@ -30,7 +53,7 @@ def _importing(module: str) -> Future[ModuleType]:
 
 def _stage(name: str) -> Callable[..., Awaitable[Any]]:
     async def stage(*arguments: Any) -> Any:
-        return await getattr(await load(f"stages.{name}"), name)(*arguments)
+        return await getattr(await _load(f"stages.{name}"), name)(*arguments)
 
     return stage
 
