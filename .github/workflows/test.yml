@@ -34,5 +34,9 @@ jobs:
           python-version: ${{ matrix.python }}
       - if: runner.os == 'Windows'
         run: choco install make --no-progress
-      - run: make test
+      - if: runner.os == 'Linux'
+        name: Install the programs that tests need, and allow no skip
+        run: .ci/run
+      - if: runner.os != 'Linux'
+        run: make test
         shell: bash

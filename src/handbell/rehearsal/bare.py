@@ -30,8 +30,8 @@ def system_variables() -> dict[str, str]:
 
 
 def git_variables(name: str = "GitHub", email: str = "noreply@example.com") -> dict[str, str]:
-    """An environment in which git reads none of the user's configuration."""
-    isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
+    """An environment in which git neither reads nor writes the user's configuration, since it names no home."""
+    isolated = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
     identity = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
     return system_variables() | isolated | identity | {"GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
 

@@ -41,10 +41,12 @@ class Nodes:
         return {
             "__typename": "Repository",
             "id": "repository",
+            "databaseId": 1,
             "name": name,
             "nameWithOwner": full_name,
             "owner": {"__typename": "Organization", "id": "owner", "login": owner},
             "url": f"{self.repo.url}/{full_name}",
+            "sshUrl": f"git@127.0.0.1:{full_name}.git",
         }
 
     def issue(self, issue: Issue) -> Json:
@@ -62,6 +64,10 @@ class Nodes:
             "assignees": connection("User", [self.repo.user(login) for login in issue.assignees], account),
             "comments": connection("IssueComment", self.repo.posts_on(issue), self.post),
             "milestone": None,
+            "issueType": None,
+            "parent": None,
+            "subIssues": NOTHING,
+            "subIssuesSummary": {"total": 0, "completed": 0, "percentCompleted": 0},
             "projectCards": NOTHING,
             "projectItems": NOTHING,
         }
@@ -140,6 +146,7 @@ class Nodes:
             "isCrossRepository": bool(pull.fork),
             "isDraft": pull.is_draft,
             "maintainerCanModify": False,
+            "autoMergeRequest": None,
             "mergeable": "MERGEABLE" if pull.merge_sha else "CONFLICTING",
             "mergeStateStatus": "CLEAN" if pull.merge_sha else "DIRTY",
             "merged": pull.state == "merged",
@@ -158,7 +165,7 @@ class Nodes:
 
 
 def _file(file: Json) -> Json:
-    return file | {"path": file["filename"]}
+    return file | {"path": file["filename"], "changeType": file["status"].upper().replace("REMOVED", "DELETED")}
 
 
 def _commit(entry: Json) -> Json:
