@@ -7,7 +7,7 @@ from handbell.domain.errors import Problem
 from handbell.plan.documents import Read, load_object
 
 PERMISSION_MODES = ("default", "manual", "acceptEdits", "dontAsk", "plan", "auto", "bypassPermissions")
-# Over one value of the wrong type Claude Code ignores a whole settings file, deny rules and all, and says nothing.
+# What handbell reads itself, and the commonest mistakes. Claude Code is asked about the rest when it has started.
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("permissions", "env", "hooks", "sandbox", "enabledPlugins"), dict),
     **dict.fromkeys(("permissions.allow", "permissions.deny", "permissions.ask"), list),

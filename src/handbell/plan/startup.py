@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from handbell.domain.errors import Problem
 from handbell.domain.policy import ToolPolicy
 from handbell.plan.doubts import no_such_tool
 from handbell.plan.names import OCCASIONAL_TOOLS
@@ -28,6 +29,46 @@ def compare_startup(policy: ToolPolicy, init_message: Mapping[str, Any]) -> list
             "Look for managed settings on the runner, or for CLAUDE_CODE_SUBPROCESS_ENV_SCRUB."
         )
     return warnings
+
+
+def compare_settings(planned: Mapping[str, Any], report: Mapping[str, Any]) -> list[str]:
+    """`report` is Claude Code's answer to `get_settings`, or empty if it has none. To be heeded before the prompt.
+
+    Over one wrong value Claude Code ignores a whole file, and says nothing unasked. The run's own file also holds the
+    model's address, so no request may be made without it.
+    """
+    if "sources" not in report:
+        return []
+    faults = [
+        (error.get("file"), f"`{error.get('path')}`: {error.get('message')}") for error in report.get("errors", ())
+    ]
+    kept = next((source["settings"] for source in report["sources"] if source["source"] == "flagSettings"), None)
+    if kept is None:
+        details = "; ".join(fault for _, fault in faults) or "it gives no reason"
+        raise Problem(
+            f"Claude Code does not accept `settings` ({details}).",
+            "Correct the value in the `settings` input or in `--settings`.",
+        )
+    return [
+        *(f"Claude Code finds fault with {file}, and may ignore all of it. Correct {fault}." for file, fault in faults),
+        *(
+            f"Claude Code ignores an entry of `{path}` in `settings`. Check its form."
+            for path in _shrunk(planned, kept)
+        ),
+    ]
+
+
+def _shrunk(given: object, kept: Any, path: str = "") -> Iterator[str]:
+    """The lists that lost an entry, such as a malformed rule or hook."""
+    if isinstance(given, dict):
+        for key, value in given.items():
+            yield from _shrunk(value, kept.get(key) if isinstance(kept, dict) else None, f"{path}.{key}".lstrip("."))
+    elif isinstance(given, list):
+        if len(kept or ()) < len(given):
+            yield path
+        elif isinstance(kept, list):
+            for index, pair in enumerate(zip(given, kept, strict=False)):
+                yield from _shrunk(*pair, f"{path}.{index}")
 
 
 def _tool_differences(policy: ToolPolicy, actual: list[str], running: list[str]) -> Iterator[str]:
