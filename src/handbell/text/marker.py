@@ -23,6 +23,7 @@ class Marker:
     branch: str = ""
     base: str = ""
     fingerprint: str = ""
+    job: str = ""  # the workflow, job and matrix entry that made a review or a finding
 
     def __str__(self) -> str:
         pairs = " ".join(f"{name}={quote(value)}" for name, value in asdict(self).items() if value)
