@@ -39,6 +39,12 @@ def _mint(call: Call, login: str) -> Json:
     return {"token": token, "expires_at": shapes.stamp(expiry), "permissions": permissions}
 
 
+@route("GET /meta", None)
+def get_meta(call: Call) -> Json:
+    """gh asks which version of Enterprise Server this is."""
+    return {"installed_version": "3.17.0"}
+
+
 @route("GET /user")
 def get_viewer(call: Call) -> Json:
     if call.token.user.is_bot:
