@@ -17,12 +17,12 @@ jobs:
       contents: write # push a branch
       pull-requests: write # open the pull request
     steps:
-      - uses: actions/checkout@v6 # zizmor: ignore[unpinned-uses]
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
       - uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
         with:
-          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
+          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}
           github_token: ${{ github.token }}
           timeout_minutes: 25
           prompt: |

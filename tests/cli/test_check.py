@@ -90,6 +90,8 @@ FORK = {
         ({"prompt": "Use WebSearch."}, "warning", "`WebSearch`"),
         ({"prompt": "Fix the failing test."}, "warning", "neither Edit nor Write"),
         ({"on": "schedule", "prompt": ""}, "error", "never runs"),
+        ({"on": []}, "error", "names no event"),
+        ({"on": "push", "track_progress": True}, "warning", "has no effect"),
         ({"github_token": ""}, "error", "id-token: write"),
         ({"anthropic_api_key": ""}, "warning", "no credential"),
         ({"on": "issues", "prompt": "", "permissions": {"contents": "write"}}, "error", "issues: write"),
@@ -190,6 +192,16 @@ def test_init_writes_the_example_and_says_what_is_left(kind):
 def test_init_takes_another_action():
     assert "OWNER" not in invoke(init_command, "--action", "acme/handbell@v1").stdout
     assert "uses: acme/handbell@v1" in Path(".github/workflows/handbell-mentions.yml").read_text()
+
+
+def test_a_pinned_action_needs_no_word_to_zizmor():
+    said = invoke(init_command, "review", "--action", f"acme/handbell@{'a' * 40}").stdout
+    assert "zizmor" not in said + Path(".github/workflows/handbell-review.yml").read_text()
+
+
+def test_a_file_that_is_no_workflow_does_not_pass():
+    write("w.yml", "on: push\njbos: {}\n")
+    assert invoke(check_command, "w.yml").exit_code == 1
 
 
 def test_init_overwrites_nothing():

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.cli.expressions import may_hold, substitute
+from handbell.cli.expressions import may_hold, settle, substitute, whole
 
-CONTEXT = {"github": {"event_name": "issues"}, "inputs": None}
+ISSUE = whole({"labels": [{"name": "bug"}, {"name": "né"}]})
+CONTEXT = {"github": {"event_name": "issues", "event": {"issue": ISSUE}}, "inputs": None}
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,10 @@ CONTEXT = {"github": {"event_name": "issues"}, "inputs": None}
         ("github.event_name == 'push' && 'a' || 'it''s }}'", "it's }}"),
         ("secrets.KEY && false || 'known'", "known"),
         ("!(1 < 2)", "false"),
+        ("join(github.event.issue.labels.*.name, '+')", "bug+né"),
+        ("contains(github.event.issue.assignees.*.login, 'bob')", "false"),
+        ("github.event.issue.labels[1].color || toJSON(github.event.issue.labels[1])", '{\n  "name": "né"\n}'),
+        ("fromJSON('{}').label || toJSON(inputs.turns)", "null"),
         ("""contains(fromJSON('["push", "issues"]'), github.event_name)""", "true"),
         ("format('{{{0}}}', startsWith(github.event_name, 'iss'))", "{true}"),
     ],
@@ -26,11 +31,25 @@ def test_what_can_be_known_is_filled_in(expression, text):
 
 @pytest.mark.parametrize(
     "expression",
-    ["secrets.KEY", "vars.MODEL || 'opus'", "vars.X && 'a' || 'b'", "vars.X && ''", "hashFiles('a')", "1 +", "("],
+    [
+        "secrets.KEY",
+        "vars.MODEL || 'opus'",
+        "vars.X && 'a' || 'b'",
+        "vars.X && ''",
+        "toJSON(github)",
+        "hashFiles('a')",
+        "1 +",
+        "(",
+    ],
 )
 def test_the_rest_is_left_as_it_stands(expression):
     text = f"${{{{ {expression} }}}}"
     assert substitute(text, CONTEXT) == text
+
+
+def test_settling_takes_the_unknown_as_unset_and_names_it():
+    unknown = ["${{ vars.MODEL || 'opus' }}", "${{ hashFiles('a') }}"]
+    assert settle(" ".join([*unknown, "${{ github.event_name }}"]), CONTEXT) == ("opus  issues", unknown)
 
 
 @pytest.mark.parametrize(

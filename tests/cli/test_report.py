@@ -1,3 +1,4 @@
+import io
 import json
 import sys
 
@@ -60,6 +61,12 @@ def test_a_wrong_file_is_named_with_a_remedy(handbell, tmp_path, content, cause)
         (tmp_path / "[red].json").write_bytes(content)
     code, text = handbell("report", "[red].json")
     assert code == 2 and text.startswith(f"error: [red].json {cause}") and "\nhint: " in text
+
+
+def test_a_stream_that_lacks_a_character_still_gets_the_report(handbell, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert handbell("report", "pull.json")[0] == 0
+    assert b"???x" in sys.stdout.buffer.getvalue()
 
 
 def test_version_and_help(handbell):

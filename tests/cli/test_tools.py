@@ -62,7 +62,7 @@ def test_a_failed_call_exits_with_one(workflow, monkeypatch):
     monkeypatch.delenv("TRACKER_TOKEN", raising=False)
     result = handbell_tools(*workflow, "ticket", "key=12")
     assert result.exit_code == 1
-    assert "'12' does not match" in result.stderr and "secrets.TRACKER_TOKEN }} has no value" in result.stderr
+    assert "'12' does not match" in result.stderr and "unset here: ${{ secrets.TRACKER" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_a_mention_of_a_real_issue_leaves_a_patch_and_touches_nothing_else(start
     before = contents(project.path, tmp_path / "home")
     model.script(bash("env; git config --list; echo 'x = 2' > app.py; git commit -qam Two"), say("It is two now."))
 
-    options = ("--url", f"{github.html_url}/issues/1", "--comment", "@claude fix it", "--patch", tmp_path / "fix.patch")
+    options = (f"{github.html_url}/issues/1", "--comment", "@claude fix it", "--patch", tmp_path / "fix.patch")
     output = finish(start(*options, GH_ENTERPRISE_TOKEN=token, PRIVATE="the-users-own"))
 
     assert output.index("will run on this machine") < output.index("Turn 1") < output.index("It is two now.")
@@ -187,6 +187,19 @@ def test_the_step_gets_its_expressions_and_the_jobs_permissions(casting, local, 
     assert local.tokens[job.token].permissions == {"contents": "read"}
     assert "ACTIONS_ID_TOKEN_REQUEST_URL" not in job.variables
     assert chosen.unknown == ["${{ vars.TEAM }}"]
+
+
+@pytest.mark.parametrize("event", ["workflow_dispatch", "workflow_call"])
+def test_inputs_have_their_defaults(casting, project, local, tmp_path, event):
+    inputs = {"depth": {"default": 3}, "dry": {"type": "boolean"}, "area": {"type": "choice", "options": ["api", "ui"]}}
+    inputs |= {"note": {}, "topic": {"required": True}, "loud": {"type": "boolean", "default": False}}
+    prompt = "|".join(f"${{{{ inputs.{name} || '-' }}}}" for name in inputs) + " ${{ env.MODEL }}"
+    step = {"uses": "acme/handbell@v1", "with": {"prompt": prompt}, "env": {"MODEL": "${{ vars.MODEL || 'opus' }}"}}
+    workflow = {"on": {event: {"inputs": inputs}}, "jobs": {"j": {"steps": [step]}}}
+    (project.path / ".github/workflows/claude.yml").write_text(json.dumps(workflow))
+    chosen = casting(Target(values=parse_values(["inputs.loud=true"])))
+    assert chosen.prepare(LocalRunner(tmp_path, local))[1]["prompt"] == "3|-|api|-|-|true opus"
+    assert chosen.unknown == ["${{ vars.MODEL || 'opus' }}", "${{ inputs.topic || '-' }}"]
 
 
 @pytest.mark.parametrize(
@@ -259,7 +272,8 @@ def test_an_address_leads_to_its_api(url, api):
 @pytest.mark.parametrize(
     ("scene", "complaint"),
     [
-        ({"issue": "Only opened"}, "passes the `on:` and `if:` of no step"),
+        ({"issue": "Only opened"}, r"job mention: runs only on issue_comment, issues \(labeled, assigned\)"),
+        ({"event": "workflow_dispatch", "target": Target(job="review")}, "`if` is false: github.event_name =="),
         ({"issue": "A", "pr": True}, "`--issue` and `--pr` describe different events"),
         ({"comment": "A", "event": "push"}, "make the event `issue_comment`, not `push`"),
         ({"pr": True}, "no changes against `main`"),

@@ -1,7 +1,8 @@
 """The `handbell` command: its subcommands, and how it ends."""
 
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 from rich.text import Text
@@ -44,10 +45,18 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows, for one, cannot carry every character
     try:
         app(prog_name="handbell")
     except Problem as problem:
-        err.print(Text.assemble(("error: ", "bold red"), problem.cause), soft_wrap=True)
-        if problem.remedy:
-            err.print(Text.assemble(("hint: ", "bold cyan"), problem.remedy), soft_wrap=True)
-        sys.exit(EXIT_PROBLEM)
+        _fail(problem)
+    except OSError as error:
+        _fail(Problem(f"{error.filename}: {error.strerror}." if error.filename else f"{error}."))
+
+
+def _fail(problem: Problem) -> NoReturn:
+    err.say(Text.assemble(("error: ", "bold red"), problem.cause))
+    if problem.remedy:
+        err.say(Text.assemble(("hint: ", "bold cyan"), problem.remedy))
+    sys.exit(EXIT_PROBLEM)

@@ -11,13 +11,12 @@ from handbell.domain.errors import Problem
 
 
 def command(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="FILE", help="Workflows, or folders of them. By default, all of the repository's."),
-    ] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", hidden=True)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list with an object for each step.")] = False,
 ) -> None:
     """Show the mode and tools of each step, and its problems.
+
+    FILE is a workflow or a folder of them. By default, all of the repository's are checked.
 
     Reads the steps that use handbell or anthropics/claude-code-action. Works offline and runs none of the repository's
     code. Exits with 1 if there is an error; warnings do not count.
@@ -46,7 +45,7 @@ def command(
         counts = ", ".join(plural(levels.count(level), level) for level in ("error", "warning"))
         out.print(f"Checked {plural(len(verdicts), 'step')}: {counts if levels else 'no problems'}.", style="bold")
     else:
-        err.print("No step uses handbell or anthropics/claude-code-action. `handbell init` writes one.", soft_wrap=True)
+        err.say("No step uses handbell or anthropics/claude-code-action. `handbell init` writes one.")
     if "error" in levels:
         raise typer.Exit(1)
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
+from rich.table import Column, Table
+from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -13,9 +15,21 @@ class _TextConsole(Console):
     def __init__(self, *, stderr: bool) -> None:
         super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
 
+    def say(self, text: Text | str, style: str | None = None) -> None:
+        """A message: wrapped between words on a terminal, and left on one line for `grep`."""
+        self.print(text, style=style, soft_wrap=not self.is_terminal)
+
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
         for segment in super().render(renderable, options):
             yield segment if segment.control else segment._replace(text=_CONTROL.sub("", segment.text))
+
+
+def columns(rows: Iterable[tuple[str, str]]) -> Table:
+    """Labels, and texts that wrap beside them."""
+    table = Table.grid(Column(style="dim", overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    for row in rows:
+        table.add_row(*row)
+    return table
 
 
 out = _TextConsole(stderr=False)

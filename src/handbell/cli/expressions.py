@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 UNKNOWN: Any = object()
-# A key that a context lacks is unknown. A part that is known whole says so with `None` or a `defaultdict`.
+# A key that a context lacks is unknown. A part that is known whole says so with `None` or `whole`.
 Context = Mapping[str, Any]
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
@@ -33,6 +33,24 @@ def substitute(text: str, context: Context, unknown: Callable[[str], str] = str)
     return EXPRESSION.sub(fill, text)
 
 
+def settle(text: str, context: Context) -> tuple[str, list[str]]:
+    """Fills in each expression, taking what is unknown as unset, and lists the expressions that this concerned."""
+    unknown: list[str] = []
+
+    def as_if_unset(expression: str) -> str:
+        unknown.append(expression)
+        return substitute(expression, whole(context), lambda _: "")
+
+    return substitute(text, context, as_if_unset), unknown
+
+
+def whole(value: Any) -> Any:
+    """A copy in which whatever is missing is null, not unknown."""
+    if isinstance(value, Mapping):
+        return _Whole({key: whole(item) for key, item in value.items()})
+    return [whole(item) for item in value] if isinstance(value, list) else value
+
+
 def may_hold(condition: str, context: Context) -> bool:
     """False only for an `if:` that is certainly false."""
     if not condition.strip():
@@ -53,7 +71,21 @@ def evaluate(expression: str, context: Context) -> Any:
 def as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
+    if isinstance(value, Mapping | list):
+        return "Array" if isinstance(value, list) else "Object"
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+class _Whole(dict[str, Any]):
+    def __missing__(self, key: str) -> None:
+        return None
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class _Each(list[Any]):
+    """What `.*` gives: a later `.name` is looked up in each item."""
 
 
 class _Falsy:
@@ -142,7 +174,9 @@ def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _look_up(value: Any, key: Any) -> Any:
     if key == "*":
-        return UNKNOWN
+        return _Each(value or ()) if value is None or type(value) is list else UNKNOWN
+    if isinstance(value, _Each):
+        return _Each(found for item in value if (found := _look_up(item, key)) is not None)
     if isinstance(value, list):
         return value[int(key)]
     if not isinstance(value, Mapping):
@@ -167,10 +201,16 @@ def _as_number(value: Any) -> float:
         return math.nan
 
 
-def _contains(whole: Any, part: Any) -> bool:
-    if isinstance(whole, list):
-        return any(_compare("==", item, part) for item in whole)
-    return as_text(part).lower() in as_text(whole).lower()
+def _contains(among: Any, part: Any) -> bool:
+    if isinstance(among, list):
+        return any(_compare("==", item, part) for item in among)
+    return as_text(part).lower() in as_text(among).lower()
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, Mapping) and not isinstance(value, _Whole):
+        return UNKNOWN
+    return as_text(value) if isinstance(value, float) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -180,5 +220,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "format": lambda text, *values: re.sub(
         r"\{\{|\}\}|\{(\d+)\}", lambda found: as_text(values[int(found[1])]) if found[1] else found[0][0], as_text(text)
     ),
-    "fromjson": lambda text: json.loads(as_text(text)),
+    "join": lambda items, between=",": as_text(between).join(
+        map(as_text, items if isinstance(items, list) else [items])
+    ),
+    "fromjson": lambda text: whole(json.loads(as_text(text))),
+    "tojson": _to_json,
 }

@@ -12,6 +12,7 @@ from handbell.domain.errors import Problem
 
 PLACEHOLDER = "OWNER/handbell@v0"
 STARTERS = Path(__file__).parent / "starters"
+_UNPINNED = " # zizmor: ignore[unpinned-uses]"
 _ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+|\./[\w./-]*", re.ASCII)
 
 
@@ -22,16 +23,17 @@ class Kind(StrEnum):
 
 
 def command(
-    kinds: Annotated[
-        list[Kind] | None,
-        typer.Argument(metavar="KIND", case_sensitive=False, help="By default, mentions."),
-    ] = None,
+    kinds: Annotated[list[Kind] | None, typer.Argument(metavar="KIND", case_sensitive=False, hidden=True)] = None,
     action: Annotated[str, typer.Option(metavar="OWNER/REPO@REF", help="What to write after `uses:`.")] = PLACEHOLDER,
 ) -> None:
     """Write a workflow with the least permissions that it needs.
 
-    mentions answers @claude in issues and pull requests, review reviews each pull request, and triage labels each new
-    issue. No file is overwritten.
+    No file is overwritten. KIND is one or more of:
+
+    \b
+      mentions  Answers @claude in issues and pull requests (the default)
+      review    Reviews each pull request
+      triage    Labels each new issue
     """
     from handbell.cli.workflows import WORKFLOWS, repository_root
     from handbell.templating import render
@@ -43,10 +45,12 @@ def command(
     for file in files.values():
         if (root / file).exists():
             raise Problem(f"{file} already exists, so nothing was written.", "Edit it, or move it away to start again.")
+    is_pinned = bool(re.search(r"^\./|@[0-9a-f]{40}$", action))
     for kind, file in files.items():
-        _write(root / file, (STARTERS / f"{kind}.yml").read_text(encoding="utf-8").replace(PLACEHOLDER, action))
+        starter = (STARTERS / f"{kind}.yml").read_text(encoding="utf-8")
+        _write(root / file, starter.replace(PLACEHOLDER + (_UNPINNED if is_pinned else ""), action))
     placeholder = PLACEHOLDER if action == PLACEHOLDER else ""
-    out.print(render("cli/init.txt", files=files, placeholder=placeholder), soft_wrap=True)
+    out.say(render("cli/init.txt", files=files, placeholder=placeholder, is_pinned=is_pinned))
 
 
 def _write(path: Path, text: str) -> None:

@@ -10,15 +10,12 @@ from handbell.domain.errors import Problem
 
 
 def command(
-    workflow: Annotated[
-        Path | None, typer.Argument(metavar="WORKFLOW", help="A workflow file. By default, any of the repository's.")
-    ] = None,
+    named: Annotated[list[str] | None, typer.Argument(metavar="WORKFLOW|URL", hidden=True)] = None,
     job: Annotated[str, Option(metavar="ID", help="The job, if several steps would run.")] = "",
     step: Annotated[str, Option(metavar="NAME", help="The step's id, name or line, likewise.")] = "",
     issue: Annotated[str, Option(metavar="TEXT", help="Open an issue. The first line is its title.")] = "",
     pr: Annotated[bool, Option("--pr", help="Open the current branch as a pull request.")] = False,
     base: Annotated[str, Option(metavar="BRANCH", help="Its base. By default, the default branch.")] = "",
-    url: Annotated[str, Option("--url", metavar="URL", help="Copy a real issue, pull request or comment.")] = "",
     comment: Annotated[str, Option(metavar="TEXT", help="Comment on the issue or pull request.")] = "",
     label: Annotated[str, Option(metavar="NAME", help="Put a label on it.")] = "",
     assign: Annotated[str, Option(metavar="LOGIN", help="Assign it to someone.")] = "",
@@ -36,30 +33,32 @@ def command(
     demo: Annotated[bool, Option("--demo", help="Fix a bug in a sample repository, with a scripted model.")] = False,
     live: Annotated[bool, Option("--live", help="With --demo: use the real model and your key.")] = False,
 ) -> None:
-    """Rehearse a workflow's step with the real model, on a copy of the repository and a local GitHub.
+    """Rehearse a workflow's step on this machine, with the real model.
+
+    The step runs on a copy of the repository, against a local GitHub. It is the one that the event would start, in the
+    file WORKFLOW or else in any of the repository's.
 
     The copy includes what you have not committed. Nothing is written to GitHub, to your checkout or to your Claude
     settings, but the agent's commands run on this machine, as you. The model is paid for with ANTHROPIC_API_KEY or
     CLAUDE_CODE_OAUTH_TOKEN. Exits with 1 if the step fails or skips.
 
-    --url reads with the token that gh would use, and takes a pull request's commits from GitHub.
+    URL is a real issue, pull request or comment. It is copied, with the token that gh would use.
 
     \b
     Examples:
       handbell try --demo
       handbell try --issue "Totals are a cent short" --comment "@claude fix this" --patch fix.patch
       handbell try .github/workflows/review.yml --pr
-      handbell try --url https://github.com/OWNER/REPO/pull/7 --comment "@claude is this safe?"
+      handbell try https://github.com/OWNER/REPO/pull/7 --comment "@claude is this safe?"
       handbell try --event workflow_dispatch --set inputs.topic=docs
     """
     from handbell.cli.trial.demo import run_demo
-    from handbell.cli.trial.options import Options, Scene, Target, parse_values
+    from handbell.cli.trial.options import Options, Scene, Target, parse_names, parse_values
     from handbell.cli.trial.run import run_trial
 
+    workflow, url = parse_names(named or [])
     target = Target(workflow, job.strip(), step.strip(), parse_values(values or []))
-    scene = Scene(
-        issue, pr, base.strip(), url.strip(), comment, label.strip(), assign.strip(), event.strip().lower(), payload
-    )
+    scene = Scene(issue, pr, base.strip(), url, comment, label.strip(), assign.strip(), event.strip().lower(), payload)
     options = Options(patch=patch, transcript=transcript, verbose=verbose, confirmed=yes)
     if live and not demo:
         raise Problem("`--live` belongs to `--demo`.", "Leave it out: your own workflows always use the real model.")

@@ -9,14 +9,12 @@ from handbell.cli.console import out
 
 
 def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="An execution file.", show_default=False)],
-    other: Annotated[
-        Path | None, typer.Argument(metavar="OTHER", help="A second one, to compare it with.", show_default=False)
-    ] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE", hidden=True)],
+    other: Annotated[Path | None, typer.Argument(metavar="OTHER", hidden=True)] = None,
 ) -> None:
     """Show what a run did, or compare two runs.
 
-    An execution file is the transcript that a step's `execution_file` output names; upload it as an artifact to get
+    FILE and OTHER are transcripts, as a step's `execution_file` output names them; upload one as an artifact to get
     it. Those of claude-code-action work too. The report shows no file content and no command's arguments.
     """
     from handbell.cli.run_views import comparison, single

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from handbell.report import figures
@@ -34,7 +34,7 @@ def single(run: Analysis, width: int) -> RenderableType:
         facts.add_row(*row)
     if strip.cells:
         facts.add_row("Turn by turn", Group(_cells(strip), _legend([strip])))
-    chart = Table.grid(padding=(0, 2))
+    chart = Table.grid(Column(overflow="fold"), padding=(0, 2))
     for bar in figures.bars(run, width // 4):
         chart.add_row(bar.tool, Text(str(bar.calls), justify="right"), Text(bar.bar, "cyan"), Text(bar.note, "dim"))
     unused = [Text(f"Not used: {figures.listed(run.unused)}", "dim")] if run.unused else []

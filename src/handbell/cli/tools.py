@@ -14,23 +14,21 @@ from handbell.tools.spec import Tool, ToolError
 
 
 def command(
-    name: Annotated[str, typer.Argument(help="The tool to call. Without it, all are listed.", show_default=False)] = "",
-    arguments: Annotated[list[str] | None, typer.Argument(help="NAME=VALUE pairs, or one JSON object.")] = None,
+    name: Annotated[str, typer.Argument(metavar="TOOL", hidden=True)] = "",
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE", hidden=True)] = None,
     workflow: Annotated[
         Path | None,
-        typer.Option(
-            "--workflow", "-w", exists=True, dir_okay=False, help="Also use the `tools` input of this workflow."
-        ),
+        typer.Option("--workflow", "-w", metavar="FILE", help="Also use the `tools` input of this workflow."),
     ] = None,
-    job: Annotated[
-        str, typer.Option(help="Which job of the workflow, if several have tools.", show_default=False)
-    ] = "",
+    job: Annotated[str, typer.Option(metavar="ID", help="Which job of the workflow, if several have tools.")] = "",
     as_json: Annotated[bool, typer.Option("--json", help="Print the list as JSON.")] = False,
 ) -> None:
     """List the custom tools with their schemas, or call one.
 
-    Tools are read from .handbell/ as it is on disk, and run on this machine. In a workflow, ${{ secrets.NAME }}
-    and ${{ vars.NAME }} take the value of your variable NAME. Exits with 1 if the call fails.
+    With TOOL, calls it with the NAME=VALUE pairs or one JSON object, and exits with 1 if the call fails.
+
+    Tools are read from .handbell/ as it is on disk, and run on this machine. In a workflow, `secrets.NAME` and
+    `vars.NAME` take the value of your environment variable NAME.
     """
     import asyncio
 
@@ -56,7 +54,7 @@ def _list(tools: list[Tool], as_json: bool) -> None:
         out.print_json(data=[{"name": t.name, "description": t.description, "schema": t.schema} for t in tools])
         return
     if not tools:
-        err.print("No custom tools. Write one in .handbell/tools/, or name a workflow with --workflow.")
+        err.say("No custom tools. Write one in .handbell/tools/, or name a workflow with --workflow.")
     for tool in tools:
         out.print(f"mcp__custom__{tool.name}", style="bold")
         out.print(tool.description)
@@ -76,7 +74,7 @@ async def _call(tool: Tool, words: list[str]) -> None:
     try:
         out.print(await tool.call(_arguments(tool, words)), soft_wrap=True)
     except ToolError as error:
-        err.print(str(error), style="red", soft_wrap=True)
+        err.say(str(error), "red")
         raise typer.Exit(1) from None
 
 
@@ -88,7 +86,7 @@ def _arguments(tool: Tool, words: list[str]) -> dict[str, Any]:
             if word.lstrip().startswith("{"):
                 arguments |= json.loads(word)
             elif equals:
-                arguments[name] = _value(text, tool.schema["properties"].get(name))
+                arguments[name] = _value(text, tool.schema.get("properties", {}).get(name))
             else:
                 raise Problem(f"The argument `{word}` has no name.", "Write it as NAME=VALUE.")
         except ValueError as error:
@@ -103,7 +101,7 @@ def _value(text: str, shape: object) -> object:
 
 
 def _tools_input(workflow: Path, root: Path, job: str) -> str:
-    from handbell.cli.expressions import substitute
+    from handbell.cli.expressions import settle
     from handbell.cli.workflows import read_steps
 
     steps = [step for step in read_steps(workflow, root) if "tools" in step.inputs and job in ("", step.job)]
@@ -114,10 +112,8 @@ def _tools_input(workflow: Path, root: Path, job: str) -> str:
         )
     if len(jobs := {step.job: None for step in steps}) > 1:
         raise Problem(f"Several jobs of {workflow} have tools: {', '.join(jobs)}.", "Choose one with --job.")
-    context = steps[0].with_env({"secrets": os.environ, "vars": os.environ})
-    return substitute(steps[0].inputs["tools"].text, context, _left_empty)
-
-
-def _left_empty(expression: str) -> str:
-    err.print(f"warning: {expression} has no value here, so it is empty.", style="yellow", soft_wrap=True)
-    return ""
+    context = steps[0].with_env({"secrets": dict(os.environ), "vars": dict(os.environ)})
+    text, unknown = settle(steps[0].inputs["tools"].text, context)
+    for expression in unknown:
+        err.say(f"warning: Taken as unset here: {expression}", "yellow")
+    return text

@@ -13,6 +13,7 @@ from handbell.domain.errors import Problem
 
 WORKFLOWS = Path(".github/workflows")
 MAX_WORKFLOW_BYTES = 1_000_000
+_WITH_INPUTS = ("workflow_dispatch", "workflow_call")
 _OURS = re.compile(r"[\w.-]+/handbell(?P<base>/base-action)?/?(@.*)?", re.IGNORECASE)
 _REFERENCE = re.compile(
     r"anthropics/claude-code-(action|(?P<base>action/base-action|base-action))(@.*)?", re.IGNORECASE
@@ -51,6 +52,7 @@ class Step:
     name: str
     uses: str
     events: Mapping[str, tuple[str, ...]]  # with the `types` that the workflow lists, if any
+    defaults: Mapping[str, Mapping[str, object]]  # by event: what its `inputs` are when nobody gives them
     conditions: tuple[str, ...]  # the job's `if` and the step's
     permissions: Mapping[str, str] | None  # `*` stands for all scopes; None leaves them to the repository or caller
     permissions_line: int
@@ -89,6 +91,8 @@ def workflow_files(folder: Path) -> list[Path]:
 def read_steps(file: Path, root: Path) -> list[Step]:
     """`root` is the repository, in which a `uses: ./path` is looked up."""
     workflow = _load(file)
+    if workflow.node and not workflow["jobs"].entries:  # a file that is all comment harms nothing
+        raise WorkflowError(file, workflow["jobs"].line, "There are no `jobs`.", "Name a workflow, or add its jobs.")
     events = _events(workflow["on"])
     steps: list[Step] = []
     for name, job in workflow["jobs"].entries.items():
@@ -168,6 +172,17 @@ def _events(on: _Node) -> dict[str, tuple[str, ...]]:
     return listed or {event.text: () for event in on.items}
 
 
+def _defaults(inputs: _Node) -> Iterator[tuple[str, object]]:
+    for name, spec in inputs.entries.items():
+        kind, default = spec["type"].text, spec["default"]
+        if kind == "boolean":
+            yield name, default.text == "true"
+        elif kind == "choice" and not default.node:
+            yield from ((name, option.text) for option in spec["options"].items[:1])
+        elif (default.node or spec["required"].text != "true") and "${{" not in default.text:
+            yield name, default.text
+
+
 def _step(node: _Node, job: _Node, workflow: _Node, job_name: str, events: Mapping[str, tuple[str, ...]]) -> Step:
     permissions = (job if "permissions" in job.entries else workflow)["permissions"]
     return Step(
@@ -178,6 +193,7 @@ def _step(node: _Node, job: _Node, workflow: _Node, job_name: str, events: Mappi
         name=node["name"].text,
         uses=node["uses"].text.strip(),
         events=events,
+        defaults={event: dict(_defaults(workflow["on"][event]["inputs"])) for event in events if event in _WITH_INPUTS},
         conditions=(job["if"].text, node["if"].text),
         permissions=_permissions(permissions),
         permissions_line=permissions.line if permissions.node else job.line,

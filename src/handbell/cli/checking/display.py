@@ -22,7 +22,7 @@ _MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "
 def show(verdict: Verdict) -> None:
     step = verdict.step
     title = Text.assemble((f"{_path(step.file)}:{step.line}", "bold"), f"  job {step.job}  ", (step.uses, "dim"))
-    out.print(title, soft_wrap=True)
+    out.say(title)
     alike: dict[tuple[object, ...], list[Case]] = {}
     for case in verdict.cases:
         alike.setdefault((case.mode, *_rows(case.policy)), []).append(case)
@@ -41,15 +41,15 @@ def show(verdict: Verdict) -> None:
 
 def show_finding(finding: Finding) -> None:
     level = (f"{finding.level}:", "bold red" if finding.level == "error" else "bold yellow")
-    out.print(Text.assemble(f"{_path(finding.file)}:{finding.line}: ", level, f" {finding.message}"), soft_wrap=True)
-    out.print(Text.assemble(("  hint: ", "cyan"), finding.remedy, "\n"), soft_wrap=True)
+    out.say(Text.assemble(f"{_path(finding.file)}:{finding.line}: ", level, f" {finding.message}"))
+    out.say(Text.assemble(("  hint: ", "cyan"), finding.remedy, "\n"))
 
 
 def _show_cases(group: list[Case]) -> None:
     out.print()
     for case in group:
         mode = (_MODES.get(case.mode, case.mode), "bold")
-        out.print(Text.assemble("  ", (case.label, "bold cyan"), ": ", mode, f" ({case.why})"), soft_wrap=True)
+        out.say(Text.assemble("  ", (case.label, "bold cyan"), ": ", mode, f" ({case.why})"))
     _show_rows([(reason, group[0].setup.shown(names)) for reason, names in _rows(group[0].policy)])
 
 
@@ -66,11 +66,14 @@ def _rows(policy: ToolPolicy) -> Iterator[tuple[str, str]]:
 
 
 def _show_rows(rows: Sequence[tuple[str, str]]) -> None:
-    """Two columns, of which the second wraps between words."""
+    """Two columns. Where the second would be too narrow, each text goes under its label."""
     indent = max((len(label) for label, _ in rows), default=0) + 6
+    is_stacked = out.width - indent < _NARROWEST
+    margin = " " * (6 if is_stacked else indent)
     for label, text in rows:
-        lines = wrap(text, max(out.width - indent, _NARROWEST), break_long_words=False, break_on_hyphens=False)
-        out.print(Text.assemble((f"    {label}".ljust(indent), "dim"), f"\n{' ' * indent}".join(lines)), soft_wrap=True)
+        lines = wrap(text, max(out.width - len(margin), 1), break_long_words=False, break_on_hyphens=False)
+        lead = f"    {label}\n{margin}" if is_stacked else f"    {label}".ljust(indent)
+        out.print(Text.assemble((lead, "dim"), f"\n{margin}".join(lines)), soft_wrap=True)
 
 
 def as_json(verdict: Verdict) -> dict[str, Any]:

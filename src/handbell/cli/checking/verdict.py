@@ -71,6 +71,8 @@ def _names(setup: Setup) -> Iterator[Finding]:
 
 
 def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Finding]:
+    if not found:
+        yield about_input(step, "", "error", "The workflow names no event, so it never runs.", "Add `on:` at the top.")
     if any(case.mode == "skipped" for case in found) and not any(case.runs for case in found):
         cause = "The agent never runs: there is no `prompt`, and no event of this workflow can carry a mention."
         yield about_input(step, "", "error", cause, "Add a `prompt`.")
@@ -94,7 +96,7 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Finding]:
             "claude_args",
             "warning",
             f"The tools differ between events: {'; '.join(lacking)}.",
-            "Give each kind of event a step of its own, or list in `--allowedTools` what the prompt needs.",
+            "List in `--allowedTools` what the prompt needs, or keep events apart with an `if` or a step each.",
         )
 
 

@@ -4,7 +4,8 @@ name: Mentions
 on:
   issues:
     types: [opened]
-  issue_comment:
+  # Anyone can comment, but handbell starts only for people with write access.
+  issue_comment: # zizmor: ignore[dangerous-triggers]
     types: [created]
   pull_request_review:
     types: [submitted]
@@ -25,12 +26,12 @@ jobs:
       actions: read # read the logs of failed jobs
       checks: read # read the results of other checks
     steps:
-      - uses: actions/checkout@v6 # zizmor: ignore[unpinned-uses]
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
       - uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
         with:
-          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
+          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}
           github_token: ${{ github.token }}
           timeout_minutes: 25
           claude_args: |

@@ -8,7 +8,7 @@ from typing import Any
 
 from handbell.auth.model import CREDENTIAL_VARIABLES
 from handbell.auth.providers import CLOUDS, Cloud
-from handbell.cli.expressions import Context, substitute
+from handbell.cli.expressions import Context, as_text, may_hold, settle, substitute, whole
 from handbell.cli.trial.context import expression_context
 from handbell.cli.trial.options import Target
 from handbell.cli.workflows import WORKFLOWS, Step, Value, read_steps, workflow_files
@@ -39,13 +39,17 @@ def find_steps(root: Path, target: Target) -> list[Step]:
 
 
 def cast(steps: Sequence[Step], deliveries: Sequence[Delivery], repo: Repository, target: Target) -> "Casting":
-    starting: list[Casting] = []
+    nearest = []
     for step in steps:
         castings = (Casting(step, _as_heard(step, event, target), repo, target.values) for event in deliveries)
-        starting += [casting for casting in castings if casting.starts][:1]
+        nearest.append(
+            min(castings, key=lambda casting: (bool(casting.obstacle), casting.event.name not in step.events))
+        )
+    starting = [casting for casting in nearest if not casting.obstacle]
     if not starting:
+        reasons = "".join(f"\n  {describe(casting.step)}: {casting.obstacle}" for casting in nearest)
         raise Problem(
-            f"This `{deliveries[0].name}` event passes the `on:` and `if:` of no step:{_listed(steps)}",
+            f"This `{deliveries[0].name}` event starts no step:{reasons}",
             "Describe an event that does, with `--issue`, `--comment`, `--pr`, `--label`, `--event` or `--payload`.",
         )
     if len(starting) > 1:
@@ -63,9 +67,10 @@ def _listed(steps: Sequence[Step]) -> str:
 
 
 def _as_heard(step: Step, event: Delivery, target: Target) -> Delivery:
-    fields = {}
+    fields: dict[str, object] = {}
     if event.name == "workflow_dispatch":
-        fields["inputs"] = (event.payload.get("inputs") or {}) | target.values.get("inputs", {})
+        given = (step.defaults.get(event.name, {}), event.payload.get("inputs") or {}, target.values.get("inputs", {}))
+        fields["inputs"] = {name: as_text(value) for inputs in given for name, value in inputs.items()}
     # A workflow that waits for a pull request to be updated or made ready is rehearsed on a new one too.
     if event.payload.get("pull_request") and event.payload.get("action") == "opened":
         types = step.events.get(event.name, ())
@@ -79,14 +84,19 @@ class Casting:
     event: Delivery
     repo: Repository
     values: Mapping[str, Any]
-    unknown: list[str] = field(default_factory=list)  # the expressions that were left empty
+    unknown: list[str] = field(default_factory=list)  # the expressions with a part that was taken as unset
 
     @property
-    def starts(self) -> bool:
+    def obstacle(self) -> str:
+        """Why the event does not start the step, if it does not."""
         types = self.step.events.get(self.event.name)
         action = self.event.payload.get("action")
         hears = "workflow_call" in self.step.events or (types is not None and (not types or action in (None, *types)))
-        return hears and self.step.may_run(self._context())
+        if not hears:
+            heard = (f"{name} ({', '.join(kinds)})" if kinds else name for name, kinds in self.step.events.items())
+            return f"runs only on {', '.join(heard)}"
+        false = (condition for condition in self.step.conditions if not may_hold(condition, self._context()))
+        return next((f"its `if` is false: {' '.join(condition.split())}" for condition in false), "")
 
     @property
     def cloud(self) -> Cloud | None:
@@ -137,12 +147,14 @@ class Casting:
         return None
 
     def _filled(self, values: Mapping[str, Value], job: LocalJob | None = None) -> dict[str, str]:
-        def leave_empty(expression: str) -> str:
-            self.unknown.append(expression)
-            return ""
-
-        context = self._context(job)
-        return {name: substitute(value.text, context, leave_empty) for name, value in values.items()}
+        context, filled = self._context(job), {}
+        for name, value in values.items():
+            filled[name], unknown = settle(value.text, context)
+            self.unknown += unknown
+        return filled
 
     def _context(self, job: LocalJob | None = None) -> Context:
-        return self.step.with_env(expression_context(self.event, self.values, job))
+        context = expression_context(self.step, self.event, self.values, job)
+        # The job gets its variables with the unknown taken as unset, and `env.NAME` must agree with them.
+        variables = self.step.with_env(whole(context) if job else context)["env"]
+        return {**context, "env": variables | context.get("env", {})}

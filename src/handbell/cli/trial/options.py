@@ -1,6 +1,6 @@
 """What `handbell try` was asked to do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -36,7 +36,8 @@ class Scene:
 
     def __post_init__(self) -> None:
         for rivals in (("issue", "pr", "url", "payload"), ("comment", "label", "assign", "payload")):
-            if len(given := [f"`--{name}`" for name in rivals if getattr(self, name)]) > 1:
+            if len(given := [name for name in rivals if getattr(self, name)]) > 1:
+                given = ["the URL" if name == "url" else f"`--{name}`" for name in given]
                 raise Problem(f"{' and '.join(given)} describe different events.", "Give only one of them.")
         if self.base and not (self.pr or self.payload):
             raise Problem("`--base` is the base of a pull request.", "Add `--pr`.")
@@ -54,6 +55,15 @@ class Options:
         for file in (self.patch, self.transcript):
             if file and (file.is_dir() or not file.parent.is_dir()):
                 raise Problem(f"{file} cannot be written.", "Name a file in a folder that exists.")
+
+
+def parse_names(words: Sequence[str]) -> tuple[Path | None, str]:
+    """The workflow file and the URL, in either order."""
+    urls = [word.strip() for word in words if "://" in word]
+    files = [Path(word) for word in words if "://" not in word]
+    if urls[1:] or files[1:]:
+        raise Problem(f"Too much is named: {', '.join(words)}.", "Name one workflow and one URL at most; quote texts.")
+    return next(iter(files), None), "".join(urls)
 
 
 def parse_values(assignments: Iterable[str]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from shlex import quote
 
 import typer
 from rich.live import Live
@@ -37,6 +38,8 @@ def run_trial(start: Path, target: Target, scene: Scene, options: Options, scrip
     shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
     for interruption in (signal.SIGINT, signal.SIGTERM):  # either must cancel the step, not leave it running
         signal.signal(interruption, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # so must a closed terminal
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     source = Source(repository_root(start))
     steps = find_steps(source.root, target)
     name = Address.parse(scene.url).repository if scene.url else source.name
@@ -94,11 +97,11 @@ def _keep(options: Options, changes: list[Change], result: Result) -> None:
     try:
         if options.patch and changes:
             options.patch.write_bytes(changes[-1].patch)
-            out.print(f"To take the changes: git apply {options.patch}", soft_wrap=True)
+            out.print(f"To take the changes: git apply {quote(str(options.patch))}", soft_wrap=True)
         elif options.patch:
-            out.print(f"Nothing was changed, so {options.patch} was not written.", soft_wrap=True)
+            out.say(f"Nothing was changed, so {options.patch} was not written.")
         if options.transcript and transcript:
             shutil.copyfile(transcript, options.transcript)
-            out.print(f"To see what the agent did: handbell report {options.transcript}", soft_wrap=True)
+            out.print(f"To see what the agent did: handbell report {quote(str(options.transcript))}", soft_wrap=True)
     except OSError as error:
         raise Problem(f"{error.filename} cannot be written: {error.strerror}.", "Name another file.") from error

@@ -12,7 +12,7 @@ from rich.spinner import Spinner
 from rich.syntax import Syntax
 from rich.text import Text
 
-from handbell.cli.console import out
+from handbell.cli.console import columns, out
 from handbell.cli.trial.casting import Casting, describe
 from handbell.cli.trial.effects import Change, Effects
 from handbell.rehearsal.log import Line
@@ -44,7 +44,7 @@ def introduction(casting: Casting, model: str) -> Iterator[RenderableType]:
         "GitHub": f"{casting.repo.name}, a throwaway copy on this machine",
         "Model": model,
     }
-    yield from (Text.assemble((f"{name:<8}", "dim"), value) for name, value in facts.items())
+    yield columns(facts.items())
     yield from map(_issue, casting.repo.issues.values())
     if request := payload.get("comment") or payload.get("review"):
         yield _panel(request.get("body") or "", f"{casting.event.actor} wrote")
@@ -57,7 +57,7 @@ def _differences(casting: Casting) -> Iterator[str]:
     if skipped := casting.skipped_steps:
         yield f"Only the checkout comes before it here, without the job's {plural(len(skipped), 'other step')}."
     if casting.unknown:
-        yield f"Left empty, unless you give them with --set: {', '.join(dict.fromkeys(casting.unknown))}"
+        yield f"Taken as unset, unless given with --set: {', '.join(dict.fromkeys(casting.unknown))}"
 
 
 class LogView:
