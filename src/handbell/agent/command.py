@@ -11,12 +11,15 @@ from pathlib import Path
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.plan import Plan
+from handbell.plan.settings import merge
 from handbell.sandbox.processes import Processes
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image
 
 _PROTOCOL = ("--input-format=stream-json", "--output-format=stream-json", "--verbose")
 _SESSION_STATE = {"CLAUDE_CODE_SDK_READS_SESSION_STATE": "1"}  # by which the SDK tells that all subagents have ended
+# Claude Code takes up changed settings, hooks and skills at once, such as those of a branch that the agent checks out.
+_NO_RELOADING = {"hooks": {"ConfigChange": [{"hooks": [{"type": "command", "command": "exit 2"}]}]}}
 
 
 def find_claude(given: str, job: Job) -> Path:
@@ -44,7 +47,7 @@ async def start_claude(
 ) -> Process:
     servers = {server.name: server.config or {"type": "sdk", "name": server.name} for server in plan.tools.servers}
     texts = {
-        "--settings": json.dumps(plan.settings),
+        "--settings": json.dumps(merge(plan.settings, _NO_RELOADING)),
         "--mcp-config": json.dumps({"mcpServers": servers}),
         **plan.file_flags,
     }

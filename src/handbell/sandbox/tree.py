@@ -42,23 +42,26 @@ def kill_descendants(spared: Collection[int]) -> bool:
     return killed
 
 
-def _descendants(spared: Collection[int]) -> list[_Entry]:
-    children = defaultdict(list)
+def _descendants(spared: Collection[int]) -> Iterator[_Entry]:
+    """Each as soon as it is known for one: a process that forks and exits in a loop outruns a whole listing."""
+    ours, waiting = {os.getpid()}, defaultdict(list)
     for entry in _from_proc() if sys.platform == "linux" else _from_ps():
         if entry.pid not in spared:
-            children[entry.parent].append(entry)
-    found = children.pop(os.getpid(), [])
-    for entry in found:
-        found.extend(children.pop(entry.pid, []))
-    return found
+            waiting[entry.parent].append(entry)
+        found = waiting.pop(entry.parent, []) if entry.parent in ours else []
+        for each in found:
+            ours.add(each.pid)
+            found += waiting.pop(each.pid, [])
+            yield each
 
 
 def _from_proc() -> Iterator[_Entry]:
-    for folder in Path("/proc").iterdir():
-        if folder.name.isdigit():
+    """The newest first."""
+    for name in reversed(os.listdir("/proc")):  # noqa: PTH208
+        if name.isdigit():
             with suppress(OSError, ValueError):  # it has just ended
-                _state, parent, group, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
-                yield _Entry(int(folder.name), int(parent), int(group))
+                _state, parent, group, *_ = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
+                yield _Entry(int(name), int(parent), int(group))
 
 
 def _from_ps() -> Iterator[_Entry]:

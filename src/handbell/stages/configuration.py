@@ -77,10 +77,13 @@ async def _trusted(run: Run, request: Request, checkout: Checkout | None, revisi
     named += [*args.append_system_prompt_files, *args.passed("--plugin-dir")]
     named += [*filter(_is_path, inputs.plugin_marketplaces), ".claude", ".mcp.json", TOOLS_FOLDER]
     paths = [request.directory / path for path in named if path and not path.lstrip().startswith("{")]
+    # In agent mode the checkout may be of the base, from where the agent goes to the pull request by itself.
+    subject, thread = request.event.subject, request.thread
+    pull = subject and thread and revisions.has_pull and (subject.pull or thread.result().pull)
     return await export_trusted(
         checkout,
         revision=revisions.trusted,
-        theirs=revisions.start,
+        theirs=[revisions.start, pull.head_sha] if pull else [revisions.start],
         also=[*paths, checkout.root / TOOLS_FOLDER],
         folder=run.job.folder / "trusted",
     )

@@ -40,7 +40,7 @@ async def choose_revisions(request: Request, checkout: Checkout, thread: Thread 
     remote = "origin" if is_ours or is_foreign else f"{job.repository_url}.git"
     history = History(checkout.git, remote, is_shallow=checkout.is_shallow)
     as_it_stands = Revisions(history=history, github=github, start=checkout.head)
-    base = request.inputs.base_branch.removeprefix("refs/heads/") or default
+    base = _named_base(request) or default
 
     if is_foreign:
         return await _in_another_repository(request, checkout, as_it_stands)
@@ -62,14 +62,16 @@ async def _on_pull(request: Request, checkout: Checkout, pull: PullRequest, revi
             "The fork was pushed to after this request was made, so its code may not be what was seen then.",
             "Look at the pull request as it is now, and ask again.",
         )
-    await history.fetch(branches=[pull.base_ref], commits=[pull.head_sha], ahead=pull.commit_count)
-    revisions = replace(revisions, trusted=await history.tip(pull.base_ref), has_pull=True)
-    if not request.mode.comments:
-        return revisions
     start = pull.head_sha
-    if pull.is_fork:
-        branch = replace(await _new_branch(request, revisions.github, pull.base_ref, start), stands_in_for_fork=True)
-        return replace(revisions, start=start, branch=branch)
+    fetching = history.fetch(branches=[pull.base_ref], commits=[start], ahead=pull.commit_count)
+    if request.mode.comments and pull.is_fork:
+        _, branch = await asyncio.gather(fetching, _new_branch(request, revisions.github, pull.base_ref, start))
+        revisions = replace(revisions, start=start, branch=replace(branch, stands_in_for_fork=True))
+    else:
+        await fetching
+    revisions = replace(revisions, trusted=await history.tip(pull.base_ref), has_pull=True)
+    if revisions.branch or not request.mode.comments:
+        return revisions
     if checkout.ref == f"refs/heads/{pull.head_ref}" and await history.contains(checkout.head, start):
         start = checkout.head  # an earlier step has committed on it
     side = side_prefix(request.inputs, subject, datetime.now())
@@ -79,19 +81,17 @@ async def _on_pull(request: Request, checkout: Checkout, pull: PullRequest, revi
 
 async def _on_own_branch(request: Request, thread: Thread, base: str, revisions: Revisions) -> Revisions:
     history, github, subject = revisions.history, revisions.github, _subject(request)
-    earlier = await _earlier_branch(github, thread, request.inputs, subject, base)
-    try:
-        await history.fetch(branches=[base, *filter(None, [earlier])])
-    except GitError as error:
-        if "couldn't find remote ref" not in error.stderr:
-            raise
-        raise Problem(f"The repository has no branch `{base}`.", "Correct `base_branch`, or remove it.") from error
-    trusted = await history.tip(base)
-    if earlier and not await history.contains(trusted, start := await history.tip(earlier)):
-        side = side_prefix(request.inputs, subject, datetime.now())
-        branch = Branch(name=earlier, start=start, base=base, side_prefix=side, is_own=True, exists=True)
+    earlier = _earlier_branch(thread, request.inputs, subject, base)
+    trusted, goes_on, branch = await asyncio.gather(
+        # As a pattern, which unlike a name does not fail the fetch when the branch has been deleted.
+        _fetch_base(history, base, *([f"{earlier}*"] if earlier else [])),
+        _is_unmerged(github, earlier),
+        _new_branch(request, github, base, revisions.start),  # the checkout is nearly always of the base's tip
+    )
+    if goes_on and not await history.contains(trusted, start := await history.tip(earlier)):
+        branch = replace(branch, name=earlier, start=start, exists=True)
     else:
-        branch = await _new_branch(request, github, base, trusted)
+        branch = await _starting_at(trusted, branch, request, github)
     return replace(revisions, start=branch.start, trusted=trusted, branch=branch)
 
 
@@ -100,18 +100,50 @@ async def _in_another_repository(request: Request, checkout: Checkout, revisions
     github = revisions.github.of_repository(checkout.repository)
     if not request.mode.comments:
         return replace(revisions, github=github)
-    base = checkout.ref.removeprefix("refs/heads/") or "HEAD"
-    return replace(revisions, github=github, branch=await _new_branch(request, github, base, checkout.head))
+    current, named = checkout.ref.removeprefix("refs/heads/"), _named_base(request)
+    naming = _new_branch(request, github, named or current or "HEAD", checkout.head)
+    if named in ("", current):
+        return replace(revisions, github=github, branch=await naming)
+    start, branch = await asyncio.gather(_fetch_base(revisions.history, named), naming)
+    return replace(revisions, github=github, start=start, branch=await _starting_at(start, branch, request, github))
 
 
-async def _earlier_branch(github: GitHub, thread: Thread, inputs: Inputs, subject: Subject, base: str) -> str:
-    """The branch that handbell's last word on branches here names, unless it has been merged or deleted since."""
+def _named_base(request: Request) -> str:
+    return request.inputs.base_branch.removeprefix("refs/heads/")
+
+
+async def _fetch_base(history: History, base: str, *others: str) -> str:
+    """Returns its tip."""
+    try:
+        await history.fetch(branches=[base, *others])
+    except GitError as error:
+        if "couldn't find remote ref" not in error.stderr:
+            raise
+        raise Problem(f"The repository has no branch `{base}`.", "Correct `base_branch`, or remove it.") from error
+    return await history.tip(base)
+
+
+def _earlier_branch(thread: Thread, inputs: Inputs, subject: Subject, base: str) -> str:
+    """The branch that handbell's last word on branches here names."""
     markers = (read_marker(post.body) for post in reversed(thread.comments) if post.is_own)
     marker = next((marker for marker in markers if marker and marker.branch), None)
     if marker is None or marker.base != base or not is_own_branch(marker.branch, inputs, subject):
         return ""
-    tip, merged = await asyncio.gather(branch_tip(github, marker.branch), was_merged(github, marker.branch))
-    return marker.branch if tip and not merged else ""
+    return marker.branch
+
+
+async def _is_unmerged(github: GitHub, branch: str) -> bool:
+    if not branch:
+        return False
+    tip, merged = await asyncio.gather(branch_tip(github, branch), was_merged(github, branch))
+    return bool(tip) and not merged
+
+
+async def _starting_at(start: str, guess: Branch, request: Request, github: GitHub) -> Branch:
+    """A name that was chosen before the start was known stands, unless it holds the wrong `{{sha}}`."""
+    if guess.start != start and guess.start[:8] in guess.name:
+        return await _new_branch(request, github, guess.base, start)
+    return replace(guess, start=start)
 
 
 async def _new_branch(request: Request, github: GitHub, base: str, start: str) -> Branch:

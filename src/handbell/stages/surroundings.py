@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from handbell.auth.model import ModelAccess
+from handbell.auth.providers import CLOUD_SECRETS
 from handbell.domain.thread import Account
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
@@ -18,16 +19,12 @@ _CLAUDE_DEFAULTS = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # the runner forgets, and a reused one must
     "DISABLE_AUTOUPDATER": "1",
 }
-_GIT_DEFAULTS = (
-    ("push.default", "current"),
-    ("sparse.expectFilesOutsideOfPatterns", "true"),  # or git would show the swapped configuration as changed
-)
 
 
 class Surroundings:
     def __init__(self, run: Run, request: Request) -> None:
         self._run, self._request = run, request
-        self._git_config = [*_GIT_DEFAULTS]
+        self._git_config = [("push.default", "current")]
         self._variables: dict[str, str] = {}
         inputs = request.inputs
         self.relay = Relay(
@@ -53,6 +50,8 @@ class Surroundings:
         await run.resources.enter_async_context(self.relay)
         if request.from_stranger:
             self._variables |= private_home(run.job)
+            # A container job has said so in the home that is left behind.
+            self._git_config.append(("safe.directory", str(request.root or request.directory)))
         await self.use(request.model)
         if key := request.inputs.ssh_signing_key:
             signer = await run.resources.enter_async_context(ssh_signer(key, run.processes, run.job))
@@ -62,7 +61,7 @@ class Surroundings:
     async def use(self, model: ModelAccess, committer: Account | None = None) -> Route:
         run, job = self._run, self._run.job
         route = await self.relay.route(model)
-        base = agent_environment(job, run.log.redact.secrets, stranger=self._request.from_stranger, keep=model.needs)
+        base = agent_environment(job, self.credentials(), stranger=self._request.from_stranger, keep=model.needs)
         identity = [("user.name", committer.login), ("user.email", committer.email(job.host))] if committer else []
         git_config = _numbered(
             [*self._git_config, *identity, *route.git_config], int(base.get("GIT_CONFIG_COUNT") or 0)
@@ -70,10 +69,14 @@ class Surroundings:
         run.processes.env = _CLAUDE_DEFAULTS | base | self._variables | route.env | git_config
         return route
 
+    def credentials(self) -> set[str]:
+        """All that is masked, but for the clouds' keys: the relay does not hold those, so Claude Code must."""
+        return self._run.log.redact.secrets - {self._run.job.variable(name).strip() for name in CLOUD_SECRETS}
+
     def withheld_variables(self) -> dict[str, str]:
         """The job's variables that only look like secrets: an MCP server gets those that its configuration names."""
         job = self._run.job
-        harmless = agent_environment(job, self._run.log.redact.secrets, stranger=False, keep=job.environment)
+        harmless = agent_environment(job, self.credentials(), stranger=False, keep=job.environment)
         return {name: value for name, value in harmless.items() if name not in self._run.processes.env}
 
 

@@ -10,7 +10,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Pushed, Withheld
 from handbell.github.client import GitHub
-from handbell.github.errors import Invalid, NotFound
+from handbell.github.errors import Forbidden, Invalid, NotFound
 from handbell.github.refs import branch_tip
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
@@ -22,6 +22,10 @@ UNPUSHED_LIMIT = 50
 NAMES_SHOWN = 10
 
 _USE_GIT = "Commit such changes with git; `ssh_signing_key` signs those commits."
+_NEEDS_WORKFLOWS = (
+    "A change to a workflow file needs an app's token with `workflows: write` in `additional_permissions`, "
+    "or a personal token with the `workflow` scope."
+)
 
 
 class ApiCommitter:
@@ -148,7 +152,12 @@ class ApiCommitter:
             for c in sorted(wanted, key=lambda change: change.sha is not None)
         ]
         base_tree = await self._git("rev-parse", f"{parent}^{{tree}}")
-        tree = await self._create("trees", {"base_tree": base_tree, "tree": entries})
+        try:
+            tree = await self._create("trees", {"base_tree": base_tree, "tree": entries})
+        except (Forbidden, NotFound) as error:  # GitHub's answer does not say that this is why
+            if any(change.path.startswith(".github/workflows/") for change in wanted):
+                raise Problem(error.cause, _NEEDS_WORKFLOWS) from error
+            raise
         created = await self._create("commits", {"message": message, "tree": tree["sha"], "parents": [parent]})
         if not created["verification"]["verified"]:
             self.unsigned.add(created["sha"])

@@ -40,14 +40,16 @@ class Arrangement:
         branch = self._branch.name if self._branch else ""
         return await collect_work(self._baseline, branch=branch, written=written, message=message, sign=sign)
 
-    async def leave(self) -> None:
+    async def leave(self, *, keep_work: bool = False) -> None:
         """The working branch stays as a local branch, and untracked files stay where they are."""
         await self._release()
-        if not self._branch:
+        if keep_work or not self._branch:
             return
         git, found = self._git, self._found
         if any((found.git_dir / name).exists() for name in ("rebase-merge", "rebase-apply")):
             await git.ok("rebase", "--quit")
+        if found.untracked:  # if the agent has committed one, the checkout would delete it
+            await git("update-index", "--force-remove", "-z", "--stdin", stdin=path_list(found.untracked))
         await git("checkout", "--quiet", "--force", "--detach", found.ref or found.head, "--")
         if found.ref:
             await git("symbolic-ref", "HEAD", found.ref)

@@ -1,18 +1,15 @@
 """The checkout as earlier steps left it."""
 
 import asyncio
-import os
 import re
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.workspace.git import Git, path_list
+from handbell.workspace.trees import private_index
 
 FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 _REPOSITORY_IN_URL = re.compile(r"[:/]([^/:]+/[^/]+?)(?:\.git)?/?$")
@@ -77,23 +74,16 @@ async def inspect(git: Git) -> Checkout:
         is_shallow=shallow == "true",
         modified=modified,
         untracked=frozenset(line[3:] for line in status if line.startswith("??")),
-        tree=await snapshot(git, Path(git_dir)) if modified else head,
+        tree=await snapshot(git) if modified else head,
     )
 
 
-async def snapshot(git: Git, git_dir: Path, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> str:
+async def snapshot(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> str:
     """A tree of the tracked files as they are on disk, with those in `add`, and those in `leave` as HEAD has them."""
-    with _private_index(git_dir) as env:
+    async with private_index(git) as env:
         await git("add", "--update", env=env)
         if add:
             await git("update-index", "--add", "-z", "--stdin", stdin=path_list(add), env=env)
         if leave:
             await git("reset", "--quiet", "HEAD", *FROM_STDIN, stdin=path_list(leave), env=env)
         return await git("write-tree", env=env)
-
-
-@contextmanager
-def _private_index(git_dir: Path) -> Iterator[dict[str, str]]:
-    with tempfile.TemporaryDirectory(dir=git_dir) as folder:
-        # copy2 keeps the index's time, by which git tells which of its entries to believe.
-        yield {"GIT_INDEX_FILE": os.fspath(shutil.copy2(git_dir / "index", folder))}

@@ -1,17 +1,28 @@
-"""Puts the trusted configuration in force in the work tree, unseen by git, and takes it out again."""
+"""Puts the trusted configuration in force in the work tree, unseen by git, and takes it out again.
+
+The swapped paths lie outside a sparse checkout meanwhile. So no commit takes them in, and no checkout, merge or
+rebase replaces them or is refused because of them.
+"""
 
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from handbell.runner.files import replace_file
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.git import path_list
-from handbell.workspace.trusted import THEIR_COPIES, Blob, Difference
+from handbell.workspace.trusted import PLAIN, THEIR_COPIES, Blob, Difference
 
-_OUR_EXCLUDES = re.compile(rb"\n# handbell\n.*?# /handbell\n", re.DOTALL)
+_OUR_BLOCK = re.compile(rb"\n# handbell\n.*?# /handbell\n", re.DOTALL)
+_SPARSE_SETTINGS = (
+    "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n[sparse]\n\texpectFilesOutsideOfPatterns = true\n"
+)
+_SKIPPED = "S"  # in `git ls-files -t`
+# Claude Code loads the skills beside any file that it reads, so a copy must not be named like one.
+_SKILL = re.compile(r"/skill\.md\Z", re.IGNORECASE)
 
 
 class Swap:
@@ -19,39 +30,62 @@ class Swap:
         self._git = checkout.git
         self._root = checkout.root
         self._git_dir = checkout.git_dir
-        # What a sparse checkout leaves out is not in force in the first place.
-        self._differences = {
-            path: difference
-            for path, difference in differences.items()
-            if not difference.theirs or os.path.lexists(self._root / path)
-        }
-        self.paths = list(self._differences)
+        self._differences = differences
+        self.paths = list(differences)
+        self._git_files: list[Path] = []
+        self._uncommitted: dict[str, Blob] = {}  # earlier steps' files, which git could not bring back
 
     async def swap_in(self) -> None:
-        tracked = [path for path, difference in self._differences.items() if difference.theirs]
-        self._exclude([THEIR_COPIES, *(path for path in self.paths if path not in tracked)])
-        await self._git("update-index", "--skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
+        git, index = self._git, await self._index()
+        # What a sparse checkout or an earlier step has left out is not in force in the first place.
+        self.paths = [path for path in self.paths if path not in index or os.path.lexists(self._root / path)]
+        tracked = [path for path in self.paths if path in index]
+        clean = set(tracked).difference(await git.paths("ls-files", "--modified"))
+        left = (path for path in self.paths if path not in clean and self._is_reachable(path))
+        self._uncommitted = {path: blob for path in left if (blob := Blob.read(self._root / path))}
+
+        await self._hide_from_git([THEIR_COPIES, *(path for path in self.paths if path not in index)])
+        await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
         for path in tracked:
             self._remove(path)
-        for path, difference in self._differences.items():
-            if difference.trusted and self._is_reachable(path):
-                self._remove(path)
-                difference.trusted.write(self._root / path)
+        for path in self.paths:
+            difference = self._differences[path]
+            if difference.trusted:
+                self._put(path, difference.trusted)
             if difference.theirs:  # always as a plain file: a link of theirs could point anywhere
-                Blob("100644", difference.theirs.data).write(self._root / THEIR_COPIES / path)
+                self._put(_SKILL.sub(r"\g<0>.txt", f"{THEIR_COPIES}/{path}"), Blob(PLAIN, difference.theirs.data))
+        self._put(f"{THEIR_COPIES}/.gitignore", Blob(PLAIN, b"*\n"))  # their .gitignore outranks our excludes
 
     async def swap_out(self) -> None:
         """The agent may be on another branch by now, so the index says what belongs at each path."""
-        edits = {path: text for path in self.paths if (text := self._edit(path)) is not None}
-        for path in (THEIR_COPIES, *self.paths):
+        index = await self._index()
+        # Where a merge has left a conflict, the file is no longer ours.
+        paths = [path for path in self.paths if index.get(path, _SKIPPED) == _SKIPPED]
+        edits = {path: text for path in paths if (text := self._edit(path)) is not None}
+        for path in (THEIR_COPIES, *paths):
             self._remove(path)
-        self._exclude([])
-        index = set(await self._git.paths("ls-files"))
-        tracked = path_list([path for path in self.paths if path in index])
+        for file in self._git_files:
+            _set_block(file, "")
+        tracked = path_list(path for path in paths if path in index)
         await self._git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=tracked)
         await self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=tracked)
+        for path, blob in self._uncommitted.items():
+            self._put(path, blob)
         for path, text in edits.items():
             await self._carry_over(path, text)
+
+    async def _index(self) -> dict[str, str]:
+        return {row[2:]: row[0] for row in await self._git.paths("ls-files", "-t")}
+
+    async def _hide_from_git(self, untracked: Iterable[str]) -> None:
+        names = ("info/exclude", "info/sparse-checkout", "config", "config.worktree")
+        found = await self._git("rev-parse", *(word for name in names for word in ("--git-path", name)))
+        exclude, patterns, *configs = self._git_files = [self._root / line for line in found.splitlines()]
+        is_sparse = await self._git.find("config", "--bool", "core.sparseCheckout") == "true"
+        _set_block(exclude, _patterns("", untracked))
+        _set_block(patterns, ("" if is_sparse else "*\n") + _patterns("!", self.paths))
+        for config in filter(Path.exists, configs):
+            _set_block(config, _SPARSE_SETTINGS)
 
     def _edit(self, path: str) -> bytes | None:
         """What the agent made of a swapped file, if it changed it."""
@@ -65,8 +99,7 @@ class Swap:
         """Makes the agent's change to the trusted version a change to their version, so that it counts as work."""
         file, trusted = self._root / path, self._differences[path].trusted
         if file.is_symlink() or not file.is_file():
-            self._remove(path)
-            Blob("100644", edited).write(file)
+            self._put(path, Blob(PLAIN, edited))
             return
         with tempfile.TemporaryDirectory(dir=self._git_dir) as folder:
             before, after = Path(folder, "before"), Path(folder, "after")
@@ -88,11 +121,24 @@ class Swap:
         else:
             file.unlink(missing_ok=True)
 
-    def _exclude(self, paths: list[str]) -> None:
-        file = self._git_dir / "info" / "exclude"
-        text = _OUR_EXCLUDES.sub(b"", file.read_bytes()) if file.is_file() else b""
-        if paths:
-            patterns = "".join("/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path) + "\n" for path in paths)
-            text += os.fsencode(f"\n# handbell\n{patterns}# /handbell\n")
-        self._remove(os.path.relpath(file, self._root))
-        Blob("100644", text).write(file)
+    def _put(self, path: str, blob: Blob) -> None:
+        if self._is_reachable(path):
+            self._remove(path)
+            blob.write(self._root / path)
+
+
+def _patterns(prefix: str, paths: Iterable[str]) -> str:
+    escaped = (re.sub(r"[][*?\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
+    return "".join(f"{prefix}/{path}\n" for path in escaped)
+
+
+def _set_block(file: Path, lines: str) -> None:
+    """Replaces handbell's own lines in one of git's files. `recover.py` knows them by the same two comments."""
+    text = _OUR_BLOCK.sub(b"", file.read_bytes()) if file.is_file() else b""
+    if lines:
+        text += os.fsencode(f"\n# handbell\n{lines}# /handbell\n")
+    if text:
+        file.parent.mkdir(exist_ok=True)
+        replace_file(file, text, 0o644)
+    else:
+        file.unlink(missing_ok=True)

@@ -1,10 +1,12 @@
 """Trees and their differences, built and read without touching the checkout's files or its index."""
 
 import os
-import secrets
+import shutil
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from handbell.workspace.git import Git
 
@@ -32,13 +34,14 @@ async def changes(git: Git, before: str, after: str) -> list[Change]:
 
 
 @asynccontextmanager
-async def private_index(git: Git, tree: str) -> AsyncIterator[dict[str, str]]:
-    """Yields the variables that make git use an index of its own, which starts as `tree`."""
+async def private_index(git: Git, tree: str = "") -> AsyncIterator[dict[str, str]]:
+    """Yields the variables that make git use an index of its own, which starts as `tree`, or else as the real one."""
+    real = git.root / await git("rev-parse", "--git-path", "index")
     # In the git folder, because a confined git may write nowhere but in the workspace.
-    index = git.root / await git("rev-parse", "--git-path", f"handbell-index-{secrets.token_hex(8)}")
-    env = {"GIT_INDEX_FILE": os.fspath(index)}
-    try:
-        await git("read-tree", tree, env=env)
+    with tempfile.TemporaryDirectory(dir=real.parent) as folder:
+        env = {"GIT_INDEX_FILE": os.fspath(Path(folder, real.name))}
+        if tree:
+            await git("read-tree", tree, env=env)
+        else:
+            shutil.copy2(real, folder)  # with its time, by which git tells which of its entries to believe
         yield env
-    finally:
-        index.unlink(missing_ok=True)

@@ -4,8 +4,7 @@ import io
 import os
 import posixpath
 import re
-import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +18,7 @@ _CONFIGURATION = re.compile(
     re.IGNORECASE,
 )
 _MARKDOWN_IMPORT = re.compile(r"(?<!\S)@(\S+\.mdx?)\b", re.IGNORECASE)
-_LINK, _SUBMODULE, _EXECUTABLE = "120000", "160000", "100755"
+PLAIN, _LINK, _SUBMODULE, _EXECUTABLE = "100644", "120000", "160000", "100755"
 
 Tree = dict[str, tuple[str, str]]  # path → mode and object name
 
@@ -28,6 +27,12 @@ Tree = dict[str, tuple[str, str]]  # path → mode and object name
 class Blob:
     mode: str
     data: bytes
+
+    @staticmethod
+    def read(path: Path) -> "Blob | None":
+        if not path.is_file():
+            return None
+        return Blob(_EXECUTABLE if path.stat().st_mode & 0o100 else PLAIN, path.read_bytes())
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,29 +68,43 @@ def is_configuration(path: str) -> bool:
 
 
 async def export_trusted(
-    checkout: Checkout, *, revision: str, theirs: str, also: Collection[Path], folder: Path
+    checkout: Checkout, *, revision: str, theirs: Sequence[str], also: Collection[Path], folder: Path
 ) -> Trusted:
-    """Exports the configuration and the paths in `also`. What earlier steps wrote there is trusted, too."""
+    """Exports the configuration and the paths in `also`. `theirs` are the revisions that the agent may work on."""
     git, root = checkout.git, checkout.root
     inside = [Path(os.path.normpath(path)) for path in also]
     named = [path.relative_to(root).as_posix() for path in inside if path.is_relative_to(root)]
-    trusted_tree = await _tree(git, revision)
-    their_tree = trusted_tree if theirs == revision else await _tree(git, theirs)
+    trees = {name: await _tree(git, name) for name in {revision, checkout.head, *theirs}}
+    ours = trees[revision]
+    changed = {path for name in theirs for path, _ in trees[name].items() ^ ours.items()}
 
-    in_force = {path for path in (*trusted_tree, *their_tree) if is_configuration(path)}
-    blobs = await _with_references(git, trusted_tree, in_force)
-    in_force |= blobs.keys()
-    blobs |= await _with_references(git, trusted_tree, {path for path in trusted_tree if _is_below(path, named)})
-    folder.mkdir()
-    for path, blob in blobs.items():
-        blob.write(folder / path)
-    for path in await git.paths("ls-files", "--modified", "--others", "--", *named) if named else ():
-        _overlay(root / path, folder / path)
+    in_force = {path for path in (*ours, *changed) if is_configuration(path)}
+    blobs, targets = await _with_references(git, ours, in_force)
+    # A pull request can also add a file where a reference leads, or put a link on the way there.
+    in_force |= blobs.keys() | {path for path in changed if _is_below(path, targets) or _leads_to(path, targets)}
+    blobs |= (await _with_references(git, ours, {path for path in ours if _is_below(path, named)}))[0]
 
-    spared = checkout.modified | checkout.untracked
-    differing = sorted(path for path in in_force - spared if trusted_tree.get(path) != their_tree.get(path))
+    # Attributes decide how git writes a file, so with other ones not even an unchanged file is the same on disk.
+    has_other_attributes = any(posixpath.basename(path).lower() == ".gitattributes" for path in changed)
+    differing = sorted(in_force if has_other_attributes else in_force & changed)
+    their_tree = {
+        path: entry for name in reversed(theirs) for path, entry in trees[name].items() if entry != ours.get(path)
+    }
     their_blobs = await _read(git, their_tree, differing)
-    return Trusted(root, folder, {path: Difference(blobs.get(path), their_blobs.get(path)) for path in differing})
+
+    # What earlier steps wrote is trusted too, unless the pull request had a hand in it.
+    head = trees[checkout.head]
+    edited = () if has_other_attributes else [p for p in checkout.modified if head.get(p) in (None, ours.get(p))]
+    written = {path for path in (*edited, *checkout.untracked) if path in in_force or _is_below(path, named)}
+    written.update(await git.paths("ls-files", "--others", "--", *named) if named else ())  # ignored files too
+    on_disk = {path: Blob.read(root / path) for path in _files_in(root, written)}
+    own = {path: blob for path, blob in on_disk.items() if not blob or blob != their_blobs.get(path)}
+    exported = {path: blob for path, blob in (blobs | own).items() if blob}
+
+    folder.mkdir()
+    for path, blob in exported.items():
+        blob.write(folder / path)
+    return Trusted(root, folder, {path: Difference(exported.get(path), their_blobs.get(path)) for path in differing})
 
 
 async def _tree(git: Git, revision: str) -> Tree:
@@ -103,14 +122,15 @@ async def _read(git: Git, tree: Tree, paths: Collection[str]) -> dict[str, Blob]
     return blobs
 
 
-async def _with_references(git: Git, tree: Tree, paths: set[str]) -> dict[str, Blob]:
-    """The files, and all that they link to or import: a trusted CLAUDE.md may be one line that names another file."""
+async def _with_references(git: Git, tree: Tree, paths: set[str]) -> tuple[dict[str, Blob], set[str]]:
+    """The files with all that they link to or import, and those targets: a CLAUDE.md may only name another file."""
     blobs: dict[str, Blob] = {}
+    targets: set[str] = set()
     while found := await _read(git, tree, paths - blobs.keys()):
         blobs |= found
-        targets = [target for path, blob in found.items() for target in _references(path, blob)]
+        targets |= {target for path, blob in found.items() for target in _references(path, blob)}
         paths = {path for path in tree if _is_below(path, targets)} if targets else set()
-    return {path: blob for path, blob in blobs.items() if blob.mode != _SUBMODULE}
+    return {path: blob for path, blob in blobs.items() if blob.mode != _SUBMODULE}, targets
 
 
 def _references(path: str, blob: Blob) -> Iterator[str]:
@@ -126,11 +146,15 @@ def _is_below(path: str, places: Collection[str]) -> bool:
     return any(place in (".", path) or path.startswith(f"{place}/") for place in places)
 
 
-def _overlay(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir():  # git lists a checkout within the checkout as one entry
-        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
-        return
-    target.unlink(missing_ok=True)
-    if source.exists():
-        shutil.copy(source, target)
+def _leads_to(path: str, places: Collection[str]) -> bool:
+    return any(place.startswith(f"{path}/") for place in places)
+
+
+def _files_in(root: Path, entries: Iterable[str]) -> Iterator[str]:
+    """git lists a checkout within the checkout as one entry."""
+    for entry in entries:
+        if (root / entry).is_dir():
+            files = (file.relative_to(root) for file in (root / entry).rglob("*") if not file.is_dir())
+            yield from (file.as_posix() for file in files if ".git" not in file.parts)
+        else:
+            yield entry

@@ -21,20 +21,22 @@ async def collect_work(checkout: Checkout, *, branch: str, written: Iterable[Pat
     What earlier steps left and what commands dropped is neither. The index and the work tree are not touched.
     """
     git = checkout.git
-    position, tip, new = await asyncio.gather(
+    position, tip, merging, new = await asyncio.gather(
         git("rev-parse", "HEAD", "HEAD^{tree}"),
         git.find("rev-parse", "--verify", f"refs/heads/{branch}"),
+        git.find("rev-parse", "--verify", "MERGE_HEAD"),
         _new_files(checkout, written),
     )
     head, head_tree = position.split()
-    tree = await snapshot(git, checkout.git_dir, add=new)
+    tree = await snapshot(git, add=new)
     if checkout.modified:
         touched = await git.paths("diff-tree", "-r", "--name-only", checkout.tree, tree)
-        tree = await snapshot(git, checkout.git_dir, add=new, leave=sorted(checkout.modified.difference(touched)))
+        tree = await snapshot(git, add=new, leave=sorted(checkout.modified.difference(touched)))
     if tree == head_tree:
         return Work(tip or head, head, head)
     signing = "--gpg-sign" if sign else "--no-gpg-sign"
-    return Work(tip or head, head, await git("commit-tree", signing, "-p", head, tree, stdin=f"{message}\n".encode()))
+    parents = ("-p", head, "-p", merging) if merging else ("-p", head)
+    return Work(tip or head, head, await git("commit-tree", signing, *parents, tree, stdin=f"{message}\n".encode()))
 
 
 async def _new_files(checkout: Checkout, written: Iterable[Path]) -> list[str]:
