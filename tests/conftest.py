@@ -12,6 +12,7 @@
 `job` is the `Job` of a `workflow_dispatch` on it, with an empty workspace, and `job.token` may write. `log` is a `Log`,
 and `logged()` what it has written. `http` is the HTTP client and `client` a `GitHub` client with the job's token.
 `waits` skips the test's sleeps, such as those between retries, and lists their seconds.
+`snapshot(name, text)` returns the stored text to compare with; with UPDATE_SNAPSHOTS set, it stores `text` first.
 `clone()` checks out into the job's workspace and returns a git for it.
 
 A whole run is the action's own steps, the real Claude Code and a scripted `model`:
@@ -97,6 +98,18 @@ def _forbid_skip(report):
     if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("HANDBELL_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"HANDBELL_NO_SKIPS is set. {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def snapshot(request):
+    def stored(name, text):
+        path = request.path.with_name("snapshots") / f"{name}.md"
+        if os.environ.get("UPDATE_SNAPSHOTS"):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(f"{text}\n", encoding="utf-8")
+        return path.read_text(encoding="utf-8").removesuffix("\n")
+
+    return stored
 
 
 @pytest.fixture

@@ -83,10 +83,12 @@ def test_running_the_tests_after_each_edit_is_no_repetition():
     assert findings(run.messages) == []
 
 
-def test_a_long_review_without_editing_tools_is_not_blamed_for_not_editing():
-    run = Transcript(["Read"])
+def test_long_reading_is_blamed_for_not_editing_unless_it_ends_in_a_review():
+    run = Transcript(["Read", "Bash"])
     for step in range(30):
         run.call("Read", file_path=step)
+    assert findings(run.messages) == ["30 turns without an edit."]
+    run.call("Bash", command="gh pr review 1 --comment --body Fine")
     assert findings(run.messages) == []
 
 

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -10,14 +8,13 @@ from handbell.domain.outcome import Ending, Outcome
 from handbell.report.analysis import analyse
 from handbell.report.summary import render_report
 
-SNAPSHOTS = Path(__file__).with_name("snapshots")
 SUCCESS = Outcome(Ending.SUCCESS, answer="private")
 TURN_LIMIT = Outcome(Ending.TURN_LIMIT, "The agent used all 60 turns.", "Raise `--max-turns`.")
 
 
 def report(messages, outcome=SUCCESS, warnings=(), *, show=False):
     shown = messages if show else ()
-    why = "the workflow gives a `prompt`"
+    why = "`prompt`"
     return render_report(
         analyse(messages), outcome=outcome, mode="agent", why=why, warnings=warnings, messages_to_show=shown
     )
@@ -32,8 +29,8 @@ def report(messages, outcome=SUCCESS, warnings=(), *, show=False):
     ],
     ids=lambda value: value[:13],
 )
-def test_the_report_matches_its_snapshot(name, text):
-    assert text + "\n" == (SNAPSHOTS / f"{name}.md").read_text(encoding="utf-8")
+def test_the_report_matches_its_snapshot(name, text, snapshot):
+    assert text == snapshot(name, text)
 
 
 def test_by_default_there_is_no_content_argument_or_answer():

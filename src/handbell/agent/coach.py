@@ -3,15 +3,14 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from handbell.domain.plan import Limits
+from handbell.report.calls import Activity, Call
 from handbell.templating import render
 
 REMINDERS_AT = (0.5, 0.75)
 REPEATS = 3
-EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 
 
 class Coach:
@@ -19,16 +18,23 @@ class Coach:
         self._limits = limits
         self._reminders = Counter[str]()
         self._calls = Counter[str]()
+        self._tasks_named: set[str] = set()
 
-    def advise(self, tool: str, arguments: Mapping[str, Any], *, turns: int, seconds: float) -> str:
+    def advise(self, call: Call, *, seconds: float) -> str:
         """What to say beside a call's result. Usually nothing."""
         limits = self._limits
         values = {
-            "turns": self._left("turns", turns, limits.turns),
+            "turns": self._left("turns", call.turn + 1, limits.turns),
             "minutes": self._left("minutes", seconds / 60, limits.minutes),
-            "repeats": self._repeats(tool, arguments),
+            "repeats": self._repeats(call),
         }
         return render("agent/advice.md", **values) if any(values.values()) else ""
+
+    def before_leaving(self, tasks: Sequence[Mapping[str, str]]) -> str:
+        """What to say when the agent stops while these commands run in the background. Each is named once."""
+        new = [task for task in tasks if task["id"] not in self._tasks_named]
+        self._tasks_named.update(task["id"] for task in new)
+        return render("agent/unfinished_tasks.md", tasks=new) if new else ""
 
     def _left(self, unit: str, used: float, limit: float | None) -> int:
         """What is left of a limit, when a reminder of it falls due."""
@@ -38,9 +44,9 @@ class Coach:
         self._reminders[unit] = due
         return max(0, math.ceil(limit - used))
 
-    def _repeats(self, tool: str, arguments: Mapping[str, Any]) -> int:
-        call = json.dumps([tool, {name: value for name, value in arguments.items() if name != "description"}])
-        if tool in EDITING_TOOLS and call not in self._calls:
+    def _repeats(self, call: Call) -> int:
+        key = json.dumps([call.tool, {**call.arguments, "description": ""}], sort_keys=True)
+        if call.activity is Activity.EDIT and key not in self._calls:
             self._calls.clear()  # after an edit, the same test is a new question
-        self._calls[call] += 1
-        return 0 if self._calls[call] % REPEATS else self._calls[call]
+        self._calls[key] += 1
+        return 0 if self._calls[key] % REPEATS else self._calls[key]

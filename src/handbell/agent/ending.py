@@ -44,7 +44,8 @@ def crash(code: int | None, stderr: str, *, had_started: bool) -> Outcome:
     if not had_started and stderr:
         return Outcome(Ending.PROBLEM, f"Claude Code did not start: {stderr}", "Check `claude_args` and `settings`.")
     cause = f"Claude Code stopped without a result{'' if code is None else f' (exit code {code})'}. {stderr}"
-    return Outcome(Ending.CRASH, cause.strip(), "Run it again. Exit code -9 or 137 usually means out of memory.")
+    remedy = "It was killed, usually for lack of memory: use a larger runner." if code in (-9, 137) else "Run it again."
+    return Outcome(Ending.CRASH, cause.strip(), remedy)
 
 
 def _success(result: Message, text: str, plan: Plan) -> Outcome:

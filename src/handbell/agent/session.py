@@ -3,29 +3,34 @@
 import asyncio
 import json
 import logging
+import os
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, SdkMcpTool, create_sdk_mcp_server
 
 from handbell.agent import ending
-from handbell.agent.coach import EDITING_TOOLS, Coach
+from handbell.agent.coach import Coach
 from handbell.agent.transcript import Message, Transcript
-from handbell.agent.transport import ProcessTransport
+from handbell.agent.transport import ProcessTransport, settings_report
+from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, Ledger
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
-from handbell.plan.startup import compare_startup
+from handbell.plan.startup import compare_settings, compare_startup
+from handbell.report.calls import EDITING_TOOLS, Call
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.log import Log
 from handbell.templating import render
 from handbell.tools.spec import Tool
 
 WRAP_UP_SECONDS = 25
+SUBJECT_WIDTH = 160
 
 # Whatever the SDK would log reaches the user as the run's outcome, redacted.
 logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
@@ -49,6 +54,8 @@ class Session:
         self._refusal: Outcome | None = None
         self._enough = asyncio.Event()  # the response under way is not to be waited for
         self._is_wrapping_up = False
+        self._has_background_tasks = False
+        self._sdk_error = ""
 
     async def run(self, claude: Process) -> Outcome:
         transport = ProcessTransport(claude, self._observe)
@@ -56,7 +63,7 @@ class Session:
         try:
             outcome = await self._converse(client, claude)
             code, stderr = await transport.last_words()
-            return outcome or ending.crash(code, stderr, had_started=self._has_started)
+            return outcome or ending.crash(code, stderr or self._sdk_error, had_started=self._has_started)
         finally:
             self.transcript.close(self._verdict)
             await client.disconnect()
@@ -71,19 +78,26 @@ class Session:
             if self._refusal:
                 claude.terminate()
                 return self._refusal
-            if finished:
-                self._verdict = self.transcript.last_result if responding.exception() is None else None
-                outcome = ending.outcome_of(self._verdict, self.plan) if self._verdict else None
-            else:
-                outcome = out_of_time(limits.minutes)
+            outcome = self._outcome_of(responding, claude) if finished else out_of_time(limits.minutes)
             if outcome and outcome.ending in (Ending.TURN_LIMIT, Ending.TIME_LIMIT):
                 await self._wrap_up(client, responding, outcome.ending)
             return outcome and replace(outcome, answer=self.transcript.answer or outcome.answer)
         finally:
             responding.cancel()
 
+    def _outcome_of(self, responding: asyncio.Task[None], claude: Process) -> Outcome | None:
+        if isinstance(error := responding.exception(), Problem):
+            raise error
+        self._sdk_error = str(error or "")
+        # A result that was given while a background task ran was not meant to be the last.
+        was_cut_off = self._has_background_tasks and claude.stdout and claude.stdout.at_eof()
+        self._verdict = None if error or was_cut_off else self.transcript.last_result
+        return ending.outcome_of(self._verdict, self.plan) if self._verdict else None
+
     async def _first_response(self, client: ClaudeSDKClient) -> None:
         await client.connect()
+        for warning in compare_settings(self.plan.settings, await settings_report(client)):
+            self.log.warning(warning)
         await self._respond(client, self.plan.prompt.blocks)
 
     async def _respond(self, client: ClaudeSDKClient, blocks: Sequence[str]) -> None:
@@ -136,6 +150,8 @@ class Session:
                 self._enough.set()
             case {"type": "system", "subtype": "api_retry"}:
                 self.log.info(f"The model's provider failed ({message.get('error_status')}). Trying again.")
+            case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
+                self._has_background_tasks = bool(tasks)
             case {"type": "user", "tool_use_result": _} if self._is_wrapping_up:
                 self._enough.set()
 
@@ -152,6 +168,7 @@ class Session:
             hooks={
                 "PreToolUse": [HookMatcher(hooks=[self._before_call])],
                 "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])],
+                "Stop": [HookMatcher(hooks=[self._before_stop])],
             },
         )
 
@@ -165,15 +182,29 @@ class Session:
 
         return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)
 
-    async def _before_call(self, call: Any, *_: object) -> Any:
-        if call.get("agent_id"):  # a subagent's turns are not the run's
+    async def _before_call(self, hook: Any, *_: object) -> Any:
+        if hook.get("agent_id"):  # a subagent's turns are not the run's
             return {}
-        turns = self.transcript.turns
-        self.log.info(f"Turn {turns}: {call['tool_name']}")
-        advice = self._coach.advise(call["tool_name"], call["tool_input"], turns=turns, seconds=self.deadlines.elapsed)
+        call = Call(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
+        self.log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
+        advice = self._coach.advise(call, seconds=self.deadlines.elapsed)
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": advice}} if advice else {}
 
-    async def _after_edit(self, call: Any, *_: object) -> Any:
-        if path := call["tool_input"].get("file_path") or call["tool_input"].get("notebook_path"):
-            self.ledger.add(Edited(Path(call.get("cwd") or self.cwd, path)))
+    async def _after_edit(self, hook: Any, *_: object) -> Any:
+        if path := hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path"):
+            self.ledger.add(Edited(Path(hook.get("cwd") or self.cwd, path)))
         return {}
+
+    async def _before_stop(self, hook: Any, *_: object) -> Any:
+        """The SDK waits for subagents. A command may be a server that never ends, so there the agent decides, once."""
+        tasks = hook.get("background_tasks") or ()
+        if tasks and all(task["type"] == "shell" for task in tasks) and not self._is_wrapping_up:
+            advice = self._coach.before_leaving(tasks)
+            return {"decision": "block", "reason": advice} if advice else {}
+        return {}
+
+
+def _subject(call: Call, cwd: Path) -> str:
+    """The file, or the programs. Any other argument may hold a file's content, which the log must not show."""
+    path = call.argument("file_path").removeprefix(f"{cwd}{os.sep}")
+    return shorten(path or ", ".join(dict.fromkeys(command.action for command in call.commands)), SUBJECT_WIDTH)

@@ -45,6 +45,10 @@ class Transcript:
         if self._file:
             self._file.close()
 
+    def discard_earlier(self) -> None:
+        """An earlier step's file must not pass for this run's."""
+        self.path.unlink(missing_ok=True)
+
     def _follow(self, said: Message) -> None:
         # One message arrives a block at a time, under one id.
         if said.get("id") != self._latest_id:
@@ -59,7 +63,7 @@ class Transcript:
 
     def _write(self, message: Message) -> None:
         if self._file is None:
-            self.path.unlink(missing_ok=True)
+            self.discard_earlier()
             self._file = self.path.open("xb")
         if self._file.tell() > SIZE_LIMIT and message.get("type") != "result":
             if not self._is_full:

@@ -11,12 +11,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 
-from claude_agent_sdk import Transport
+from claude_agent_sdk import ClaudeSDKClient, Transport
 
 from handbell.agent.transcript import Message
 
 EXIT_SECONDS = 3
 _STDERR_LINES = 20
+_PROTOCOL_TYPES = ("control_", "command_lifecycle")
 
 
 class ProcessTransport(Transport):
@@ -41,10 +42,12 @@ class ProcessTransport(Transport):
         async for line in self._stdout:
             try:
                 message = json.loads(line)
+                if rb"\ud" in line:  # JavaScript can cut a character in half, and a half cannot be encoded
+                    message = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
             except ValueError:
                 continue  # a wrapper script's chatter, or a line that a crash cut off
             if isinstance(message, dict):
-                if not str(message.get("type")).startswith("control_") and not message.get("sdk_host_only"):
+                if not str(message.get("type")).startswith(_PROTOCOL_TYPES) and not message.get("sdk_host_only"):
                     self._on_message(message)
                 yield message
 
@@ -66,3 +69,11 @@ class ProcessTransport(Transport):
     async def _listen(self, stderr: asyncio.StreamReader) -> None:
         async for line in stderr:
             self._stderr.append(line[:500].decode(errors="replace"))
+
+
+async def settings_report(client: ClaudeSDKClient) -> dict[str, Any]:
+    """What Claude Code made of its settings files. The SDK has no public way to ask, and an old CLI no answer."""
+    assert client._query
+    with suppress(Exception):
+        return dict(await client._query._send_control_request({"subtype": "get_settings"}))
+    return {}

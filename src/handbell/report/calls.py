@@ -1,5 +1,6 @@
 """A call of a tool, and what kind of work it was."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +11,12 @@ from handbell.report.shell import Command, split_commands
 
 READING_TOOLS = {"Read", "Glob", "Grep", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch"}
 EDITING_TOOLS = {"Edit", "Write", "MultiEdit", "NotebookEdit"}
+
+_SPEAKING_TOOLS = {"StructuredOutput", "TodoWrite", "mcp__github_inline_comment__resolve_thread"}
+_READING_SERVER_TOOL = re.compile(r"mcp__.*__((get|list|search|read|download)(_.*)?|.*_read)")
+_PUBLISHING_TOOL = re.compile(
+    r"mcp__.*__(?!delete_|request_)(.*(comment|review|reply).*|create_issue|issue_write|create_pull_request)"
+)
 
 
 class Activity(StrEnum):
@@ -40,6 +47,12 @@ class Call:
     def argument(self, name: str) -> str:
         return str(self.arguments.get(name, ""))
 
+    @property
+    def publishes(self) -> bool:
+        """Whether it posts words where people read them."""
+        by_name = _PUBLISHING_TOOL.fullmatch(self.tool) and not _READING_SERVER_TOOL.fullmatch(self.tool)
+        return bool(by_name) or any(command.publishes for command in self.commands)
+
     @cached_property
     def activity(self) -> Activity:
         if self.denied:
@@ -48,6 +61,10 @@ class Call:
             return Activity.EDIT
         if self.tool == "Agent":
             return Activity.SUBAGENT
-        if self.tool in READING_TOOLS or (self.commands and all(command.only_reads for command in self.commands)):
-            return Activity.READ
-        return Activity.RUN
+        if self.publishes or self.tool in _SPEAKING_TOOLS:
+            return Activity.REPLY
+        if self.commands:
+            reads = all(command.only_reads or command.asks_github for command in self.commands)
+        else:
+            reads = self.tool in READING_TOOLS or bool(_READING_SERVER_TOOL.fullmatch(self.tool))
+        return Activity.READ if reads else Activity.RUN

@@ -14,18 +14,12 @@ NOT_OFFERED = "No such tool available"
 _MOST_RULES = 6
 _LONGEST_RULE = 400
 _DISALLOWED = re.compile(r"has been denied\.$|denied by your permission settings")
+_UNCHECKABLE = re.compile(r"can't be checked before it runs|a general rule for \S+ doesn't cover it")
 _BLOCKED_PATH = re.compile(r"\w+ in '(/[^']*)' was blocked")
 _UNAPPROVED_PARTS = re.compile(r"requires? approval: (.*)", re.DOTALL)
 _SUDO_REFUSED = re.compile(r'^sudo(-rs)?: The "no new privileges" flag is set', re.MULTILINE)
 _HOST = re.compile(r"https?://(?:[^/?#]*@)?([\w.-]+)")
 _SKILL = re.compile(r"[\w:.-]+")
-_PUBLISHING_COMMAND = re.compile(r"gh (pr|issue) (comment|create|review)")
-_PUBLISHING_ROUTE = re.compile(r"/(comments|reviews|replies)\b|\badd(Comment|PullRequestReview|DiscussionComment)")
-_SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?POST$")
-_PUBLISHING_TOOL = re.compile(
-    r"mcp__.*__(?!get_|list_|search_|delete_|request_|.*_read$)"
-    r"(.*(comment|review|reply).*|create_issue|issue_write|create_pull_request)"
-)
 
 
 class Reason(StrEnum):
@@ -54,8 +48,7 @@ def explain(call: Call, workspace: str) -> Denial:
     rule, reason = _remedy(call, workspace)
     if _DISALLOWED.search(call.output):
         reason = Reason.DISALLOWED
-    publishes = bool(_PUBLISHING_TOOL.fullmatch(call.tool)) or any(map(_publishes, call.commands))
-    return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, publishes)
+    return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes)
 
 
 def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:
@@ -65,7 +58,7 @@ def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:
         return "", Reason.PROTECTED
     if NOT_OFFERED in call.output:
         return _rule(call) if call.tool not in EDITING_TOOLS else call.tool, Reason.NOT_OFFERED
-    if "can't be checked before it runs" in call.output:
+    if _UNCHECKABLE.search(call.output):
         return "Bash", Reason.UNCHECKABLE
     if rule := _outside_rule(call, workspace):
         return rule, Reason.OUTSIDE
@@ -109,12 +102,4 @@ def _needs_no_rule(command: Command) -> bool:
 
 
 def _shell_rule(command: Command) -> str:
-    if command.variables:
-        return f"Bash({''.join(f'{name}=* ' for name in command.variables)}{command.action}*)"
-    return f"Bash({command.action}:*)"
-
-
-def _publishes(command: Command) -> bool:
-    if command.action in ("gh api", "curl"):
-        return any(map(_PUBLISHING_ROUTE.search, command.words)) and any(map(_SENDS_DATA.match, command.words))
-    return bool(_PUBLISHING_COMMAND.fullmatch(command.action))
+    return f"Bash({command.pattern})"

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from handbell.plan.names import COMMENT
+from handbell.plan.rules import mcp_name
 from handbell.report.analysis import Analysis
 from handbell.report.calls import EDITING_TOOLS, Activity
 
@@ -13,6 +15,8 @@ MANY_REPEATS = 3
 MANY_CALLS = 5
 MANY_UNUSED_TOOLS = 12
 MANY_TOKENS = 200_000
+
+_PROGRESS = mcp_name(COMMENT, "update_claude_comment")
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,14 @@ def find_patterns(run: Analysis) -> list[Pattern]:
 def _no_edits(run: Analysis) -> Iterator[Pattern]:
     edited = [call.turn for call in run.calls if call.activity is Activity.EDIT]
     longest = max(later - earlier - 1 for earlier, later in pairwise([-1, *edited, run.turns]))
-    if longest >= MANY_TURNS and run.calls and not EDITING_TOOLS.isdisjoint(run.offered):
+    is_review = any(call.publishes and call.tool != _PROGRESS and not call.failed for call in run.calls)
+    if longest >= MANY_TURNS and run.calls and (edited or not is_review):
+        may_edit = edited or not EDITING_TOOLS.isdisjoint(run.offered)
         yield Pattern(
             f"{longest} turns {'in a row ' if edited else ''}without an edit.",
-            "If a change was wanted, name the files and say in the prompt what done looks like.",
+            "If a change was wanted, name the files and say in the prompt what done looks like."
+            if may_edit
+            else "No editing tool was offered. If a change was wanted, add `Edit` to `--allowedTools`.",
         )
 
 

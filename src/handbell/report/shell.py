@@ -17,14 +17,15 @@ _TOKEN = re.compile(
 )
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _PROGRAM = re.compile(r"[\w./+-]{1,60}")
-_SUBCOMMAND = re.compile(r"-m|[A-Za-z.][\w./:-]{0,59}")
-_PREAMBLE = re.compile(r"if|then|elif|else|while|until|do|!|\{|time|nohup|nice|timeout|\d+[smh]?")
+_SUBCOMMAND = re.compile(r"-[cm]|[A-Za-z.][\w./:-]{0,59}")
+_PREAMBLE = re.compile(r"if|then|elif|else|while|until|do|!|\{|time|nohup|nice|env|timeout|\d+[smh]?")
 _NO_PROGRAM = {"for", "case", "esac", "done", "fi"}
 # How many words name the action, where that is more than one.
 _DEPTH = {
     **dict.fromkeys(("git", "npm", "npx", "pnpm", "yarn", "bun", "bunx", "deno", "node", "make", "just", "cargo"), 2),
     **dict.fromkeys(("go", "uv", "uvx", "pip", "pip3", "poetry", "python", "python3", "bash", "sh", "bundle"), 2),
     **dict.fromkeys(("docker", "kubectl", "helm", "terraform", "dotnet", "mvn", "gradle", "./gradlew", "gh api"), 2),
+    **dict.fromkeys(("xargs", "sudo"), 2),
     **dict.fromkeys(("gh", "aws", "npm run", "pnpm run", "pnpm exec", "yarn run", "bun run", "uv run", "uv pip"), 3),
     **dict.fromkeys(("poetry run", "bundle exec", "docker compose", "python -m", "python3 -m"), 3),
 }
@@ -32,7 +33,12 @@ _READS = re.compile(
     r"(cd|ls|pwd|cat|head|tail|wc|grep|rg|find|sed|sort|uniq|cut|tr|diff|echo|printf|true|test|which|stat"
     r"|git (status|log|diff|show|blame|branch|ls-files|rev-parse|grep))"
 )
+_ASKS_GITHUB = re.compile(r"gh (\w+ (view|list|diff|checks|status)|search \w+)")
 _WRITES = re.compile(r"tee|patch|git (apply|mv|rm)")
+_ACTS = {"-delete", "-exec", "-execdir"}  # as options of find
+_POSTS = re.compile(r"gh (pr|issue) (comment|create|review)")
+_POSTING_ROUTE = re.compile(r"/(comments|reviews|replies)\b|\badd(Comment|PullRequestReview|DiscussionComment)")
+_SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?POST$")
 
 
 @dataclass
@@ -46,12 +52,19 @@ class Command:
         words = list(dropwhile(lambda word: _PREAMBLE.fullmatch(word) or _ASSIGNMENT.match(word), self.words))
         if not words or words[0] in _NO_PROGRAM or not _PROGRAM.fullmatch(words[0]):
             return ""
+        if words[:2] == ["git", "-C"]:
+            del words[1:3]
         depth = _DEPTH.get(" ".join(words[:2])) or _DEPTH.get(words[0], 1)
         return " ".join([words[0], *takewhile(_SUBCOMMAND.fullmatch, words[1:depth])])
 
     @property
-    def variables(self) -> list[str]:
-        return [word.partition("=")[0] for word in takewhile(_ASSIGNMENT.match, self.words)]
+    def pattern(self) -> str:
+        """What a `Bash(…)` rule must hold to match it."""
+        if self.words[:2] == ["git", "-C"]:
+            return f"git -C * {self.action.removeprefix('git').strip()}*"
+        settings = takewhile(lambda word: word == "env" or _ASSIGNMENT.match(word), self.words)
+        lead = "".join(re.sub(r"(?s)=.*", "=*", word) + " " for word in settings)
+        return f"{lead}{self.action}*" if lead else f"{self.action}:*"
 
     @property
     def edits(self) -> bool:
@@ -60,7 +73,18 @@ class Command:
 
     @property
     def only_reads(self) -> bool:
-        return bool(_READS.fullmatch(self.action)) and not self.edits
+        """And so needs no rule."""
+        return bool(_READS.fullmatch(self.action)) and not self.edits and _ACTS.isdisjoint(self.words)
+
+    @property
+    def asks_github(self) -> bool:
+        return bool(_ASKS_GITHUB.fullmatch(self.action))
+
+    @property
+    def publishes(self) -> bool:
+        if self.action.startswith(("gh api", "curl")):
+            return any(map(_POSTING_ROUTE.search, self.words)) and any(map(_SENDS_DATA.match, self.words))
+        return bool(_POSTS.fullmatch(self.action))
 
 
 def split_commands(line: str) -> list[Command]:

@@ -42,7 +42,7 @@ def render_report(
         "report/summary.md",
         run=analysis,
         ending=outcome.ending if outcome else analysis.ending or "unfinished",
-        explanation=_sentence(f"{outcome.cause} {outcome.remedy}") if outcome else "",
+        explanation=[_sentence(text) for text in (outcome.cause, outcome.remedy) if text] if outcome else [],
         mode=mode,
         why=_sentence(why),
         headline=figures.headline(analysis),

@@ -17,7 +17,7 @@ class Log:
 
     def mask(self, secret: str) -> None:
         """Keeps a value out of all that handbell publishes, and out of later steps' logs."""
-        if secret:
+        if (secret := secret.strip()) and secret not in self.redact.secrets:
             self.redact.add(secret)
             self._command("add-mask", secret)
 
