@@ -19,7 +19,7 @@ def sha(github):
 def call(github, http, job, log, sha):
     async def call(name, tokens=({"*": "read"},), **arguments):
         clients = [GitHub(http, job, GivenToken(github.issue_token(permissions=scopes))) for scopes in tokens]
-        tools = {tool.name: tool for tool in ci.ci_tools(clients, sha, job.downloads, log.redact)}
+        tools = {tool.name: tool for tool in ci.ci_tools(clients, lambda: sha, job.downloads, log)}
         return json.loads(await tools[name].call(arguments))
 
     return call

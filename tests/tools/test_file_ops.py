@@ -19,7 +19,11 @@ class Agent(Run):
         self.root, self.local = self.git.root, bare.Git(self.git.root)
         self.committer = ApiCommitter(self.git, self.client, self.ledger, self.job)
         more = {"ledger": self.ledger, "redact": self.redact}
-        return self.offer(file_ops_tools(self.committer, self.git, branch, cwd=self.root / cwd, **more))
+
+        async def target():
+            return branch
+
+        return self.offer(file_ops_tools(self.committer, self.git, target, cwd=self.root / cwd, **more))
 
     def write(self, files):
         for path, text in files.items():

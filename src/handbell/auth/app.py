@@ -71,7 +71,7 @@ def read_app(app_id: str, key: str) -> App:
     if not app_id:
         raise Problem(
             "`github_app_private_key` is given without `github_app_id`.",
-            "Set it to the App ID or the Client ID from the app's settings.",
+            "Set it to the App ID from the app's settings.",
         )
     return App(app_id, _read_key(key))
 

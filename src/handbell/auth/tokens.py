@@ -20,6 +20,7 @@ from handbell.runner.log import Log
 LIFETIME = 3600  # seconds, of every installation token
 RENEW_AT = 0.9  # of a token's life
 REVOKE_SECONDS = 5
+SETTLING_SECONDS = 5  # GitHub may reject a token this new, which has yet to reach all its servers
 
 
 class Token(Credential, Protocol):
@@ -69,6 +70,7 @@ class MintedToken:
         self._http = http
         self._log = log
         self._renew_at = math.inf
+        self._settled_at = 0.0
         self._minting: asyncio.Task[None] | None = None
         self._minted: list[str] = []
         self._closed = False
@@ -85,7 +87,10 @@ class MintedToken:
 
     async def renew(self, rejected: str) -> bool:
         if rejected == self.current and not self._closed:
+            was_settling = time.monotonic() < self._settled_at
             await self._replace()
+            if was_settling:  # the next one would fare no better at once
+                await asyncio.sleep(SETTLING_SECONDS / 2)
         return rejected != self.current
 
     async def revoke(self) -> None:
@@ -115,6 +120,7 @@ class MintedToken:
         self._log.mask(grant.token)
         self._minted.append(grant.token)
         self.current = grant.token
+        self._settled_at = time.monotonic() + SETTLING_SECONDS
         self._renew_at = time.monotonic() + grant.lifetime * RENEW_AT
 
     async def _revoke_when_minted(self) -> None:

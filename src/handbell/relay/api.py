@@ -15,7 +15,6 @@ from handbell.github.client import Credential
 from handbell.relay import rest
 from handbell.relay.call import Call, rewritten, untouched
 from handbell.relay.guard import Guard, Tips
-from handbell.relay.operations import read_operation
 from handbell.relay.writes import UNCLASSIFIED, Refusal, Write, cleaned
 
 REST, GRAPHQL, UPLOADS = "/api/v3", "/api/graphql", "/api/uploads"
@@ -106,6 +105,9 @@ class Api:
         return await self._record(await self._send_stream(call, call.at(self._uploads_url + raw_path)), write, tips)
 
     async def _graphql(self, call: Call) -> Response:
+        # GraphQL's parser is slow to load, and the relay is wanted early.
+        from handbell.relay.operations import read_operation
+
         if call.method != "POST":
             raise Refusal("Send GraphQL with POST.", 405)
         operation = read_operation(await call.body.json(), self._guard.clean)

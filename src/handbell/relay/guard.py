@@ -79,7 +79,12 @@ class Guard:
             self.ledger.add(Published(write.publishes, _address(answer)))
         for change, before in tips.items():
             with suppress(GitHubError):
-                if (after := await self._tip(change)) != before:
+                match answer:
+                    case {"ref": change.ref, "object": {"sha": after}}:
+                        pass  # a read could still lag behind this answer
+                    case _:
+                        after = await self._tip(change)
+                if after != before:
                     self.moved(change, after, is_new=before is None)
 
     def moved(self, change: RefChange, sha: str | None, *, is_new: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from handbell.auth.providers import CLOUD_SECRETS
 from handbell.domain.job import Job
 from handbell.domain.plan import Limits, Plan
 from handbell.domain.policy import ToolPolicy
@@ -100,5 +101,9 @@ def _settings(facts: Facts) -> Mapping[str, Any]:
     """These outrank the repository's settings, which therefore cannot send the model's requests elsewhere."""
     settings = dict(facts.configuration.settings)
     known = KnownSecrets(facts.secrets)
-    settings["env"] = {name: value for name, value in settings.get("env", {}).items() if not known.within(str(value))}
+    settings["env"] = {
+        name: value
+        for name, value in settings.get("env", {}).items()
+        if name in CLOUD_SECRETS or not known.within(str(value))  # Claude Code itself signs in to a cloud
+    }
     return merge(settings, {"env": facts.route.settings_env, "claudeMdExcludes": [f"**/{THEIR_COPIES}/**"]})

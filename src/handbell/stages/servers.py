@@ -1,12 +1,17 @@
 """Builds the MCP servers that handbell serves itself, as far as the plan offers them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from handbell.auth.tokens import GivenToken
+from handbell.domain.errors import Problem
+from handbell.domain.ledger import Pushed
 from handbell.domain.plan import Plan
 from handbell.github.client import GitHub
-from handbell.plan.names import CI, COMMENT, CUSTOM, FILE_OPS, INLINE
+from handbell.plan.github_tools import choose_github_tools
+from handbell.plan.names import CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
+from handbell.plan.rules import Rule, mcp_name
 from handbell.relay.mcp import github_mcp_tools
 from handbell.stages.gather import Facts
 from handbell.stages.state import Request, Run
@@ -40,15 +45,37 @@ async def _tools(server: str, run: Run, request: Request, facts: Facts, plan: Pl
         return _review(run, request, facts)
     if server == FILE_OPS:
         return _file_ops(run, request, facts, plan)
-    return await run.resources.enter_async_context(github_mcp_tools(facts.relay))
+    return await _github(run, facts, plan)
+
+
+async def _github(run: Run, facts: Facts, plan: Plan) -> list[Tool]:
+    try:
+        served = {tool.name: tool for tool in await run.resources.enter_async_context(github_mcp_tools(facts.relay))}
+    except Problem as problem:  # like any other server that does not start, it does not end the run
+        run.log.warning(str(problem))
+        return []
+    rules = [*plan.tools.allow, *(rule for command in facts.configuration.project.commands for rule in command.rules)]
+    if plan.tools.permission_mode == "bypassPermissions":
+        rules.append(mcp_name(GITHUB))
+    offered, warnings = choose_github_tools(served, [Rule.parse(rule) for rule in rules])
+    for warning in warnings:
+        run.log.warning(warning)
+    return [replace(served[tool], name=name) for name, tool in offered.items()]
 
 
 def _ci(run: Run, request: Request, facts: Facts) -> list[Tool]:
     upstream, pull = request.event.upstream, facts.thread and facts.thread.pull
-    commit = pull.head_sha if pull else upstream.head_sha if upstream else ""
+
+    def head() -> str:
+        """The agent's own push makes the earlier verdicts stale."""
+        if not pull:
+            return upstream.head_sha if upstream else ""
+        pushes = [push.sha for push in run.ledger.all(Pushed) if push.ref == f"refs/heads/{pull.head_ref}"]
+        return pushes[-1] if pushes and not pull.is_fork else pull.head_sha
+
     assert request.github
     as_job = [GitHub(run.http, run.job, GivenToken(run.job.token))] if run.job.token else []
-    return ci_tools([*as_job, request.github], commit, run.job.downloads, run.log.redact)
+    return ci_tools([*as_job, request.github], head, run.job.downloads, run.log)
 
 
 def _review(run: Run, request: Request, facts: Facts) -> list[Tool]:
@@ -75,10 +102,19 @@ def _review(run: Run, request: Request, facts: Facts) -> list[Tool]:
 
 def _file_ops(run: Run, request: Request, facts: Facts, plan: Plan) -> list[Tool]:
     assert facts.committer and facts.checkout
-    branch = plan.branch.name if plan.branch else _branch_for_api_commits(run, request, facts)
+    git, found = facts.checkout.git, facts.checkout.ref.removeprefix("refs/heads/")
+    usual = plan.branch.name if plan.branch else _branch_for_api_commits(run, request, facts)
+
+    async def branch() -> str:
+        """In agent mode a prompt may have the agent make a branch of its own."""
+        if plan.branch or run.job.variable("CLAUDE_BRANCH"):
+            return usual
+        current = await git("branch", "--show-current")
+        return usual if current in ("", found, facts.default_branch) else current
+
     return file_ops_tools(
         facts.committer,
-        facts.checkout.git,
+        git,
         branch,
         cwd=request.directory,
         ledger=run.ledger,

@@ -12,7 +12,7 @@ import httpx2
 from handbell.domain.errors import Problem
 from handbell.github.client import GitHub
 from handbell.github.errors import Forbidden, NotFound, Unauthorized
-from handbell.text.redact import Redactor
+from handbell.runner.log import Log
 from handbell.text.sanitise import sanitise_line
 from handbell.tools.function import as_tool
 from handbell.tools.spec import Tool, ToolError
@@ -31,27 +31,26 @@ Status = Literal[
 _FAILED = {"failure", "timed_out", "cancelled", "startup_failure"}
 
 
-def ci_tools(clients: Sequence[GitHub], head_sha: str, downloads: Path, redact: Redactor) -> list[Tool]:
+def ci_tools(clients: Sequence[GitHub], head: Callable[[], str], downloads: Path, log: Log) -> list[Tool]:
     """Each read is made with the first of `clients` that is allowed to."""
-    ci = _CI(clients, head_sha, downloads, redact)
+    ci = _CI(clients, head, downloads, log)
     return [as_tool(ci.get_ci_status), as_tool(ci.get_workflow_run_details), as_tool(ci.download_job_log)]
 
 
 @dataclass(frozen=True)
 class _CI:
     clients: Sequence[GitHub]
-    head_sha: str
+    head: Callable[[], str]
     downloads: Path
-    redact: Redactor
+    log: Log
 
     async def get_ci_status(self, status: Status | None = None) -> Any:
         """List the head commit's workflow runs and other checks."""
-        if not self.head_sha:
-            raise ToolError("This run is not about a commit, so there is no CI status to list.")
+        head_sha = self.head()
         notes: list[str] = []
-        commit = f"commits/{self.head_sha}"
+        commit = f"commits/{head_sha}"
         runs, checks, statuses = await asyncio.gather(
-            self._list("actions/runs", "workflow_runs", "actions", head_sha=self.head_sha),
+            self._list("actions/runs", "workflow_runs", "actions", head_sha=head_sha),
             _or_note(self._list(f"{commit}/check-runs", "check_runs", "checks"), notes),
             _or_note(self._list(f"{commit}/status", "statuses", "statuses"), notes),
         )
@@ -62,18 +61,18 @@ class _CI:
         others += map(_commit_status, statuses)
         runs, others = _having(status, runs), _having(status, others)
         extras = {name: items for name, items in (("other_checks", others), ("notes", notes)) if items}
-        return self.redact.data({"summary": _summary(runs + others), "runs": runs, **extras})
+        return self.log.redact.data({"summary": _summary(runs + others), "runs": runs, **extras})
 
     async def get_workflow_run_details(self, run_id: int) -> Any:
         """List a workflow run's jobs and their failed steps."""
         jobs = await self._list(f"actions/runs/{run_id}/jobs", "jobs", "actions")
-        return self.redact.data({"jobs": [_job(job) for job in jobs]})
+        return self.log.redact.data({"jobs": [_job(job) for job in jobs]})
 
     async def download_job_log(self, job_id: int) -> Record:
         """Save a finished job's log to a file, to Grep or Read."""
         link = await self._read(lambda github: github.download_link(f"actions/jobs/{job_id}/logs"), "actions")
         text = await _end_of_log(self.clients[0].http, link)
-        content = (await asyncio.to_thread(self.redact, text)).encode()
+        content = (await asyncio.to_thread(self.log.redact, text)).encode()
         self.downloads.mkdir(parents=True, exist_ok=True)
         path = self.downloads / f"job-{job_id}.log"
         path.unlink(missing_ok=True)  # so that a link in its place is not written through
@@ -84,7 +83,8 @@ class _CI:
         return await self._read(lambda github: github.pages(path, key=key, limit=LIST_LIMIT, **params), permission)
 
     async def _read(self, request: Callable[[GitHub], Awaitable[T]], permission: str) -> T:
-        cause = f"No token of this run may read that. The workflow's `permissions` need `{permission}: read`."
+        refused = f"No token of this run may read that. The workflow's `permissions` need `{permission}: read`."
+        cause = refused
         for github in self.clients:
             try:
                 return await request(github)
@@ -96,7 +96,9 @@ class _CI:
                     f"or the workflow's `permissions` lack `{permission}: read`."
                 )
             except Problem as problem:
-                raise ToolError(self.redact(str(problem))) from problem
+                raise ToolError(self.log.redact(str(problem))) from problem
+        if cause == refused and permission == "actions":  # the other two only add to the list
+            self.log.warning("The agent could not read CI results. Add `actions: read` to the job's `permissions`.")
         raise ToolError(cause)
 
 

@@ -4,7 +4,7 @@ Each is first made locally, so that modes, links and filters are git's business,
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +26,7 @@ from handbell.workspace.trusted import is_configuration
 def file_ops_tools(
     committer: ApiCommitter,
     git: Git,
-    branch: str,
+    branch: Callable[[], Awaitable[str]],
     *,
     cwd: Path,
     ledger: Ledger,
@@ -40,7 +40,7 @@ def file_ops_tools(
 class _FileOps:
     committer: ApiCommitter
     git: Git
-    branch: str
+    branch: Callable[[], Awaitable[str]]
     cwd: Path
     ledger: Ledger
     redact: Callable[[str], str]
@@ -94,15 +94,16 @@ class _FileOps:
         """Returns the commit that the checkout is at afterwards."""
         if not (message := outgoing(message, self.redact).strip()):
             raise ToolError("`message` is empty. Say what the commit does.")
+        branch = await self.branch()
         try:
             local = await self._commit_locally(paths, message, how)
-            published = await self.committer.publish(local, self.branch)
+            published = await self.committer.publish(local, branch)
         except Problem as problem:
-            self.ledger.add(Refused(f"a commit to {self.branch}", str(problem)))
+            self.ledger.add(Refused(f"a commit to {branch}", str(problem)))
             raise ToolError(str(problem)) from problem
         await self.git("update-ref", "HEAD", local)
         await self.git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=path_list(paths))
-        return local if published == local else await self._follow(local, published)
+        return local if published == local else await self._follow(local, published, branch)
 
     async def _commit_locally(self, paths: list[str], message: str, how: tuple[str, ...]) -> str:
         async with private_index(self.git, "HEAD") as index:
@@ -114,16 +115,16 @@ class _FileOps:
         nobody = {f"GIT_{role}_{part}": "handbell" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
         return await self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", tree, stdin=message.encode(), env=nobody)
 
-    async def _follow(self, local: str, published: str) -> str:
+    async def _follow(self, local: str, published: str, branch: str) -> str:
         """Moves the checkout to GitHub's commit, which may bring other people's changes.
 
         Where those would land on uncommitted edits, on trusted configuration or on another branch, the checkout keeps
         its own commit. A later commit of the same files is then still seen to clash with them.
         """
         with suppress(GitError):
-            await self.git.remote("fetch", "--no-tags", self.committer.remote, f"+{published}:{tracking(self.branch)}")
+            await self.git.remote("fetch", "--no-tags", self.committer.remote, f"+{published}:{tracking(branch)}")
             if incoming := await changes(self.git, local, published):
-                elsewhere = await self.git("branch", "--show-current") not in ("", self.branch)
+                elsewhere = await self.git("branch", "--show-current") not in ("", branch)
                 if elsewhere or any(is_configuration(change.path) for change in incoming):
                     return local
                 await self.git("update-index", "-q", "--refresh")
@@ -143,6 +144,7 @@ class _FileOps:
             "commit": {"sha": sha, "message": message, "author": author, "date": date},
             key: [{"path": path} for path in paths],
             "tree": {"sha": tree},
+            "branch": await self.branch(),
         }
         unsigned = {"warning": "GitHub did not sign this commit: it signs only those made with an app's token."}
         return result | unsigned if sha in self.committer.unsigned else result

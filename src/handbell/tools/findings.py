@@ -1,6 +1,7 @@
 """Checks a finding when it is made: can it be anchored, and has it been made before?"""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,12 +9,15 @@ from pathlib import Path
 from handbell.domain.ledger import Finding
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.github.diff import Diff
-from handbell.github.reviews import earlier_findings, fingerprint, marked_body
+from handbell.github.reviews import earlier_findings, fingerprint, marked_body, own_findings
 from handbell.text.split import BODY_LIMIT
 from handbell.tools.paths import repository_path
 from handbell.workspace.git import Git, GitError
 
 SPANS_SHOWN = 20
+SHARED_WORDS = 0.5  # of the shorter of two findings, from which they seem to make the same point
+
+_NOT_PROSE = re.compile(r"```.*?```|<!--.*?-->|\[[^][]*\]\(http[^)]*\)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class FindingChecker:
     ) -> None:
         self._diff_text, self._commit, self._git, self._cwd = diff_text, commit, git, cwd
         self._earlier = earlier_findings(thread)
+        self._threads = own_findings(thread)
+        self._doubted: set[str] = set()
         self._diff = Diff("")
         self._files: dict[str, list[str]] = {}
         self._loaded = False
@@ -43,7 +49,8 @@ class FindingChecker:
             path = await self._locate(draft.path)
             code = await self._code(path, draft.side, draft.line)
             finding = replace(draft, path=path, fingerprint=fingerprint(path, code, draft.body))
-            return Checked(finding, self._obstacle(finding), await self._repeat(finding, code))
+            repeat = await self._repeat(finding, code) or await self._rewording(finding, code)
+            return Checked(finding, self._obstacle(finding), repeat)
 
     async def _locate(self, given: str) -> str:
         """A path is from the repository's root, as on GitHub, unless only the working directory has such a file."""
@@ -94,11 +101,25 @@ class FindingChecker:
         if finding.fingerprint not in self._earlier:
             return ""
         if not self._earlier[finding.fingerprint]:
-            return "An earlier review already made this finding."
+            return "An earlier review already made this finding. Do not reword it."
         for opened in self._earlier[finding.fingerprint]:
             if not await self._is_about_a_twin(opened, finding, code):
-                state = "has been resolved" if opened.is_resolved else "is still open"
-                return f"An earlier review already made this finding, in thread {opened.posts[0].id}, which {state}."
+                return f"An earlier review already made this finding, in {_named(opened)}. Do not reword it."
+        return ""
+
+    async def _rewording(self, finding: Finding, code: str) -> str:
+        """A model seldom says a thing twice in the same words. Likeness is a guess, so the agent can overrule it."""
+        for opened in self._threads if finding.fingerprint not in self._doubted else ():
+            # A thread's hunk ends at the line that it is about.
+            its_code = opened.hunk.rstrip("\n").rpartition("\n")[2][1:]
+            same_code = (opened.path, its_code.split()) == (finding.path, code.split())
+            alike = same_code and _are_alike(opened.posts[0].body, finding.body)
+            if alike and not await self._is_about_a_twin(opened, finding, code):
+                self._doubted.add(finding.fingerprint)
+                return (
+                    f"An earlier review seems to have already made this finding, in {_named(opened)}. "
+                    "Only if yours is another problem, make the same call again."
+                )
         return ""
 
     async def _is_about_a_twin(self, opened: ReviewThread, finding: Finding, code: str) -> bool:
@@ -106,3 +127,15 @@ class FindingChecker:
         if opened.line is None or opened.line == finding.line:
             return False
         return (await self._code(finding.path, opened.side, opened.line)).split() == code.split()
+
+
+def _named(opened: ReviewThread) -> str:
+    return f"thread {opened.posts[0].id}, which {'has been resolved' if opened.is_resolved else 'is still open'}"
+
+
+def _are_alike(one: str, other: str) -> bool:
+    """By the stems of their longer words."""
+    first, second = (
+        {word[:4] for word in re.findall(r"\w{4,}", _NOT_PROSE.sub(" ", text).casefold())} for text in (one, other)
+    )
+    return len(first & second) >= max(2, SHARED_WORDS * min(len(first), len(second)))

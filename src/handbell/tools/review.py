@@ -73,7 +73,7 @@ class Review:
         Args:
             path: The file, from the repository's root.
             body: The finding, in Markdown. A ```suggestion block replaces all of the lines.
-            line: The line's number in the file, or the last line of a range. Always needed.
+            line: The line's number in the pull request's head commit, or the last line of a range. Always needed.
             startLine: The first line of a range, in the same hunk of the diff.
             side: RIGHT for the new text, LEFT for deleted lines, by their old numbers.
             commit_id: Not needed: every finding is about the commit under review.
@@ -87,7 +87,7 @@ class Review:
         if not confirmed:
             return _unposted(f"Not posted, because `confirmed` is false. {checked.obstacle}", buffered=True)
         if checked.repeat:
-            return _unposted(f"Not posted. {checked.repeat} Do not repeat it in other words.", buffered=False)
+            return _unposted(f"Not posted. {checked.repeat}", buffered=False)
         result = await self._accept(checked.finding, checked.obstacle)
         if not self._commit.startswith(commit_id):
             result["message"] += f" `commit_id` was ignored: line numbers are those of {self._commit}."
