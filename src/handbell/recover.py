@@ -9,9 +9,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import time
 import urllib.request
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +23,11 @@ MAX_JOURNAL_BYTES = 16 << 20
 HIDDEN_MARK = "# handbell: credential hidden"
 COPIES = ".claude-pr"
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
-_COMMENT_ROUTES = {"comment": "issues/comments", "inline": "pulls/comments"}
-_EXCLUDED = re.compile(rb"(^\n)?^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
+WORKING = "**Working on it"
+RECENT_SECONDS = 300
+_FAMILIES = {"comment": "issues", "inline": "pulls"}
+_SWAP_FILES = ("info/exclude", "info/sparse-checkout", "config", "config.worktree")
+_OUR_BLOCK = re.compile(rb"(^\n)?^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
 _MARKER = re.compile(r"<!--\s*handbell\b[^\n]*-->\s*\Z")
 
 
@@ -49,12 +55,11 @@ class Recovery:
             path = root / name
             if _lies_in(path, root) and ".git" not in name.lower().split("/") and (path.is_symlink() or path.is_file()):
                 path.unlink()
+        for name in _SWAP_FILES:
+            self._drop_our_block(root / os.fsdecode(self._git(root, "rev-parse", "--git-path", name)).strip())
         names = os.fsencode("".join(f"{name}\0" for name in tracked))
         self._git(root, "update-index", "--no-skip-worktree", "-z", "--stdin", stdin=names)
         self._git(root, "checkout-index", "--force", "--index", "-z", "--stdin", stdin=names)
-        exclude = root / os.fsdecode(self._git(root, "rev-parse", "--git-path", "info/exclude")).strip()
-        if _lies_in(exclude, self._workspace) and _is_plain(exclude):
-            _replace(exclude, _EXCLUDED.sub(b"", exclude.read_bytes()))
 
     def return_to_head(self) -> None:
         """Only if that loses nothing: no edit is pending, and a ref holds the commit that is left."""
@@ -78,12 +83,23 @@ class Recovery:
         if not (comment := self._journal.get("comment")):
             return
         repository, run = self._environment["GITHUB_REPOSITORY"], self._environment["GITHUB_RUN_ID"]
-        route = f"/repos/{repository}/{_COMMENT_ROUTES[comment['kind']]}/{int(comment['id'])}"
-        body = self._request("GET", route)["body"]
-        if not body.startswith("**") or not _MARKER.search(body):
-            raise ValueError("the journal names a comment that is not handbell's")
-        status = f"**{KILLED}** · [Job]({self._server}/{repository}/actions/runs/{run})"
-        self._request("PATCH", route, {"body": status + "\n" + body.partition("\n")[2]})
+        family = f"/repos/{repository}/{_FAMILIES[comment['kind']]}"
+        link = f"[Job]({self._server}/{repository}/actions/runs/{run})"
+        if "id" in comment:
+            candidates = [self._request("GET", f"{family}/comments/{int(comment['id'])}")]
+        else:  # killed while GitHub was taking it
+            since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - RECENT_SECONDS))
+            recent = self._request("GET", f"{family}/{int(comment['number'])}/comments?per_page=100&since={since}")
+            candidates = [each for each in recent if link in each["body"]]
+        # One that is closed already says more, and a person's is not ours to change.
+        spinning = [each for each in candidates if each["body"].startswith(WORKING) and _MARKER.search(each["body"])]
+        if spinning:
+            body = f"**{KILLED}** · {link}\n" + spinning[-1]["body"].partition("\n")[2]
+            self._request("PATCH", f"{family}/comments/{int(spinning[-1]['id'])}", {"body": body})
+
+    def _drop_our_block(self, file: Path) -> None:
+        if _lies_in(file, self._workspace) and _is_plain(file):
+            _replace(file, _OUR_BLOCK.sub(b"", file.read_bytes()))
 
     def _configs(self) -> dict[Path, bytes]:
         """Of the journal's files, those in which actions/checkout keeps a credential."""
@@ -128,6 +144,19 @@ class Recovery:
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         with urllib.request.urlopen(request, timeout=WAIT_SECONDS) as response:
             return json.load(response)
+
+
+def end_processes(folder: Path) -> None:
+    """Those of the killed run, which on Linux are known by a variable that names the run's own folder."""
+    mark = os.fsencode(f"GITHUB_STEP_SUMMARY={folder / 'summary.md'}")
+    deadline, found = time.monotonic() + WAIT_SECONDS, True
+    while found and time.monotonic() < deadline:
+        found = False
+        for environment in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):  # it has ended, or is another user's
+                if mark in environment.read_bytes().split(b"\0"):
+                    os.kill(int(environment.parent.name), signal.SIGKILL)
+                    found = True
 
 
 def _lies_in(path: Path, folder: Path) -> bool:
@@ -177,6 +206,7 @@ def main(environment: Mapping[str, str]) -> None:
     _attempt("set `conclusion`", lambda: _append(environment["GITHUB_OUTPUT"], "conclusion=failure"))
     _attempt("write the summary", lambda: _append(environment["GITHUB_STEP_SUMMARY"], f"**{KILLED}**"))
     folder = Path(environment["HANDBELL_FOLDER"])
+    _attempt("end the agent's processes", lambda: end_processes(folder))
     journal: dict[str, Any] = {}
     _attempt("read its journal", lambda: journal.update(_read_journal(folder / "journal.json")))
     recovery = Recovery(environment, journal)

@@ -1,4 +1,3 @@
-import asyncio
 import math
 import socket
 import subprocess
@@ -36,12 +35,6 @@ def elsewhere(tmp_path):
 
 def spent(seconds):
     return {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(int(time.time()) + seconds)}
-
-
-async def until(condition):
-    async with asyncio.timeout(10):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
 
 
 async def test_requests_say_who_asks_and_for_which_version(client, github, job):
@@ -211,11 +204,11 @@ async def test_a_post_or_mutation_whose_answer_is_lost_is_not_repeated(client, g
     assert (len(github.requests), len(github.posts_on(issue))) == (2, 1)
 
 
-async def test_a_post_that_was_never_sent_is_tried_again(http, job, waits):
+async def test_a_post_that_was_never_sent_is_tried_again(http, job, waits, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         client = GitHub(http, replace(job, api_url=f"http://127.0.0.1:{deaf.getsockname()[1]}"), GivenToken("token"))
-        client.hurry(10)  # some systems let such a connection wait
+        monkeypatch.setattr(retries, "CALL_SECONDS", 10)  # some systems let such a connection wait
         with pytest.raises(Unreachable, match=r"127\.0\.0\.1"):
             await client.write("POST", "issues/1/comments", {"body": "Hi"})
     assert waits
@@ -274,41 +267,6 @@ async def test_every_call_has_a_deadline(client, github, monkeypatch):
     github.latency = 600
     with pytest.raises(Unavailable, match="in time"):
         await client.get("")
-
-
-async def test_hurry_ends_a_request_under_way(client, github):
-    github.latency = 600
-    call = asyncio.create_task(client.get(""))
-    await until(lambda: github.requests)
-    client.hurry(0)
-    with pytest.raises(Unavailable, match="in time"):
-        await asyncio.wait_for(call, 10)
-
-
-async def test_hurry_at_once_ends_a_wait_that_would_outlast_it(client, github, monkeypatch):
-    sleep, asleep = asyncio.sleep, asyncio.Event()
-
-    async def watched(seconds):
-        if seconds == 55:
-            asleep.set()
-        await sleep(seconds)
-
-    monkeypatch.setattr(asyncio, "sleep", watched)
-    github.fail(status=429, headers={"retry-after": "55"})
-    call = asyncio.create_task(client.get(""))
-    await asyncio.wait_for(asleep.wait(), 10)
-    client.hurry(40)
-    with pytest.raises(RateLimited):
-        await asyncio.wait_for(call, 10)
-
-
-async def test_a_hurried_call_still_waits_for_what_fits(client, github, waits):
-    client.hurry(30)
-    github.fail(status=429, headers={"retry-after": "1"})
-    github.fail(status=429, headers={"retry-after": "45"}, nth=2)
-    with pytest.raises(RateLimited):
-        await client.get("")
-    assert waits == [1]
 
 
 def test_the_way_to_the_first_comment_loads_no_heavy_library():

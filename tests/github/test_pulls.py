@@ -16,7 +16,8 @@ def branch(github, waits):
 async def test_a_pull_request_is_opened_and_then_updated(client, github):
     url = await propose(client)
     assert await propose(client, "Newer") == url == f"{github.html_url}/pull/1"
-    assert [(pull.body, pull.is_draft) for pull in github.pulls] == [("Newer", True)]
+    await propose(client, "Newer")
+    assert [(pull.body, pull.is_draft) for pull in github.pulls] == [("Text\n\n---\n\nNewer", True)]
 
 
 async def test_one_that_a_person_opened_keeps_its_text(client, github):

@@ -11,6 +11,7 @@ from handbell import recover
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
+from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.git_credentials import HIDDEN_MARK
 from handbell.sandbox.hiding import hide_credentials
 from handbell.text.marker import Marker
@@ -155,10 +156,31 @@ def test_the_comments_status_line_is_replaced(run, server, job, journal, kind):
     assert rest == BODY.split("\n", 1)[1]
 
 
-def test_a_persons_comment_is_left_alone(run, server, journal):
-    journal.note_comment("comment", server.comment(server.open_issue(), "**Mine**").id)
-    assert "not handbell's" in run()
+@pytest.mark.parametrize("body", ["**Working on it** myself", f"**Done**\n\n{Marker('answer')}"])
+def test_a_persons_comment_and_a_closed_one_are_left_alone(run, server, journal, body):
+    journal.note_comment("comment", server.comment(server.open_issue(), body).id)
+    assert "::warning" not in run()
     assert not server.writes
+
+
+def test_a_comment_whose_id_never_arrived_is_found_by_its_link(run, server, job, journal):
+    issue = server.open_issue()
+    server.catch_up()
+    ours = server.comment(issue, BODY.replace("\n", f" · [Job]({job.url})\n", 1), by=ACTIONS_BOT)
+    another_runs = server.comment(issue, BODY, by=ACTIONS_BOT)
+    journal.note_posting("comment", issue.number)
+    run()
+    assert "killed" in ours.body and another_runs.body == BODY
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_only_the_runs_own_processes_are_ended(run, job):
+    def sleeper(summary):
+        return subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env={"GITHUB_STEP_SUMMARY": str(summary)})
+
+    with sleeper(stand_in_summary(job)) as ours, sleeper(job.temp / "summary.md") as another:
+        run()
+        assert (ours.wait(10), another.poll()) == (-9, None)
 
 
 def test_the_journal_cannot_choose_the_route(run, server, job):

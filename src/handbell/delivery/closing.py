@@ -1,11 +1,12 @@
 """The text with which a run closes its comment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import quote, urlencode
 
+from handbell.delivery.receipt import Receipt
 from handbell.delivery.reply import PART_LIMIT
-from handbell.delivery.work import Delivered
 from handbell.domain.event import Subject
 from handbell.domain.job import Job
 from handbell.domain.outcome import Outcome
@@ -28,13 +29,11 @@ class Closing:
     outcome: Outcome
     seconds: float
     answer: str
+    receipt: Receipt
     branch: Branch | None = None
-    delivered: Delivered | None = None
-    is_saving: bool = False  # the work is still on its way
-    patch: str = ""
-    review_url: str = ""
-    pull_request_url: str = ""
-    notes: Sequence[str] = ()
+    is_early: bool = False  # the work may still be on its way
+    shows_patch: bool = True
+    troubles: Sequence[str] = ()
 
 
 def choose_answer(update: str, final_message: str, *, update_was_last: bool) -> str:
@@ -49,7 +48,8 @@ def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
     """The comment's text, and that of the comments that continue it."""
     text = render("delivery/closing.md", **vars(closing), compare=lambda base, head: _compare_url(closing, base, head))
     parts = split(outgoing(text, redact), PART_LIMIT)
-    chunks = _chunks(redact(closing.patch))
+    patch = redact(closing.receipt.patch) if closing.shows_patch else ""
+    chunks = list(islice(_chunks(patch), PATCH_COMMENTS + 1))
     for index, chunk in enumerate(chunks[:PATCH_COMMENTS], start=1):
         part = render("delivery/patch.md", chunk=chunk, index=index, count=len(chunks), limit=PATCH_COMMENTS)
         if index == 1 and len(f"{parts[-1]}{part}".encode()) < PART_LIMIT:
@@ -65,12 +65,11 @@ def _compare_url(closing: Closing, base: str, head: str) -> str:
     return f"{closing.job.repository_url}/compare/{quote(base)}...{quote(head)}?{query}"
 
 
-def _chunks(patch: str) -> list[str]:
-    """Cut at line ends, so that the pieces put together are the patch again."""
-    chunks: list[str] = []
-    data = patch.encode()
-    while data and len(chunks) <= PATCH_COMMENTS:
-        end = data.rfind(b"\n", 0, PART_LIMIT) + 1 or PART_LIMIT
-        chunks.append(data[:end].decode(errors="ignore"))
-        data = data[end:]
-    return chunks
+def _chunks(patch: str) -> Iterator[str]:
+    """Cut at line ends where there are any, and so that the pieces put together are the patch again."""
+    start = 0
+    while start < len(patch):
+        fits = patch[start : start + PART_LIMIT].encode()[:PART_LIMIT].decode(errors="ignore")
+        chunk = fits[: fits.rfind("\n") + 1] or fits
+        yield chunk
+        start += len(chunk)

@@ -1,5 +1,6 @@
 """Gets commits onto a branch on GitHub, never by force."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from handbell.domain.errors import Problem
@@ -10,6 +11,7 @@ from handbell.workspace.history import History
 
 RACES = 3
 _MOVED = ("(fetch first)", "(non-fast-forward)", "cannot lock ref", "(failed to update ref)")
+_IN_THE_WAY = ("exists; cannot create", "directory file conflict")
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Pusher:
         try:
             await self.checkout.git.remote("push", *plain, self.history.remote, f"{commit}:refs/heads/{branch}")
         except GitError as error:
-            if any(sign in error.stderr for sign in _MOVED):
+            if _says(error.stderr, _MOVED) and not _says(error.stderr, _IN_THE_WAY):
                 return False
             raise Problem(f"The push to `{branch}` failed: {error.reason}", _remedy(error.stderr)) from error
         return True
@@ -60,9 +62,15 @@ class Pusher:
         raise Problem(f"`{branch}` has other changes by now, and the work conflicts with them.")
 
 
+def _says(stderr: str, signs: Iterable[str]) -> bool:
+    return any(sign in stderr for sign in signs)
+
+
 def _remedy(stderr: str) -> str:
+    if _says(stderr, _IN_THE_WAY):
+        return "git cannot have both a branch `a` and a branch `a/b`: choose another `branch_prefix`."
     if "workflow" in stderr and "permission" in stderr:
         return "Only an app with `workflows: write` in `additional_permissions` may change workflow files."
-    if "403" in stderr or "denied" in stderr:
+    if _says(stderr, ("error: 403", "HTTP 403", "denied")):
         return "Give the job `contents: write` under `permissions:`."
     return "Check the repository's branch protection and rulesets." if "remote rejected" in stderr else ""

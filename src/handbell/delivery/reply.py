@@ -5,11 +5,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from handbell.domain.event import Event
-from handbell.domain.thread import Thread
+from handbell.domain.plan import Branch
+from handbell.domain.thread import Post, Thread
 from handbell.github import comments
 from handbell.github.client import GitHub
 from handbell.github.comments import Comment
-from handbell.github.errors import Invalid, NotFound
+from handbell.github.errors import GitHubError, Invalid, NotFound, Unavailable
 from handbell.runner.journal import Journal
 from handbell.templating import render
 from handbell.text.marker import Marker, read_marker
@@ -37,14 +38,18 @@ class Reply:
         """Has the first write take over an earlier run's sticky comment, with the comments that continued it."""
         self._earlier = thread
 
+    def sticky_posts(self, thread: Thread) -> list[tuple[Post, Marker]]:
+        """What earlier runs of this job left."""
+        marked = ((post, read_marker(post.body)) for post in thread.comments if post.is_own and self.sticky)
+        return [(post, marker) for post, marker in marked if marker and marker.sticky == self.sticky]
+
     def _find_sticky(self, thread: Thread) -> None:
-        for post in thread.comments:
-            if post.is_own and (marker := read_marker(post.body)) and marker.sticky == self.sticky:
-                found = Comment(post.id, "comment", post.url)
-                if marker.kind == "part":
-                    self._old_parts.append(found)
-                elif self.comment is None:
-                    self._hold(found)
+        for post, marker in self.sticky_posts(thread):
+            found = Comment(post.id, "comment", post.url)
+            if marker.kind == "part":
+                self._old_parts.append(found)
+            elif self.comment is None:
+                self._hold(found)
 
     async def show_progress(self, text: str = "") -> Comment | None:
         if not self._github.is_dry_run:  # which shows only how the comment would have ended
@@ -53,13 +58,25 @@ class Reply:
             await self._write(f"{body}\n\n{Marker('answer', self.sticky)}")
         return self.comment
 
-    async def close(self, parts: Sequence[str], *, branch: str = "", base: str = "") -> None:
-        first, *rest = parts
-        await self._write(f"{first}\n\n{Marker('answer', self.sticky, branch, base)}")
-        for part in rest:
+    async def close(self, text: str, branch: Branch | None) -> str:
+        """Returns the comment's URL. `branch` is the one that a later mention is to continue."""
+        marker = Marker("answer", self.sticky, *((branch.name, branch.base) if branch else ()))
+        try:
+            await self._write(f"{text}\n\n{marker}")
+        except (Unavailable, Invalid):
+            if (stuck := self.comment) is None:
+                raise
+            self.comment = None  # it cannot be edited, but a new one may be taken
+            await self._write(f"{text}\n\n{marker}")
+            self._old_parts.append(stuck)
+        return self.comment.url if self.comment else ""
+
+    async def continue_with(self, parts: Sequence[str]) -> None:
+        for part in parts:
             await self._post(f"{part}\n\n{Marker('part', self.sticky)}")
-        while self._old_parts:
-            await comments.delete(self._github, self._old_parts.pop())
+        with suppress(GitHubError):  # the answer has arrived, and is not to be reported as lost
+            while self._old_parts:
+                await comments.delete(self._github, self._old_parts.pop())
 
     async def _write(self, body: str) -> None:
         async with self._turn:
@@ -80,6 +97,8 @@ class Reply:
         async def post() -> None:
             self._hold(await self._post(body))
 
+        if not self._github.is_dry_run:
+            self._journal.note_posting("inline" if self._thread_start else "comment", self._number)
         # It outlives a cancel, since a comment whose id never arrived could not be closed.
         self._posting = asyncio.create_task(post())
         await asyncio.shield(self._posting)

@@ -4,16 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName
+from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName, Withheld
 from handbell.domain.thread import Thread
 from handbell.github import comments
 from handbell.github.client import GitHub
-from handbell.github.errors import Forbidden, Invalid
+from handbell.github.errors import Forbidden, Invalid, RateLimited, Unavailable
 from handbell.github.reviews import post_review, review_marker
 from handbell.templating import render
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
+
+SAFE_INLINE_COUNT = 30  # with more comments on lines, GitHub may time out or take the review for spam
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,10 @@ class Draft:
     def inline(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.in_diff]
 
-    def without_anchors(self) -> "Draft":
-        return replace(self, findings=[replace(finding, in_diff=False) for finding in self.findings])
+    def with_anchors(self, count: int) -> "Draft":
+        """Moves all but the first `count` comments on lines into the text."""
+        kept = set(self.inline[:count])
+        return replace(self, findings=[replace(finding, in_diff=finding in kept) for finding in self.findings])
 
 
 async def submit_review(
@@ -45,10 +49,15 @@ async def submit_review(
     findings, verdict = ledger.all(Finding), ledger.last(Verdict) or Verdict("comment", "")
     if not findings and verdict == Verdict("comment", ""):
         return None
-    url, overflow = await _Sender(github, thread, commit, redact).send(Draft(verdict, findings, finished))
-    ledger.add(Published("a review", url))
-    for part in overflow:
-        await comments.post(github, thread.number, f"{part}\n\n{Marker('part')}")
+    sender, draft = _Sender(github, thread, commit, redact), Draft(verdict, findings, finished)
+    try:
+        url, overflow = await sender.send(draft)
+        ledger.add(Published("a review", url))
+        for part in [] if github.is_dry_run else overflow:
+            await comments.post(github, thread.number, f"{part}\n\n{Marker('part')}")
+    except BaseException:  # a cancel too: the job's summary is then the one place left for the findings
+        ledger.add(Withheld(f"POST pulls/{thread.number}/reviews", sender.text(draft, stands_alone=True)))
+        raise
     return url
 
 
@@ -65,28 +74,37 @@ class _Sender:
         GitHub refuses a review whole, without saying reliably for which part. So the verdict is given up first, then
         the anchors instead, then both, and at last the form of a review.
         """
-        for form in [draft, draft.without_anchors()] if draft.inline else [draft]:
-            while True:
-                body, *overflow = self._bodies(form)
-                try:
-                    url = await post_review(self.github, self.thread, self.commit, form.event, body, form.inline)
-                except (Invalid, Forbidden) as error:
-                    if form.event == "comment":
-                        break
-                    form = replace(form, refusal=error.detail or error.cause)
-                else:
-                    return url, overflow
+        counts = {len(draft.inline), min(len(draft.inline), SAFE_INLINE_COUNT), 0}
+        for count in sorted(counts, reverse=True):
+            try:
+                return await self._post(draft.with_anchors(count))
+            except (Invalid, Forbidden):
+                continue
+            except (Unavailable, RateLimited):
+                if count <= SAFE_INLINE_COUNT:
+                    raise
+        body, *overflow = self._bodies(draft.with_anchors(0))
         return (await comments.post(self.github, self.thread.number, body)).url, overflow
 
+    def text(self, draft: Draft, *, stands_alone: bool = False) -> str:
+        """The review's text. One that `stands_alone` also has what GitHub shows apart: verdict and line comments."""
+        text = render("delivery/review.md", draft=draft, commit=self.commit, link=self._link, stands_alone=stands_alone)
+        return outgoing(text, self.redact)
+
+    async def _post(self, draft: Draft) -> tuple[str, list[str]]:
+        body, *overflow = self._bodies(draft)
+        shown = self.text(draft, stands_alone=True) if self.github.is_dry_run else ""
+        try:
+            url = await post_review(self.github, self.thread, self.commit, draft.event, body, draft.inline, shown=shown)
+        except (Invalid, Forbidden) as error:
+            if draft.event == "comment":
+                raise
+            return await self._post(replace(draft, refusal=error.detail or error.cause))
+        return url, overflow
+
     def _bodies(self, draft: Draft) -> list[str]:
-        text = render(
-            "delivery/review.md",
-            draft=draft,
-            commit=self.commit,
-            unanchored=[(finding, self._link(finding)) for finding in draft.findings if not finding.in_diff],
-        )
         ending = f"\n\n{review_marker(draft.findings)}"
-        first, *rest = split(outgoing(text, self.redact), BODY_LIMIT - len(ending))
+        first, *rest = split(self.text(draft), BODY_LIMIT - len(ending))
         return [first + ending, *rest]
 
     def _link(self, finding: Finding) -> str:

@@ -27,10 +27,10 @@ class Delivered:
 
     work: Work
     safe: str  # the newest of the work's commits that needs no more saving
-    unsaved: str = ""  # the commit that only a patch can carry now
+    unsaved: list[str]  # the ends of those lines of work that no branch on GitHub holds
     on_branch: bool = False  # the working branch on GitHub holds work of handbell's
     was_rebased: bool = False
-    side_branch: str = ""
+    side_branches: list[str] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
 
 
@@ -39,13 +39,15 @@ async def survey(work: Work, terms: Terms, pusher: Pusher, pushed: str) -> Deliv
     branch, git = terms.branch, pusher.checkout.git
     safe = pushed or branch.start
     published = list(pusher.committer.published) if pusher.committer else []
-    unsaved = ""
-    for commit in dict.fromkeys((work.top, work.tip)):
-        is_known = commit in (safe, branch.start)
-        if not is_known and await git(
-            "rev-list", "-1", "--ignore-missing", commit, "--not", "--remotes", safe, *published
-        ):
-            unsaved = unsaved or commit
+    ends = [work.top]
+    if work.tip != work.head and not await pusher.history.contains(work.head, work.tip):
+        ends.append(work.tip)  # the agent left the working branch, and commits on it
+    lacking = ("rev-list", "-1", "--ignore-missing")
+    unsaved = [
+        end
+        for end in ends
+        if end not in (safe, branch.start) and await git(*lacking, end, "--not", "--remotes", safe, *published)
+    ]
     if published:  # local commits that went through the API are on GitHub under other names
         safe = published[-1] if await pusher.history.contains(work.tip, published[-1]) else safe
     return Delivered(work, safe, unsaved, on_branch=safe != branch.start or (branch.is_own and branch.exists))
@@ -68,12 +70,28 @@ async def deliver_work(delivered: Delivered, terms: Terms, pusher: Pusher) -> No
             delivered.refusals.append(refusal)
         else:
             delivered.on_branch, delivered.safe = True, commit
-            delivered.unsaved = "" if delivered.unsaved == commit else delivered.unsaved
-    if delivered.unsaved and (terms.keeps_everything or delivered.refusals):
-        name = f"{branch.side_prefix}-{delivered.unsaved[:7]}"
-        try:
-            await pusher.push(delivered.unsaved, name, since=delivered.safe)
-        except Problem as refusal:
-            delivered.refusals.append(refusal)
-        else:
-            delivered.side_branch, delivered.unsaved = name, ""
+            delivered.unsaved = [end for end in delivered.unsaved if end != commit]
+    if terms.keeps_everything or delivered.refusals:
+        for end in list(delivered.unsaved):
+            await _to_side_branch(delivered, end, f"{branch.side_prefix}-{end[:7]}", pusher)
+
+
+async def _to_side_branch(delivered: Delivered, end: str, name: str, pusher: Pusher) -> None:
+    try:
+        await pusher.push(end, name, since=delivered.safe)
+    except Problem as refusal:
+        delivered.refusals.append(refusal)
+    else:
+        delivered.side_branches.append(name)
+        delivered.unsaved.remove(end)
+
+
+async def patch_of(delivered: Delivered, pusher: Pusher) -> str:
+    """The work that is on no branch."""
+    work, patch = delivered.work, ""
+    for end in delivered.unsaved:
+        # Against the working branch, what was done on another would seem to undo the working branch's commits.
+        is_elsewhere = end == work.top and work.head != work.tip
+        fork = await pusher.checkout.git.find("merge-base", delivered.safe, end) if is_elsewhere else ""
+        patch += await pusher.history.diff(fork or delivered.safe, end)
+    return patch

@@ -24,7 +24,7 @@ DETAIL_LIMIT = 500
 UNSTATED_WAIT = 60  # what GitHub asks for when a rate limit names no time
 TRY_LATER = "This usually passes: run the job again."
 
-_PASSING_STATUSES = {408, 500, 502, 503, 504}
+_PASSING_STATUSES = {408, 500, *range(502, 600)}
 _LIMIT_WORDS = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 _PASSING_WORDS = re.compile(r"something went wrong|timed ?out|in time", re.IGNORECASE)
 

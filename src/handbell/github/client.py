@@ -56,10 +56,6 @@ class GitHub:
         self._retries = Retries("GitHub")
         self._clock = time.time() - time.monotonic()
 
-    def hurry(self, seconds: float) -> None:
-        """Ends every call, under way or still to come, within `seconds` from now."""
-        self._retries.hurry(seconds)
-
     def of_repository(self, repository: str) -> "GitHub":
         return GitHub(self.http, replace(self.job, repository=repository), self._credential, withhold=self._withhold)
 

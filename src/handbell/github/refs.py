@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from handbell.github.client import GitHub
-from handbell.github.errors import NotFound
+from handbell.github.errors import Forbidden, NotFound
 
 
 async def default_branch(github: GitHub) -> str:
@@ -19,5 +19,8 @@ async def branch_tip(github: GitHub, branch: str) -> str | None:
 
 async def was_merged(github: GitHub, branch: str) -> bool:
     """Whether a pull request from the branch was merged, which after a squash git cannot tell."""
-    pulls = await github.pages("pulls", head=f"{github.owner}:{branch}", state="closed")
+    try:
+        pulls = await github.pages("pulls", head=f"{github.owner}:{branch}", state="closed")
+    except Forbidden:  # a workflow for issues need not grant `pull-requests: read`
+        return False
     return any(pull["merged_at"] for pull in pulls)

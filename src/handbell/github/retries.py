@@ -1,7 +1,6 @@
 """Sending with patience: what is tried again, and for how long."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -55,67 +54,36 @@ class Retries:
 
     def __init__(self, service: str) -> None:
         self._service = service
-        self._deadline = math.inf
-        self._calls: set[_Call] = set()
-
-    def hurry(self, seconds: float) -> None:
-        """Ends every call, under way or still to come, within `seconds` from now."""
-        self._deadline = min(self._deadline, _now() + seconds)
-        for call in self._calls:
-            call.end_by(self._deadline)
 
     async def run(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
-        call = _Call(min(self._deadline, _now() + CALL_SECONDS), repeatable)
-        retrying = stamina.retry(
-            on=call.backoff,
+        fault: GitHubError = Unavailable(f"{self._service} did not answer in time.", TRY_LATER)
+        patience: float = RATE_LIMIT_PATIENCE
+
+        def backoff(error: BaseException) -> bool | float:
+            """False to give up, True for the usual wait, or the seconds to wait."""
+            nonlocal fault, patience
+            if not isinstance(error, RateLimited | Unavailable):
+                return False
+            fault = error
+            if isinstance(error, Unavailable):
+                return repeatable or isinstance(error, Unreachable)
+            patience -= error.wait
+            return patience >= 0 and float(error.wait)
+
+        @stamina.retry(
+            on=backoff,
             attempts=ATTEMPTS,
             timeout=None,
             wait_initial=FIRST_WAIT,
             wait_jitter=FIRST_WAIT,
             wait_max=LONGEST_WAIT,
         )
-
-        @retrying
         async def attempts() -> T:
             return await attempt()
 
-        self._calls.add(call)
         try:
-            async with call.timeout:
+            async with asyncio.timeout(CALL_SECONDS):
                 return await attempts()
         except TimeoutError:
-            raise call.fault or Unavailable(f"{self._service} did not answer in time.", TRY_LATER) from None
-        finally:
-            self._calls.discard(call)
-
-
-class _Call:
-    def __init__(self, deadline: float, repeatable: bool) -> None:
-        self.timeout = asyncio.timeout_at(deadline)
-        self.fault: GitHubError | None = None
-        self._deadline = deadline
-        self._repeatable = repeatable
-        self._patience: float = RATE_LIMIT_PATIENCE
-        self._limited_until = -math.inf
-
-    def backoff(self, error: BaseException) -> bool | float:
-        """False to give up, True for the usual wait, or the seconds to wait."""
-        if not isinstance(error, RateLimited | Unavailable):
-            return False
-        self.fault = error
-        if isinstance(error, Unavailable):
-            return self._repeatable or isinstance(error, Unreachable)
-        self._patience -= error.wait
-        self._limited_until = _now() + error.wait
-        return self._patience >= 0 and self._limited_until < self._deadline and float(error.wait)
-
-    def end_by(self, deadline: float) -> None:
-        if deadline < self._deadline and not self.timeout.expired():
-            self._deadline = deadline
-            # A call that would only sit out a rate limit until then gives the time to others.
-            self.timeout.reschedule(_now() if self._limited_until >= deadline else deadline)
-
-
-def _now() -> float:
-    return asyncio.get_running_loop().time()
+            raise fault from None

@@ -11,6 +11,7 @@ from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Post, ReviewThread, Thread
 from handbell.github.accounts import from_rest, is_same
 from handbell.github.client import GitHub
+from handbell.github.errors import Unavailable
 from handbell.text.marker import Marker, read_marker
 
 FINGERPRINT_LENGTH = 12
@@ -54,9 +55,16 @@ def earlier_findings(thread: Thread) -> dict[str, list[ReviewThread]]:
 
 
 async def post_review(
-    github: GitHub, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding]
+    github: GitHub,
+    thread: Thread,
+    commit: str,
+    verdict: VerdictName,
+    body: str,
+    findings: Sequence[Finding],
+    *,
+    shown: str,
 ) -> str:
-    """Posts one review and returns its URL."""
+    """Posts one review and returns its URL. `shown` is how it reads in a dry run."""
     newest_before = max((review.id for review in thread.reviews), default=0)
 
     async def landed() -> Any:
@@ -64,8 +72,11 @@ async def post_review(
         return next((review for review in reviews if review["id"] > newest_before and review["body"] == body), None)
 
     request = {"commit_id": commit, "event": verdict.upper(), "body": body, "comments": list(map(_comment, findings))}
-    readable = "\n\n".join([f"Verdict: {verdict}", body, *(f"{each.place}\n\n{each.body}" for each in findings)])
-    review = await github.write("POST", f"pulls/{thread.number}/reviews", request, landed=landed, shown=readable)
+    try:
+        review = await github.write("POST", f"pulls/{thread.number}/reviews", request, landed=landed, shown=shown)
+    except Unavailable:
+        if not (review := await landed()):  # a large one is often made although the request times out
+            raise
     return str(review.get("html_url", ""))
 
 

@@ -15,6 +15,10 @@ class Journal:
         self._path = folder / "journal.json"
         self._notes: dict[str, Any] = {}
 
+    def note_posting(self, kind: str, number: int) -> None:
+        """A comment whose id is not known yet."""
+        self._note(comment={"kind": kind, "number": number})
+
     def note_comment(self, kind: str, id: int) -> None:  # noqa: A002
         self._note(comment={"kind": kind, "id": id})
 

@@ -14,6 +14,14 @@ T = TypeVar("T")
 
 STEP_SECONDS = 600
 
+# Delivery's timetable, in seconds after a cancel. The runner kills the step at ten.
+PATIENCE = 1.0  # for the work, before the comment is closed without waiting for it
+PUSH_BY = 6.5
+REVOKE_FROM = 6.7
+LOCAL_BY = 8.5
+COMMENT_BY = 9.0
+TIDY_BY = 9.3
+
 
 async def settle(run: Run, stages: Awaitable[Outcome]) -> Outcome:
     """The outcome of the stages, whether they end, fail, run out of time or are cancelled. Only a skip gets past."""
@@ -49,10 +57,18 @@ class Troubles:
     def add(self, problem: Problem) -> None:
         self.found.append(outcome_of_error(problem, self._run.log))
 
-    async def attempt(self, what: str, step: Awaitable[T], *, after_cancel: float, matters: bool = True) -> T | None:
+    async def attempt(
+        self,
+        what: str,
+        step: Awaitable[T],
+        *,
+        after_cancel: float,
+        seconds: float | None = STEP_SECONDS,
+        matters: bool = True,
+    ) -> T | None:
         """A step that `matters` fails the job by failing. Any other only warns."""
         try:
-            async with self._run.deadlines.limit(STEP_SECONDS, after_cancel=after_cancel):
+            async with self._run.deadlines.limit(seconds, after_cancel=after_cancel):
                 return await step
         except TimeoutError:
             trouble = Outcome(Ending.PROBLEM, "There was no time left for it.")
