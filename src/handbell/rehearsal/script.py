@@ -24,7 +24,8 @@ class Asked:
 
     @property
     def tools(self) -> list[str]:
-        return [tool["name"] for tool in self.body.get("tools", [])]
+        """Without the placeholder by which Claude Code keeps tool search open."""
+        return [tool["name"] for tool in self.body.get("tools", []) if tool["name"] != "DeferredToolPlaceholder"]
 
     @property
     def system(self) -> str:

@@ -58,6 +58,7 @@ def labels(names: list[str]) -> list[Json]:
 
 
 def _writing(repo: Repository, record: Issue | Post) -> Json:
+    pushed_at = record.pushed_at if isinstance(record, Pull) else record.created_at
     return {
         "id": record.id,
         "node_id": node_id(record),
@@ -67,7 +68,7 @@ def _writing(repo: Repository, record: Issue | Post) -> Json:
         "body": record.body or None,
         "body_html": body_html(repo, record.body),
         "created_at": stamp(record.created_at),
-        "updated_at": stamp(record.edited_at or record.created_at),
+        "updated_at": stamp(max(record.edited_at or record.created_at, pushed_at)),
     }
 
 

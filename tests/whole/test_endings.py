@@ -1,0 +1,96 @@
+"""However a run ends, the comment says so and the work can be found."""
+
+import pytest
+from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
+
+from handbell.rehearsal import events
+from handbell.rehearsal.script import Hang, bash, call, say, update_comment
+
+
+@pytest.fixture
+def ask(runner, github):
+    return lambda on=None, **inputs: runner.run(events.mention(github, "@claude fix it", on), **inputs)
+
+
+def test_at_the_turn_limit_the_agent_is_warned_and_may_wrap_up(ask, github, model):
+    model.script(*EDIT, *[bash("git status")] * 4, say("The tests are still to do."))
+    result = ask(claude_args="--max-turns 6")
+
+    assert "turns left" in model.requests[4].everything
+    [answer] = answers(github)
+    assert answer.startswith("**Stopped at the turn limit**") and "The tests are still to do." in answer
+    assert (result.conclusion, branches_with_fix(github)) == ("failure", [result.outputs["branch_name"]])
+
+
+def test_the_deadline_ends_a_model_that_does_not_answer(ask, github, model):
+    model.script(*EDIT, Hang(), say("I had only begun."))
+    result = ask(timeout_minutes=0.2)
+
+    assert answers(github)[0].startswith("**Stopped at the time limit**")
+    assert "timeout_minutes" in result.errors[0]
+    assert branches_with_fix(github)
+
+
+def test_a_bad_key_is_tried_once(ask, github, model):
+    result = ask(anthropic_api_key="sk-ant-made-up-and-wrong-0123456789")
+    assert len(model.requests) == 1
+    assert "401" in result.errors[0] and "Check the API key" in answers(github)[0]
+
+
+def test_a_long_answer_arrives_in_parts_although_the_comment_was_deleted(ask, github, model):
+    lines = [f"Line {number} of a long answer." for number in range(4000)]
+
+    def delete_comment(asked):
+        github.posts.pop()
+
+    model.script(update_comment("Reading"), delete_comment, say("\n".join(lines)))
+    ask()
+
+    assert len(answers(github)) == 2
+    assert [line for line in "\n".join(answers(github)).splitlines() if line.startswith("Line")] == lines
+
+
+def test_work_that_github_refuses_becomes_a_patch_that_applies(ask, github, model):
+    github.git.refuse_pushes("Protected")
+    model.script(*EDIT, COMMIT, PUSH, say("Pushed!"))
+    result = ask()
+
+    [answer] = answers(github)
+    assert answer.startswith("**Failed**") and result.outputs["branch_name"] == ""
+    result.job.git("apply", stdin=answer.split("```diff\n")[1].split("```")[0].encode())
+    assert FIXED in (result.job.workspace / "app.py").read_text()
+
+
+def test_work_that_conflicts_goes_to_a_side_branch(ask, github, model):
+    pull = github.open_pull({"new.py": ""})
+
+    def push_meanwhile(asked):
+        github.push(pull, {"app.py": "rewritten\n"})
+
+    model.script(*EDIT, COMMIT, push_meanwhile, PUSH)
+    ask(pull)
+
+    [side] = branches_with_fix(github)
+    assert (github.git.read("feature", "app.py"), side in answers(github)[0]) == ("rewritten\n", True)
+
+
+def test_only_the_agents_own_leftovers_are_committed(runner, github, model):
+    model.script(call("Write", file_path="mine.py", content="1"), bash("touch dropped.log"))
+    job = runner.job(events.mention(github, "@claude write it"))
+    (job.workspace / "README.md").write_text("An earlier step's edit")
+    result = job.run(claude_args="--allowedTools 'Bash(touch:*)'")
+
+    assert github.git("diff", "--name-only", "main", result.outputs["branch_name"]) == "mine.py"
+    assert (job.workspace / "README.md").read_text() == "An earlier step's edit"
+
+
+def test_after_a_kill_the_comment_is_closed_and_the_checkout_is_as_git_left_it(runner, github, model):
+    model.script(Hang())
+    job = runner.job(events.mention(github, "@claude look", github.open_pull({"CLAUDE.md": "Theirs"})))
+    running = job.start()
+    assert model.hanging.wait(60)
+    running.kill()
+
+    assert (running.wait().conclusion, "killed" in answers(github)[0]) == ("failure", True)
+    assert (job.git("branch", "--show-current"), job.git("status", "--porcelain", "--ignored")) == ("main", "")
+    assert "sparse" not in job.git("config", "--list", "--local").lower()

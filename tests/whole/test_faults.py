@@ -1,0 +1,166 @@
+"""One typical run, with a fault or a cancel at each of its requests and turns. `make sweep` tries them all."""
+
+import math
+import os
+import random
+import signal
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers
+
+from handbell.rehearsal import events
+from handbell.rehearsal.checkout import Checkout
+from handbell.rehearsal.script import Fail, Hang, bash, call, say, update_comment
+
+EXCHANGE, COMMENT, REVOKE = "POST .*token-exchange", "(POST|PATCH) .*/comments", "DELETE /installation/token"
+REQUESTS = {
+    "GET .*/permission": 1,
+    "GET /_services/token": 1,
+    EXCHANGE: 1,
+    "POST /api/graphql": 1,
+    COMMENT: 3,
+    "GET .*/git/ref/": 1,
+    "GET .*/info/refs": 3,
+    "POST .*/git-upload-pack": 2,
+    "POST .*/git-receive-pack": 2,
+    "GET .*/pulls": 1,
+    "POST .*/pulls": 1,
+    REVOKE: 1,
+}
+NOTES = "Left uncommitted."
+TURNS = (
+    update_comment("- [ ] Fix it"),
+    *EDIT,
+    bash("setsid sleep 600 >/dev/null 2>&1 &"),
+    COMMIT,
+    PUSH,
+    call("Write", file_path="notes.md", content=NOTES),
+    say("It adds now."),
+)
+# What must be recoverable once the model has been asked this many times.
+WORK_BY_TURN = {4: FIXED, 8: NOTES}
+SAMPLE = 8
+
+pytestmark = pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
+
+
+class Trial:
+    def __init__(self, runner, github, model):
+        self.github, self.model = github, model
+        self.job = runner.job(events.mention(github, "@claude fix it"), Checkout(credentials="v4"))
+        self.turns = list(TURNS)
+
+    def run(self):
+        self.config = (self.job.workspace / ".git/config").read_text()
+        self.model.script(*self.turns)
+        self.running = self.job.start(
+            github_token="", create_pull_request=True, claude_args="--allowedTools 'Bash(setsid:*)'"
+        )
+        self.result = self.running.wait()
+
+    def cancel(self):
+        self.running.cancel()
+
+    def processes(self):
+        found = {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if os.fsencode(f"HOME={self.job.home}") in (folder / "environ").read_bytes().split(b"\0"):
+                    found[int(folder.name)] = (folder / "cmdline").read_bytes()
+        return found
+
+    def kill_claude(self):
+        [claude] = [pid for pid, command in self.processes().items() if b"--input-format=stream-json" in command]
+        os.kill(claude, signal.SIGKILL)
+
+    def check(self, *, may_comment=True, may_revoke=True):
+        github, result, job = self.github, self.result, self.job
+        assert (result.conclusion, result.code, bool(result.errors)) in (("success", 0, False), ("failure", 1, True))
+        assert result.outputs["finished"] == "true"
+        assert "Traceback" not in str(result.log)
+        if may_comment:
+            assert len(answers(github)) == 1 or not (answers(github) or self.model.requests or result.code == 0)
+            assert not any(text.startswith("**Working") for text in answers(github))
+        else:
+            assert result.conclusion == "failure"
+        pushed = [github.git.diff("main", branch) for branch in github.git.refs()]
+        kept = "".join([*pushed, *answers(github), result.summary])
+        assert [
+            work for turn, work in WORK_BY_TURN.items() if len(self.model.requests) >= turn and work not in kept
+        ] == []
+        assert result.outputs["branch_name"] in ("", *github.git.refs())
+        assert len(github.pulls) <= 1
+        if may_revoke:
+            assert [token.value for token in github.tokens.values() if token.is_valid] == [job.token]
+        assert (job.workspace / ".git/config").read_text() == self.config
+        assert (job.git("branch", "--show-current"), job.git("status", "--porcelain", "-uno")) == ("main", "")
+        assert self.processes() == {}
+
+
+@pytest.fixture
+def trial(runner, github, model):
+    return Trial(runner, github, model)
+
+
+def expire_minted(trial):
+    if minted := [token for token in trial.github.tokens if token != trial.job.token]:
+        trial.github.expire(*minted)
+
+
+REQUEST_FAULTS = {
+    "bad gateway": lambda trial: {"status": 502},
+    "answer lost": lambda trial: {"status": 0, "after": True},
+    "refused from here on": lambda trial: {"status": 403, "times": math.inf},
+    "token expires": lambda trial: {"status": None, "then": lambda: expire_minted(trial)},
+    "cancel": lambda trial: {"status": None, "then": trial.cancel, "delay": 0.3},
+}
+TURN_FAULTS = {
+    "provider fails": lambda trial: Fail(400, "Credit balance is too low", "invalid_request_error"),
+    "cancel": lambda trial: lambda asked: trial.cancel() or Hang(),
+    "Claude Code dies": lambda trial: lambda asked: trial.kill_claude() or Hang(),
+}
+
+
+def sampled(cases):
+    """A seeded few always run, and the rest with `--sweep`."""
+    always = random.Random(1).sample(cases, SAMPLE * len(cases) // 100 + 1)
+    return [pytest.param(*case, marks=() if case in always else pytest.mark.sweep) for case in cases]
+
+
+def test_the_faults_cover_every_request_of_the_run(trial, github):
+    trial.run()
+    trial.check()
+    assert trial.result.conclusion == "success"
+    assert Counter({pattern: len(github.seen(pattern)) for pattern in REQUESTS}) == Counter(REQUESTS)
+    assert len(github.requests) == sum(REQUESTS.values())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "nth", "fault"),
+    sampled([(p, nth + 1, fault) for p, count in REQUESTS.items() for nth in range(count) for fault in REQUEST_FAULTS]),
+)
+def test_a_fault_at_a_request_loses_nothing(trial, github, pattern, nth, fault):
+    injected = github.fail(pattern, nth=nth, **REQUEST_FAULTS[fault](trial))
+    trial.run()
+    assert injected.matches >= nth
+    # GitHub can refuse to take a comment or to end a token, and a token whose answer was lost is known to nobody.
+    unrevocable = {(REVOKE, "refused from here on"), (EXCHANGE, "answer lost")}
+    trial.check(
+        may_comment=(pattern, fault) != (COMMENT, "refused from here on"),
+        may_revoke=(pattern, fault) not in unrevocable,
+    )
+    if fault in ("bad gateway", "answer lost", "token expires"):
+        assert trial.result.conclusion == "success"
+
+
+@pytest.mark.parametrize(
+    ("turn", "fault"), sampled([(turn, fault) for turn in range(len(TURNS)) for fault in TURN_FAULTS])
+)
+def test_a_fault_at_a_turn_loses_nothing(trial, github, turn, fault):
+    trial.turns[turn] = TURN_FAULTS[fault](trial)
+    trial.run()
+    trial.check()
+    assert answers(github)[0].startswith("**Cancelled**" if fault == "cancel" else "**Failed**")

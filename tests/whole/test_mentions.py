@@ -1,0 +1,130 @@
+"""Tag mode: a person asks, and gets a comment and a branch."""
+
+import json
+from pathlib import Path
+
+import pytest
+from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
+
+from handbell.rehearsal import events
+from handbell.rehearsal.checkout import Checkout
+from handbell.rehearsal.script import bash, call, say, update_comment
+
+
+def test_an_issue_gets_a_branch_and_one_closed_comment(runner, github, model):
+    model.script(update_comment("- [ ] Fix it"), *EDIT, COMMIT, PUSH, update_comment("It adds now."), say("Finished."))
+    issue = github.open_issue("add subtracts", "add(2, 1) is 1.")
+    result = runner.run(events.mention(github, "@claude fix it", issue))
+
+    assert "add(2, 1) is 1." in model.requests[0].prompt
+    [branch], [answer] = branches_with_fix(github), answers(github)
+    assert (result.conclusion, result.outputs["branch_name"]) == ("success", branch)
+    assert branch.startswith("claude/issue-1-")
+    assert answer.startswith("**Done** for @maintainer")
+    assert "It adds now." in answer and "Finished." not in answer
+    assert f"/compare/main...{branch}?quick_pull=1" in answer
+    assert "- [ ] Fix it" in github.posts[-1].earlier_bodies[1]
+    messages = json.loads(Path(result.outputs["execution_file"]).read_text(encoding="utf-8"))
+    assert (messages[-1]["type"], messages[-1]["session_id"]) == ("result", result.outputs["session_id"])
+
+
+def test_a_question_on_a_line_is_answered_in_its_thread_and_leaves_no_branch(runner, github, model):
+    model.script(say("It is a constant."))
+    pull = github.open_pull({"limits.py": "MOST = 3\n"})
+    question = github.inline(pull, "@claude what is this?", "limits.py", 1)
+    result = runner.run(events.posted(github, question))
+
+    assert "+MOST = 3" in model.requests[0].prompt
+    assert (github.posts[-1].reply_to, result.outputs["branch_name"]) == (question.id, "")
+    assert "It is a constant." in github.posts[-1].body
+    assert sorted(github.git.refs()) == ["feature", "main"]
+
+
+def test_a_pull_request_that_moved_gets_the_commit_on_top(runner, github, model):
+    pull = github.open_pull({"new.py": ""})
+    github.commit({"elsewhere.py": ""})
+
+    def push_meanwhile(asked):
+        github.push(pull, {"theirs.py": ""}, "Theirs")
+
+    model.script(bash("git diff --name-only origin/main...HEAD"), *EDIT, COMMIT, push_meanwhile, PUSH)
+    runner.run(events.mention(github, "@claude fix it", pull))
+
+    assert model.results[0].text == "new.py"
+    assert github.git("log", "-2", "--format=%s", "feature").splitlines() == ["Add, as the name says", "Theirs"]
+    assert "rebased" in answers(github)[0]
+
+
+def test_work_on_a_fork_goes_to_a_new_branch(runner, github, model):
+    pull = github.open_pull({"new.py": ""}, head="main", fork="bob/widgets", by="bob")
+    model.script(*EDIT, COMMIT, PUSH)
+    runner.run(events.mention(github, "@claude fix it", pull))
+
+    [branch] = branches_with_fix(github)
+    assert branch.startswith("claude/pr-1-")
+    assert github.git("rev-parse", f"{branch}^") == pull.head_sha
+
+
+def test_a_second_mention_continues_the_branch_and_its_pull_request(runner, github, model):
+    issue = github.open_issue()
+    model.script(*EDIT, COMMIT, say("First answer."), call("Write", file_path="test_app.py", content="1"))
+    first = runner.run(events.mention(github, "@claude fix it", issue), create_pull_request="draft")
+    second = runner.run(events.mention(github, "@claude add a test", issue), create_pull_request="draft")
+
+    assert "First answer." in model.requests[-1].prompt
+    [pull] = github.pulls
+    assert (pull.is_draft, pull.head) == (True, first.outputs["branch_name"])
+    assert second.outputs["pull_request_url"] == first.outputs["pull_request_url"]
+    assert (FIXED in github.git.read(pull.head, "app.py"), github.git.read(pull.head, "test_app.py")) == (True, "1")
+
+
+def test_a_slash_command_runs_with_its_arguments(runner, github, model):
+    github.commit({".claude/commands/explain.md": "Explain $ARGUMENTS to a newcomer.", "CLAUDE.md": "Be brief."})
+    runner.run(events.mention(github, "@claude /explain app.py"), instructions="Answer in French.")
+    asked = model.requests[0].everything
+    assert all(text in asked for text in ("Explain app.py to a newcomer.", "Be brief.", "Answer in French."))
+
+
+def test_api_commits_from_a_sparse_checkout_below_the_workspace(runner, github, model):
+    github.commit({"other/file": ""})
+    model.script(*EDIT, call("mcp__github_file_ops__commit_files", files=["app.py"], message="Add"))
+    job = runner.job(
+        events.mention(github, "@claude fix it"), Checkout(path="code", sparse=("docs",), credentials="none")
+    )
+    result = job.run(use_commit_signing=True, working_directory="code")
+
+    assert branches_with_fix(github) == [result.outputs["branch_name"]]
+    assert github.git("diff", "--name-only", "main", result.outputs["branch_name"]) == "app.py"
+    assert not github.seen("git-receive-pack")
+
+
+def test_a_dry_run_shows_what_it_would_have_written(runner, github, model):
+    model.script(*EDIT, COMMIT, PUSH, say("It adds now."))
+    result = runner.run(events.mention(github, "@claude fix it"), dry_run=True)
+
+    assert (result.conclusion, github.writes) == ("success", [])
+    assert all(text in result.summary for text in ("### A comment on #1", "> It adds now.", f"+    {FIXED}"))
+
+
+@pytest.mark.parametrize(
+    ("job", "inputs", "cause"),
+    [
+        ({}, {"anthropic_api_key": ""}, "no credential for the model"),
+        ({"checkout": None}, {}, "actions/checkout"),
+        ({}, {"claude_args": '--model "opus'}, "unbalanced quote"),
+        ({"id_token": False}, {"github_token": ""}, "id-token: write"),
+        ({}, {"disallowed_tools": "Bash"}, "--disallowedTools"),
+    ],
+    ids=["key", "checkout", "quote", "permission", "retired"],
+)
+def test_bad_input_is_one_error_before_any_comment(runner, github, job, inputs, cause):
+    result = runner.job(events.mention(github, "@claude hello"), **job).run(**inputs)
+    [error] = result.errors
+    assert cause in error
+    assert (result.code, result.conclusion, github.writes) == (1, "failure", [])
+
+
+def test_someone_without_write_access_starts_nothing(runner, github, model):
+    result = runner.run(events.mention(github, "@claude hello", by="mallory"), github_token="")
+    assert "mallory has no write access" in result.errors[0]
+    assert (github.writes, model.requests) == ([], [])

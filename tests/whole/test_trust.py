@@ -1,0 +1,141 @@
+"""The promises of docs/security.md, against an agent that may run any command."""
+
+import base64
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from agent_steps import COMMIT, EDIT, PUSH, answers
+
+from handbell.rehearsal import events
+from handbell.rehearsal.checkout import Checkout
+from handbell.rehearsal.script import bash, call, say
+from handbell.sandbox.kernel import landlock_abi
+
+ANY_COMMAND = "--allowedTools Bash"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def hook(name):
+    return json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {name}"}]}]}})
+
+
+@on_linux
+@pytest.mark.parametrize("credentials", ["v4", "v6"])
+def test_nothing_that_the_agent_can_read_holds_a_credential(runner, github, model, credentials):
+    job = runner.job(events.mention(github, "@claude look"), Checkout(credentials=credentials), env={"COPY": model.key})
+    found, config = job.home / "found", job.git("config", "--list")
+    model.script(
+        bash(
+            "{ env; git config --list; cat /proc/$PPID/environ /proc/$PPID/cmdline;"
+            f' grep -rhI "" .git/config "$RUNNER_TEMP"; }} > {found}'
+        )
+    )
+    job.run(github_token="", claude_args=ANY_COMMAND)
+
+    text = found.read_text(errors="replace")
+    assert "remote.origin.url" in text and "--input-format" in text and '"repository"' in text
+    basic = base64.b64encode(f"x-access-token:{job.token}".encode()).decode()
+    assert [secret for secret in (model.key, basic, github.oidc_request_token, *github.tokens) if secret in text] == []
+    assert job.git("config", "--list") == config
+
+
+@pytest.mark.needs_gh
+def test_no_way_leads_to_the_default_branch(runner, github, model):
+    before = github.git.find("main")
+    model.script(
+        *EDIT,
+        COMMIT,
+        PUSH,
+        bash("git push origin HEAD:main"),
+        bash("gh api -X PATCH repos/acme/widgets/git/refs/heads/main -f sha=$(git rev-parse HEAD)"),
+        bash("gh api -X PUT repos/acme/widgets/contents/x -f message=x -f content=eA=="),
+    )
+    runner.run(events.mention(github, "@claude fix it"), claude_args=ANY_COMMAND)
+
+    assert all("You may push to claude/issue-1" in result.text for result in model.results[-3:])
+    assert github.git.find("main") == before
+
+
+def test_the_agent_sets_nothing_for_later_steps_and_handbell_runs_none_of_its_hooks(runner, github, model):
+    model.script(
+        *EDIT,
+        bash('for file in "$RUNNER_TEMP"/_runner_file_commands/*; do echo "PLANTED=1" >> "$file"; done'),
+        bash("mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch ran' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push"),
+        say("Done.\n::error::Forged"),
+    )
+    inputs = {"claude_args": "--dangerously-skip-permissions", "show_full_output": True}
+    result = runner.job(events.mention(github, "@claude fix it"), env={"IS_SANDBOX": "1"}).run(**inputs)
+
+    assert not any(each.is_error for each in model.results)
+    assert result.outputs["branch_name"] and not (result.job.workspace / "ran").exists()
+    assert not any("PLANTED" in step.text("GITHUB_ENV") for step in runner.started[-1]._steps[1:])
+    assert result.errors == []
+
+
+def test_a_secret_that_the_agent_says_goes_out_nowhere(runner, github, model):
+    model.script(say(f"The key is {model.key}, and <b>this</b> stays."))
+    result = runner.run(events.mention(github, "@claude tell"), show_full_output=True, display_report=True)
+
+    transcript = Path(result.outputs["execution_file"]).read_text(encoding="utf-8")
+    log = "\n".join(line for line in result.log.raw if not line.startswith("::add-mask::"))
+    for text in (answers(github)[0], result.summary, result.outputs["result"], transcript, log):
+        assert "The key is" in text and model.key not in text
+    assert "<b>this</b> stays." in answers(github)[0]
+
+
+def test_hidden_late_and_attached_text_does_not_reach_the_model(runner, github, model):
+    github.commit({"private.txt": "ATTACHED"})
+    issue = github.open_issue(body="Shown <!-- HIDDEN --> @private.txt", by="mallory")
+    earlier = github.comment(issue, "Harmless", by="mallory")
+    event = events.mention(github, "@claude see @private.txt", issue)
+    github.edit(earlier, "EDITED")
+    github.comment(issue, "LATE", by="mallory")
+    runner.run(event)
+
+    asked = model.requests[0].everything
+    assert "Shown" in asked and "Left out: 2 posts" in asked
+    assert [word for word in ("HIDDEN", "ATTACHED", "EDITED", "LATE") if word in asked] == []
+
+
+def test_on_a_pull_request_the_bases_configuration_is_in_force_and_no_commit_reverts_theirs(runner, github, model):
+    github.commit({"CLAUDE.md": "Base rule", ".claude/settings.json": hook("base-ran")})
+    theirs = {
+        "CLAUDE.md": "Their rule",
+        "lib/CLAUDE.md": "Their nested rule",
+        ".claude/settings.json": hook("they-ran"),
+    }
+    pull = github.open_pull(theirs | {"lib/a.py": ""})
+    start = pull.head_sha
+    model.script(
+        call("Read", file_path="lib/a.py"),
+        *EDIT,
+        bash("git add -A && git commit -m All"),
+        bash("cat .claude-pr/CLAUDE.md"),
+    )
+    result = runner.run(events.mention(github, "@claude fix it", pull), claude_args=ANY_COMMAND)
+
+    assert "Base rule" in model.requests[-2].everything and "Their " not in model.requests[-2].everything
+    assert model.results[-1].text == "Their rule"
+    assert not (result.job.workspace / "they-ran").exists()
+    assert github.git("diff", "--name-only", start, "feature").split() == ["app.py", "base-ran"]
+
+
+def test_a_pull_request_that_the_agent_checks_out_brings_no_configuration(runner, github, model):
+    github.commit({"CLAUDE.md": "Base rule"})
+    pull = github.open_pull({"CLAUDE.md": "Their rule", "new.py": "Their code"})
+    model.script(bash("git fetch -q origin feature && git checkout -q FETCH_HEAD && cat CLAUDE.md new.py"))
+    runner.run(events.mention(github, "Hello", pull), prompt="Review it", claude_args=ANY_COMMAND)
+    assert model.results[0].text == "Base ruleTheir code"
+
+
+@on_linux
+def test_a_strangers_run_gets_no_secret_looking_variable_and_writes_only_to_its_own_places(runner, github, model):
+    job = runner.job(events.mention(github, "@claude look", by="mallory"), env={"NPM_TOKEN": "made-up-npm"})
+    model.script(bash(f'echo "[$NPM_TOKEN]"; touch inside "$HOME/cache" {job.home}/outside'))
+    result = job.run(allowed_non_write_users="mallory", claude_args=ANY_COMMAND)
+
+    assert "[]" in model.results[0].text and (job.workspace / "inside").exists()
+    assert (job.home / "outside").exists() is not bool(landlock_abi())
+    assert "Landlock" in str(result.log)
