@@ -1,0 +1,128 @@
+"""The snapshots are the first message as the model reads it. A row of dashes separates its blocks."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from handbell.domain.inputs import Inputs
+from handbell.domain.plan import Branch, FileChange
+from handbell.events.parse import parse_event
+from handbell.github.threads import fetch_thread
+from handbell.modes.choose import choose_mode
+from handbell.plan.claude_args import parse_claude_args
+from handbell.plan.policy import Wants, plan_tools
+from handbell.prompt.briefing import Briefing, EarlierReview
+from handbell.prompt.discussion import read_discussion
+from handbell.rehearsal import events
+from handbell.rehearsal.site import ACTIONS_BOT
+
+CODE = {"divide.py": "def divide(a, b):\n    return a / b\n"}
+
+
+@pytest.fixture
+def compose(client, job):
+    job = replace(job, folder=Path("/run"), server_url="https://github.com")
+
+    async def compose(delivery, earlier_review=None, **given):
+        event, inputs = parse_event(delivery.name, delivery.payload, delivery.actor), Inputs(**given)
+        subject, mode = event.subject, choose_mode(event, inputs)
+        thread = await fetch_thread(client, subject.number, is_pull=subject.is_pull)
+        name = thread.pull.head_ref if thread.pull else "claude/issue-1"
+        briefing = Briefing(
+            job=job,
+            inputs=inputs,
+            event=event,
+            tools=plan_tools(Wants(args=parse_claude_args(inputs.claude_args), tag_mode=mode.comments)),
+            nonce="0a1b2c3d",
+            discussion=read_discussion(thread, event, inputs, job.url),
+            pull=thread.pull and replace(thread.pull, head_sha="b" * 40),
+            changes=(FileChange("divide.py", 2, 0),) if thread.pull else None,
+            earlier_review=earlier_review,
+            branch=Branch(name=name, start="", base="main", side_prefix="", is_own=not thread.pull),
+        )
+        return mode.prompt(briefing)
+
+    return compose
+
+
+def steady(prompt):
+    text = "\n\n----------\n\n".join(prompt.blocks)
+    return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "2025-01-01 12:00", text)
+
+
+def issue_mention(github):
+    issue = github.open_issue("add subtracts", "`add(2, 1)` gives 1.", by="reporter", labels=["bug"])
+    github.comment(issue, "Same here.", by="passer-by")
+    return events.mention(github, "@claude please fix this", issue), {}
+
+
+def issue_label(github):
+    return events.labeled(
+        github, github.open_issue("add subtracts", "`add(2, 1)` gives 1.", by="reporter"), "claude"
+    ), {}
+
+
+def line_mention(github):
+    first = github.inline(github.open_pull(CODE, "Add divide"), "Can `b` be zero?", "divide.py", 2, by="reviewer")
+    return events.posted(github, github.reply(first, "@claude what do you think?")), {}
+
+
+def tracked_review(github):
+    given = {"prompt": "Review this pull request.", "track_progress": True}
+    given["claude_args"] = "--disallowedTools 'Bash(git push:*)'"
+    return events.happened(github, github.open_pull(CODE, "Add divide", "For the calculator.")), given
+
+
+def second_review(github):
+    pull = github.open_pull(CODE, "Add divide")
+    first = github.inline(pull, "This divides by zero.", "divide.py", 2, by=ACTIONS_BOT)
+    github.reply(first, "Callers check that.")
+    github.push(pull, {"README.md": "Divides."})
+    earlier = EarlierReview(commit="a" * 40, changes=(FileChange("README.md", 1, 1),), findings=frozenset({first.id}))
+    return events.happened(github, pull, "synchronize"), {"prompt": "Review it.", "earlier_review": earlier}
+
+
+@pytest.mark.parametrize("arrange", [issue_mention, issue_label, line_mention, tracked_review, second_review])
+async def test_the_prompt_matches_its_snapshot(github, compose, snapshot, arrange):
+    delivery, given = arrange(github)
+    text = steady(await compose(delivery, **given))
+    assert text == snapshot(arrange.__name__, text)
+
+
+async def test_a_huge_thread_is_cut_to_its_newest_posts_and_the_rest_can_be_read(github, compose):
+    issue = github.open_issue(body="b" * 60_000)
+    for number in range(600):
+        github.comment(issue, f"Post {number}. " + "word " * 200)
+    prompt = await compose(events.mention(github, "@claude " + "q" * 65_000, issue))
+
+    text, [(path, rest)] = "".join(prompt.blocks), prompt.files.items()
+    assert len(text) < 200_000
+    assert ("Of 600 posts" in text, "Post 599." in text, "Post 0." in text, str(path) in text) == (
+        True,
+        True,
+        False,
+        True,
+    )
+    assert "Post 0." in rest and "b" * 60_000 in rest
+
+
+async def test_comments_are_chosen_by_author_whatever_the_case(github, compose):
+    issue = github.open_issue()
+    for login in ("Alice", "bob", "helper[bot]"):
+        github.comment(issue, f"From {login}", by=login)
+    delivery = events.mention(github, "@claude hello", issue)
+
+    async def shown(**given):
+        return re.findall(r"From (\w+)", (await compose(delivery, **given)).blocks[0])
+
+    assert await shown(exclude_comments_by_actor=("*[bot]", "BOB")) == ["Alice"]
+    assert await shown(include_comments_by_actor=("alice", "bob"), exclude_comments_by_actor=("alice",)) == ["bob"]
+
+
+async def test_a_slash_command_comes_last_and_only_from_the_one_who_asked(github, compose):
+    issue = github.open_issue(body="@claude /deploy now", by="mallory")
+    asked = await compose(events.mention(github, "@claude /review <!-- all -->12", issue))
+    labeled = await compose(events.labeled(github, issue, "claude"))
+    assert (asked.blocks[-1], labeled.blocks[-1].startswith("# How to work")) == ("/review 12", True)
