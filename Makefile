@@ -33,7 +33,7 @@ lint-workflows: ## Check the actions, workflows and examples; needs actionlint a
 	zizmor --offline action.yml base-action/action.yml $(wildcard .github/workflows/*.yml examples/*.yml)
 
 sweep: $(READY) ## Inject a fault at every request and stage of a run
-	$(BIN)/pytest tests/whole/test_faults.py --sweep
+	$(BIN)/pytest -n auto tests/whole/test_faults.py --sweep
 
 bench: $(READY) ## Measure time, requests and memory
 	$(BIN)/python scripts/bench.py

@@ -126,7 +126,7 @@ async def test_unclassified_findings_post_at_once_even_if_the_answer_is_lost(git
     (comment,) = posted("inline")
     assert (result["comment_id"], result["path"], result["line"]) == (comment.id, "calc.py", 5)
     assert [entry.url for entry in run.ledger.all(Published)] == [result["html_url"]]
-    assert last_reviewed_commit((await review()).thread) == pull.head_sha
+    assert last_reviewed_commit((await review()).thread, "review") == pull.head_sha
 
 
 async def test_a_refused_comment_is_recorded_and_can_be_tried_again(github, review, posted):
@@ -163,7 +163,7 @@ async def test_another_point_or_other_code_is_a_new_finding(github, pull, review
     await reviewed(review, (5, "Name it."), (6, "Why leap?"), (30, "Why leap?"), (5, "Why leap?"), (51, "Outside."))
     assert [post.anchor.line for post in posted("inline")] == [5, 5, 6, 30]
     assert "calc.py:51" in posted("review")[-1].body
-    assert last_reviewed_commit((await review()).thread) == pull.head_sha
+    assert last_reviewed_commit((await review()).thread, "review") == pull.head_sha
 
 
 async def test_markers_count_only_in_own_posts(github, review, posted):
@@ -171,7 +171,7 @@ async def test_markers_count_only_in_own_posts(github, review, posted):
     for post in github.posts:
         post.author = github.user("imitator")
     run = await review()
-    assert (own_findings(run.thread), last_reviewed_commit(run.thread)) == ([], "")
+    assert (own_findings(run.thread), last_reviewed_commit(run.thread, "review")) == ([], "")
     assert (await run.find(5, "A point."))["buffered"]
 
 
@@ -292,3 +292,16 @@ async def test_a_dry_run_shows_the_whole_review(github, review):
     (withheld,) = run.ledger.all(Withheld)
     assert all(words in withheld.text for words in ("approve", "Fine.", "calc.py:4-5", SUGGESTION, "Far away."))
     assert not github.writes
+
+
+async def test_another_jobs_findings_are_known_but_its_review_is_not_taken_for_this_jobs(review):
+    await reviewed(review, (5, "This leaps."))
+    thread = (await review()).thread
+    assert (len(own_findings(thread)), last_reviewed_commit(thread, "security")) == (1, "")
+
+
+async def test_a_reworded_finding_is_doubted_once(review):
+    await reviewed(review, (5, "This leap skips the validation of its argument."))
+    reworded = (5, "The argument's validation is skipped by this leap.")
+    doubted, accepted = await reviewed(review, reworded, reworded)
+    assert ("seems to have already" in doubted["message"], accepted["buffered"]) == (True, True)

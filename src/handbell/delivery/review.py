@@ -103,7 +103,7 @@ class _Sender:
         return url, overflow
 
     def _bodies(self, draft: Draft) -> list[str]:
-        ending = f"\n\n{review_marker(draft.findings)}"
+        ending = f"\n\n{review_marker(draft.findings, self.github.job.identity)}"
         first, *rest = split(self.text(draft), BODY_LIMIT - len(ending))
         return [first + ending, *rest]
 

@@ -23,25 +23,21 @@ def fingerprint(path: str, code: str, words: str) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:FINGERPRINT_LENGTH]
 
 
-def review_marker(findings: Iterable[Finding]) -> Marker:
-    return Marker("review", fingerprint=".".join(finding.fingerprint for finding in findings))
-
-
-def marked_body(finding: Finding) -> str:
-    return f"{finding.body}\n\n{Marker('finding', fingerprint=finding.fingerprint)}"
+def review_marker(findings: Iterable[Finding], job: str) -> Marker:
+    return Marker("review", fingerprint=".".join(finding.fingerprint for finding in findings), job=job)
 
 
 def own_findings(thread: Thread) -> list[ReviewThread]:
     """The threads that handbell opened, resolved or not."""
-    return [opened for opened in thread.review_threads if opened.posts and _is_marked(opened.posts[0], "finding")]
+    marked = ((opened, _own_marker(opened.posts[0])) for opened in thread.review_threads if opened.posts)
+    return [opened for opened, marker in marked if marker and marker.kind == "finding"]
 
 
-def last_reviewed_commit(thread: Thread) -> str:
-    """Empty if handbell has not reviewed the pull request."""
-    findings = [opened.posts[0] for opened in own_findings(thread)]
-    reviews = [review for review in thread.reviews if _is_marked(review, "review")]
-    posts = sorted((post for post in findings + reviews if post.commit), key=lambda post: post.created_at)
-    return posts[-1].commit if posts else ""
+def last_reviewed_commit(thread: Thread, job: str) -> str:
+    """Empty if this job has not reviewed the pull request. Another job's review may have looked for other things."""
+    posts = [*(opened.posts[0] for opened in own_findings(thread)), *thread.reviews]
+    ours = [post for post in posts if post.commit and (marker := _own_marker(post)) and marker.job == job]
+    return max(ours, key=lambda post: post.created_at).commit if ours else ""
 
 
 def earlier_findings(thread: Thread) -> dict[str, list[ReviewThread]]:
@@ -71,7 +67,8 @@ async def post_review(
         reviews = await _own(github, thread, "reviews")
         return next((review for review in reviews if review["id"] > newest_before and review["body"] == body), None)
 
-    request = {"commit_id": commit, "event": verdict.upper(), "body": body, "comments": list(map(_comment, findings))}
+    comments = [_comment(finding, github.job.identity) for finding in findings]
+    request = {"commit_id": commit, "event": verdict.upper(), "body": body, "comments": comments}
     try:
         review = await github.write("POST", f"pulls/{thread.number}/reviews", request, landed=landed, shown=shown)
     except Unavailable:
@@ -82,7 +79,7 @@ async def post_review(
 
 async def post_finding(github: GitHub, thread: Thread, commit: str, finding: Finding) -> dict[str, Any]:
     """Posts a finding by itself and returns the comment."""
-    request = {"commit_id": commit, **_comment(finding)}
+    request = {"commit_id": commit, **_comment(finding, github.job.identity)}
 
     async def landed() -> Any:
         comments = await _own(github, thread, "comments")
@@ -96,8 +93,9 @@ async def resolve(github: GitHub, opened: ReviewThread) -> None:
     await github.graphql("resolve_thread", threadId=opened.id)
 
 
-def _comment(finding: Finding) -> dict[str, Any]:
-    comment = {"path": finding.path, "line": finding.line, "side": finding.side, "body": marked_body(finding)}
+def _comment(finding: Finding, job: str) -> dict[str, Any]:
+    body = f"{finding.body}\n\n{Marker('finding', fingerprint=finding.fingerprint, job=job)}"
+    comment = {"path": finding.path, "line": finding.line, "side": finding.side, "body": body}
     return comment | ({"start_line": finding.start_line, "start_side": finding.side} if finding.start_line else {})
 
 
@@ -106,8 +104,8 @@ async def _own(github: GitHub, thread: Thread, collection: str) -> list[Any]:
     return [post for post in posts if is_same(from_rest(post["user"]), thread.viewer)]
 
 
-def _is_marked(post: Post, kind: str) -> bool:
-    return post.is_own and (marker := read_marker(post.body)) is not None and marker.kind == kind
+def _own_marker(post: Post) -> Marker | None:
+    return read_marker(post.body) if post.is_own else None
 
 
 def _fingerprints(body: str) -> list[str]:

@@ -15,7 +15,7 @@ from handbell.prompt.discussion import Discussion
 
 @dataclass(frozen=True, kw_only=True)
 class EarlierReview:
-    commit: str
+    commit: str  # empty when only other jobs have reviewed
     changes: tuple[FileChange, ...] | None  # since then; None when that commit is gone
     findings: frozenset[int]  # ids of the comments that opened handbell's own threads
 

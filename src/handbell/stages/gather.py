@@ -65,7 +65,7 @@ async def gather(run: Run, request: Request) -> Facts:
     configuration, changes, earlier_review = await asyncio.gather(
         read_configuration(run, request, checkout, revisions),
         _changes(revisions, thread),
-        _earlier_review(revisions, thread),
+        _earlier_review(revisions, thread, job.identity),
     )
     model = choose_model_access(request.inputs, job, configuration.settings, run.http, run.log)
     return Facts(
@@ -150,12 +150,12 @@ async def _changes(revisions: Revisions | None, thread: Thread | None) -> tuple[
     return await revisions.history.changes(merge_base, thread.pull.head_sha) if merge_base else None
 
 
-async def _earlier_review(revisions: Revisions | None, thread: Thread | None) -> EarlierReview | None:
-    if not (thread and thread.pull and (commit := last_reviewed_commit(thread))):
+async def _earlier_review(revisions: Revisions | None, thread: Thread | None, job: str) -> EarlierReview | None:
+    if not (thread and thread.pull):
         return None
-    changes = None
-    if revisions and revisions.has_pull:
+    commit, changes = last_reviewed_commit(thread, job), None
+    if commit and revisions and revisions.has_pull:
         with suppress(GitError):  # a force push may have taken that commit away
             changes = await revisions.history.changes_since(commit, thread.pull.head_sha)
     findings = frozenset(finding.posts[0].id for finding in own_findings(thread))
-    return EarlierReview(commit=commit, changes=changes, findings=findings)
+    return EarlierReview(commit=commit, changes=changes, findings=findings) if commit or findings else None

@@ -9,12 +9,13 @@ from pathlib import Path
 from handbell.domain.ledger import Finding
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.github.diff import Diff
-from handbell.github.reviews import earlier_findings, fingerprint, marked_body, own_findings
+from handbell.github.reviews import earlier_findings, fingerprint, own_findings
 from handbell.text.split import BODY_LIMIT
 from handbell.tools.paths import repository_path
 from handbell.workspace.git import Git, GitError
 
 SPANS_SHOWN = 20
+MARKER_ROOM = 200
 SHARED_WORDS = 0.5  # of the shorter of two findings, from which they seem to make the same point
 
 _NOT_PROSE = re.compile(r"```.*?```|<!--.*?-->|\[[^][]*\]\(http[^)]*\)", re.DOTALL)
@@ -85,7 +86,7 @@ class FindingChecker:
             return "`startLine` is after `line`, which makes no range of the diff."
         if not self._diff.covers(finding.path, finding.side, first, finding.line):
             return f"{finding.place} is outside the diff. {self._possible_lines(finding)}"
-        if len(marked_body(finding).encode()) > BODY_LIMIT:
+        if len(finding.body.encode()) > BODY_LIMIT - MARKER_ROOM:
             return f"It is too long for a comment on a line, which holds {BODY_LIMIT:,} bytes."
         return ""
 
