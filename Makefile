@@ -4,7 +4,7 @@ READY := .venv/.ready
 LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
 	--system-certs --no-annotate --custom-compile-command "make lock"
 
-.PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act
+.PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act picture
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -46,6 +46,9 @@ upstream: $(READY) ## Check queries and payload models against what GitHub publi
 
 act: $(READY) ## Run the action under act, against the local GitHub
 	$(BIN)/python scripts/run_under_act.py
+
+picture: $(READY) ## Redraw the README's picture from a run of the demo
+	$(BIN)/python scripts/picture_demo.py
 
 $(READY): $(wildcard requirements/dev.txt)
 	$(PYTHON) -I scripts/set_up.py
