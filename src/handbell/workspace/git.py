@@ -21,8 +21,11 @@ _SETTINGS = (
     "gc.auto=0",
 )
 _ENVIRONMENT = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+# git gives curl's code for a failed transfer, but only curl's words for a failed listing of refs.
 _PASSING_FAULT = re.compile(
-    r"(?:error:|HTTP) (?:5\d\d|408|429)\b|early EOF|Empty reply|Connection reset|curl (?:18|28|52|55|56)\b"
+    r"(?:error:|HTTP) (?:5\d\d|408|429)\b|early EOF|curl (?:18|28|52|55|56|92)\b"
+    r"|Empty reply|Connection reset|transfer closed|end of response with|(?:Recv|Send) failure|not closed cleanly"
+    r"|(?:Operation|Connection) timed out"
 )
 
 
