@@ -35,7 +35,7 @@ jobs:
           persist-credentials: false
       - uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
         with:
-          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}
+          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
           github_token: ${{ github.token }}
           timeout_minutes: 25
           track_progress: true

@@ -194,9 +194,9 @@ def test_init_takes_another_action():
     assert "uses: acme/handbell@v1" in Path(".github/workflows/handbell-mentions.yml").read_text()
 
 
-def test_a_pinned_action_needs_no_word_to_zizmor():
+def test_a_pinned_action_needs_no_exception_for_being_unpinned():
     said = invoke(init_command, "review", "--action", f"acme/handbell@{'a' * 40}").stdout
-    assert "zizmor" not in said + Path(".github/workflows/handbell-review.yml").read_text()
+    assert "unpinned" not in said + Path(".github/workflows/handbell-review.yml").read_text()
 
 
 def test_a_file_that_is_no_workflow_does_not_pass():

@@ -22,7 +22,7 @@ jobs:
       - id: triage
         uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
         with:
-          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}
+          anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
           github_token: ${{ github.token }}
           allowed_non_write_users: "*"
           prompt: |
