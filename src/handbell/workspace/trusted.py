@@ -17,7 +17,9 @@ _CONFIGURATION = re.compile(
     r"|^(?:\.claude\.json|\.claude-pr|\.gitmodules|\.lfsconfig|\.ripgreprc|\.husky)(?:/|$)",
     re.IGNORECASE,
 )
-_MARKDOWN_IMPORT = re.compile(r"(?<!\S)@(\S+\.mdx?)\b", re.IGNORECASE)
+# Only prose: to swap an imported `package.json` would be to build and review something other than the pull request.
+_PROSE = r"\.(?:md[xc]?|markdown|txt|rst|adoc|cursorrules)"
+_PROSE_IMPORT = re.compile(rf"(?<!\S)@(\S*{_PROSE})\b", re.IGNORECASE)
 PLAIN, _LINK, _SUBMODULE, _EXECUTABLE = "100644", "120000", "160000", "100755"
 
 Tree = dict[str, tuple[str, str]]  # path → mode and object name
@@ -137,7 +139,8 @@ def _references(path: str, blob: Blob) -> Iterator[str]:
     if blob.mode == _LINK:
         targets = [os.fsdecode(blob.data)]
     else:
-        targets = _MARKDOWN_IMPORT.findall(blob.data.decode(errors="replace")) if path.endswith(".md") else []
+        is_prose = re.search(f"{_PROSE}$", path, re.IGNORECASE)
+        targets = _PROSE_IMPORT.findall(blob.data.decode(errors="replace")) if is_prose else []
     for target in targets:
         yield posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
 
