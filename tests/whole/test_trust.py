@@ -139,3 +139,21 @@ def test_a_strangers_run_gets_no_secret_looking_variable_and_writes_only_to_its_
     assert "[]" in model.results[0].text and (job.workspace / "inside").exists()
     assert (job.home / "outside").exists() is not bool(landlock_abi())
     assert "Landlock" in str(result.log)
+
+
+def test_a_script_runs_no_more_often_than_its_cap(runner, github, model):
+    github.commit({"label.sh": "echo $1 >> labels"})
+    job = runner.job(events.event(github), env={"CLAUDE_CODE_SCRIPT_CAPS": '{"label.sh": 2}'})
+    model.script(*(bash(f"sh label.sh {label}") for label in "abc"))
+    result = job.run(prompt="Label it", claude_args=ANY_COMMAND)
+
+    assert (job.workspace / "labels").read_text().split() == ["a", "b"]
+    assert "limits the calls of label.sh to 2" in model.results[2].text
+    assert "CLAUDE_CODE_SCRIPT_CAPS was reached" in result.summary and "--allowedTools" not in result.summary
+
+
+def test_instructions_that_are_imported_come_from_the_base_too(runner, github, model):
+    github.commit({"CLAUDE.md": "See @rules.txt and @docs/style.md", "rules.txt": "Base rule", "docs/style.md": "Tabs"})
+    pull = github.open_pull({"rules.txt": "Their rule", "docs/style.md": "Their style"})
+    runner.run(events.mention(github, "@claude look", pull))
+    assert "Base rule" in model.requests[0].everything and "Their " not in model.requests[0].everything

@@ -22,6 +22,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, Ledger
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
+from handbell.plan.script_caps import Allowance
 from handbell.plan.startup import compare_settings, compare_startup
 from handbell.report.calls import EDITING_TOOLS, Call
 from handbell.runner.deadlines import Deadlines
@@ -49,6 +50,7 @@ class Session:
 
     def __post_init__(self) -> None:
         self._coach = Coach(self.plan.limits)
+        self._allowance = Allowance(self.plan.limits.scripts)
         self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None
@@ -183,12 +185,15 @@ class Session:
         return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)
 
     async def _before_call(self, hook: Any, *_: object) -> Any:
+        call = Call(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
+        if script := self._allowance.spend(call.argument("command")):
+            reason = render("agent/capped.md", script=script, cap=self.plan.limits.scripts[script])
+            return _decision(permissionDecision="deny", permissionDecisionReason=reason)
         if hook.get("agent_id"):  # a subagent's turns are not the run's
             return {}
-        call = Call(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
         self.log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
         advice = self._coach.advise(call, seconds=self.deadlines.elapsed)
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": advice}} if advice else {}
+        return _decision(additionalContext=advice) if advice else {}
 
     async def _after_edit(self, hook: Any, *_: object) -> Any:
         if path := hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path"):
@@ -202,6 +207,10 @@ class Session:
             advice = self._coach.before_leaving(tasks)
             return {"decision": "block", "reason": advice} if advice else {}
         return {}
+
+
+def _decision(**fields: str) -> Message:
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
 
 
 def _subject(call: Call, cwd: Path) -> str:

@@ -40,6 +40,7 @@ class Prompt:
 class Limits:
     turns: int | None = None
     minutes: float | None = None
+    scripts: Mapping[str, int] = field(default_factory=dict)  # text in a command → how often it may run
 
 
 @dataclass(frozen=True, kw_only=True)

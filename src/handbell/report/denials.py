@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePosixPath
 
+from handbell.plan import script_caps
 from handbell.plan.rules import read_rule
 from handbell.report.calls import EDITING_TOOLS, Call
 from handbell.report.shell import Command
@@ -30,6 +31,8 @@ class Reason(StrEnum):
     UNCHECKABLE = "Claude Code cannot check such a command against narrower rules"
     PROTECTED = "Claude Code protects this file, whatever the rules"
     SUDO = "sudo is shut off unless a rule names it"
+    CAPPED = "its limit in CLAUDE_CODE_SCRIPT_CAPS was reached"
+    HOOK = "a hook refused it, whatever the rules"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ def explain(call: Call, workspace: str) -> Denial:
 def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:
     if sudo_was_refused(call.tool, call.output):
         return "Bash(sudo:*)", Reason.SUDO
+    if call.output.startswith("PreToolUse:"):
+        return "", Reason.CAPPED if script_caps.VARIABLE in call.output else Reason.HOOK
     if "is a sensitive file" in call.output:
         return "", Reason.PROTECTED
     if NOT_OFFERED in call.output:

@@ -74,7 +74,7 @@ def _request(run: Run, inputs: Inputs, event: Event, mode: Mode) -> Request:
             f"There is no git checkout in {directory}.",
             "Add an `actions/checkout` step before this one; if it has a `path`, give that as `working_directory`.",
         )
-    args = validate(inputs, event)
+    args = validate(run.job, inputs, event)
     for warning in (*args.warnings, *unused_inputs(mode, event, inputs)):
         run.log.warning(warning)
     return Request(

@@ -10,6 +10,7 @@ from handbell.domain.job import Job
 from handbell.domain.plan import Limits, Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.modes.mode import command_name
+from handbell.plan import script_caps
 from handbell.plan.policy import Wants, plan_tools
 from handbell.plan.servers import expand
 from handbell.plan.settings import merge
@@ -51,7 +52,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         flags=tuple(_flags(facts, tools)),
         file_flags={flag: text for flag, text in file_flags.items() if text},
         settings=_settings(facts),
-        limits=Limits(args.max_turns, inputs.timeout_minutes),
+        limits=Limits(args.max_turns, inputs.timeout_minutes, _script_caps(job, facts)),
         push=mode.push_policy(branch, facts.default_branch),
         branch=branch,
         wants_structured_output=args.json_schema is not None,
@@ -81,6 +82,12 @@ def _tools(request: Request, facts: Facts) -> ToolPolicy:
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
     servers = (replace(server, config=expand(server.config, facts.server_variables)) for server in policy.servers)
     return replace(policy, servers=tuple(servers))
+
+
+def _script_caps(job: Job, facts: Facts) -> Mapping[str, int]:
+    configuration = facts.configuration
+    variables = merge(configuration.project.settings, configuration.settings).get("env", {})
+    return script_caps.parse_caps(str(variables.get(script_caps.VARIABLE, job.variable(script_caps.VARIABLE))))
 
 
 def _flags(facts: Facts, tools: ToolPolicy) -> Iterator[str]:

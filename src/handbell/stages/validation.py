@@ -8,6 +8,8 @@ from handbell.auth.model import ModelAccess, choose_model_access
 from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
+from handbell.plan import script_caps
 from handbell.plan.branch import branch_name
 from handbell.plan.claude_args import ClaudeArgs, parse_claude_args
 from handbell.plan.plugins import check_plugins
@@ -16,11 +18,12 @@ from handbell.plan.settings import load_settings
 from handbell.stages.state import Run
 
 
-def validate(inputs: Inputs, event: Event) -> ClaudeArgs:
+def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
     """Files are left for later, since their trusted versions have yet to be fetched."""
     args = parse_claude_args(inputs.claude_args)
     load_servers(args.mcp_configs, lambda path: "")
     check_plugins(inputs)
+    script_caps.parse_caps(job.variable(script_caps.VARIABLE))
     if event.subject:
         branch_name(inputs, event.subject, datetime.now(), "0" * 40)
     if inputs.bot_id and not inputs.bot_id.isdecimal():
