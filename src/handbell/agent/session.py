@@ -81,7 +81,7 @@ class Session:
                 claude.terminate()
                 return self._refusal
             outcome = self._outcome_of(responding, claude) if finished else out_of_time(limits.minutes)
-            if outcome and outcome.ending in (Ending.TURN_LIMIT, Ending.TIME_LIMIT):
+            if outcome and outcome.gets_wrap_up:
                 await self._wrap_up(client, responding, outcome.ending)
             return outcome and replace(outcome, answer=self.transcript.answer or outcome.answer)
         finally:

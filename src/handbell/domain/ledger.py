@@ -101,3 +101,7 @@ class Ledger:
 
     def last(self, kind: type[E]) -> E | None:
         return next((entry for entry in reversed(self._entries) if isinstance(entry, kind)), None)
+
+    def pushed_to(self, branch: str) -> str | None:
+        """The commit of the last push to a branch, if there was one."""
+        return next((push.sha for push in reversed(self.all(Pushed)) if push.ref == f"refs/heads/{branch}"), None)

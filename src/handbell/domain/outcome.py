@@ -29,6 +29,11 @@ class Outcome:
         return self.ending is Ending.SUCCESS
 
     @property
+    def gets_wrap_up(self) -> bool:
+        """Whether the agent is given one more response, to say where it stands."""
+        return self.ending in (Ending.TURN_LIMIT, Ending.TIME_LIMIT)
+
+    @property
     def message(self) -> str:
         return f"{self.cause} {self.remedy}".strip()
 

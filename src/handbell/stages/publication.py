@@ -8,7 +8,7 @@ from handbell.delivery.receipt import Receipt
 from handbell.delivery.reply import Reply
 from handbell.delivery.review import submit_review
 from handbell.domain.ledger import Progress, Published
-from handbell.domain.outcome import Ending, Outcome
+from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.github.client import GitHub
 from handbell.github.errors import GitHubError
@@ -112,9 +112,10 @@ class Publication:
     def _answer(self) -> str:
         update, call = self.run.ledger.last(Progress), self.run.transcript.last_call
         was_last = bool(update and call.get("input", {}).get("body") == update.body)
-        is_wrap_up = self.outcome.ending in (Ending.TURN_LIMIT, Ending.TIME_LIMIT)
         return choose_answer(
-            update.body if update else "", self.outcome.answer, update_was_last=was_last and not is_wrap_up
+            update.body if update else "",
+            self.outcome.answer,
+            update_was_last=was_last and not self.outcome.gets_wrap_up,
         )
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from handbell.delivery.push import Pusher
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.work import Delivered, Terms, deliver_work, patch_of, survey
-from handbell.domain.ledger import Edited, Pushed
+from handbell.domain.ledger import Edited
 from handbell.domain.plan import Plan
 from handbell.domain.thread import Account
 from handbell.stages.gather import Facts
@@ -79,8 +79,7 @@ class _Saving:
             message=render("delivery/leftovers.txt", finished=terms.finished, **values),
             sign=bool(request.inputs.ssh_signing_key),
         )
-        pushes = [push.sha for push in run.ledger.all(Pushed) if push.ref == f"refs/heads/{terms.branch.name}"]
-        return await survey(work, terms, self.pusher, pushes[-1] if pushes else "")
+        return await survey(work, terms, self.pusher, run.ledger.pushed_to(terms.branch.name) or "")
 
 
 def asker_of(request: Request) -> Account | None:

@@ -6,7 +6,6 @@ from datetime import datetime
 
 from handbell.auth.tokens import GivenToken
 from handbell.domain.errors import Problem
-from handbell.domain.ledger import Pushed
 from handbell.domain.plan import Plan
 from handbell.github.client import GitHub
 from handbell.plan.github_tools import choose_github_tools
@@ -70,8 +69,8 @@ def _ci(run: Run, request: Request, facts: Facts) -> list[Tool]:
         """The agent's own push makes the earlier verdicts stale."""
         if not pull:
             return upstream.head_sha if upstream else ""
-        pushes = [push.sha for push in run.ledger.all(Pushed) if push.ref == f"refs/heads/{pull.head_ref}"]
-        return pushes[-1] if pushes and not pull.is_fork else pull.head_sha
+        pushed = run.ledger.pushed_to(pull.head_ref)
+        return pull.head_sha if pushed is None or pull.is_fork else pushed
 
     assert request.github
     as_job = [GitHub(run.http, run.job, GivenToken(run.job.token))] if run.job.token else []

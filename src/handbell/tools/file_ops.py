@@ -17,6 +17,7 @@ from handbell.tools.function import as_tool
 from handbell.tools.paths import repository_path
 from handbell.tools.spec import Tool, ToolError
 from handbell.workspace.api_commits import ApiCommitter
+from handbell.workspace.checkout import FROM_STDIN
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.history import tracking
 from handbell.workspace.trees import changes, private_index
@@ -102,7 +103,7 @@ class _FileOps:
             self.ledger.add(Refused(f"a commit to {branch}", str(problem)))
             raise ToolError(str(problem)) from problem
         await self.git("update-ref", "HEAD", local)
-        await self.git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=path_list(paths))
+        await self.git("reset", "--quiet", *FROM_STDIN, stdin=path_list(paths))
         return local if published == local else await self._follow(local, published, branch)
 
     async def _commit_locally(self, paths: list[str], message: str, how: tuple[str, ...]) -> str:
