@@ -215,4 +215,4 @@ runs:
             print("::error::The run was killed and recover.py has been changed, so nothing was cleaned up. Do not trust this runner.")
             sys.exit(1)
         exec(compile(source, script, "exec"))
-        ' "$GITHUB_ACTION_PATH/../src/handbell/recover.py"
+        ' "$GITHUB_ACTION_PATH/../src/handbell/boot/recover.py"

@@ -20,12 +20,12 @@ from workloads import GROWTH, SPEED, Scene
 from handbell.auth.model import choose_model_access
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
-from handbell.github.http import open_http
 from handbell.rehearsal import events
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import LocalRunner
 from handbell.relay.server import Relay
+from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes

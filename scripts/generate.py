@@ -8,7 +8,7 @@ import jinja2
 
 from handbell.domain.inputs import input_table
 from handbell.domain.outputs import Outputs
-from handbell.plan.retired import RETIRED
+from handbell.runner.retired import RETIRED
 
 ROOT = Path(__file__).resolve().parent.parent
 

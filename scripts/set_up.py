@@ -10,7 +10,7 @@ OLDEST_PYTHON = (3, 11)
 
 
 def set_up(venv: Path) -> None:
-    from handbell.bootstrap import Uv, locked
+    from handbell.boot.bootstrap import Uv, locked
     from handbell.domain.errors import Problem
 
     print("Installing the locked dependencies into .venv ...", flush=True)

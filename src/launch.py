@@ -8,7 +8,7 @@ import os.path
 import sys
 
 OLDEST_PYTHON = (3, 10)
-MODULES = {"gate": "handbell.gate", "install": "handbell.install", "run": "handbell.main"}
+MODULES = {"gate": "handbell.boot.gate", "install": "handbell.boot.install", "run": "handbell.main"}
 
 if __name__ == "__main__":
     if sys.version_info < OLDEST_PYTHON:

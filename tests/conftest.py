@@ -41,13 +41,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from handbell.auth.github import GivenToken
-from handbell.github.client import GitHub
-from handbell.github.http import open_http
+from handbell.forge.github.client import GitHub
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import LocalRunner
+from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.log import Log
 

@@ -7,8 +7,8 @@ from handbell.delivery.review import submit_review
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
-from handbell.github.client import GitHub
-from handbell.github.threads import fetch_thread
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.threads import fetch_thread
 from handbell.rehearsal import bare
 from handbell.sandbox.processes import Processes
 from handbell.text.redact import Redactor

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from handbell.plan.names import DEFAULT_TOOLS
+from handbell.claude.names import DEFAULT_TOOLS
 
 SIX_TOOLS = ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]
 

@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from handbell.domain.job import Job
 from handbell.domain.outputs import Result
-from handbell.github.http import open_http
 from handbell.run import perform
 from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
+from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.log import Log
 from handbell.sandbox.confinement import shield_self

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from handbell.delivery.steps import settle
 from handbell.domain.errors import Skip
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
@@ -9,7 +10,6 @@ from handbell.stages import later
 from handbell.stages.acknowledge import acknowledge
 from handbell.stages.admit import admit
 from handbell.stages.state import Run
-from handbell.stages.troubles import settle
 
 
 async def perform(run: Run) -> Result:

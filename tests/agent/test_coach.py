@@ -1,6 +1,6 @@
 from handbell.agent.coach import Coach
+from handbell.claude.calls import Call
 from handbell.domain.plan import Limits
-from handbell.report.calls import Call
 
 
 def advise(coach, tool="Bash", turn=0, seconds=0, **arguments):

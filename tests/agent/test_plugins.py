@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from handbell.agent.plugins import install_plugins
+from handbell.claude.project import Command, read_project
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
-from handbell.plan.project import Command, read_project
 from handbell.sandbox.processes import Processes
 
 CLI = Path(find_spec("claude_agent_sdk").origin).parent / "_bundled/claude"

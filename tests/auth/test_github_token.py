@@ -14,7 +14,7 @@ from handbell.auth.github import choose_token, read_permissions
 from handbell.auth.oidc import identity_token
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs
-from handbell.github.client import GitHub
+from handbell.forge.github.client import GitHub
 
 USUAL = {"contents": "write", "pull_requests": "write", "issues": "write"}
 pytestmark = pytest.mark.usefixtures("waits")

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import handbell
-from handbell.cli.trial.casting import cast, find_steps
+from handbell.cli.trial.make_event import stage
 from handbell.cli.trial.mirror import Address
 from handbell.cli.trial.options import Scene, Target, parse_values
+from handbell.cli.trial.select_step import cast, find_steps
 from handbell.cli.trial.source import Source
-from handbell.cli.trial.staging import stage
 from handbell.domain.errors import Problem
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import Git, system_variables

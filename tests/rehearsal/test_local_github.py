@@ -5,7 +5,7 @@ import subprocess
 import httpx2
 import pytest
 
-from handbell.github.threads import fetch_thread
+from handbell.forge.github.threads import fetch_thread
 from handbell.rehearsal.records import WorkflowJob
 
 TWO_HUNKS = "".join(f"line {number}\n" for number in range(1, 31))
@@ -144,7 +144,7 @@ def test_a_commit_is_made_through_the_git_data_api(github, api):
     blob = api.post("git/blobs", json={"content": "aGk=", "encoding": "base64"}).json()["sha"]
     entries = [{"path": "bin/run", "mode": "100755", "sha": blob}, {"path": "app.py", "mode": "100644", "sha": None}]
     tree = api.post("git/trees", json={"base_tree": start, "tree": entries}).json()["sha"]
-    commit = api.post("git/commits", json={"tree": tree, "parents": [start], "message": "Swap"}).json()["sha"]
+    commit = api.post("git/commits", json={"tree": tree, "parents": [start], "message": "ConfigOverlay"}).json()["sha"]
     assert api.patch("git/refs/heads/main", json={"sha": commit}).is_success
     assert github.git("diff", "--summary", start, "main") == " delete mode 100644 app.py\n create mode 100755 bin/run"
     assert api.patch("git/refs/heads/main", json={"sha": start}).json()["message"] == "Update is not a fast forward"

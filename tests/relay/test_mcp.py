@@ -7,8 +7,8 @@ import pytest
 
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
+from handbell.policy.writes import Move
 from handbell.relay.mcp import classify, github_mcp_tools
-from handbell.relay.writes import Move
 from handbell.tools.spec import ToolError
 
 HOME = {"owner": "acme", "repo": "widgets"}

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handbell.policy.writes import Refusal
 from handbell.rehearsal.bare import BareRepository
 from handbell.relay import pack
 from handbell.relay.pack import ancestry, read_parents
 from handbell.relay.push import FLUSH, Command, Push, packet, read_push, read_report, write_report
-from handbell.relay.writes import Refusal
 
 A, B, ZERO = "a" * 40, "b" * 40, "0" * 40
 ids = st.binary(min_size=20, max_size=20).map(bytes.hex) | st.just(ZERO)

@@ -31,8 +31,8 @@ ORDINARY = {
 
 @pytest.fixture
 def given(variables):
-    def make(more, secrets=(), stranger=False, **options):
-        return agent_environment(read_job(variables | more), secrets, stranger=stranger, **options)
+    def make(more, secrets=(), untrusted_actor=False, **options):
+        return agent_environment(read_job(variables | more), secrets, untrusted_actor=untrusted_actor, **options)
 
     return make
 
@@ -62,17 +62,17 @@ def test_a_writers_run_keeps_the_jobs_other_secrets(given):
 
 
 def test_a_strangers_run_loses_what_looks_secret_unless_it_is_needed(given):
-    environment = given(SECRETS | ORDINARY, stranger=True, keep=["AWS_SECRET_ACCESS_KEY"])
+    environment = given(SECRETS | ORDINARY, untrusted_actor=True, keep=["AWS_SECRET_ACCESS_KEY"])
     assert environment.keys() & SECRETS.keys() == {"AWS_SECRET_ACCESS_KEY"}
     assert environment.items() >= ORDINARY.items()
 
 
 @pytest.mark.parametrize(
-    ("value", "stranger", "dropped"),
+    ("value", "untrusted_actor", "dropped"),
     [("1", False, True), (" True", False, True), ("0", False, False), ("0", True, True)],
 )
-def test_the_scrub_variable_asks_for_our_dropping_and_is_not_passed_on(given, value, stranger, dropped):
-    environment = given(SECRETS | {"CLAUDE_CODE_SUBPROCESS_ENV_SCRUB": value}, stranger=stranger)
+def test_the_scrub_variable_asks_for_our_dropping_and_is_not_passed_on(given, value, untrusted_actor, dropped):
+    environment = given(SECRETS | {"CLAUDE_CODE_SUBPROCESS_ENV_SCRUB": value}, untrusted_actor=untrusted_actor)
     assert "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB" not in environment
     assert ("DEPLOY_TOKEN" not in environment) == dropped
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from handbell import recover
+from handbell.boot import recover
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal

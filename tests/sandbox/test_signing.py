@@ -73,7 +73,7 @@ async def test_a_missing_ssh_agent_is_named(keygen, job):
 def test_the_key_works_in_a_strangers_run_and_after_its_processes_have_ended(keygen, in_child):
     signature = in_child(f"""
         from handbell.sandbox.signing import ssh_signer
-        confine(processes, job, may_sudo=False, stranger=True, writable=[])
+        confine(processes, job, may_sudo=False, untrusted_actor=True, writable=[])
         async with ssh_signer({keygen()[0]!r}, processes, job) as signer:
             processes.env |= signer.env
             await processes.end_all()

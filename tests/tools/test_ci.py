@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from handbell.auth.github import GivenToken
-from handbell.github.client import GitHub
+from handbell.forge.github.client import GitHub
 from handbell.rehearsal.records import Check, WorkflowJob
 from handbell.tools import ci
 from handbell.tools.spec import ToolError

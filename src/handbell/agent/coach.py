@@ -5,8 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from handbell.claude.calls import Activity, Call
 from handbell.domain.plan import Limits
-from handbell.report.calls import Activity, Call
 from handbell.templating import render
 
 REMINDERS_AT = (0.5, 0.75)

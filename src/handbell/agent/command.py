@@ -8,10 +8,10 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from handbell.claude.settings import merge
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.plan import Plan
-from handbell.plan.settings import merge
 from handbell.sandbox.processes import Processes
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from handbell.claude.plugins import check_plugins
+from handbell.claude.project import PLUGIN_MANIFEST, Plugin
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.plan.plugins import check_plugins
-from handbell.plan.project import PLUGIN_MANIFEST, Plugin
 from handbell.sandbox.processes import Processes
 
 INSTALL_SECONDS = 180

@@ -16,15 +16,15 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, S
 
 from handbell.agent import ending
 from handbell.agent.coach import Coach
+from handbell.agent.startup import compare_settings, compare_startup
 from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, settings_report
+from handbell.claude.calls import EDITING_TOOLS, Call
+from handbell.claude.script_caps import Allowance
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, Ledger
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
-from handbell.plan.script_caps import Allowance
-from handbell.plan.startup import compare_settings, compare_startup
-from handbell.report.calls import EDITING_TOOLS, Call
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.log import Log
 from handbell.templating import render

@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from handbell.auth.tokens import GivenToken, Grant
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.github.client import GitHub
-from handbell.github.errors import Forbidden, Invalid, NotFound, Unauthorized
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import Forbidden, Invalid, NotFound, Unauthorized
 
 CLOCK_SLACK = 60
 PROOF_SECONDS = 540  # GitHub allows ten minutes

@@ -11,8 +11,8 @@ from handbell.auth.tokens import Grant
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
-from handbell.github.answers import detail_of, json_object, raise_if_passing
-from handbell.github.retries import Retries, transmit
+from handbell.forge.github.answers import detail_of, json_object, raise_if_passing
+from handbell.forge.github.retries import Retries, transmit
 from handbell.runner.log import Log
 
 EXCHANGE_PATH = "/api/github/github-app-token-exchange"

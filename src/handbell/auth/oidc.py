@@ -4,9 +4,9 @@ import httpx2
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.github.answers import detail_of, json_object
-from handbell.github.errors import GitHubError
-from handbell.github.retries import Retries, send
+from handbell.forge.github.answers import detail_of, json_object
+from handbell.forge.github.errors import GitHubError
+from handbell.forge.github.retries import Retries, send
 from handbell.runner.log import Log
 
 _SERVICE = "GitHub's identity service"

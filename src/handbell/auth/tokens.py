@@ -13,8 +13,8 @@ import httpx2
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
-from handbell.github.client import Credential, GitHub
-from handbell.github.errors import GitHubError
+from handbell.forge.github.client import Credential, GitHub
+from handbell.forge.github.errors import GitHubError
 from handbell.runner.log import Log
 
 LIFETIME = 3600  # seconds, of every installation token

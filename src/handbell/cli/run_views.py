@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from handbell.claude.calls import Activity
 from handbell.report import figures
 from handbell.report.analysis import Analysis
-from handbell.report.calls import Activity
 from handbell.report.patterns import find_patterns
 from handbell.templating import plural
 

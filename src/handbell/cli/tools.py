@@ -34,9 +34,9 @@ def command(
 
     from handbell.cli.workflows import repository_root
     from handbell.sandbox.processes import Processes
-    from handbell.tools.custom import load_tools, read_folder
-    from handbell.tools.declared import parse_tools_input
-    from handbell.tools.launcher import Launcher
+    from handbell.tools.custom.declared import parse_tools_input
+    from handbell.tools.custom.launcher import Launcher
+    from handbell.tools.custom.load import load_tools, read_folder
 
     root = repository_root(Path.cwd())
     entries = parse_tools_input(_tools_input(workflow, root, job) if workflow else "")

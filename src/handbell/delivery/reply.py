@@ -7,10 +7,10 @@ from contextlib import suppress
 from handbell.domain.event import Event
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Post, Thread
-from handbell.github import comments
-from handbell.github.client import GitHub
-from handbell.github.comments import Comment
-from handbell.github.errors import GitHubError, Invalid, NotFound, Unavailable
+from handbell.forge.github import comments
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.comments import Comment
+from handbell.forge.github.errors import GitHubError, Invalid, NotFound, Unavailable
 from handbell.runner.journal import Journal
 from handbell.templating import render
 from handbell.text.marker import Marker, read_marker
@@ -28,7 +28,7 @@ class Reply:
         self.comment: Comment | None = None
         self._github, self._journal, self._redact = github, journal, redact
         self._number = event.subject.number
-        self._thread_start = event.spot.thread_start if event.spot and not sticky else None
+        self._thread_start = event.position.thread_start if event.position and not sticky else None
         self._old_parts: list[Comment] = []
         self._earlier: Awaitable[Thread] | None = None
         self._turn = asyncio.Lock()

@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName, Withheld
 from handbell.domain.thread import Thread
-from handbell.github import comments
-from handbell.github.client import GitHub
-from handbell.github.errors import Forbidden, Invalid, RateLimited, Unavailable
-from handbell.github.reviews import post_review, review_marker
+from handbell.forge.github import comments
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import Forbidden, Invalid, RateLimited, Unavailable
+from handbell.forge.github.reviews import post_review, review_marker
 from handbell.templating import render
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing

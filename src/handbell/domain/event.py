@@ -25,7 +25,7 @@ class Subject:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spot:
+class DiffPosition:
     """Where in the diff an inline comment sits."""
 
     path: str
@@ -53,7 +53,7 @@ class Event:
     default_branch: str = ""
     subject: Subject | None = None
     post: Post | None = None
-    spot: Spot | None = None
+    position: DiffPosition | None = None
     label: str = ""
     assignee: str = ""
     before_edit: Mapping[str, str] = field(default_factory=dict)  # the former `title` or `body`

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from handbell.domain.errors import Problem
-from handbell.domain.event import Event, Spot, Subject, UpstreamRun
+from handbell.domain.event import DiffPosition, Event, Subject, UpstreamRun
 from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest
 from handbell.events import payload as webhook
 
@@ -50,7 +50,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         default_branch=data.repository.default_branch if data.repository else "",
         subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,
         post=_post(_POST_KINDS[name], comment, at) if comment and at else None,
-        spot=_spot(comment) if comment else None,
+        position=_position(comment) if comment else None,
         label=data.label.name if data.label else "",
         assignee=data.assignee.login if data.assignee else "",
         before_edit=_before_edit(data),
@@ -108,10 +108,10 @@ def _post(kind: PostKind, comment: webhook.Comment, at: datetime) -> Post:
     return Post(kind=kind, id=comment.id, author=author, body=comment.body or "", created_at=at, url=comment.html_url)
 
 
-def _spot(comment: webhook.Comment) -> Spot | None:
+def _position(comment: webhook.Comment) -> DiffPosition | None:
     if not comment.path:
         return None
-    return Spot(
+    return DiffPosition(
         path=comment.path,
         line=comment.line or comment.original_line,
         hunk=comment.diff_hunk,

@@ -19,7 +19,7 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
         trigger=trigger,
         visible=sanitise_line,
         task="" if task == command else task,
-        hunk=hunk_tail(strip_invisible(event.spot.hunk)) if event.spot else "",
+        hunk=hunk_tail(strip_invisible(event.position.hunk)) if event.position else "",
     )
     asker = trigger.author if trigger and not trigger.author.is_bot else None
     method = render(

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import handbell
-from handbell.plan.retired import RETIRED
 from handbell.rehearsal.bare import Git, system_variables
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
@@ -19,6 +18,7 @@ from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.log import JobLog, Line
 from handbell.rehearsal.step import StepProcess
 from handbell.runner.inputs import PREFIX
+from handbell.runner.retired import RETIRED
 
 _PACKAGE = Path(handbell.__file__).parent
 _PYTHON = (sys.executable, "-I", "-X", "utf8")
@@ -85,7 +85,7 @@ class Running:
         outputs = self._assigned("GITHUB_OUTPUT")
         if (not self._job.runner.has_gate or "proceed" in outputs) and outputs.get("finished") != "true":
             self._variables = {name: value for name, value in self._variables.items() if not name.startswith(PREFIX)}
-            self._start([*_PYTHON, "-S", str(_PACKAGE / "recover.py")]).wait(timeout)
+            self._start([*_PYTHON, "-S", str(_PACKAGE / "boot/recover.py")]).wait(timeout)
         return Result(
             code=code,
             outputs=self._assigned("GITHUB_OUTPUT"),
@@ -97,7 +97,7 @@ class Running:
 
     def _passes_gate(self) -> bool:
         always = any(self._variables.get(PREFIX + name.upper()) for name in ("prompt", "prompt_file", *RETIRED))
-        self._start(_entry_point("gate"), HANDBELL_ALWAYS=json.dumps(always)).wait(None)
+        self._start(_entry_point("boot.gate"), HANDBELL_ALWAYS=json.dumps(always)).wait(None)
         outputs = self._assigned("GITHUB_OUTPUT")
         self._variables["HANDBELL_FOLDER"] = outputs.get("folder", "")
         return "proceed" in outputs

@@ -10,12 +10,12 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
-from handbell.github.answers import detail_of, json_object
-from handbell.github.client import Credential
-from handbell.relay import rest
+from handbell.forge.github import classify_rest
+from handbell.forge.github.answers import detail_of, json_object
+from handbell.forge.github.client import Credential
+from handbell.policy.writes import UNCLASSIFIED, Refusal, Write, cleaned
 from handbell.relay.call import Call, rewritten, untouched
 from handbell.relay.guard import Guard, Tips
-from handbell.relay.writes import UNCLASSIFIED, Refusal, Write, cleaned
 
 REST, GRAPHQL, UPLOADS = "/api/v3", "/api/graphql", "/api/uploads"
 REDIRECT_LIMIT = 5
@@ -82,21 +82,21 @@ class Api:
         raise Refusal("Not Found: the relay serves GitHub's API at $GITHUB_API_URL and $GITHUB_GRAPHQL_URL.", 404)
 
     async def _rest(self, call: Call, raw_path: str) -> Response:
-        path, url = rest.plain_path(raw_path).removeprefix("/"), call.at(self._job.api_url + raw_path)
+        path, url = classify_rest.plain_path(raw_path).removeprefix("/"), call.at(self._job.api_url + raw_path)
         if path.lower().lstrip("/").startswith("graphql"):
             raise Refusal("GraphQL is served at $GITHUB_GRAPHQL_URL.", 404)
-        if rest.is_read(call.method, path):
+        if classify_rest.is_read(call.method, path):
             return _streamed(await (self._send_stream(call, url) if call.method == "POST" else self._send(call, url)))
         # Cleaning comes first, because it could change the name of a branch.
         body = cleaned(await call.body.json(), self._guard.clean)
-        write = rest.classify(call.method, path, call.query, body)
+        write = classify_rest.classify(call.method, path, call.query, body)
         tips = await self._guard.admit(write)
         if self._guard.dry_run:
             return self._withhold(call, write, tips, body)
         return await self._record(await self._send(call, url, body), write, tips)
 
     async def _upload(self, call: Call, raw_path: str) -> Response:
-        path = rest.plain_path(raw_path).removeprefix("/")
+        path = classify_rest.plain_path(raw_path).removeprefix("/")
         is_asset = call.method == "POST" and _ASSETS.fullmatch(path)
         write = Write(f"{call.method} /{path}", objection="" if is_asset else UNCLASSIFIED)
         tips = await self._guard.admit(write)
@@ -106,7 +106,7 @@ class Api:
 
     async def _graphql(self, call: Call) -> Response:
         # GraphQL's parser is slow to load, and the relay is wanted early.
-        from handbell.relay.operations import read_operation
+        from handbell.forge.github.classify_graphql import read_operation
 
         if call.method != "POST":
             raise Refusal("Send GraphQL with POST.", 405)

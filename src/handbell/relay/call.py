@@ -12,8 +12,8 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from handbell.github.client import Credential
-from handbell.relay.writes import Refusal
+from handbell.forge.github.client import Credential
+from handbell.policy.writes import Refusal
 
 JSON_LIMIT = 16 << 20
 MEMORY_LIMIT = 4 << 20  # of a body that is kept for a second try; the rest goes to disk

@@ -8,14 +8,14 @@ from starlette.responses import Response
 
 from handbell.domain.job import Job
 from handbell.domain.ledger import Refused, Withheld
-from handbell.github.client import Credential
+from handbell.forge.github.client import Credential
+from handbell.policy.refs import RefChange
+from handbell.policy.writes import Refusal
 from handbell.relay.call import Call, basic, rewritten, untouched
 from handbell.relay.guard import Guard, is_repository
 from handbell.relay.lfs import Lfs
 from handbell.relay.pack import ancestry, read_parents
-from handbell.relay.policy import RefChange
 from handbell.relay.push import COMMANDS_LIMIT, Command, Push, advertise_for_push, read_push, read_report, write_report
-from handbell.relay.writes import Refusal
 
 GIT = "/git"
 COMPARISON_LIMIT = 8  # questions to GitHub about the ancestry of one pushed ref

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from handbell.domain.ledger import Ledger, Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
-from handbell.github.client import GitHub
-from handbell.github.errors import GitHubError, NotFound
-from handbell.relay.policy import HEADS, RefChange, objection
-from handbell.relay.writes import UNCLASSIFIED, Move, Refusal, Write
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import GitHubError, NotFound
+from handbell.policy.refs import HEADS, RefChange, objection
+from handbell.policy.writes import UNCLASSIFIED, Move, Refusal, Write
 from handbell.text.outgoing import outgoing
 from handbell.text.redact import Redactor
 

@@ -11,10 +11,10 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
-from handbell.github.client import Credential
+from handbell.forge.github.client import Credential
+from handbell.policy.writes import Refusal, Write
 from handbell.relay.call import Body, Call, basic, rewritten, untouched
 from handbell.relay.guard import Guard
-from handbell.relay.writes import Refusal, Write
 
 TRANSFERS = "/lfs"
 

@@ -10,12 +10,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from handbell.domain.errors import Problem
-from handbell.github.client import Credential
+from handbell.forge.github.client import Credential
+from handbell.policy.writes import UNCLASSIFIED, Move, Refusal, Write, branch_ref, cleaned, is_harmless, words
 from handbell.relay.api import without_clone_tokens
 from handbell.relay.container import Container
 from handbell.relay.guard import Guard
 from handbell.relay.server import Relay
-from handbell.relay.writes import UNCLASSIFIED, Move, Refusal, Write, branch_ref, cleaned, is_harmless, words
 from handbell.tools.spec import Tool, ToolError
 
 _READS = ("get_", "list_", "search_", "download_")

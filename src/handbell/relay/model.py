@@ -6,8 +6,8 @@ from starlette.responses import Response
 
 from handbell.auth.federation import BETA
 from handbell.auth.model import ModelAccess
+from handbell.policy.writes import Refusal
 from handbell.relay.call import Call, rewritten, untouched
-from handbell.relay.writes import Refusal
 from handbell.text.redact import Redactor
 
 MODEL = "/v1"

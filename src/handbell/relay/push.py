@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from handbell.relay.policy import Kind
-from handbell.relay.writes import Refusal
+from handbell.policy.refs import Kind
+from handbell.policy.writes import Refusal
 
 COMMANDS_LIMIT = 1 << 20
 FLUSH = b"0000"

@@ -20,7 +20,8 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
-from handbell.github.client import Credential, GitHub
+from handbell.forge.github.client import Credential, GitHub
+from handbell.policy.writes import Refusal
 from handbell.relay import route
 from handbell.relay.api import Api
 from handbell.relay.call import Call
@@ -30,7 +31,6 @@ from handbell.relay.lfs import TRANSFERS, Lfs
 from handbell.relay.listener import listen
 from handbell.relay.model import MODEL, ask_model
 from handbell.relay.route import Route
-from handbell.relay.writes import Refusal
 from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from handbell.plan.names import KNOWN_TOOLS
-from handbell.plan.rules import Rule
-from handbell.report.calls import Activity, Call
+from handbell.claude.calls import Activity, Call
+from handbell.claude.names import KNOWN_TOOLS
+from handbell.claude.rules import Rule
 from handbell.report.denials import NOT_OFFERED, Denial, explain, sudo_was_refused
 from handbell.report.transcript import Block, Message, Result, Said, System, Tokens, known_messages
 

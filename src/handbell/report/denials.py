@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePosixPath
 
-from handbell.plan import script_caps
-from handbell.plan.rules import read_rule
-from handbell.report.calls import EDITING_TOOLS, Call
-from handbell.report.shell import Command
+from handbell.claude import script_caps
+from handbell.claude.calls import EDITING_TOOLS, Call
+from handbell.claude.rules import read_rule
+from handbell.claude.shell import Command
 
 NOT_OFFERED = "No such tool available"
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import ceil
 
+from handbell.claude.calls import Activity
 from handbell.report.analysis import Analysis
-from handbell.report.calls import Activity
 from handbell.templating import duration
 
 MAX_ROWS = 30  # of any list or table

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from handbell.plan.names import COMMENT
-from handbell.plan.rules import mcp_name
+from handbell.claude.calls import EDITING_TOOLS, Activity
+from handbell.claude.names import COMMENT
+from handbell.claude.rules import mcp_name
 from handbell.report.analysis import Analysis
-from handbell.report.calls import EDITING_TOOLS, Activity
 
 MANY_TURNS = 20
 MANY_REPEATS = 3

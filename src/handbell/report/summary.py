@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from handbell.claude.calls import Activity
 from handbell.domain.outcome import Outcome
 from handbell.report import figures
 from handbell.report.analysis import Analysis
-from handbell.report.calls import Activity
 from handbell.report.display import render_transcript
 from handbell.report.patterns import find_patterns
 from handbell.templating import render

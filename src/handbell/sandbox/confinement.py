@@ -36,23 +36,26 @@ def private_home(job: Job) -> dict[str, str]:
     }
 
 
-def confine(processes: Processes, job: Job, *, may_sudo: bool, stranger: bool, writable: Sequence[Path]) -> str:
+def confine(processes: Processes, job: Job, *, may_sudo: bool, untrusted_actor: bool, writable: Sequence[Path]) -> str:
     """Confines all later children, and says in one line what is in force. Call it on the event loop's thread."""
     stand_in_summary(job).touch()
     if sys.platform != "linux":
         return "Confinement: none, since it needs Linux. The agent's commands can do all that the runner's user can."
     asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, processes.reap_orphans)
     shielded = kernel.prctl(kernel.GET_DUMPABLE) == 0
-    facts = ["handbell's process is " + ("unreadable" if shielded else "readable"), _limit_sudo(may_sudo, stranger)]
-    if stranger:
+    facts = [
+        "handbell's process is " + ("unreadable" if shielded else "readable"),
+        _limit_sudo(may_sudo, untrusted_actor),
+    ]
+    if untrusted_actor:
         facts.append(_limit_writes(processes, job, writable))
     if os.geteuid() == 0:
         facts.append("the job runs as root, who may get past this")
     return f"Confinement: {'; '.join(facts)}."
 
 
-def _limit_sudo(may_sudo: bool, stranger: bool) -> str:
-    if may_sudo and not stranger:
+def _limit_sudo(may_sudo: bool, untrusted_actor: bool) -> str:
+    if may_sudo and not untrusted_actor:
         return "sudo works, because a rule names it, and can undo all confinement"
     # Children inherit this from the thread that starts them, so it needs no hook.
     if kernel.prctl(kernel.SET_NO_NEW_PRIVS, 1) < 0:

@@ -7,7 +7,7 @@ from pathlib import Path
 from handbell import __version__
 from handbell.domain.job import Job
 from handbell.runner import command_files
-from handbell.sandbox.known import KnownSecrets
+from handbell.sandbox.known_secrets import KnownSecrets
 from handbell.text.redact import Redactor
 
 # Claude Code's own scrubbing needs bubblewrap, overrides the permission mode and leaves files in the checkout.
@@ -41,11 +41,11 @@ def stand_in_summary(job: Job) -> Path:
 
 
 def agent_environment(
-    job: Job, secrets: Collection[str], *, stranger: bool, keep: Collection[str] = ()
+    job: Job, secrets: Collection[str], *, untrusted_actor: bool, keep: Collection[str] = ()
 ) -> dict[str, str]:
     """The job's variables without handbell's credentials and, for a stranger, without what looks like a secret."""
     known = KnownSecrets([*secrets, job.token, *map(job.variable, _RUNNER_TOKENS)])
-    wary = stranger or job.variable(_SCRUB).lower() in ("1", "true", "yes", "on")
+    wary = untrusted_actor or job.variable(_SCRUB).lower() in ("1", "true", "yes", "on")
     dropped = {
         name
         for name, value in job.environment.items()

@@ -7,9 +7,9 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from handbell.domain.job import Job
+from handbell.sandbox.credential_files import read_text
 from handbell.sandbox.git_config import entries
-from handbell.sandbox.known import KnownSecrets, telling_lines
-from handbell.sandbox.places import read_text
+from handbell.sandbox.known_secrets import KnownSecrets, telling_lines
 
 # Stands where a credential for the runner's server was. `recover.py` looks for it.
 HIDDEN_MARK = "# handbell: credential hidden"

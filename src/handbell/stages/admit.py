@@ -13,14 +13,14 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account
 from handbell.events.access import Lookups, check_access
 from handbell.events.parse import parse_event, read_payload
-from handbell.github.accounts import can_write, find_account
-from handbell.github.client import GitHub
-from handbell.github.threads import fetch_thread
+from handbell.forge.github.accounts import can_write, find_account
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.threads import fetch_thread
 from handbell.modes.agent import AgentMode
 from handbell.modes.choose import choose_mode, unused_inputs
 from handbell.modes.mode import Mode
-from handbell.plan.retired import check_retired
 from handbell.runner.inputs import base_action_inputs, given_inputs, parse_inputs
+from handbell.runner.retired import check_retired
 from handbell.stages import later
 from handbell.stages.state import Request, Run
 from handbell.stages.validation import early_model_access, validate
@@ -50,7 +50,7 @@ async def admit(run: Run) -> Request:
     github = GitHub(run.http, job, run.token, withhold=run.ledger.add if inputs.dry_run else None)
     strangers = await _check_actors(run, request, github)
     await run.token.token()
-    return _with_thread(run, replace(request, github=github, from_stranger=bool(strangers)))
+    return _with_thread(run, replace(request, github=github, untrusted_actor=bool(strangers)))
 
 
 def _admit_base_action(run: Run, inputs: Inputs) -> Request:

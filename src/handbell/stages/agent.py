@@ -1,12 +1,12 @@
 """Agent: Claude Code does the work."""
 
 from handbell.agent.command import start_claude
+from handbell.agent.own_servers import own_servers
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Plan
 from handbell.sandbox.seal import seal_imports
 from handbell.stages import later
 from handbell.stages.gather import Facts
-from handbell.stages.servers import own_servers
 from handbell.stages.state import Request, Run
 
 

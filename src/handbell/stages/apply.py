@@ -1,11 +1,11 @@
 """Apply: the branch, the trusted configuration, the relay's policy and the confinement. Delivery undoes them."""
 
 from handbell.domain.plan import Plan
-from handbell.plan.table import describe_policy
+from handbell.report.tool_table import describe_policy
 from handbell.sandbox.confinement import confine
 from handbell.stages.gather import Facts
 from handbell.stages.state import Request, Run
-from handbell.workspace.arrangement import Arrangement
+from handbell.workspace.worktree import Worktree
 
 
 async def apply(run: Run, request: Request, facts: Facts, plan: Plan) -> None:
@@ -18,7 +18,7 @@ async def apply(run: Run, request: Request, facts: Facts, plan: Plan) -> None:
         path.write_text(text, encoding="utf-8", errors="replace")
 
     if facts.checkout:
-        run.arrangement = Arrangement(facts.checkout, plan.branch, run.journal)
+        run.arrangement = Worktree(facts.checkout, plan.branch, run.journal)
         await run.arrangement.enter(facts.configuration.trusted.differences)
         if run.arrangement.set_aside_changes:
             log.warning("Earlier steps changed files that differ on the branch. They are set aside until the run ends.")
@@ -27,5 +27,7 @@ async def apply(run: Run, request: Request, facts: Facts, plan: Plan) -> None:
     facts.relay.policy = plan.push
     writable = [job.workspace, request.root or request.directory]
     log.info(
-        confine(run.processes, job, may_sudo=plan.tools.may_sudo, stranger=request.from_stranger, writable=writable)
+        confine(
+            run.processes, job, may_sudo=plan.tools.may_sudo, untrusted_actor=request.untrusted_actor, writable=writable
+        )
     )

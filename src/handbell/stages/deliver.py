@@ -3,15 +3,15 @@
 import asyncio
 from dataclasses import replace
 
+from handbell.delivery.publication import Publication
 from handbell.delivery.receipt import Receipt
+from handbell.delivery.steps import REVOKE_FROM, TIDY_BY, Troubles, outcome_of_error
+from handbell.delivery.summary import report_of, step_summary, warn_of_silence
 from handbell.domain.ledger import Pushed
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
 from handbell.report.analysis import Analysis, analyse
-from handbell.stages.publication import Publication
 from handbell.stages.state import Run
-from handbell.stages.summary import report_of, step_summary, warn_of_silence
-from handbell.stages.troubles import REVOKE_FROM, TIDY_BY, Troubles, outcome_of_error
 
 
 async def deliver(run: Run, outcome: Outcome) -> Result:

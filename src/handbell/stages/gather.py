@@ -7,25 +7,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from secrets import token_hex
 
+from handbell.agent.configuration import Configuration, read_configuration
 from handbell.auth.model import ModelAccess, choose_model_access
 from handbell.domain.plan import FileChange
 from handbell.domain.thread import GHOST, Account, Thread
-from handbell.github.accounts import viewer
-from handbell.github.errors import Forbidden, NotFound
-from handbell.github.images import download_images
-from handbell.github.refs import default_branch
-from handbell.github.reviews import last_reviewed_commit, own_findings
+from handbell.forge.github.accounts import viewer
+from handbell.forge.github.errors import Forbidden, NotFound
+from handbell.forge.github.images import download_images
+from handbell.forge.github.refs import default_branch
+from handbell.forge.github.reviews import last_reviewed_commit, own_findings
 from handbell.prompt.briefing import EarlierReview
 from handbell.prompt.discussion import Discussion, read_discussion
+from handbell.relay.child_env import Surroundings
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
-from handbell.stages.configuration import Configuration, read_configuration
-from handbell.stages.revisions import Revisions, choose_revisions
 from handbell.stages.state import Request, Run
-from handbell.stages.surroundings import Surroundings
 from handbell.workspace.api_commits import ApiCommitter
 from handbell.workspace.checkout import Checkout, inspect
 from handbell.workspace.git import Git, GitError
+from handbell.workspace.revisions import Revisions, choose_revisions
 from handbell.workspace.temporary import left_by_earlier_steps
 
 

@@ -19,7 +19,7 @@ _IN_ORDER_OF_NEED = (
     "stages.agent",
     "agent.session",
     "stages.deliver",
-    "relay.operations",
+    "forge.github.classify_graphql",
 )
 # A request takes the interpreter's lock dozens of times, and by default waits 5 ms for the importing thread each time.
 _SWITCH_SECONDS = 0.0002

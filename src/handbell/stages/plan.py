@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from handbell.auth.providers import CLOUD_SECRETS
+from handbell.claude import script_caps
+from handbell.claude.servers import expand
+from handbell.claude.settings import merge
 from handbell.domain.job import Job
 from handbell.domain.plan import Limits, Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.modes.mode import command_name
-from handbell.plan import script_caps
-from handbell.plan.policy import Wants, plan_tools
-from handbell.plan.servers import expand
-from handbell.plan.settings import merge
+from handbell.policy.tools import ToolRequest, plan_tools
 from handbell.prompt.briefing import Briefing
-from handbell.sandbox.known import KnownSecrets
+from handbell.sandbox.known_secrets import KnownSecrets
 from handbell.stages.gather import Facts
 from handbell.stages.state import Request
 from handbell.workspace.trusted import THEIR_COPIES
@@ -62,7 +62,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
 def _tools(request: Request, facts: Facts) -> ToolPolicy:
     inputs, event, configuration = request.inputs, request.event, facts.configuration
     on_pull = bool(event.subject and event.subject.is_pull)
-    wants = Wants(
+    wants = ToolRequest(
         args=configuration.args,
         settings=configuration.settings,
         project=configuration.project,

@@ -13,6 +13,7 @@ import httpx2
 from handbell.agent.transcript import FILE_NAME, Transcript
 from handbell.auth.model import ModelAccess
 from handbell.auth.tokens import Token
+from handbell.claude.args import ClaudeArgs
 from handbell.delivery.reply import Reply
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
@@ -20,9 +21,8 @@ from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.plan import Plan
 from handbell.domain.thread import Thread
-from handbell.github.client import GitHub
+from handbell.forge.github.client import GitHub
 from handbell.modes.mode import Mode
-from handbell.plan.claude_args import ClaudeArgs
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.journal import Journal
 from handbell.runner.log import Log
@@ -30,7 +30,7 @@ from handbell.sandbox.processes import Processes
 
 if TYPE_CHECKING:  # loaded while the first requests are in flight
     from handbell.stages.gather import Facts
-    from handbell.workspace.arrangement import Arrangement
+    from handbell.workspace.worktree import Worktree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class Request:
     directory: Path  # where the agent starts
     root: Path | None  # of the checkout, if there is one
     is_base_action: bool = False
-    from_stranger: bool = False
+    untrusted_actor: bool = False
     github: GitHub | None = None
     thread: asyncio.Task[Thread] | None = None  # on its way
     reply: Reply | None = None
@@ -66,7 +66,7 @@ class Run:
     request: Request | None = None
     facts: Facts | None = None
     plan: Plan | None = None
-    arrangement: Arrangement | None = None
+    arrangement: Worktree | None = None
 
     def __post_init__(self) -> None:
         self.journal = Journal(self.job.folder)

@@ -5,17 +5,17 @@ from datetime import datetime
 from pathlib import Path
 
 from handbell.auth.model import ModelAccess, choose_model_access
+from handbell.claude import script_caps
+from handbell.claude.args import ClaudeArgs, parse_claude_args
+from handbell.claude.plugins import check_plugins
+from handbell.claude.servers import load_servers
+from handbell.claude.settings import load_settings
 from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.plan import script_caps
-from handbell.plan.branch import branch_name
-from handbell.plan.claude_args import ClaudeArgs, parse_claude_args
-from handbell.plan.plugins import check_plugins
-from handbell.plan.servers import load_servers
-from handbell.plan.settings import load_settings
 from handbell.stages.state import Run
+from handbell.workspace.branch_names import branch_name
 
 
 def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
@@ -29,7 +29,7 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
     if inputs.bot_id and not inputs.bot_id.isdecimal():
         raise Problem(f"The input `bot_id` is {inputs.bot_id!r}, not a number.", "Give the account's id, or remove it.")
     if inputs.tools:
-        from handbell.tools.declared import parse_tools_input  # YAML and JSON Schema are slow to load
+        from handbell.tools.custom.declared import parse_tools_input  # YAML and JSON Schema are slow to load
 
         parse_tools_input(inputs.tools)
     return args

@@ -10,11 +10,11 @@ from typing import Any, Literal, TypeVar
 import httpx2
 
 from handbell.domain.errors import Problem
-from handbell.github.client import GitHub
-from handbell.github.errors import Forbidden, NotFound, Unauthorized
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import Forbidden, NotFound, Unauthorized
 from handbell.runner.log import Log
 from handbell.text.sanitise import sanitise_line
-from handbell.tools.function import as_tool
+from handbell.tools.custom.function import as_tool
 from handbell.tools.spec import Tool, ToolError
 
 LIST_LIMIT = 300  # of runs, checks or jobs; a matrix has at most 256

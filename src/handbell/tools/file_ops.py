@@ -13,7 +13,7 @@ from typing import Any
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Refused
 from handbell.text.outgoing import outgoing
-from handbell.tools.function import as_tool
+from handbell.tools.custom.function import as_tool
 from handbell.tools.paths import repository_path
 from handbell.tools.spec import Tool, ToolError
 from handbell.workspace.api_commits import ApiCommitter

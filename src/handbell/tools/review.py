@@ -11,14 +11,14 @@ from pydantic import NonNegativeInt
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Finding, Ledger, Published, Refused, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
-from handbell.github import comments, reviews
-from handbell.github.client import GitHub
-from handbell.github.errors import Forbidden, GitHubError, Invalid
+from handbell.forge.github import comments, reviews
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import Forbidden, GitHubError, Invalid
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
+from handbell.tools.custom.function import as_tool
 from handbell.tools.findings import FindingChecker
-from handbell.tools.function import as_tool
 from handbell.tools.spec import Tool, ToolError
 from handbell.workspace.git import Git
 

@@ -9,9 +9,9 @@ from urllib.parse import quote
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Pushed, Withheld
-from handbell.github.client import GitHub
-from handbell.github.errors import Forbidden, Invalid, NotFound
-from handbell.github.refs import branch_tip
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import Forbidden, Invalid, NotFound
+from handbell.forge.github.refs import branch_tip
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
 
@@ -167,11 +167,13 @@ class ApiCommitter:
         return await self._github.write("POST", f"git/{kind}", body, repeatable=True)
 
     async def _move(self, branch: str, tip: str | None, sha: str) -> None:
-        async def landed() -> str | None:
+        async def find_existing() -> str | None:
             return sha if await branch_tip(self._github, branch) == sha else None
 
         if not tip:
-            await self._github.write("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": sha}, landed=landed)
+            await self._github.write(
+                "POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": sha}, find_existing=find_existing
+            )
         elif tip != sha:
             await self._github.write("PATCH", f"git/refs/heads/{quote(branch)}", {"sha": sha, "force": False})
 

@@ -22,7 +22,7 @@ _SETTINGS = (
 )
 _ENVIRONMENT = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 # git gives curl's code for a failed transfer, but only curl's words for a failed listing of refs.
-_PASSING_FAULT = re.compile(
+_TRANSIENT = re.compile(
     r"(?:error:|HTTP) (?:5\d\d|408|429)\b|early EOF|curl (?:18|28|52|55|56|92)\b"
     r"|Empty reply|Connection reset|transfer closed|end of response with|(?:Recv|Send) failure|not closed cleanly"
     r"|(?:Operation|Connection) timed out"
@@ -65,7 +65,7 @@ class Git:
 
     async def remote(self, *args: str) -> None:
         """A fetch or a push, repeated while the fault is a passing one. Both are safe to repeat."""
-        async for attempt in stamina.retry_context(on=_is_passing, attempts=None, timeout=RETRY_SECONDS, wait_max=8):
+        async for attempt in stamina.retry_context(on=_is_transient, attempts=None, timeout=RETRY_SECONDS, wait_max=8):
             with attempt:
                 await self.raw(*args)
 
@@ -86,5 +86,5 @@ def path_list(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
-def _is_passing(error: BaseException) -> bool:
-    return isinstance(error, GitError) and bool(_PASSING_FAULT.search(error.stderr))
+def _is_transient(error: BaseException) -> bool:
+    return isinstance(error, GitError) and bool(_TRANSIENT.search(error.stderr))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+from handbell.claude.project import read_project
 from handbell.cli.checking.custom_tools import custom_tool_names
 from handbell.cli.checking.setup import Setup, has_unknown, is_unknown
 from handbell.cli.expressions import Context
@@ -17,8 +18,7 @@ from handbell.domain.policy import ToolPolicy
 from handbell.domain.thread import Account, Post, PostKind
 from handbell.modes.choose import choose_mode, unused_inputs
 from handbell.modes.mode import Mode, command_name
-from handbell.plan.policy import Wants, plan_tools
-from handbell.plan.project import read_project
+from handbell.policy.tools import ToolRequest, plan_tools
 
 CALLED = "workflow_call"
 # The activity types to try where a workflow lists none.
@@ -45,7 +45,7 @@ class Case:
     setup: Setup
     mode: str  # tag, agent, unknown, skipped, or excluded by an `if`
     why: str
-    wants: Wants = field(default_factory=Wants)
+    wants: ToolRequest = field(default_factory=ToolRequest)
     policy: ToolPolicy = field(default_factory=ToolPolicy)
 
     @property
@@ -136,11 +136,11 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
     )
 
 
-def _wants(setup: Setup, event: Event, mode: Mode) -> Wants:
+def _wants(setup: Setup, event: Event, mode: Mode) -> ToolRequest:
     inputs, own = setup.inputs, not setup.step.is_base
     project = _read_project(setup.directory, sources=setup.args.setting_sources)
     on_pull = bool(event.subject and event.subject.is_pull)
-    return Wants(
+    return ToolRequest(
         args=setup.args,
         settings=setup.settings,
         project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),

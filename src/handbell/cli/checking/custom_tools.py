@@ -11,7 +11,7 @@ from handbell.cli.checking.setup import Setup, has_unknown, is_unknown
 from handbell.domain.errors import Problem
 
 if TYPE_CHECKING:
-    from handbell.tools.declared import Entry
+    from handbell.tools.custom.declared import Entry
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -42,7 +42,7 @@ def _entries(setup: Setup) -> "list[Entry]":
     text = setup.inputs.tools
     if not text or is_unknown(text):
         return []
-    from handbell.tools.declared import parse_tools_input  # pydantic is slow to load
+    from handbell.tools.custom.declared import parse_tools_input  # pydantic is slow to load
 
     try:
         return parse_tools_input(text)
@@ -60,7 +60,7 @@ def _functions(setup: Setup) -> Iterator[tuple[Path, Function]]:
     files = {f"tools/{path.name}": path.read_bytes() for path in folder.glob("tools/*.py") if path.is_file()}
     if not files:
         return
-    from handbell.tools.python_files import tool_files
+    from handbell.tools.custom.python_files import tool_files
 
     for name, source in sorted(files.items()):
         try:

@@ -7,13 +7,13 @@ from typing import Any
 
 from rich.text import Text
 
+from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.findings import Finding
 from handbell.cli.checking.verdict import Verdict
 from handbell.cli.console import out
 from handbell.domain.policy import ToolPolicy
-from handbell.plan.rules import mcp_name
-from handbell.plan.table import offered
+from handbell.report.tool_table import offered
 
 _NARROWEST = 30
 _MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "excluded": "not run"}

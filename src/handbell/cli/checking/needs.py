@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import CALLED, Case
 from handbell.cli.checking.findings import Finding, Level, about_input
 from handbell.cli.workflows import Step
-from handbell.plan.rules import Rule
-from handbell.plan.table import offered
+from handbell.report.tool_table import offered
 
 _JOB_TOKEN = re.compile(r"\s*\$\{\{\s*(github\.token|secrets\.github_token)\s*\}\}\s*", re.IGNORECASE)
 _MODEL_VARIABLES = re.compile(

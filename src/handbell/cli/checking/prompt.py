@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.findings import Finding, about_input
-from handbell.plan.policy import PUSH
-from handbell.plan.rules import Rule
-from handbell.plan.table import offered
+from handbell.policy.tools import PUSH
+from handbell.report.tool_table import offered
 
 _COMMAND = re.compile(
     r"\bgh (?:api\b|(?:pr|issue|run|release|label|search|workflow) [a-z]+)"

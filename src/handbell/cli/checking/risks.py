@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.findings import Finding, about_input
 from handbell.cli.checking.setup import has_unknown
 from handbell.cli.expressions import EXPRESSION
 from handbell.domain.inputs import input_table
-from handbell.plan.rules import Rule
 
 _OUTSIDERS_TEXT = re.compile(r"github\.(?:head_ref|event\.(?!inputs)[\w.]*\.(?:body|title|message))\b")
 _PULL_HEAD = re.compile(r"head[._](sha|ref|branch)|refs/pull/")

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from handbell.claude.args import ClaudeArgs, interpret_flags
+from handbell.claude.flags import read_flags
+from handbell.claude.plugins import check_plugins
+from handbell.claude.servers import Configs, load_servers
+from handbell.claude.settings import load_settings, merge
 from handbell.cli.checking.findings import Finding, Level, about_input
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
-from handbell.plan.claude_args import ClaudeArgs, interpret_flags
-from handbell.plan.flags import read_flags
-from handbell.plan.plugins import check_plugins
-from handbell.plan.servers import Configs, load_servers
-from handbell.plan.settings import load_settings, merge
 from handbell.runner.inputs import parse_inputs
 
 # An unknown expression is parsed as one plain word, and put back before anything is shown.

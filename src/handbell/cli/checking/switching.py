@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.workflows import Step
-from handbell.plan.retired import RESTRICTING, RETIRED
-from handbell.plan.rules import mcp_name
+from handbell.runner.retired import RESTRICTING, RETIRED
 
 # Of the tools that Claude Code offers unasked, those that work without a rule.
 _WORKED_UNLISTED = ("Agent", "Skill", "Workflow")

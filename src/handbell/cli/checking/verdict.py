@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from handbell.claude.names import CI, did_you_mean
+from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case, cases
 from handbell.cli.checking.findings import Finding, about_input
 from handbell.cli.checking.needs import needs
@@ -14,9 +16,7 @@ from handbell.cli.checking.setup import Setup, is_unknown
 from handbell.cli.checking.switching import changes
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
-from handbell.plan.names import CI, did_you_mean
-from handbell.plan.retired import RETIRED, check_retired
-from handbell.plan.rules import mcp_name
+from handbell.runner.retired import RETIRED, check_retired
 
 _V0 = re.compile(r"@(beta|v0[.\d]*)$")
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from handbell.claude.settings import merge
 from handbell.cli.expressions import Context, whole
 from handbell.cli.workflows import Step
-from handbell.plan.settings import merge
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.runner import LocalJob
 

@@ -13,14 +13,14 @@ from handbell.cli.trial.machine import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.github.accounts import can_write
-from handbell.github.client import GitHub
-from handbell.github.errors import GitHubError
-from handbell.github.http import open_http
-from handbell.github.threads import fetch_thread
+from handbell.forge.github.accounts import can_write
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import GitHubError
+from handbell.forge.github.threads import fetch_thread
 from handbell.rehearsal.checkout import authorization
 from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
 from handbell.rehearsal.repository import Repository
+from handbell.runner.http import open_http
 
 _ADDRESS = re.compile(
     r"(?P<server>https://(?P<host>[\w.-]+(:\d+)?)|http://127\.0\.0\.1:\d+)/(?P<repository>\w[\w.-]*/[\w.-]+)"

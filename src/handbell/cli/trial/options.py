@@ -6,8 +6,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from handbell.claude.settings import merge
 from handbell.domain.errors import Problem
-from handbell.plan.settings import merge
 
 
 @dataclass(frozen=True)

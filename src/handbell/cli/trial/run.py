@@ -15,13 +15,13 @@ from rich.text import Text
 
 from handbell.cli.console import out
 from handbell.cli.trial import views
-from handbell.cli.trial.casting import Casting, cast, find_steps
 from handbell.cli.trial.effects import Change, Effects
 from handbell.cli.trial.machine import model_variables, network_variables
+from handbell.cli.trial.make_event import stage
 from handbell.cli.trial.mirror import Address
 from handbell.cli.trial.options import Options, Scene, Target
+from handbell.cli.trial.select_step import Casting, cast, find_steps
 from handbell.cli.trial.source import Source
-from handbell.cli.trial.staging import stage
 from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem
 from handbell.rehearsal.github import LocalGitHub

@@ -13,8 +13,8 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from handbell.cli.console import columns, out
-from handbell.cli.trial.casting import Casting, describe
 from handbell.cli.trial.effects import Change, Effects
+from handbell.cli.trial.select_step import Casting, describe
 from handbell.rehearsal.log import Line
 from handbell.rehearsal.records import Issue, Post, Pull
 from handbell.rehearsal.runner import Result

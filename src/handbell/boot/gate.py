@@ -1,0 +1,106 @@
+"""The first step: says "certainly not for us" or "maybe", so that most events end with nothing installed.
+
+It runs on the runner's own Python for every event, so it imports little, and nothing but the standard library.
+"""
+
+import json
+import os
+import sys
+
+DEFAULT_PHRASE = "@claude"
+DEFAULT_LABEL = "claude"
+
+_PACKAGE = os.path.dirname(__file__)
+REQUIREMENTS = os.path.normpath(os.path.join(_PACKAGE, "..", "..", "..", "requirements"))
+PYTHON_IN_VENV = os.path.join("Scripts", "python.exe") if sys.platform == "win32" else os.path.join("bin", "python")
+
+
+def main() -> int:
+    if not _may_be_for_us():
+        print("Nothing to do: there is no prompt, and the event has no trigger phrase, label or assignee.")
+        write_outputs(conclusion="skipped", skip_reason="no_trigger")
+        return 0
+    python = os.path.join(environment_folder(), PYTHON_IN_VENV)
+    write_outputs(
+        proceed="true",
+        folder=os.path.join(os.environ["RUNNER_TEMP"], f"handbell-{os.urandom(8).hex()}"),
+        runner_python=sys.executable,
+        python=python if os.path.exists(python) else "",
+        recover_sha256=_sha256(_read(_PACKAGE, "recover.py")),
+    )
+    return 0
+
+
+def may_trigger(payload: object, *, phrase: str, label: str, assignee: str) -> bool:
+    """False only if the full check would certainly find no trigger. A blank setting has its default."""
+    written = _at(payload, "comment") or _at(payload, "review")
+    subject = _at(payload, "pull_request") or _at(payload, "issue")
+    texts = [_at(written, "body")] if written else [_at(subject, "title"), _at(subject, "body")]
+    wanted = _fold(phrase) or DEFAULT_PHRASE
+    assigned = _login(_at(payload, "assignee", "login"))
+    return (
+        any(wanted in _fold(text) for text in texts)
+        or _fold(_at(payload, "label", "name")) == (_fold(label) or DEFAULT_LABEL)
+        or (assigned != "" and assigned == _login(assignee))
+    )
+
+
+def given(name: str) -> str:
+    return os.environ.get(f"HANDBELL_INPUT_{name.upper()}", "").strip()
+
+
+def environment_folder() -> str:
+    """Where the dependencies go. Containers share their host's tool cache, so the name depends on the Python too."""
+    locks = _read(REQUIREMENTS, "action.txt") + _read(REQUIREMENTS, "uv.txt")
+    # A runner with a Claude Code of its own may get an environment that has none.
+    variant = (sys.version, sys.base_prefix, bool(given("path_to_claude_code_executable")))
+    cache = os.environ.get("RUNNER_TOOL_CACHE") or os.environ["RUNNER_TEMP"]
+    return os.path.join(cache, "handbell", _sha256(locks + repr(variant).encode())[:16])
+
+
+def write_outputs(**outputs: str) -> None:
+    with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as file:
+        file.writelines(f"{name}={value}\n" for name, value in outputs.items())
+
+
+def _may_be_for_us() -> bool:
+    if os.environ.get("HANDBELL_ALWAYS") == "true":
+        return True
+    try:
+        return may_trigger(
+            json.loads(_read(os.environ["GITHUB_EVENT_PATH"])),
+            phrase=given("trigger_phrase"),
+            label=given("label_trigger"),
+            assignee=given("assignee_trigger"),
+        )
+    except Exception:  # whatever is wrong with the payload, the full check can say it better
+        return True
+
+
+def _at(value: object, *keys: str) -> object:
+    for key in keys:
+        if not isinstance(value, dict | None):
+            raise TypeError(f"`{key}` is not in an object")
+        value = value and value.get(key)
+    return value
+
+
+def _fold(text: object) -> str:
+    """Equal for any two texts that are equal but for case and spacing, whichever way Python is asked to compare."""
+    letters = str(text or "").replace("\ufeff", "").upper().casefold().replace("\u0307", "")
+    return " ".join(letters.split())
+
+
+def _login(text: object) -> str:
+    return _fold(text).lstrip("@").removesuffix("[bot]")
+
+
+def _read(*path: str) -> bytes:
+    with open(os.path.join(*path), "rb") as file:
+        return file.read()
+
+
+def _sha256(data: bytes) -> str:
+    import hashlib  # loads OpenSSL, which a skip can do without
+
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,1 @@
+"""Claude Code's formats: arguments, rules, settings, project files and tool calls."""

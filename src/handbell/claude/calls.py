@@ -1,0 +1,70 @@
+"""A call of a tool, and what kind of work it was."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from handbell.claude.shell import Command, split_commands
+
+READING_TOOLS = {"Read", "Glob", "Grep", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch"}
+EDITING_TOOLS = {"Edit", "Write", "MultiEdit", "NotebookEdit"}
+
+_SPEAKING_TOOLS = {"StructuredOutput", "TodoWrite", "mcp__github_inline_comment__resolve_thread"}
+_READING_SERVER_TOOL = re.compile(r"mcp__.*__((get|list|search|read|download)(_.*)?|.*_read)")
+_PUBLISHING_TOOL = re.compile(
+    r"mcp__.*__(?!delete_|request_)(.*(comment|review|reply).*|create_issue|issue_write|create_pull_request)"
+)
+
+
+class Activity(StrEnum):
+    """A turn that did several of these is shown as the first."""
+
+    EDIT = "edit"
+    DENIED = "denied"
+    SUBAGENT = "subagent"
+    RUN = "run"
+    READ = "read"
+    REPLY = "reply"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    tool: str
+    arguments: Mapping[str, Any]
+    turn: int  # of the main agent, from 0
+    by_subagent: bool = False
+    output: str = ""
+    failed: bool = False
+    denied: bool = False
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        return split_commands(self.argument("command")) if self.tool == "Bash" else []
+
+    def argument(self, name: str) -> str:
+        return str(self.arguments.get(name, ""))
+
+    @property
+    def publishes(self) -> bool:
+        """Whether it posts words where people read them."""
+        by_name = _PUBLISHING_TOOL.fullmatch(self.tool) and not _READING_SERVER_TOOL.fullmatch(self.tool)
+        return bool(by_name) or any(command.publishes for command in self.commands)
+
+    @cached_property
+    def activity(self) -> Activity:
+        if self.denied:
+            return Activity.DENIED
+        if not self.failed and (self.tool in EDITING_TOOLS or any(command.edits for command in self.commands)):
+            return Activity.EDIT
+        if self.tool == "Agent":
+            return Activity.SUBAGENT
+        if self.publishes or self.tool in _SPEAKING_TOOLS:
+            return Activity.REPLY
+        if self.commands:
+            reads = all(command.only_reads or command.asks_github for command in self.commands)
+        else:
+            reads = self.tool in READING_TOOLS or bool(_READING_SERVER_TOOL.fullmatch(self.tool))
+        return Activity.READ if reads else Activity.RUN

@@ -1,0 +1,110 @@
+"""Makes the scene happen on the local GitHub, and returns the events that it could start a workflow with."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from handbell.cli.trial.mirror import Address, adopt, mirror
+from handbell.cli.trial.options import Scene
+from handbell.cli.trial.source import Source
+from handbell.domain.errors import Problem
+from handbell.events.parse import parse_event, read_payload
+from handbell.rehearsal import events
+from handbell.rehearsal.events import Delivery
+from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
+from handbell.rehearsal.repository import Repository
+from handbell.rehearsal.rest import shapes
+from handbell.rehearsal.site import MAINTAINER
+
+_EVENT_BY_KEYS = {
+    ("comment", "issue"): "issue_comment",
+    ("comment", "pull_request"): "pull_request_review_comment",
+    ("review",): "pull_request_review",
+    ("pull_request",): "pull_request",
+    ("issue",): "issues",
+    ("workflow_run",): "workflow_run",
+    ("inputs",): "workflow_dispatch",
+}
+
+
+def stage(scene: Scene, source: Source, repo: Repository) -> list[Delivery]:
+    source.copy_work(repo, repo.default_branch)
+    if scene.payload:
+        return [_replay(scene.payload, scene, source, repo)]
+    subject = _subject(scene, source, repo)
+    if subject is None:
+        return [
+            events.event(repo, name) for name in ([scene.event] if scene.event else ["workflow_dispatch", "schedule"])
+        ]
+    delivery = _act_on(subject, scene, repo)
+    possible = [delivery]
+    if delivery.name == "pull_request":
+        possible.append(replace(delivery, name="pull_request_target", ref=f"refs/heads/{repo.default_branch}"))
+    if named := [delivery for delivery in possible if scene.event in ("", delivery.name)]:
+        return named
+    cause = f"These options make the event `{delivery.name}`, not `{scene.event}`."
+    raise Problem(cause, "Leave out `--event`, or describe the event with `--payload`.")
+
+
+def _subject(scene: Scene, source: Source, repo: Repository) -> Issue | Post | None:
+    if scene.url:
+        return mirror(Address.parse(scene.url), repo)
+    if scene.pr:
+        return _propose(scene, source, repo, title=source.subject)
+    if scene.issue or scene.comment or scene.label or scene.assign:
+        title, _, body = scene.issue.strip().partition("\n")
+        return repo.open_issue(title.strip() or "Rehearsal", body.strip())
+    return None
+
+
+def _act_on(subject: Issue | Post, scene: Scene, repo: Repository) -> Delivery:
+    issue = subject.issue if isinstance(subject, Post) else subject
+    if scene.comment:
+        return events.mention(repo, scene.comment, issue)
+    if scene.label:
+        return events.labeled(repo, issue, scene.label)
+    if scene.assign:
+        return events.assigned(repo, issue, scene.assign.removeprefix("@"))
+    if isinstance(subject, Post):
+        return events.posted(repo, subject)
+    issue.created_at = repo.now()  # as if opened just now, with all that has been said on it
+    return events.happened(repo, issue)
+
+
+def _propose(scene: Scene, source: Source, repo: Repository, **fields: Any) -> Pull:
+    base = scene.base or repo.default_branch
+    head = source.branch if source.branch != base else "uncommitted-changes"
+    source.copy_work(repo, head)
+    source.copy_branch(repo, base)
+    if not repo.git.diff(base, head, "--name-only"):
+        cause = f"The checkout has no changes against `{base}`, so there is no pull request to make."
+        raise Problem(cause, "Switch to the branch that has them, or name another `--base`.")
+    return repo.open_pull(head=head, base=base, **fields)
+
+
+def _replay(file: Path, scene: Scene, source: Source, repo: Repository) -> Delivery:
+    """The payload's issue and comment are put on the local GitHub. Its pull request gets the current branch."""
+    payload = read_payload(file)
+    if not isinstance(payload, dict):
+        raise Problem(f"{file} does not hold a JSON object.", "Give the payload of a webhook event.")
+    name = scene.event or next((name for keys, name in _EVENT_BY_KEYS.items() if payload.keys() >= set(keys)), "")
+    if not name:
+        raise Problem(f"{file} does not show which event it belongs to.", "Name the event with `--event`.")
+    parse_event(name, payload, MAINTAINER)  # before any of it is relied on
+    payload["sender"] = payload.get("sender") or shapes.user(repo.user(MAINTAINER))
+    payload["repository"] = (payload.get("repository") or {}) | shapes.repository(repo)
+    event = parse_event(name, payload, payload["sender"]["login"])
+    writing = event.post or event.subject
+    is_stranger = writing and writing.author.login == event.actor.login and not event.actor_is_member
+    repo.add_user(event.actor.login, "read" if is_stranger else "write")
+    if subject := event.subject:
+        fields: Json = {"number": subject.number, "title": subject.title, "body": subject.body}
+        fields |= {"by": subject.author.login, "labels": list(subject.labels)}
+        issue = _propose(scene, source, repo, **fields) if subject.is_pull else repo.open_issue(**fields)
+        if payload.get("pull_request"):
+            local = shapes.pull(repo, repo.pull(issue.number))
+            payload["pull_request"] |= {side: local[side] for side in ("head", "base")}
+        if event.post:
+            spot = event.position
+            adopt(repo, issue, event.post, Anchor(path=spot.path, line=spot.line, hunk=spot.hunk) if spot else None)
+    return Delivery(name, payload, events.ref_of(repo, name, payload))

@@ -1,0 +1,170 @@
+"""The one way to GitHub's REST and GraphQL APIs."""
+
+import json
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import httpx2
+
+from handbell.domain.job import Job
+from handbell.domain.ledger import Withheld
+from handbell.forge.github.answers import graphql_value, raise_if_refused, redirect_target, rest_value, server_time
+from handbell.forge.github.errors import Unavailable, Unreachable
+from handbell.forge.github.retries import Retries, send
+
+T = TypeVar("T")
+
+API_VERSION = "2022-11-28"
+JSON = "application/vnd.github+json"
+PAGE_SIZE = 100
+ITEM_LIMIT = 3000
+REDIRECT_LIMIT = 3
+
+_DOCUMENTS = {
+    path.stem: path.read_text(encoding="utf-8") for path in Path(__file__).with_name("queries").glob("*.graphql")
+}
+
+
+class Credential(Protocol):
+    async def token(self) -> str: ...
+
+    async def renew(self, rejected: str) -> bool:
+        """Whether there now is another token than `rejected`."""
+
+
+class GitHub:
+    """A path that starts with `/` is from the API's root, any other from the repository. The caller quotes it."""
+
+    def __init__(
+        self,
+        http: httpx2.AsyncClient,
+        job: Job,
+        credential: Credential,
+        *,
+        withhold: Callable[[Withheld], None] | None = None,
+    ) -> None:
+        self.http = http
+        self.job = job
+        self.owner, self.name = job.repository.split("/")
+        self.posted: set[int] = set()  # comments known to be this run's
+        self.is_dry_run = withhold is not None
+        self._credential = credential
+        self._withhold = withhold
+        self._retries = Retries("GitHub")
+        self._clock = time.time() - time.monotonic()
+
+    def of_repository(self, repository: str) -> "GitHub":
+        return GitHub(self.http, replace(self.job, repository=repository), self._credential, withhold=self._withhold)
+
+    def time_at(self, monotonic: float) -> int:
+        """What GitHub's clock showed at a moment of `time.monotonic()`: never more, and about a second less at most."""
+        return int(monotonic + self._clock)
+
+    async def get(self, path: str, *, accept: str = JSON, **params: Any) -> Any:
+        return await self._read(self._url(path, params), rest_value, accept)
+
+    async def pages(self, path: str, *, key: str | None = None, limit: int = ITEM_LIMIT, **params: Any) -> list[Any]:
+        """The first `limit` items of a list, which is each page itself or its field `key`."""
+        url = self._url(path, {"per_page": min(limit, PAGE_SIZE), **params})
+        items: list[Any] = []
+        while True:
+            body, links = await self._read(url, lambda response: (rest_value(response), response.links))
+            page = body[key] if key else body
+            items += page
+            if not page or "next" not in links or len(items) >= limit:
+                return items[:limit]
+            # Only the query is taken from the link, so it cannot lead the token to another host.
+            url = url.copy_with(query=httpx2.URL(links["next"]["url"]).query)
+
+    async def download_link(self, path: str) -> str:
+        """Where GitHub sends those who ask for a file. The link is signed, and must not be given the token."""
+        return await self._read(self._url(path), redirect_target)
+
+    async def write(
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        find_existing: Callable[[], Awaitable[Any]] | None = None,
+        repeatable: bool = False,
+        shown: str = "",
+    ) -> Any:
+        """Sends a write so that it takes effect once.
+
+        When the answer is lost, `find_existing` looks for the write's result, and the write is sent again only if that
+        returns None. A POST without `find_existing` is not sent again, unless it is `repeatable`: harmless to do twice.
+        A dry run shows `shown`, or else the request's `body` field.
+        """
+        if self._withhold:
+            self._withhold(Withheld(f"{method} {path}", shown or (body or {}).get("body") or ""))
+            return {}
+        in_doubt = False
+
+        async def attempt() -> Any:
+            nonlocal in_doubt
+            if in_doubt and find_existing and (result := await find_existing()) is not None:
+                return result
+            try:
+                return rest_value(await self._request(method, self._url(path), body))
+            except Unavailable as error:
+                in_doubt |= not isinstance(error, Unreachable)
+                raise
+
+        return await self._retries.run(attempt, repeatable=repeatable or method != "POST" or find_existing is not None)
+
+    async def graphql(self, document_name: str, /, **variables: Any) -> Any:
+        """Runs `queries/NAME.graphql` and returns its data."""
+        document = _DOCUMENTS[document_name]
+        writes = any(line.startswith("mutation") for line in document.splitlines())
+        if writes and self._withhold:
+            self._withhold(Withheld(f"GraphQL {document_name}", variables.get("body", "")))
+            return {}
+
+        async def attempt() -> Any:
+            body = {"query": document, "variables": variables}
+            return graphql_value(await self._request("POST", httpx2.URL(self.job.graphql_url), body))
+
+        return await self._retries.run(attempt, repeatable=not writes)
+
+    def _url(self, path: str, params: Mapping[str, Any] | None = None) -> httpx2.URL:
+        if not path.startswith("/"):
+            path = f"/repos/{self.job.repository}/{path}".removesuffix("/")
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        return httpx2.URL(self.job.api_url + path).copy_merge_params(given)
+
+    async def _read(self, url: httpx2.URL, parse: Callable[[httpx2.Response], T], accept: str = JSON) -> T:
+        async def attempt() -> T:
+            return parse(await self._request("GET", url, accept=accept))
+
+        return await self._retries.run(attempt)
+
+    async def _request(
+        self, method: str, url: httpx2.URL, body: Mapping[str, Any] | None = None, accept: str = JSON
+    ) -> httpx2.Response:
+        """One try. It follows redirects, as to a renamed repository, for as long as they stay within the API."""
+        headers = {"Accept": accept, "Content-Type": "application/json", "X-GitHub-Api-Version": API_VERSION}
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        for _ in range(REDIRECT_LIMIT + 1):
+            response = await self._send(self.http.build_request(method, url, content=content, headers=headers))
+            if not response.next_request or not str(response.next_request.url).startswith(f"{self.job.api_url}/"):
+                break
+            url = response.next_request.url
+        raise_if_refused(response)
+        return response
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        token = await self._credential.token()
+        response = await self._send_as(token, request)
+        if response.status_code == 401 and await self._credential.renew(token):
+            response = await self._send_as(await self._credential.token(), request)
+        return response
+
+    async def _send_as(self, token: str, request: httpx2.Request) -> httpx2.Response:
+        request.headers["Authorization"] = f"Bearer {token}"
+        response = await send(self.http, request, "GitHub")
+        self._clock = server_time(response) - time.monotonic()
+        return response

@@ -1,0 +1,41 @@
+"""Opens a branch's pull request, once."""
+
+from typing import Any
+
+from handbell.forge.github.accounts import from_rest, is_same, viewer
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import Invalid
+from handbell.text.split import BODY_LIMIT
+
+
+async def open_or_update(github: GitHub, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
+    """Returns its URL, which is empty when a dry run would have opened it.
+
+    An open one keeps its title, base, state and text, which people may have changed. If it is the token's own, its
+    text gains `body`.
+    """
+
+    async def find() -> Any:
+        pulls = await github.pages("pulls", head=f"{github.owner}:{head}", state="open")
+        return min(pulls, key=lambda pull: pull["base"]["ref"] != base, default=None)
+
+    if pull := await find():
+        text = _continued(pull["body"] or "", body)
+        if text and is_same(from_rest(pull["user"]), await viewer(github)):
+            await github.write("PATCH", f"pulls/{pull['number']}", {"body": text})
+    else:
+        fields = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
+        try:
+            pull = await github.write("POST", "pulls", fields, find_existing=find, shown=f"**{title}**\n\n{body}")
+        except Invalid:
+            if not (pull := await find()):  # else it was opened meanwhile
+                raise
+    return str(pull.get("html_url", ""))
+
+
+def _continued(old: str, new: str) -> str:
+    """Empty if there is nothing to add, or no room. The first paragraph, which links the issue, is needed once."""
+    link, _, rest = new.partition("\n\n")
+    addition = rest if link in old else new
+    text = f"{old}\n\n---\n\n{addition}" if old.strip() else new
+    return text if addition not in old and len(text.encode()) <= BODY_LIMIT else ""

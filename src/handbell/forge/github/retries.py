@@ -1,0 +1,89 @@
+"""Sending with patience: what is tried again, and for how long."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import httpx2
+import stamina
+
+from handbell.forge.github.answers import TRY_LATER, describe, raise_if_passing
+from handbell.forge.github.errors import GitHubError, RateLimited, Unavailable, Unreachable
+
+T = TypeVar("T")
+
+ATTEMPTS = 10  # with waits that double from FIRST_WAIT to LONGEST_WAIT, 36 seconds in all
+FIRST_WAIT = 0.2
+LONGEST_WAIT = 8
+RATE_LIMIT_PATIENCE = 60  # seconds that one call waits for rate limits, in all
+CALL_SECONDS = 150
+
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+# The default hooks print a line that tells a user nothing, and import modules at the first retry.
+stamina.instrumentation.set_on_retry_hooks([])
+
+
+async def send(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
+    """One try. Raises for faults that may pass, and returns any other answer."""
+    response = await transmit(http, request, service)
+    raise_if_passing(response, service)
+    return response
+
+
+async def transmit(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
+    """Like `send`, for a caller that must see every answer."""
+    try:
+        return await http.send(request)
+    except httpx2.RequestError as error:
+        raise _without_answer(error, request, service) from error
+
+
+def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service: str) -> GitHubError:
+    reason = str(error) or type(error).__name__
+    if not isinstance(error, _NEVER_SENT):
+        return Unavailable(f"{service} did not answer {describe(request)} ({reason}).", TRY_LATER)
+    cause = f"{service} could not be reached at {request.url.host} ({reason})."
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        return GitHubError(cause, "Name the file of its certificate authority in `NODE_EXTRA_CA_CERTS`.")
+    return Unreachable(cause, "Check the runner's network and proxy, or run the job again.")
+
+
+class Retries:
+    """Runs calls, each until it succeeds, fails for good or runs out of time."""
+
+    def __init__(self, service: str) -> None:
+        self._service = service
+
+    async def run(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+        """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
+        fault: GitHubError = Unavailable(f"{self._service} did not answer in time.", TRY_LATER)
+        patience: float = RATE_LIMIT_PATIENCE
+
+        def backoff(error: BaseException) -> bool | float:
+            """False to give up, True for the usual wait, or the seconds to wait."""
+            nonlocal fault, patience
+            if not isinstance(error, RateLimited | Unavailable):
+                return False
+            fault = error
+            if isinstance(error, Unavailable):
+                return repeatable or isinstance(error, Unreachable)
+            patience -= error.wait
+            return patience >= 0 and float(error.wait)
+
+        @stamina.retry(
+            on=backoff,
+            attempts=ATTEMPTS,
+            timeout=None,
+            wait_initial=FIRST_WAIT,
+            wait_jitter=FIRST_WAIT,
+            wait_max=LONGEST_WAIT,
+        )
+        async def attempts() -> T:
+            return await attempt()
+
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                return await attempts()
+        except TimeoutError:
+            raise fault from None

@@ -1,0 +1,162 @@
+"""Fetches an issue or pull request with what was said on it, newest first and within a budget of requests."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from handbell.domain.thread import Account, Post, PostKind, PullRequest, ReviewThread, Thread
+from handbell.forge.github.accounts import from_graphql, is_same
+from handbell.forge.github.client import GitHub
+
+REQUEST_LIMIT = 70
+
+Node = Mapping[str, Any]
+_LISTS = ("comments", "reviews", "reviewThreads")
+
+
+async def fetch_thread(github: GitHub, number: int, *, is_pull: bool) -> Thread:
+    pager = _Pager(github, number, is_pull, REQUEST_LIMIT)
+    data, subject = await pager.ask("facts", *_LISTS)
+    me = from_graphql(data["viewer"])
+    comments, reviews, threads = await pager.complete(subject)
+    # A pending review is a draft, which only its author's token can see.
+    reviews = reviews.without(list(filter(_is_pending, reviews.nodes)))
+    threads = threads.without([thread for thread in threads.nodes if not _inline_comments(thread).nodes])
+    return Thread(
+        number=number,
+        state=subject["state"].lower(),
+        viewer=me,
+        pull=_pull_request(subject) if is_pull else None,
+        comments=tuple(_post("comment", node, me) for node in comments.nodes),
+        comment_count=comments.count,
+        reviews=tuple(_post("review", node, me) for node in reviews.nodes),
+        review_count=reviews.count,
+        review_threads=tuple(_review_thread(node, me) for node in threads.nodes),
+        review_thread_count=threads.count,
+    )
+
+
+@dataclass(frozen=True)
+class _List:
+    """Some of a list's items, oldest first, and how many it has in all."""
+
+    nodes: list[Node] = field(default_factory=list)
+    count: int = 0
+
+    def without(self, unwanted: list[Node]) -> "_List":
+        return _List([node for node in self.nodes if node not in unwanted], self.count - len(unwanted))
+
+
+@dataclass
+class _Pager:
+    github: GitHub
+    number: int
+    is_pull: bool
+    requests_left: int
+
+    async def ask(self, *parts: str, before: str | None = None) -> tuple[Node, Node]:
+        """The whole answer, and the issue or pull request in it."""
+        self.requests_left -= 1
+        data = await self.github.graphql(
+            "thread",
+            owner=self.github.owner,
+            name=self.github.name,
+            number=self.number,
+            isPull=self.is_pull,
+            before=before,
+            **{part: part in parts for part in ("facts", *_LISTS)},
+        )
+        return data, data["repository"]["pullRequest" if self.is_pull else "issue"]
+
+    async def complete(self, subject: Node) -> list[_List]:
+        """Pages back through all lists side by side."""
+        tasks = [asyncio.create_task(self._page_back(name, subject.get(name))) for name in _LISTS]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _page_back(self, name: str, newest: Node | None) -> _List:
+        if newest is None:
+            return _List()
+        page, nodes = newest, _nodes(newest)
+        while page["pageInfo"]["hasPreviousPage"] and self.requests_left > 0:
+            _, subject = await self.ask(name, before=page["pageInfo"]["startCursor"])
+            page = subject[name]
+            nodes = _nodes(page) + nodes
+        return _List(nodes, newest["totalCount"])
+
+
+def _nodes(connection: Node) -> list[Node]:
+    return [node for node in connection["nodes"] or () if node]
+
+
+def _is_pending(node: Node) -> bool:
+    return bool(node["state"] == "PENDING")
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+def _pull_request(node: Node) -> PullRequest:
+    source = node["headRepository"] or {}  # null for a fork that is deleted, or hidden from the token
+    return PullRequest(
+        head_ref=node["headRefName"],
+        head_sha=node["headRefOid"],
+        base_ref=node["baseRefName"],
+        is_open=node["state"] == "OPEN",
+        is_fork=node["isCrossRepository"],
+        head_repository=source.get("nameWithOwner", ""),
+        fork_pushed_at=_time(source.get("pushedAt")) if node["isCrossRepository"] else None,
+        additions=node["additions"],
+        deletions=node["deletions"],
+        file_count=node["changedFiles"],
+        commit_count=node["commits"]["totalCount"],
+    )
+
+
+def _post(kind: PostKind, node: Node, me: Account) -> Post:
+    author, review = from_graphql(node["author"]), node.get("pullRequestReview")
+    return Post(
+        kind=kind,
+        id=int(node["fullDatabaseId"]),
+        author=author,
+        body=node["body"],
+        # A review and its comments are created as drafts. What counts is when others could read them.
+        created_at=datetime.fromisoformat(node.get("submittedAt") or node.get("publishedAt") or node["createdAt"]),
+        edited_at=_time(node["lastEditedAt"]),
+        url=node["url"],
+        is_own=node["viewerDidAuthor"] or is_same(author, me),
+        is_hidden=node["isMinimized"],
+        verdict=node["state"] if kind == "review" else "",
+        commit=(node.get("commit") or {}).get("oid", ""),
+        review_id=int(review["fullDatabaseId"]) if review else None,
+    )
+
+
+def _inline_comments(thread: Node) -> _List:
+    """The comment that opened a review thread, and its newest."""
+    opening = _nodes(thread["opening"])
+    opening_ids = [node["fullDatabaseId"] for node in opening]
+    nodes = opening + [node for node in _nodes(thread["comments"]) if node["fullDatabaseId"] not in opening_ids]
+    return _List(nodes, thread["comments"]["totalCount"]).without(list(filter(_is_pending, nodes)))
+
+
+def _review_thread(node: Node, me: Account) -> ReviewThread:
+    comments = _inline_comments(node)
+    return ReviewThread(
+        id=node["id"],
+        path=node["path"],
+        line=node["line"],
+        original_line=node["originalLine"],
+        side=node["diffSide"],
+        hunk=comments.nodes[0].get("diffHunk", ""),
+        is_resolved=node["isResolved"],
+        is_outdated=node["isOutdated"],
+        posts=tuple(_post("inline", comment, me) for comment in comments.nodes),
+        post_count=comments.count,
+    )

@@ -1,1 +1,0 @@
-"""Pure decisions: from inputs, event and trusted files to a plan."""

@@ -1,0 +1,1 @@
+"""Pure decisions: which tools, which refs, which writes."""

@@ -1,0 +1,113 @@
+"""Which of handbell's own MCP servers a run gets, and with which tools."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from handbell.claude.names import CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
+from handbell.claude.rules import mcp_name
+from handbell.domain.policy import Offer, Server
+from handbell.policy.tool_request import ToolRequest
+
+_CREATE, _CONCLUDE = "create_inline_comment", "conclude_review"
+_FOLLOW_UPS = ("reply_to_thread", "resolve_thread", _CONCLUDE)
+
+
+@dataclass(frozen=True)
+class OwnServer:
+    name: str
+    tools: tuple[str, ...] | None  # None where only the running server knows them
+    by_default: str = ""  # why it is offered and approved without a rule
+    lacks: str = ""  # what this run would need to have it
+
+
+def own_servers(request: ToolRequest) -> tuple[OwnServer, ...]:
+    if not request.builtin_servers:
+        return ()
+    tag_mode = "tag mode" if request.tag_mode else ""
+    return (
+        OwnServer(
+            COMMENT,
+            ("update_claude_comment",),
+            by_default=tag_mode,
+            lacks="" if request.tag_mode or request.has_thread else "an issue or pull request",
+        ),
+        OwnServer(
+            CI,
+            ("get_ci_status", "get_workflow_run_details", "download_job_log"),
+            by_default=tag_mode if request.on_pull else "",
+            lacks="" if request.on_pull or request.has_ci else "a pull request or a workflow run",
+        ),
+        OwnServer(
+            FILE_OPS,
+            ("commit_files", "delete_files"),
+            by_default="use_commit_signing" if request.commits_by_api else "",
+            lacks="" if request.commits_by_api else "use_commit_signing",
+        ),
+        OwnServer(INLINE, (_CREATE, *_FOLLOW_UPS), lacks="" if request.on_pull else "a pull request"),
+        OwnServer(GITHUB, None),
+        OwnServer(
+            CUSTOM,
+            request.custom_tools,
+            by_default="custom tools" if request.custom_tools else "",
+            lacks="" if request.custom_tools else "a custom tool",
+        ),
+    )
+
+
+def offer_own(own: OwnServer, request: ToolRequest) -> Iterator[Server | Offer]:
+    """The server if it is offered, and an `Offer` for whatever was wanted of it but is left out."""
+    reason, tools = _wanted(own, request)
+    if not reason:
+        return
+    if own.lacks:
+        yield Offer(mcp_name(own.name), f"needs {own.lacks}")
+    elif denial := request.denial(mcp_name(own.name, "")):
+        yield Offer(mcp_name(own.name), denial)
+    elif own.tools is None:
+        yield Server(name=own.name, reason=reason)
+    else:
+        refusals = {tool: _refusal(own, tool, request) for tool in tools}
+        yield from (Offer(mcp_name(own.name, tool), why) for tool, why in refusals.items() if why)
+        if offered := tuple(tool for tool, why in refusals.items() if not why):
+            yield Server(name=own.name, reason=reason, tools=offered)
+
+
+def approvals(own: OwnServer, request: ToolRequest) -> list[str]:
+    """The tools that need no rule of their own."""
+    if own.by_default:
+        return [mcp_name(own.name, tool) for tool in own.tools or ()]
+    if own.name == INLINE and _CREATE in _named_tools(own, request):
+        return [mcp_name(INLINE, tool) for tool in _FOLLOW_UPS]
+    return []
+
+
+def _wanted(own: OwnServer, request: ToolRequest) -> tuple[str, list[str]]:
+    """Why the server is wanted, if it is, and which of its tools."""
+    if own.by_default:
+        return own.by_default, list(own.tools or ())
+    reason, tools = _reason(own.name, request), _named_tools(own, request)
+    if own.name == INLINE:
+        if request.on_pull and _reason(GITHUB, request) and not tools:
+            reason, tools = "comes with the github server", [_CREATE]
+        if _CREATE in tools:
+            tools += [tool for tool in _FOLLOW_UPS if tool != _CONCLUDE or _may_conclude(request)]
+    return reason, tools
+
+
+def _reason(server: str, request: ToolRequest) -> str:
+    return next((named.reason for named in request.named if named.rule.names_server(server)), "")
+
+
+def _named_tools(own: OwnServer, request: ToolRequest) -> list[str]:
+    rules = [named.rule for named in request.named if named.rule.names_server(own.name)]
+    return [tool for tool in own.tools or () if any(rule.covers_tool(mcp_name(own.name, tool)) for rule in rules)]
+
+
+def _refusal(own: OwnServer, tool: str, request: ToolRequest) -> str:
+    if (own.name, tool) == (INLINE, _CONCLUDE) and not _may_conclude(request):
+        return "needs a verdict besides comment in review_verdicts"
+    return request.denial(mcp_name(own.name, tool))
+
+
+def _may_conclude(request: ToolRequest) -> bool:
+    return any(verdict != "comment" for verdict in request.verdicts)

@@ -1,0 +1,162 @@
+"""The one tool policy: a pure function, the same in both modes, from what is wanted to what is offered and why."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from handbell.claude.names import DEFAULT_TOOLS, FILE_OPS, KNOWN_TOOLS
+from handbell.claude.rules import Rule, mcp_name, read_rule
+from handbell.claude.settings import merge
+from handbell.domain.policy import Offer, Server, ToolPolicy
+from handbell.policy.lint import lint_rules
+from handbell.policy.own_servers import approvals, offer_own, own_servers
+from handbell.policy.tool_request import ToolRequest
+
+__all__ = ["ToolRequest", "plan_tools"]
+
+ALWAYS = ("Read", "Glob", "Grep", "Bash")
+COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
+# The push is matched whole, because its options can run commands.
+GIT_RULES = ("Bash(git add:*)", "Bash(git commit:*)", "Bash(git rm:*)", "Bash(git mv:*)", f"Bash({PUSH})")
+
+
+def plan_tools(request: ToolRequest) -> ToolPolicy:
+    tools, tools_left_out = _tools(request)
+    considered = list(_servers(request))
+    servers = tuple(entry for entry in considered if isinstance(entry, Server))
+    return ToolPolicy(
+        tools=tools,
+        servers=servers,
+        left_out=(*tools_left_out, *(entry for entry in considered if isinstance(entry, Offer))),
+        allow=tuple(dict.fromkeys(_allow(request, {offer.name for offer in tools}, servers))),
+        deny=tuple(map(str, request.denied)),
+        permission_mode=request.permission_mode,
+        may_commit=_may_commit(request),
+        may_sudo=_may_sudo(request),
+        warnings=tuple(dict.fromkeys((*request.project.warnings, *lint_rules(request)))),
+    )
+
+
+def _tools(request: ToolRequest) -> tuple[tuple[Offer, ...], tuple[Offer, ...]]:
+    """Claude Code's own tools: those offered, and those that were wanted but are not."""
+    wanted: dict[str, str] = {}
+    for names, reason in _reasons(request):
+        for name in names:
+            if reason and name in KNOWN_TOOLS:
+                wanted.setdefault(name, reason)
+    left_out: dict[str, str] = {}
+    if (listed := request.args.tools) is not None:
+        names = DEFAULT_TOOLS if listed == ("default",) else [Rule.parse(name).tool for name in listed]
+        left_out = {name: "not in --tools" for name in wanted if name not in names}
+        wanted = {name: "named in --tools" for name in names if name in KNOWN_TOOLS}
+    left_out |= {name: denial for name in wanted if (denial := request.denial(name))}
+    offered = tuple(Offer(name, reason) for name, reason in wanted.items() if name not in left_out)
+    return offered, tuple(Offer(*entry) for entry in left_out.items())
+
+
+def _reasons(request: ToolRequest) -> Iterator[tuple[Sequence[str], str]]:
+    """Tools with the reason to offer them, which is empty where there is none. The first reason is the one shown."""
+    yield ALWAYS, "always"
+    yield from (((named.rule.tool,), named.reason) for named in request.named)
+    if request.tag_mode:
+        yield ("Edit", "Write"), "tag mode"
+    if request.permission_mode in ("acceptEdits", "auto"):
+        yield ("Edit", "Write"), f"permission mode {request.permission_mode}"
+    yield ("Skill",), _reason_for_skills(request)
+    yield ("Agent",), _reason_for_agents(request)
+    if request.bypassed:
+        more = () if request.has_allow_list else ("Agent", "Skill")
+        yield ("Edit", "Write", "WebFetch", "WebSearch", *more), "permissions are bypassed"
+
+
+def _command_or_plugins(request: ToolRequest) -> str:
+    if request.command:
+        return "a slash command"
+    return "plugins" if request.project.has_plugins or request.args.passed("--plugin-dir", "--plugin-url") else ""
+
+
+def _reason_for_skills(request: ToolRequest) -> str:
+    has_skills = any(command.is_skill for command in request.project.commands)
+    return _command_or_plugins(request) or ("the repository has skills" if has_skills else "")
+
+
+def _reason_for_agents(request: ToolRequest) -> str:
+    if request.args.passed("--agents"):
+        return "--agents defines some"
+    unlisted = request.project.has_agents and not request.has_allow_list
+    return _command_or_plugins(request) or ("the repository has agents and there is no allow list" if unlisted else "")
+
+
+def _servers(request: ToolRequest) -> Iterator[Server | Offer]:
+    """Each server that is offered, and an `Offer` for each that is left out. `--mcp-config` has the first claim."""
+    own = [server for server in own_servers(request) if server.name not in request.servers]
+    for server in own:
+        yield from offer_own(server, request)
+    for name, config in request.servers.items():
+        yield _unless_denied(Server(name=name, reason="given with --mcp-config", config=config), request)
+    taken = {*request.servers, *(server.name for server in own if server.tools != ())}
+    for name, config in (request.project.servers | request.project.plugin_servers).items():
+        if name not in taken:
+            yield _project_server(name, config, request)
+
+
+def _project_server(name: str, config: Mapping[str, Any], request: ToolRequest) -> Server | Offer:
+    in_mcp_json = name in request.project.servers
+    reason = next((named.reason for named in request.named if _asks_for(named.rule, name)), "")
+    if not reason and in_mcp_json and request.bypassed and not request.has_allow_list:
+        reason = "permissions are bypassed"
+    if not reason:
+        return Offer(mcp_name(name), f"in {'.mcp.json' if in_mcp_json else 'a plugin'}, but no rule names it")
+    if request.args.strict_mcp:
+        return Offer(mcp_name(name), "--strict-mcp-config")
+    if in_mcp_json and _switched_off(name, merge(request.project.settings, request.settings)):
+        return Offer(mcp_name(name), "switched off in the settings")
+    return _unless_denied(Server(name=name, reason=reason, config=config), request)
+
+
+def _asks_for(rule: Rule, server: str) -> bool:
+    return rule.names_server(server) or (rule.is_mcp and fnmatchcase(mcp_name(server), f"mcp__{rule.server}"))
+
+
+def _switched_off(server: str, settings: Mapping[str, Any]) -> bool:
+    if server in settings.get("disabledMcpjsonServers", ()):
+        return True
+    enabled = settings.get("enableAllProjectMcpServers", True) or server in settings.get("enabledMcpjsonServers", ())
+    return not enabled
+
+
+def _unless_denied(server: Server, request: ToolRequest) -> Server | Offer:
+    denial = request.denial(mcp_name(server.name, ""))
+    return Offer(mcp_name(server.name), denial) if denial else server
+
+
+def _allow(request: ToolRequest, tools: set[str], servers: Sequence[Server]) -> Iterator[str]:
+    for rule in (named.rule for named in request.named if named.approves):
+        if "*" in rule.server:  # Claude Code approves nothing for a pattern of servers, so each is spelled out.
+            of_tool = rule.tool.removeprefix(f"mcp__{rule.server}")
+            yield from (mcp_name(s.name) + of_tool for s in servers if s.config and _asks_for(rule, s.name))
+        elif rule.is_mcp or rule.tool in KNOWN_TOOLS:
+            yield str(rule)
+    if "Skill" in tools and not any(named.approves and named.rule.tool == "Skill" for named in request.named):
+        yield "Skill"
+    if request.tag_mode and not request.commits_by_api:
+        yield from GIT_RULES
+    for own in own_servers(request):
+        yield from approvals(own, request)
+    yield from filter(None, map(read_rule, request.readable))
+
+
+def _may_commit(request: ToolRequest) -> bool:
+    rules: Sequence[Rule] = request.denied
+    if request.commits_by_api:
+        if request.denial(mcp_name(FILE_OPS, "commit_files")):
+            return False
+        rules = [rule for rule in rules if not rule.covers_tool("Bash")]  # these commits need no shell
+    return not any(rule.covers_command(COMMIT) or rule.covers_command(PUSH) for rule in rules)
+
+
+def _may_sudo(request: ToolRequest) -> bool:
+    scopes = (named.rule.scope or "" for named in request.named if named.rule.tool == "Bash")
+    named = any(re.match(r"(\S*/)?sudo($|[\s:*])", scope) for scope in scopes)
+    return named and not any(rule.covers_command("sudo true") for rule in request.denied)

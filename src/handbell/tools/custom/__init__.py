@@ -1,0 +1,1 @@
+"""The user's own tools: commands and Python functions."""

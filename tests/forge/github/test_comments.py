@@ -1,0 +1,69 @@
+from datetime import timedelta
+
+import pytest
+
+from handbell.auth.github import GivenToken
+from handbell.forge.github import comments
+from handbell.forge.github.client import GitHub
+from handbell.forge.github.errors import NotFound
+
+BOT = "github-actions[bot]"
+pytestmark = pytest.mark.usefixtures("waits")
+
+
+async def test_a_comment_is_posted_edited_and_deleted(client, github):
+    issue = github.open_issue()
+    comment = await comments.post(client, issue.number, "Working")
+    assert await comments.edit(client, comment, "Done") == comment
+    assert [(post.id, post.body) for post in github.posts_on(issue)] == [(comment.id, "Done")]
+    await comments.delete(client, comment)
+    await comments.delete(client, comment)
+    with pytest.raises(NotFound):
+        await comments.edit(client, comment, "Too late")
+
+
+@pytest.mark.parametrize("status", [502, 0])
+@pytest.mark.parametrize("took_effect", [True, False])
+async def test_a_comment_whose_answer_is_lost_appears_once(client, github, status, took_effect):
+    issue = github.open_issue()
+    github.fail("POST .*/comments", status, after=took_effect)
+    comment = await comments.post(client, issue.number, "The answer\n")
+    assert [post.id for post in github.posts_on(issue)] == [comment.id]
+
+
+async def test_a_reply_whose_answer_is_lost_appears_once_in_its_thread(client, github):
+    pull = github.open_pull({"app.py": "new\n"})
+    first = github.inline(pull, "Why?", "app.py", 1)
+    github.fail("POST .*/replies", after=True)
+    reply = await comments.post(client, pull.number, "Because", reply_to=first.id)
+    await comments.edit(client, reply, "Because.")
+    assert [(post.body, post.reply_to) for post in github.posts_on(pull, "inline")[1:]] == [("Because.", first.id)]
+
+
+async def test_an_earlier_runs_identical_comment_is_not_taken_for_ours(client, github):
+    issue = github.open_issue()
+    earlier = github.comment(issue, "Looks good", by=BOT)
+    earlier.edited_at = earlier.created_at + timedelta(days=1)  # `since` goes by the last edit
+    github.fail("POST .*/comments")
+    assert (await comments.post(client, issue.number, "Looks good")).id != earlier.id
+
+
+async def test_someone_elses_identical_comment_is_not_taken_for_ours(client, github):
+    issue = github.open_issue()
+    github.fail("POST .*/comments", then=lambda: github.comment(issue, "Looks good", by="github-actions"))
+    comment = await comments.post(client, issue.number, "Looks good")
+    assert github.post(comment.id).author.login == BOT
+
+
+async def test_this_runs_previous_identical_comment_is_not_taken_for_the_new_one(client, github):
+    issue = github.open_issue()
+    github.fail("POST .*/comments", nth=2)
+    posted = [await comments.post(client, issue.number, "Same") for _ in range(2)]
+    assert [post.id for post in github.posts_on(issue)] == [comment.id for comment in posted]
+
+
+async def test_a_dry_runs_comment_can_be_edited(http, job, github):
+    withheld = []
+    client = GitHub(http, job, GivenToken(job.token), withhold=withheld.append)
+    await comments.edit(client, await comments.post(client, 1, "Working"), "Done")
+    assert ([entry.text for entry in withheld], github.requests) == (["Working", "Done"], [])
