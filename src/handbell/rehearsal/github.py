@@ -29,6 +29,8 @@ class LocalGitHub(Repository):
         self.requests: list[Seen] = []
         self.faults: list[Fault] = []
         self.latency = 0.0
+        self._folder = folder
+        self._others: list[Repository] = []
         self._server = Server(self.app)
         self.url = self._server.url
         self.api_url = f"{self.url}/api/v3"
@@ -41,6 +43,13 @@ class LocalGitHub(Repository):
 
     def __exit__(self, *_: object) -> None:
         self._server.stop()
+
+    def add_repository(self, name: str) -> Repository:
+        """Another repository on this server, served by git and REST. The same tokens open it."""
+        other = Repository(self._folder, name, self.default_branch)
+        other.url, other.tokens = self.url, self.tokens
+        self._others.append(other)
+        return other
 
     def fail(self, pattern: str = "", status: int | None = 502, **how: Any) -> Fault:
         """Makes a request fail: `fail("POST .*/comments", 502, after=True)`. `how` is any other field of a `Fault`."""
@@ -81,12 +90,13 @@ class LocalGitHub(Repository):
         return JSONResponse(fault.json or {"message": "Injected fault"}, fault.status, fault.headers)
 
     async def _answer(self, request: Request, seen: Seen) -> Response:
+        repo = next((other for other in self._others if f"/{other.name}" in seen.path), self)
         try:
             if seen.path.endswith(SERVICES):
-                return await serve_git(self, request, seen.token)
+                return await serve_git(repo, request, seen.token)
             if str(seen) == "POST /api/graphql":
                 return JSONResponse(answer_graphql(self, self.authenticate(seen.token), seen.json))
-            return dispatch(_ROUTES, Call(self, seen))
+            return dispatch(_ROUTES, Call(repo, seen))
         except Refusal as refusal:
             details = {"errors": refusal.errors} if refusal.errors else {}
             return JSONResponse({"message": refusal.message, **details}, refusal.status)
