@@ -1,10 +1,10 @@
 from handbell.agent.coach import Coach
-from handbell.claude.calls import Call
+from handbell.claude.calls import ToolCall
 from handbell.domain.plan import Limits
 
 
 def advise(coach, tool="Bash", turn=0, seconds=0, **arguments):
-    return coach.advise(Call(tool=tool, arguments=arguments, turn=turn), seconds=seconds).partition("\n")[0]
+    return coach.advise(ToolCall(tool=tool, arguments=arguments, turn=turn), seconds=seconds).partition("\n")[0]
 
 
 def test_reminders_come_at_half_and_three_quarters_of_a_limit():

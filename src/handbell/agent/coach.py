@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from handbell.claude.calls import Activity, Call
+from handbell.claude.calls import Activity, ToolCall
 from handbell.domain.plan import Limits
 from handbell.templating import render
 
@@ -20,7 +20,7 @@ class Coach:
         self._calls = Counter[str]()
         self._tasks_named: set[str] = set()
 
-    def advise(self, call: Call, *, seconds: float) -> str:
+    def advise(self, call: ToolCall, *, seconds: float) -> str:
         """What to say beside a call's result. Usually nothing."""
         limits = self._limits
         values = {
@@ -44,7 +44,7 @@ class Coach:
         self._reminders[unit] = due
         return max(0, math.ceil(limit - used))
 
-    def _repeats(self, call: Call) -> int:
+    def _repeats(self, call: ToolCall) -> int:
         key = json.dumps([call.tool, {**call.arguments, "description": ""}], sort_keys=True)
         if call.activity is Activity.EDIT and key not in self._calls:
             self._calls.clear()  # after an edit, the same test is a new question

@@ -19,7 +19,7 @@ from handbell.agent.coach import Coach
 from handbell.agent.startup import compare_settings, compare_startup
 from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, settings_report
-from handbell.claude.calls import EDITING_TOOLS, Call
+from handbell.claude.calls import EDITING_TOOLS, ToolCall
 from handbell.claude.script_caps import Allowance
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, Ledger
@@ -185,7 +185,7 @@ class Session:
         return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)
 
     async def _before_call(self, hook: Any, *_: object) -> Any:
-        call = Call(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
+        call = ToolCall(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
         if script := self._allowance.spend(call.argument("command")):
             reason = render("agent/capped.md", script=script, cap=self.plan.limits.scripts[script])
             return _decision(permissionDecision="deny", permissionDecisionReason=reason)
@@ -213,7 +213,7 @@ def _decision(**fields: str) -> Message:
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
 
 
-def _subject(call: Call, cwd: Path) -> str:
+def _subject(call: ToolCall, cwd: Path) -> str:
     """The file, or the programs. Any other argument may hold a file's content, which the log must not show."""
     path = call.argument("file_path").removeprefix(f"{cwd}{os.sep}")
     return shorten(path or ", ".join(dict.fromkeys(command.action for command in call.commands)), SUBJECT_WIDTH)

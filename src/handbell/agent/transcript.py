@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from handbell.claude.messages import TurnCounter
 from handbell.runner.log import Log
 
 FILE_NAME = "claude-execution-output.json"
@@ -18,15 +19,19 @@ class Transcript:
     def __init__(self, path: Path, log: Log) -> None:
         self.path = path
         self.messages: list[Message] = []
-        self.turns = 0
         self.answer = ""  # the text of the agent's latest message that had any
         self.last_call: Message = {}
         self.last_result: Message | None = None
         self._log = log
         self._file: BinaryIO | None = None
         self._is_full = False
-        self._latest_id = self._answer_id = ""
+        self._counter = TurnCounter()
+        self._answer_turn = 0
         self._held: list[Message] = []
+
+    @property
+    def turns(self) -> int:
+        return self._counter.turns
 
     def add(self, message: Message) -> None:
         if message.get("type") == "assistant" and not message.get("parent_tool_use_id") and not message.get("error"):
@@ -49,17 +54,14 @@ class Transcript:
         """An earlier step's file must not pass for this run's."""
         self.path.unlink(missing_ok=True)
 
-    def _follow(self, said: Message) -> None:
-        # One message arrives a block at a time, under one id.
-        if said.get("id") != self._latest_id:
-            self._latest_id = said.get("id", "")
-            self.turns += 1
-        for block in said.get("content", ()):
+    def _follow(self, body: Message) -> None:
+        self._counter.add(body.get("id", ""))
+        for block in body.get("content", ()):
             if block.get("type") == "tool_use":
                 self.last_call = block
             elif block.get("type") == "text" and block["text"].strip():
-                before = f"{self.answer}\n\n" if self._answer_id == self._latest_id else ""
-                self.answer, self._answer_id = before + block["text"], self._latest_id
+                before = f"{self.answer}\n\n" if self.answer and self._answer_turn == self.turns else ""
+                self.answer, self._answer_turn = before + block["text"], self.turns
 
     def _write(self, message: Message) -> None:
         if self._file is None:

@@ -7,12 +7,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from handbell.claude.shell import Command, split_commands
+from handbell.claude.shell import ShellCommand, split_commands
 
 READING_TOOLS = {"Read", "Glob", "Grep", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch"}
 EDITING_TOOLS = {"Edit", "Write", "MultiEdit", "NotebookEdit"}
 
-_SPEAKING_TOOLS = {"StructuredOutput", "TodoWrite", "mcp__github_inline_comment__resolve_thread"}
+_REPLYING_TOOLS = {"StructuredOutput", "TodoWrite", "mcp__github_inline_comment__resolve_thread"}
 _READING_SERVER_TOOL = re.compile(r"mcp__.*__((get|list|search|read|download)(_.*)?|.*_read)")
 _PUBLISHING_TOOL = re.compile(
     r"mcp__.*__(?!delete_|request_)(.*(comment|review|reply).*|create_issue|issue_write|create_pull_request)"
@@ -31,7 +31,7 @@ class Activity(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class ToolCall:
     tool: str
     arguments: Mapping[str, Any]
     turn: int  # of the main agent, from 0
@@ -41,7 +41,7 @@ class Call:
     denied: bool = False
 
     @cached_property
-    def commands(self) -> list[Command]:
+    def commands(self) -> list[ShellCommand]:
         return split_commands(self.argument("command")) if self.tool == "Bash" else []
 
     def argument(self, name: str) -> str:
@@ -61,10 +61,10 @@ class Call:
             return Activity.EDIT
         if self.tool == "Agent":
             return Activity.SUBAGENT
-        if self.publishes or self.tool in _SPEAKING_TOOLS:
+        if self.publishes or self.tool in _REPLYING_TOOLS:
             return Activity.REPLY
         if self.commands:
-            reads = all(command.only_reads or command.asks_github for command in self.commands)
+            reads = all(command.only_reads or command.reads_github for command in self.commands)
         else:
             reads = self.tool in READING_TOOLS or bool(_READING_SERVER_TOOL.fullmatch(self.tool))
         return Activity.READ if reads else Activity.RUN

@@ -33,16 +33,16 @@ _READS = re.compile(
     r"(cd|ls|pwd|cat|head|tail|wc|grep|rg|find|sed|sort|uniq|cut|tr|diff|echo|printf|true|test|which|stat"
     r"|git (status|log|diff|show|blame|branch|ls-files|rev-parse|grep))"
 )
-_ASKS_GITHUB = re.compile(r"gh (\w+ (view|list|diff|checks|status)|search \w+)")
+_READS_GITHUB = re.compile(r"gh (\w+ (view|list|diff|checks|status)|search \w+)")
 _WRITES = re.compile(r"tee|patch|git (apply|mv|rm)")
-_ACTS = {"-delete", "-exec", "-execdir"}  # as options of find
+_FIND_ACTIONS = {"-delete", "-exec", "-execdir"}
 _POSTS = re.compile(r"gh (pr|issue) (comment|create|review)")
 _POSTING_ROUTE = re.compile(r"/(comments|reviews|replies)\b|\badd(Comment|PullRequestReview|DiscussionComment)")
 _SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?POST$")
 
 
 @dataclass
-class Command:
+class ShellCommand:
     words: list[str] = field(default_factory=list)
     writes_to_file: bool = False
 
@@ -73,12 +73,12 @@ class Command:
 
     @property
     def only_reads(self) -> bool:
-        """And so needs no rule."""
-        return bool(_READS.fullmatch(self.action)) and not self.edits and _ACTS.isdisjoint(self.words)
+        """Claude Code runs such a command without a rule."""
+        return bool(_READS.fullmatch(self.action)) and not self.edits and _FIND_ACTIONS.isdisjoint(self.words)
 
     @property
-    def asks_github(self) -> bool:
-        return bool(_ASKS_GITHUB.fullmatch(self.action))
+    def reads_github(self) -> bool:
+        return bool(_READS_GITHUB.fullmatch(self.action))
 
     @property
     def publishes(self) -> bool:
@@ -87,9 +87,9 @@ class Command:
         return bool(_POSTS.fullmatch(self.action))
 
 
-def split_commands(line: str) -> list[Command]:
+def split_commands(line: str) -> list[ShellCommand]:
     """The simple commands of a line, those in pipes and substitutions included."""
-    commands = [Command()]
+    commands = [ShellCommand()]
     open_commands = commands.copy()  # the innermost last
     heredocs: list[str] = []
     redirect, position = "", 0
@@ -107,7 +107,7 @@ def split_commands(line: str) -> list[Command]:
         elif token["opens"] or token["separator"]:
             if token["separator"]:
                 open_commands.pop()
-            commands.append(Command())
+            commands.append(ShellCommand())
             open_commands.append(commands[-1])
         while token[0] == "\n" and heredocs:
             ending = re.compile(rf"^\t*{re.escape(heredocs.pop(0))}$", re.MULTILINE).search(line, position)

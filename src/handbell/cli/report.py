@@ -17,9 +17,9 @@ def command(
     FILE and OTHER are transcripts, as a step's `execution_file` output names them; upload one as an artifact to get
     it. Those of claude-code-action work too. The report shows no file content and no command's arguments.
     """
+    from handbell.claude.messages import read_execution_file
     from handbell.cli.run_views import comparison, single
     from handbell.report.analysis import analyse
-    from handbell.report.transcript import read_execution_file
 
     run = analyse(read_execution_file(file))
     if other is None:

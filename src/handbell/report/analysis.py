@@ -6,13 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from handbell.claude.calls import Activity, Call
+from handbell.claude.calls import Activity, ToolCall
+from handbell.claude.messages import (
+    ChatMessage,
+    ContentBlock,
+    KnownMessage,
+    ResultMessage,
+    SystemMessage,
+    Tokens,
+    assistant_messages,
+    known_messages,
+    tool_results,
+)
 from handbell.claude.names import KNOWN_TOOLS
 from handbell.claude.rules import Rule
 from handbell.report.denials import NOT_OFFERED, Denial, explain, sudo_was_refused
-from handbell.report.transcript import Block, Message, Result, Said, System, Tokens, known_messages
 
-_NO_MODEL = "<synthetic>"  # Claude Code's own words, such as a provider's error, in the form of a response
 _ENDINGS = {"error_max_turns": "turn limit", "error_max_budget_usd": "budget limit"}
 
 
@@ -27,7 +36,7 @@ class Analysis:
     tokens: Tokens
     offered: tuple[str, ...]
     servers: Mapping[str, str]  # the status of each
-    calls: tuple[Call, ...]
+    calls: tuple[ToolCall, ...]
     denials: tuple[Denial, ...]
     events: Mapping[str, int]  # how many system messages there were of each kind
 
@@ -49,7 +58,7 @@ class Analysis:
         return sum(call.by_subagent for call in self.calls)
 
     def strip(self, turns_per_cell: int = 1) -> list[Activity]:
-        """What the turns were spent on. Of a subagent's work only edits show through."""
+        """What the turns were spent on. Of a subagent's calls only edits count."""
         cells = [{Activity.REPLY} for _ in range(0, self.turns if self.calls else 0, turns_per_cell)]
         for call in self.calls:
             if cells and (not call.by_subagent or call.activity is Activity.EDIT):
@@ -59,10 +68,10 @@ class Analysis:
 
 def analyse(messages: Iterable[Mapping[str, Any]]) -> Analysis:
     known = list(known_messages(messages))
-    system = [message for message in known if isinstance(message, System)]
-    starts = [message for message in system if message.subtype == "init"] or [System(type="system")]
-    results = [message for message in known if isinstance(message, Result)]
-    responses = list(_responses(known))
+    system = [message for message in known if isinstance(message, SystemMessage)]
+    starts = [message for message in system if message.subtype == "init"] or [SystemMessage(type="system")]
+    results = [message for message in known if isinstance(message, ResultMessage)]
+    responses = [(turn, chat) for turn, chat in assistant_messages(known) if chat.is_from_model]
     calls = tuple(_calls(known, responses))
     return Analysis(
         session_id=(results[-1].session_id if results else "") or starts[-1].session_id,
@@ -80,53 +89,42 @@ def analyse(messages: Iterable[Mapping[str, Any]]) -> Analysis:
     )
 
 
-def _responses(messages: Sequence[Message]) -> Iterator[tuple[int, Said]]:
-    """Each with the main agent's turn. A response arrives as one message for each of its blocks, all with its id."""
-    turn, last_id = -1, ""
-    for said in messages:
-        if isinstance(said, Said) and said.type == "assistant" and said.message.model != _NO_MODEL:
-            if not said.parent_tool_use_id and (not said.message.id or said.message.id != last_id):
-                turn, last_id = turn + 1, said.message.id
-            yield max(turn, 0), said
-
-
-def _calls(messages: Sequence[Message], responses: Sequence[tuple[int, Said]]) -> Iterator[Call]:
-    blocks = (block for said in messages if isinstance(said, Said) for block in said.message.content)
-    answers = {block.tool_use_id: block for block in blocks if block.type == "tool_result"}
-    listed = {call.tool_use_id: call for end in messages if isinstance(end, Result) for call in end.permission_denials}
-    announced = {
-        note.tool_use_id for note in messages if isinstance(note, System) and note.subtype == "permission_denied"
-    }
-    unanswered = Block()
-    for turn, said in responses:
-        for use in (block for block in said.message.content if block.type == "tool_use"):
+def _calls(messages: Sequence[KnownMessage], responses: Sequence[tuple[int, ChatMessage]]) -> Iterator[ToolCall]:
+    answers = tool_results(messages)
+    results = (message for message in messages if isinstance(message, ResultMessage))
+    listed = {call.tool_use_id: call for result in results for call in result.permission_denials}
+    system = (message for message in messages if isinstance(message, SystemMessage))
+    announced = {message.tool_use_id for message in system if message.subtype == "permission_denied"}
+    unanswered = ContentBlock()
+    for turn, chat in responses:
+        for use in (block for block in chat.message.content if block.type == "tool_use"):
             tool, answer = _tool(use.name), answers.get(use.id, unanswered)
-            yield Call(
+            yield ToolCall(
                 tool=tool,
                 arguments=use.input if isinstance(use.input, dict) else {},
                 turn=turn,
-                by_subagent=bool(said.parent_tool_use_id),
+                by_subagent=bool(chat.parent_tool_use_id),
                 output=answer.output,
                 failed=answer.is_error,
-                denied=bool(listed.pop(use.id, None)) or use.id in announced or _was_out_of_reach(tool, answer),
+                denied=bool(listed.pop(use.id, None)) or use.id in announced or _lacked_a_rule(tool, answer),
             )
     for unseen in listed.values():  # a background subagent's, say
-        yield Call(tool=_tool(unseen.tool_name), arguments=unseen.tool_input, turn=0, by_subagent=True, denied=True)
+        yield ToolCall(tool=_tool(unseen.tool_name), arguments=unseen.tool_input, turn=0, by_subagent=True, denied=True)
 
 
-def _was_out_of_reach(tool: str, answer: Block) -> bool:
+def _lacked_a_rule(tool: str, answer: ContentBlock) -> bool:
     """Claude Code counts neither of these as a denial, but a rule would have helped just the same."""
     exists = tool in KNOWN_TOOLS or tool.startswith("mcp__")
     return (exists and answer.is_error and NOT_OFFERED in answer.output[:80]) or sudo_was_refused(tool, answer.output)
 
 
-def _tokens(results: Sequence[Result], responses: Sequence[Said]) -> Tokens:
+def _tokens(results: Sequence[ResultMessage], responses: Sequence[ChatMessage]) -> Tokens:
     if not results:
-        return Tokens.total({said.message.id: said.message.usage for said in responses}.values())
+        return Tokens.total({chat.message.id: chat.message.usage for chat in responses}.values())
     return Tokens.total(results[-1].tokens_by_model.values() or [result.usage for result in results])
 
 
-def _ending(result: Result) -> str:
+def _ending(result: ResultMessage) -> str:
     succeeded = result.subtype == "success" and not result.is_error
     return "success" if succeeded else _ENDINGS.get(result.subtype, "error")
 

@@ -6,9 +6,9 @@ from enum import StrEnum
 from pathlib import PurePosixPath
 
 from handbell.claude import script_caps
-from handbell.claude.calls import EDITING_TOOLS, Call
+from handbell.claude.calls import EDITING_TOOLS, ToolCall
 from handbell.claude.rules import read_rule
-from handbell.claude.shell import Command
+from handbell.claude.shell import ShellCommand
 
 NOT_OFFERED = "No such tool available"
 
@@ -47,14 +47,14 @@ def sudo_was_refused(tool: str, output: str) -> bool:
     return tool == "Bash" and bool(_SUDO_REFUSED.search(output))
 
 
-def explain(call: Call, workspace: str) -> Denial:
+def explain(call: ToolCall, workspace: str) -> Denial:
     rule, reason = _remedy(call, workspace)
     if _DISALLOWED.search(call.output):
         reason = Reason.DISALLOWED
     return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes)
 
 
-def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:
+def _remedy(call: ToolCall, workspace: str) -> tuple[str, Reason]:
     if sudo_was_refused(call.tool, call.output):
         return "Bash(sudo:*)", Reason.SUDO
     if call.output.startswith("PreToolUse:"):
@@ -70,7 +70,7 @@ def _remedy(call: Call, workspace: str) -> tuple[str, Reason]:
     return _rule(call), Reason.NO_RULE
 
 
-def _outside_rule(call: Call, workspace: str) -> str | None:
+def _outside_rule(call: ToolCall, workspace: str) -> str | None:
     blocked = _BLOCKED_PATH.match(call.output)
     named = call.argument("file_path") or call.argument("notebook_path") or call.argument("path")
     path = PurePosixPath(blocked[1] if blocked else named)
@@ -81,7 +81,7 @@ def _outside_rule(call: Call, workspace: str) -> str | None:
     return rule.replace("Read", "Edit", 1) if rule and writes else rule
 
 
-def _rule(call: Call) -> str:
+def _rule(call: ToolCall) -> str:
     if call.tool == "Bash":
         return _shell_rules(call)
     if call.tool in EDITING_TOOLS:
@@ -93,7 +93,7 @@ def _rule(call: Call) -> str:
     return call.tool
 
 
-def _shell_rules(call: Call) -> str:
+def _shell_rules(call: ToolCall) -> str:
     named = _UNAPPROVED_PARTS.search(call.output)
     unapproved = [command for command in call.commands if not named or command.action in named[1]] or call.commands
     rules = [_shell_rule(command) for command in unapproved if not _needs_no_rule(command)]
@@ -102,9 +102,9 @@ def _shell_rules(call: Call) -> str:
     return ",".join(list(dict.fromkeys(rules or map(_shell_rule, unapproved)))[:_MOST_RULES]) or "Bash"
 
 
-def _needs_no_rule(command: Command) -> bool:
-    return Command(command.words).only_reads  # its redirection is another matter
+def _needs_no_rule(command: ShellCommand) -> bool:
+    return ShellCommand(command.words).only_reads  # its redirection is another matter
 
 
-def _shell_rule(command: Command) -> str:
+def _shell_rule(command: ShellCommand) -> str:
     return f"Bash({command.pattern})"

@@ -4,8 +4,15 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from handbell.claude.messages import (
+    ContentBlock,
+    KnownMessage,
+    ResultMessage,
+    assistant_messages,
+    known_messages,
+    tool_results,
+)
 from handbell.report.figures import rounded
-from handbell.report.transcript import Block, Message, Result, Said, known_messages
 from handbell.templating import fenced, render
 
 MAX_TOOL_CHARACTERS = 3_000  # of a call's arguments, and of its result
@@ -16,7 +23,7 @@ MAX_TRANSCRIPT_BYTES = 500_000  # GitHub drops a step's whole summary at 1 MiB
 def render_transcript(messages: Iterable[Mapping[str, Any]]) -> str:
     """The messages must be redacted already: a secret that is cut in two here would no longer be recognised."""
     known = list(known_messages(messages))
-    answer = next((result.result for result in reversed(known) if isinstance(result, Result)), "")
+    answer = next((result.result for result in reversed(known) if isinstance(result, ResultMessage)), "")
     entries, room = [], MAX_TRANSCRIPT_BYTES
     for entry in _entries(known, answer):
         room -= len(entry.encode(errors="replace")) + len("\n\n")
@@ -26,22 +33,20 @@ def render_transcript(messages: Iterable[Mapping[str, Any]]) -> str:
     return render("report/transcript.md", entries=entries, is_cut=room < 0, answer=answer and _quoted(answer))
 
 
-def _entries(messages: Sequence[Message], answer: str) -> Iterator[str]:
-    conversation = [message for message in messages if isinstance(message, Said)]
-    results = {block.tool_use_id: block for said in conversation for block in said.message.content}
-    turn, last_id = 0, None
-    for said in (said for said in conversation if said.type == "assistant"):
-        if not said.parent_tool_use_id and said.message.id != last_id:
-            turn, last_id = turn + 1, said.message.id or None
-            yield f"**Turn {turn}** · {rounded(said.message.usage.input)} tokens in"
-        for block in said.message.content:
+def _entries(messages: Sequence[KnownMessage], answer: str) -> Iterator[str]:
+    results, last_turn = tool_results(messages), -1
+    for turn, chat in assistant_messages(messages):
+        if turn > last_turn and chat.is_from_model:
+            last_turn = turn
+            yield f"**Turn {turn + 1}** · {rounded(chat.message.usage.input)} tokens in"
+        for block in chat.message.content:
             if block.type == "tool_use":
-                yield _call(block, results.get(block.id), by_subagent=bool(said.parent_tool_use_id))
+                yield _call(block, results.get(block.id), by_subagent=bool(chat.parent_tool_use_id))
             elif block.text.strip():
                 yield "The answer, below." if block.text == answer else _quoted(block.text)
 
 
-def _call(use: Block, result: Block | None, *, by_subagent: bool) -> str:
+def _call(use: ContentBlock, result: ContentBlock | None, *, by_subagent: bool) -> str:
     return render(
         "report/call.md",
         tool=use.name[:128],

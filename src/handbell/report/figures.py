@@ -1,4 +1,4 @@
-"""A run's numbers as people read them, alike in the step summary and in a terminal."""
+"""A run's numbers, formatted for the step summary and the terminal."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -35,8 +35,12 @@ def headline(run: Analysis) -> dict[str, str]:
         "Time": duration(run.seconds) if run.ending else _UNKNOWN,
         "Tokens in": rounded(run.tokens.input) + cached,
         "Tokens out": rounded(run.tokens.output) if run.ending else _UNKNOWN,
-        "Cost": _UNKNOWN if run.cost_usd is None else f"${run.cost_usd:,.{3 if 0 < run.cost_usd < 0.1 else 2}f}",
+        "Cost": _UNKNOWN if run.cost_usd is None else _dollars(run.cost_usd),
     }
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def rounded(count: int) -> str:
@@ -59,7 +63,7 @@ def strip(run: Analysis, turns_per_cell: int) -> Strip:
 
 
 def scale(turns: int, width: int) -> int:
-    """How many turns a cell of the strip must stand for."""
+    """How many turns each of `width` cells must stand for."""
     return max(ceil(turns / width), 1)
 
 

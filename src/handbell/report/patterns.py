@@ -1,4 +1,4 @@
-"""The ways in which runs waste turns and money, each with what to do about it."""
+"""Patterns of wasted turns and tokens, each with advice."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Pattern:
 
 
 def find_patterns(run: Analysis) -> list[Pattern]:
-    finders = (_no_edits, _wide_offer, _subagents, _repeats, _dead_ends, _servers, _context)
+    finders = (_no_edits, _unused_tools, _subagents, _repeats, _denials_and_failures, _servers, _context)
     return [pattern for finder in finders for pattern in finder(run)]
 
 
@@ -44,7 +44,7 @@ def _no_edits(run: Analysis) -> Iterator[Pattern]:
         )
 
 
-def _wide_offer(run: Analysis) -> Iterator[Pattern]:
+def _unused_tools(run: Analysis) -> Iterator[Pattern]:
     if len(run.unused) >= MANY_UNUSED_TOOLS and run.turns >= MANY_TURNS:
         yield Pattern(
             f"{len(run.unused)} of the {len(run.offered)} tools offered were never used.",
@@ -75,7 +75,7 @@ def _repeats(run: Analysis) -> Iterator[Pattern]:
             )
 
 
-def _dead_ends(run: Analysis) -> Iterator[Pattern]:
+def _denials_and_failures(run: Analysis) -> Iterator[Pattern]:
     if len(run.denials) >= MANY_CALLS:
         yield Pattern(
             f"{len(run.denials)} calls were denied.", "Allow them, or tell the agent in the prompt not to try."

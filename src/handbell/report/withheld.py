@@ -27,7 +27,7 @@ _TITLES = {
 
 
 def render_withheld(writes: Iterable[Withheld]) -> str:
-    """A write that was tried twice, as a push that never seemed to arrive is, is shown once."""
+    """A repeated write is shown once: the agent may retry a push that it does not see arrive."""
     shown = [(_title(write.what), strip_markers(write.text).rstrip()) for write in dict.fromkeys(writes)]
     return render("report/withheld.md", writes=shown)
 

@@ -1,4 +1,4 @@
-"""Whether a text calls on the agent, and with what request."""
+"""Whether a text mentions the agent, and with what request."""
 
 import re
 import unicodedata

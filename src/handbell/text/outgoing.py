@@ -1,4 +1,4 @@
-"""What happens to the agent's words on their way to GitHub."""
+"""Prepares the agent's text for posting."""
 
 from collections.abc import Callable
 

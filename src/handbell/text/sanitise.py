@@ -10,8 +10,8 @@ from handbell.text.markdown.spans import Role
 
 __all__ = ["defuse_paths", "sanitise", "sanitise_line", "strip_invisible"]
 
-MAX_PASSES = 8  # removing hidden text can join what surrounds it into more; honest text is stable after two
-LEFT_OUT = "\n\n(The rest is left out: its Markdown is too tangled to check for hidden text.)"
+MAX_PASSES = 8  # removing hidden text can join what surrounds it into more; ordinary text is stable after two
+LEFT_OUT = "\n\n(The rest is left out: its Markdown is too complex to check for hidden text.)"
 
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
 # Claude Code takes `@` for a path at the start, after white space and after CJK punctuation. `@@ ` heads a hunk.
@@ -51,11 +51,11 @@ def _without_hidden(source: str) -> str:
         pieces.extend((source[done:prose_from], _ENTITY.sub(_decode, source[prose_from:end])))
 
     for span in spans:
-        if span.role not in (Role.CODE, Role.HIDDEN, Role.UNREAD):
+        if span.role not in (Role.CODE, Role.HIDDEN, Role.UNPARSED):
             continue
         if span.start >= done:
             keep(span.start)
-            pieces.append(LEFT_OUT if span.role is Role.UNREAD else span.replacement)
+            pieces.append(LEFT_OUT if span.role is Role.UNPARSED else span.replacement)
             done = span.start
         if span.role is Role.CODE:
             code_until = max(code_until, span.end)

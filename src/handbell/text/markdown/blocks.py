@@ -35,7 +35,7 @@ class Block:
 class Document:
     blocks: list[Block] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)  # the address that each label is defined as
-    unread_from: int | None = None  # set if the source is too deep or too costly to parse from here on
+    unparsed_from: int | None = None  # set if the source is too deep or too costly to parse from here on
 
 
 @dataclass
@@ -45,7 +45,7 @@ class _Progress:
     outermost_start: int = 0
 
 
-class _TooTangled(Exception):
+class _TooComplex(Exception):
     pass
 
 
@@ -53,23 +53,23 @@ def parse_blocks(source: str) -> Document:
     """`source` has Unix line ends."""
     progress = _Progress(_SPARE_STEPS + STEPS_PER_CHARACTER * len(source))
     references: dict[str, dict[str, str]] = {}
-    unread_from = None
+    unparsed_from = None
     try:
         _PARSER.block.parse(source, _PARSER, {"progress": progress, "references": references}, [])
-    except _TooTangled:
-        unread_from = progress.outermost_start
-    blocks = [block for block in progress.blocks if unread_from is None or block.start < unread_from]
-    return Document(blocks, {label: link["href"] for label, link in references.items()}, unread_from)
+    except _TooComplex:
+        unparsed_from = progress.outermost_start
+    blocks = [block for block in progress.blocks if unparsed_from is None or block.start < unparsed_from]
+    return Document(blocks, {label: link["href"] for label, link in references.items()}, unparsed_from)
 
 
-def _meter(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
+def _check_limits(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
     """A rule that matches nothing. It is tried before all others, and stops the parser at the limits."""
     progress: _Progress = state.env["progress"]
     if state.level == 0 and not silent:
         progress.outermost_start = state.bMarks[line]
     progress.steps_left -= 1
     if state.level > MAX_DEPTH or progress.steps_left < len(state.tokens) // 3:
-        raise _TooTangled
+        raise _TooComplex
     return False
 
 
@@ -99,7 +99,7 @@ class _Parser(MarkdownIt):
         self.block.ruler = Ruler()
         # Each rule with the blocks that it can interrupt, in GitHub's order: markdown-it would try tables first.
         for rule, interrupts in (
-            (_meter, anything),
+            (_check_limits, anything),
             (_recorded("code", rules_block.code), []),
             (_recorded("fence", rules_block.fence), anything),
             (_recorded("blockquote", rules_block.blockquote), anything),

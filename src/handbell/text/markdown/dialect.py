@@ -15,7 +15,7 @@ _FOOTNOTE = re.compile(r"\[\^([^\]\s]{1,999})\]")
 _FOOTNOTE_OPENING = re.compile(_FOOTNOTE.pattern + r":[ \t]*")
 _LONE_TAG = re.compile(rf" {{0,3}}(?:{open_tag}|{close_tag})[ \t]*")
 _ADDRESS_SYNTAX = re.compile(r"\\[\\()]|[() \t\n]|\Z")
-_MOST_PARENTHESES = 32
+_MAX_PARENTHESES = 32
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def parse_address(text: str, start: int, end: int) -> Address:
     depth = 0
     for syntax in _ADDRESS_SYNTAX.finditer(text, start, end):
         depth += (syntax[0] == "(") - (syntax[0] == ")")
-        if depth > _MOST_PARENTHESES:
+        if depth > _MAX_PARENTHESES:
             break
         if depth < 0 or not syntax[0].strip():
             return Address(syntax.start() > start, syntax.start(), unescapeAll(text[start : syntax.start()]))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from handbell.text.markdown.spans import Role, Span
 
 NOT_HTML = "\0"  # stands for Markdown, whose own tags end any tag that was left open
-LONGEST_TAG_NAME = 24  # a bare tag stays, for the sake of `Vec<T>` and `<your-name>`, unless it could be a sentence
+_MAX_TAG_NAME_LENGTH = 24  # a bare tag stays, for the sake of `Vec<T>` and `<your-name>`, unless it could be a sentence
 
 _ATTRIBUTE = re.compile(r"""([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>\0]*+))?""", re.ASCII)
 _MARKUP = re.compile(
@@ -29,7 +29,7 @@ def html_spans(html: str) -> Iterator[Span]:
     unclosed: dict[str, list[tuple[int, Role | None]]] = defaultdict(list)
     for markup in _MARKUP.finditer(html):
         name = (markup["name"] or "").lower()
-        if not name or len(name) > LONGEST_TAG_NAME:
+        if not name or len(name) > _MAX_TAG_NAME_LENGTH:
             yield Span(Role.HIDDEN, *markup.span())
             continue
         attributes = {match[1].lower(): match for match in reversed([*_ATTRIBUTE.finditer(markup["attributes"])])}

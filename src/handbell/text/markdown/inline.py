@@ -1,7 +1,7 @@
 """Code spans, HTML and links within a block.
 
 This is CommonMark's one-pass algorithm, built from markdown-it's parts. markdown-it's own inline parser keeps no
-offsets, and takes seconds over a wall of brackets.
+offsets, and takes seconds over a long run of brackets.
 """
 
 import re
@@ -18,11 +18,11 @@ from handbell.text.markdown.blocks import Document
 from handbell.text.markdown.dialect import footnote_label, parse_address
 from handbell.text.markdown.spans import Role, Span
 
-_LONGEST_LABEL = 999
+_MAX_LABEL_LENGTH = 999
 _SYNTAX = re.compile(r"\\[!-/:-@\[-`{-~]|`+|<|!?\[|\]")
 _TICKS = re.compile(r"`+")
 _SPACE = re.compile(r"[ \t\n]*")
-_LABEL = re.compile(rf"\[((?>(?:[^\[\]\\]|\\.){{0,{_LONGEST_LABEL}}}))\]", re.DOTALL)
+_LABEL = re.compile(rf"\[((?>(?:[^\[\]\\]|\\.){{0,{_MAX_LABEL_LENGTH}}}))\]", re.DOTALL)
 _AUTOLINK = re.compile(r"<(?:[A-Za-z][A-Za-z0-9+.-]{1,31}:[^\x00-\x20<>]*+|[\w.!#$%&'*+/=?^`{|}~-]++@[\w.-]++)>")
 _HTML_ENDINGS = (("<!--", "-->"), ("<?", "?>"), ("<![CDATA[", "]]>"), ("<", ">"))
 
@@ -36,11 +36,11 @@ class References:
     footnotes: set[str] = field(default_factory=set)
 
     def address(self, label: str) -> str | None:
-        """A defined label's address, as it is written inline. Only the first use gets it, or the text could balloon."""
+        """A defined label's address, as it is written inline. Only the first use gets it, to bound the size."""
         label = normalizeReference(label)
         url = self.document.links.get(label)
         if url is None:
-            return None if self.document.unread_from is None else ""  # it may be defined in what was not read
+            return None if self.document.unparsed_from is None else ""  # it may be defined in what was not read
         if label in self.links:
             return ""
         self.links.add(label)
@@ -53,7 +53,7 @@ class Inline:
         self._references = references
         self._position = 0
         self._brackets: list[re.Match[str]] = []  # those still open
-        self._after_link = False  # links do not nest, though GitHub forgets that at the next opening bracket
+        self._after_link = False  # links do not nest, but GitHub resets this at the next opening bracket
         self._last = {ending: text.rfind(ending) for _, ending in _HTML_ENDINGS}
         self._tick_runs: dict[int, list[int]] = defaultdict(list)
         for run in _TICKS.finditer(text):

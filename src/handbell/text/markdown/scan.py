@@ -9,7 +9,7 @@ from handbell.text.markdown.blocks import Block, parse_blocks
 from handbell.text.markdown.dialect import footnote_label
 from handbell.text.markdown.html import NOT_HTML, html_spans
 from handbell.text.markdown.inline import Inline, References
-from handbell.text.markdown.spans import Role, Span, only
+from handbell.text.markdown.spans import Role, Span, mask_outside
 
 CAN_HIDE = re.compile(r"[<\[|]|```|~~~")  # all hidden text comes after one of these
 
@@ -23,15 +23,15 @@ def scan(source: str) -> list[Span]:
     spans = [span for block in document.blocks for span in _block_spans(source, block, references)]
     spans += _unused_footnotes(source, document.blocks, references.footnotes)
     spans += html_spans(_raw_html(source, document.blocks, spans))
-    if document.unread_from is not None and (risk := CAN_HIDE.search(source, document.unread_from)):
-        spans.append(Span(Role.UNREAD, risk.start(), len(source)))
+    if document.unparsed_from is not None and (risk := CAN_HIDE.search(source, document.unparsed_from)):
+        spans.append(Span(Role.UNPARSED, risk.start(), len(source)))
     return sorted(spans, key=lambda span: (span.start, span.start < span.end, -span.end))
 
 
 def _block_spans(source: str, block: Block, references: References) -> Iterator[Span]:
     match block.kind:
         case "paragraph" | "heading" | "lheading":
-            yield from _inline_spans(only(source, block.lines, "\n", block.start), block.start, references)
+            yield from _inline_spans(mask_outside(source, block.lines, "\n", block.start), block.start, references)
         case "table":
             yield from _table_spans(source, block, references)
         case "fence" if opening := _FENCE_AND_LANGUAGE.match(source, *block.lines[0]):
@@ -73,7 +73,7 @@ def _unused_footnotes(source: str, blocks: list[Block], used: set[str]) -> Itera
 def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
     """All the raw HTML as one text, since a comment or a quoted value that is left open runs on over later blocks."""
     lines = sorted(line for block in blocks if block.kind not in ("blockquote", "footnote") for line in block.lines)
-    content = only(source.replace(NOT_HTML, "?"), lines, " ")  # without the marks of quotes and lists
+    content = mask_outside(source.replace(NOT_HTML, "?"), lines, " ")  # without the marks of quotes and lists
     next_start = {block.start: following.start for block, following in pairwise(blocks) if following.kind == block.kind}
     raw = [
         Span(Role.HTML, block.start, next_start.get(block.start, block.end))
@@ -86,4 +86,4 @@ def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
             hidden_until = max(hidden_until, span.end)
         elif span.role is Role.HTML and span.start >= hidden_until:
             shown.append((span.start, span.end))
-    return only(content, shown, NOT_HTML).ljust(len(source), NOT_HTML)
+    return mask_outside(content, shown, NOT_HTML).ljust(len(source), NOT_HTML)

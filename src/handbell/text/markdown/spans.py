@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 class Role(Enum):
     HIDDEN = auto()  # not on the page
-    UNREAD = auto()  # too tangled to tell
+    UNPARSED = auto()  # past the limits of the parser
     CODE = auto()
     QUOTE = auto()
     HTML = auto()  # passed to the browser as it is
@@ -22,7 +22,7 @@ class Span:
     replacement: str = ""  # what should stand in place of hidden text
 
 
-def only(text: str, stretches: Iterable[tuple[int, int]], filler: str, start: int = 0) -> str:
+def mask_outside(text: str, stretches: Iterable[tuple[int, int]], filler: str, start: int = 0) -> str:
     """`text` from `start` to the end of the last stretch, with all between them overwritten, so offsets still hold."""
     pieces: list[str] = []
     for begin, end in stretches:

@@ -1,4 +1,4 @@
-"""The execution file, and the parts of Claude Code's messages that a report needs."""
+"""Claude Code's messages, as far as handbell reads them, and the execution file that holds them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +12,7 @@ from handbell.domain.errors import Problem
 
 MAX_EXECUTION_FILE_BYTES = 512 * 1024 * 1024
 
+_NO_MODEL = "<synthetic>"  # marks Claude Code's own text, such as a provider's error, in the form of a response
 _REMEDY = "Give the file that the step's `execution_file` output names: one JSON array of Claude Code's messages."
 
 
@@ -62,7 +63,7 @@ class Tokens(_Part):
         return cls.model_construct(None, **{name: sum(count[name] for count in counts) for name in cls.model_fields})
 
 
-class Block(_Part):
+class ContentBlock(_Part):
     """Text, a tool call, a tool's result, or something else that has none of their fields."""
 
     type: str = ""
@@ -81,17 +82,21 @@ class Block(_Part):
         return "\n".join(str(part.get("text", f"({part.get('type')})")) for part in parts)
 
 
-class Body(_Part):
+class MessageBody(_Part):
     id: str = ""
     model: str = ""
-    content: Annotated[list[Block], BeforeValidator(_as_blocks)] = []
+    content: Annotated[list[ContentBlock], BeforeValidator(_as_blocks)] = []
     usage: Tokens = Tokens()
 
 
-class Said(_Part):
+class ChatMessage(_Part):
     type: Literal["assistant", "user"]
-    message: Body
+    message: MessageBody
     parent_tool_use_id: str = ""  # set for a subagent's
+
+    @property
+    def is_from_model(self) -> bool:
+        return self.message.model != _NO_MODEL
 
 
 class McpServer(_Part):
@@ -99,7 +104,7 @@ class McpServer(_Part):
     status: str = ""
 
 
-class System(_Part):
+class SystemMessage(_Part):
     type: Literal["system"]
     subtype: str = ""
     session_id: str = ""
@@ -116,7 +121,7 @@ class DeniedCall(_Part):
     tool_input: dict[str, Any] = {}
 
 
-class Result(_Part):
+class ResultMessage(_Part):
     """Cost and tokens count from the session's start; turns and time only from the previous result."""
 
     type: Literal["result"]
@@ -132,12 +137,40 @@ class Result(_Part):
     permission_denials: list[DeniedCall] = []
 
 
-Message = Said | System | Result
-_MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+KnownMessage = ChatMessage | SystemMessage | ResultMessage
+_MESSAGE: TypeAdapter[KnownMessage] = TypeAdapter(Annotated[KnownMessage, Field(discriminator="type")])
 
 
-def known_messages(messages: Iterable[Mapping[str, Any]]) -> Iterator[Message]:
-    """Claude Code gains kinds of message with every release, and a report can do without them."""
+def known_messages(messages: Iterable[Mapping[str, Any]]) -> Iterator[KnownMessage]:
+    """Skips the other kinds, of which Claude Code gains more with every release."""
     for message in messages:
         with suppress(ValidationError):
             yield _MESSAGE.validate_python(message)
+
+
+class TurnCounter:
+    """A turn is a response of the main agent. It arrives as one message for each of its blocks, all with its id."""
+
+    def __init__(self) -> None:
+        self.turns = 0
+        self._last_id = ""
+
+    def add(self, message_id: str) -> None:
+        self.turns += not message_id or message_id != self._last_id
+        self._last_id = message_id
+
+
+def assistant_messages(messages: Iterable[KnownMessage]) -> Iterator[tuple[int, ChatMessage]]:
+    """Each with the main agent's turn, from 0."""
+    counter = TurnCounter()
+    for chat in messages:
+        if isinstance(chat, ChatMessage) and chat.type == "assistant":
+            if not chat.parent_tool_use_id and chat.is_from_model:
+                counter.add(chat.message.id)
+            yield max(counter.turns - 1, 0), chat
+
+
+def tool_results(messages: Iterable[KnownMessage]) -> dict[str, ContentBlock]:
+    """By the id of their call."""
+    blocks = (block for chat in messages if isinstance(chat, ChatMessage) for block in chat.message.content)
+    return {block.tool_use_id: block for block in blocks if block.type == "tool_result"}
