@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from handbell.cli.trial.machine import network_variables
+from handbell.cli.trial.user_variables import network_variables
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import system_variables
 from handbell.rehearsal.checkout import Checkout

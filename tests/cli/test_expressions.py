@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.cli.expressions import may_hold, settle, substitute, whole
+from handbell.cli.expressions import complete, may_hold, substitute, substitute_or_unset
 
-ISSUE = whole({"labels": [{"name": "bug"}, {"name": "né"}]})
+ISSUE = complete({"labels": [{"name": "bug"}, {"name": "né"}]})
 CONTEXT = {"github": {"event_name": "issues", "event": {"issue": ISSUE}}, "inputs": None}
 
 
@@ -49,7 +49,7 @@ def test_the_rest_is_left_as_it_stands(expression):
 
 def test_settling_takes_the_unknown_as_unset_and_names_it():
     unknown = ["${{ vars.MODEL || 'opus' }}", "${{ hashFiles('a') }}"]
-    assert settle(" ".join([*unknown, "${{ github.event_name }}"]), CONTEXT) == ("opus  issues", unknown)
+    assert substitute_or_unset(" ".join([*unknown, "${{ github.event_name }}"]), CONTEXT) == ("opus  issues", unknown)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import handbell
-from handbell.cli.trial.make_event import stage
+from handbell.cli.trial.make_event import make_events
 from handbell.cli.trial.mirror import Address
-from handbell.cli.trial.options import Scene, Target, parse_values
-from handbell.cli.trial.select_step import cast, find_steps
-from handbell.cli.trial.source import Source
+from handbell.cli.trial.options import EventOptions, StepOptions, parse_values
+from handbell.cli.trial.select_step import find_steps, select_step
+from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.domain.errors import Problem
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import Git, system_variables
@@ -82,12 +82,17 @@ def local(tmp_path):
 
 
 @pytest.fixture
-def casting(project, local):
-    def casting(target=None, **scene):
-        target = target or Target()
-        return cast(find_steps(project.path, target), stage(Scene(**scene), Source(project.path), local), local, target)
+def selected(project, local):
+    def selected(target=None, **asked):
+        target = target or StepOptions()
+        return select_step(
+            find_steps(project.path, target),
+            make_events(EventOptions(**asked), UserCheckout(project.path), local),
+            local,
+            target,
+        )
 
-    return casting
+    return selected
 
 
 @pytest.fixture
@@ -175,12 +180,12 @@ def test_the_copy_has_what_is_not_committed_but_not_what_is_ignored(project, loc
     (project.path / "app.py").unlink()
     for name in ("new é.py", ".env"):
         (project.path / name).write_text("new\n")
-    Source(project.path).copy_work(local, "main")
+    UserCheckout(project.path).copy_work(local, "main")
     assert local.git("diff", "-z", "--name-status", "main~", "main") == "D\0app.py\0A\0new é.py\0"
 
 
-def test_the_step_gets_its_expressions_and_the_jobs_permissions(casting, local, tmp_path):
-    chosen = casting(Target(values=parse_values(["inputs.topic=a=b"])))
+def test_the_step_gets_its_expressions_and_the_jobs_permissions(selected, local, tmp_path):
+    chosen = selected(StepOptions(values=parse_values(["inputs.topic=a=b"])))
     job, inputs = chosen.prepare(LocalRunner(tmp_path, local))
     assert inputs["prompt"] == "Tidy a=b and a=b"
     assert inputs["github_token"] == job.variables["GH_TOKEN"] == job.token
@@ -190,14 +195,14 @@ def test_the_step_gets_its_expressions_and_the_jobs_permissions(casting, local, 
 
 
 @pytest.mark.parametrize("event", ["workflow_dispatch", "workflow_call"])
-def test_inputs_have_their_defaults(casting, project, local, tmp_path, event):
+def test_inputs_have_their_defaults(selected, project, local, tmp_path, event):
     inputs = {"depth": {"default": 3}, "dry": {"type": "boolean"}, "area": {"type": "choice", "options": ["api", "ui"]}}
     inputs |= {"note": {}, "topic": {"required": True}, "loud": {"type": "boolean", "default": False}}
     prompt = "|".join(f"${{{{ inputs.{name} || '-' }}}}" for name in inputs) + " ${{ env.MODEL }}"
     step = {"uses": "acme/handbell@v1", "with": {"prompt": prompt}, "env": {"MODEL": "${{ vars.MODEL || 'opus' }}"}}
     workflow = {"on": {event: {"inputs": inputs}}, "jobs": {"j": {"steps": [step]}}}
     (project.path / ".github/workflows/claude.yml").write_text(json.dumps(workflow))
-    chosen = casting(Target(values=parse_values(["inputs.loud=true"])))
+    chosen = selected(StepOptions(values=parse_values(["inputs.loud=true"])))
     assert chosen.prepare(LocalRunner(tmp_path, local))[1]["prompt"] == "3|-|api|-|-|true opus"
     assert chosen.unknown == ["${{ vars.MODEL || 'opus' }}", "${{ inputs.topic || '-' }}"]
 
@@ -210,25 +215,25 @@ def test_inputs_have_their_defaults(casting, project, local, tmp_path, event):
         ({"assign": "@helper"}, "issues", "assigned"),
     ],
 )
-def test_options_make_the_event(casting, scene, name, action):
-    chosen = casting(**scene)
+def test_options_make_the_event(selected, asked, name, action):
+    chosen = selected(**asked)
     assert (chosen.step.job, chosen.event.name, chosen.event.payload["action"]) == ("mention", name, action)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_payload_is_replayed_with_its_issue_and_comment(casting, github, local, tmp_path, encoding):
+def test_a_payload_is_replayed_with_its_issue_and_comment(selected, github, local, tmp_path, encoding):
     payload = events.mention(github, "@claude héllo", github.open_issue("Crash", number=41)).payload
     (tmp_path / "event.json").write_text(json.dumps(payload, ensure_ascii=False), encoding)
-    assert casting(payload=tmp_path / "event.json").event.name == "issue_comment"
+    assert selected(payload=tmp_path / "event.json").event.name == "issue_comment"
     assert [(post.issue.number, post.id, post.body) for post in local.posts] == [
         (41, payload["comment"]["id"], "@claude héllo")
     ]
 
 
-def test_a_payloads_pull_request_gets_the_current_branch(casting, project, local, tmp_path):
+def test_a_payloads_pull_request_gets_the_current_branch(selected, project, local, tmp_path):
     (project.path / "app.py").write_text("x = 9\n")
     (tmp_path / "event.json").write_text(json.dumps({"action": "synchronize", "pull_request": {"number": 7}}))
-    event = casting(payload=tmp_path / "event.json").event
+    event = selected(payload=tmp_path / "event.json").event
     assert (event.ref, event.payload["pull_request"]["head"]["sha"]) == ("refs/pull/7/merge", local.pull(7).head_sha)
 
 
@@ -237,7 +242,8 @@ def test_a_real_pull_request_is_copied_with_its_discussion(project, github, loca
     pull = github.open_pull({"app.py": "x = 3\n"}, "Three", by="bob", fork=fork, number=12)
     reply = github.reply(github.inline(pull, "Why?", "app.py", 1, by="bob"), "@claude explain")
     monkeypatch.setenv("GH_ENTERPRISE_TOKEN", github.issue_token("maintainer"))
-    (event,) = stage(Scene(url=f"{github.html_url}/pull/12/files#r{reply.id}"), Source(project.path), local)
+    asked = EventOptions(url=f"{github.html_url}/pull/12/files#r{reply.id}")
+    (event,) = make_events(asked, UserCheckout(project.path), local)
     copy = local.pull(12)
     assert (copy.head_sha, copy.base_sha, copy.fork) == (pull.head_sha, pull.base_sha, fork)
     assert copy.pushed_at < local.post(reply.id).created_at or not fork
@@ -246,13 +252,13 @@ def test_a_real_pull_request_is_copied_with_its_discussion(project, github, loca
     assert not github.writes
 
 
-def test_a_token_for_github_com_goes_to_no_other_host(casting, github, monkeypatch):
+def test_a_token_for_github_com_goes_to_no_other_host(selected, github, monkeypatch):
     for name in ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("shutil.which", lambda _: None)
     monkeypatch.setenv("GH_TOKEN", "made-up")
     with pytest.raises(Problem, match=r"no token for 127\.0\.0\.1"):
-        casting(url=f"{github.html_url}/issues/1")
+        selected(url=f"{github.html_url}/issues/1")
     assert not github.requests
 
 
@@ -273,7 +279,7 @@ def test_an_address_leads_to_its_api(url, api):
     ("scene", "complaint"),
     [
         ({"issue": "Only opened"}, r"job mention: runs only on issue_comment, issues \(labeled, assigned\)"),
-        ({"event": "workflow_dispatch", "target": Target(job="review")}, "`if` is false: github.event_name =="),
+        ({"event": "workflow_dispatch", "target": StepOptions(job="review")}, "`if` is false: github.event_name =="),
         ({"issue": "A", "pr": True}, "`--issue` and `--pr` describe different events"),
         ({"comment": "A", "event": "push"}, "make the event `issue_comment`, not `push`"),
         ({"pr": True}, "no changes against `main`"),
@@ -282,14 +288,14 @@ def test_an_address_leads_to_its_api(url, api):
         ({"payload": Path("missing.json")}, "cannot be read"),
     ],
 )
-def test_a_mistake_is_explained(casting, scene, complaint):
+def test_a_mistake_is_explained(selected, asked, complaint):
     with pytest.raises(Problem, match=complaint):
-        casting(**scene)
+        selected(**asked)
 
 
-def test_of_several_steps_one_must_be_chosen(casting, project):
+def test_of_several_steps_one_must_be_chosen(selected, project):
     second = project.path / ".github/workflows/second.yml"
     second.write_text(WORKFLOW)
     with pytest.raises(Problem, match=r"several steps:\n  claude.yml:12, job mention.*\n  second.yml:12"):
-        casting(comment="@claude hi")
-    assert casting(Target(second), comment="@claude hi").step.file == second
+        selected(comment="@claude hi")
+    assert selected(StepOptions(second), comment="@claude hi").step.file == second

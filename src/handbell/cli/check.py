@@ -22,28 +22,28 @@ def command(
     code. Exits with 1 if there is an error; warnings do not count.
     """
     from handbell.cli.checking import display
-    from handbell.cli.checking.findings import Finding
-    from handbell.cli.checking.verdict import judge
+    from handbell.cli.checking.diagnostics import Diagnostic
+    from handbell.cli.checking.step_report import check_step
     from handbell.cli.workflows import WorkflowError, read_steps, repository_root
     from handbell.templating import plural
 
-    verdicts, unreadable = [], []
+    reports, unreadable = [], []
     for file in _workflows(files or []):
         root = repository_root(file.absolute().parent)
         try:
-            verdicts += [judge(step, root) for step in read_steps(file, root)]
+            reports += [check_step(step, root) for step in read_steps(file, root)]
         except WorkflowError as error:
-            unreadable.append(Finding(file, error.line, "error", error.fault, error.remedy))
-    levels = [finding.level for finding in (*unreadable, *(f for verdict in verdicts for f in verdict.findings))]
+            unreadable.append(Diagnostic(file, error.line, "error", error.fault, error.remedy))
+    levels = [diagnostic.level for diagnostic in (*unreadable, *(f for report in reports for f in report.diagnostics))]
     if as_json:
-        print(json.dumps([*map(display.as_json, verdicts), *map(display.unreadable_as_json, unreadable)], indent=2))
-    elif verdicts or unreadable:
-        for verdict in verdicts:
-            display.show(verdict)
-        for finding in unreadable:
-            display.show_finding(finding)
+        print(json.dumps([*map(display.as_json, reports), *map(display.unreadable_as_json, unreadable)], indent=2))
+    elif reports or unreadable:
+        for report in reports:
+            display.show(report)
+        for diagnostic in unreadable:
+            display.show_diagnostic(diagnostic)
         counts = ", ".join(plural(levels.count(level), level) for level in ("error", "warning"))
-        out.print(f"Checked {plural(len(verdicts), 'step')}: {counts if levels else 'no problems'}.", style="bold")
+        out.print(f"Checked {plural(len(reports), 'step')}: {counts if levels else 'no problems'}.", style="bold")
     else:
         err.say("No step uses handbell or anthropics/claude-code-action. `handbell init` writes one.")
     if "error" in levels:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 UNKNOWN: Any = object()
-# A key that a context lacks is unknown. A part that is known whole says so with `None` or `whole`.
+# A key that a context lacks is unknown. A part that is fully known says so with `None` or `complete`.
 Context = Mapping[str, Any]
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
@@ -33,22 +33,22 @@ def substitute(text: str, context: Context, unknown: Callable[[str], str] = str)
     return EXPRESSION.sub(fill, text)
 
 
-def settle(text: str, context: Context) -> tuple[str, list[str]]:
+def substitute_or_unset(text: str, context: Context) -> tuple[str, list[str]]:
     """Fills in each expression, taking what is unknown as unset, and lists the expressions that this concerned."""
     unknown: list[str] = []
 
     def as_if_unset(expression: str) -> str:
         unknown.append(expression)
-        return substitute(expression, whole(context), lambda _: "")
+        return substitute(expression, complete(context), lambda _: "")
 
     return substitute(text, context, as_if_unset), unknown
 
 
-def whole(value: Any) -> Any:
+def complete(value: Any) -> Any:
     """A copy in which whatever is missing is null, not unknown."""
     if isinstance(value, Mapping):
-        return _Whole({key: whole(item) for key, item in value.items()})
-    return [whole(item) for item in value] if isinstance(value, list) else value
+        return _Complete({key: complete(item) for key, item in value.items()})
+    return [complete(item) for item in value] if isinstance(value, list) else value
 
 
 def may_hold(condition: str, context: Context) -> bool:
@@ -62,7 +62,7 @@ def may_hold(condition: str, context: Context) -> bool:
 def evaluate(expression: str, context: Context) -> Any:
     parser = _Parser(_TOKEN.findall(expression), context)
     try:
-        value = parser.either()
+        value = parser.disjunction()
     except (LookupError, ValueError, TypeError, RecursionError):
         return UNKNOWN
     return UNKNOWN if parser.tokens else value
@@ -76,7 +76,7 @@ def as_text(value: Any) -> str:
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-class _Whole(dict[str, Any]):
+class _Complete(dict[str, Any]):
     def __missing__(self, key: str) -> None:
         return None
 
@@ -84,7 +84,7 @@ class _Whole(dict[str, Any]):
         return True
 
 
-class _Each(list[Any]):
+class _Filtered(list[Any]):
     """What `.*` gives: a later `.name` is looked up in each item."""
 
 
@@ -105,14 +105,14 @@ class _Parser:
         self.tokens = tokens[::-1]
         self._context = context
 
-    def either(self) -> Any:
-        value = self._both()
+    def disjunction(self) -> Any:
+        value = self._conjunction()
         while self._skip("||"):
-            other = self._both()
+            other = self._conjunction()
             value = value or other
         return value
 
-    def _both(self) -> Any:
+    def _conjunction(self) -> Any:
         value = self._comparison()
         while self._skip("&&"):
             other = self._comparison()
@@ -137,7 +137,7 @@ class _Parser:
             if self._skip("."):
                 value = _apply(_look_up, value, self.tokens.pop())
             elif self._skip("["):
-                value = _apply(_look_up, value, self.either())
+                value = _apply(_look_up, value, self.disjunction())
                 self._expect("]")
             else:
                 return value
@@ -145,7 +145,7 @@ class _Parser:
     def _operand(self) -> Any:
         token = self.tokens.pop()
         if token == "(":
-            value = self.either()
+            value = self.disjunction()
             self._expect(")")
             return value
         if token.startswith("'"):
@@ -155,7 +155,7 @@ class _Parser:
         if self._skip("("):
             arguments = []
             while not self._skip(")"):
-                arguments.append(self.either())
+                arguments.append(self.disjunction())
                 self._skip(",")
             return _apply(_FUNCTIONS.get(token.lower(), lambda *_: UNKNOWN), *arguments)
         return _LITERALS[token] if token in _LITERALS else _look_up(self._context, token)
@@ -174,9 +174,9 @@ def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _look_up(value: Any, key: Any) -> Any:
     if key == "*":
-        return _Each(value or ()) if value is None or type(value) is list else UNKNOWN
-    if isinstance(value, _Each):
-        return _Each(found for item in value if (found := _look_up(item, key)) is not None)
+        return _Filtered(value or ()) if value is None or type(value) is list else UNKNOWN
+    if isinstance(value, _Filtered):
+        return _Filtered(found for item in value if (found := _look_up(item, key)) is not None)
     if isinstance(value, list):
         return value[int(key)]
     if not isinstance(value, Mapping):
@@ -208,7 +208,7 @@ def _contains(among: Any, part: Any) -> bool:
 
 
 def _to_json(value: Any) -> Any:
-    if isinstance(value, Mapping) and not isinstance(value, _Whole):
+    if isinstance(value, Mapping) and not isinstance(value, _Complete):
         return UNKNOWN
     return as_text(value) if isinstance(value, float) else json.dumps(value, indent=2, ensure_ascii=False)
 
@@ -223,6 +223,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "join": lambda items, between=",": as_text(between).join(
         map(as_text, items if isinstance(items, list) else [items])
     ),
-    "fromjson": lambda text: whole(json.loads(as_text(text))),
+    "fromjson": lambda text: complete(json.loads(as_text(text))),
     "tojson": _to_json,
 }

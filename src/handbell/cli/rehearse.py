@@ -53,16 +53,18 @@ def command(
       handbell try --event workflow_dispatch --set inputs.topic=docs
     """
     from handbell.cli.trial.demo import run_demo
-    from handbell.cli.trial.options import Options, Scene, Target, parse_names, parse_values
+    from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions, parse_names, parse_values
     from handbell.cli.trial.run import run_trial
 
     workflow, url = parse_names(named or [])
-    target = Target(workflow, job.strip(), step.strip(), parse_values(values or []))
-    scene = Scene(issue, pr, base.strip(), url, comment, label.strip(), assign.strip(), event.strip().lower(), payload)
-    options = Options(patch=patch, transcript=transcript, verbose=verbose, confirmed=yes)
+    target = StepOptions(workflow, job.strip(), step.strip(), parse_values(values or []))
+    asked = EventOptions(
+        issue, pr, base.strip(), url, comment, label.strip(), assign.strip(), event.strip().lower(), payload
+    )
+    options = RunOptions(patch=patch, transcript=transcript, verbose=verbose, confirmed=yes)
     if live and not demo:
         raise Problem("`--live` belongs to `--demo`.", "Leave it out: your own workflows always use the real model.")
-    if demo and (target, scene) != (Target(), Scene()):
+    if demo and (target, asked) != (StepOptions(), EventOptions()):
         raise Problem("`--demo` brings its own workflow and event.", "Leave out either it or the options for those.")
-    succeeded = run_demo(options, live=live) if demo else run_trial(Path.cwd(), target, scene, options)
+    succeeded = run_demo(options, live=live) if demo else run_trial(Path.cwd(), target, asked, options)
     raise typer.Exit(0 if succeeded else 1)

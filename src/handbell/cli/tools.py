@@ -101,7 +101,7 @@ def _value(text: str, shape: object) -> object:
 
 
 def _tools_input(workflow: Path, root: Path, job: str) -> str:
-    from handbell.cli.expressions import settle
+    from handbell.cli.expressions import substitute_or_unset
     from handbell.cli.workflows import read_steps
 
     steps = [step for step in read_steps(workflow, root) if "tools" in step.inputs and job in ("", step.job)]
@@ -113,7 +113,7 @@ def _tools_input(workflow: Path, root: Path, job: str) -> str:
     if len(jobs := {step.job: None for step in steps}) > 1:
         raise Problem(f"Several jobs of {workflow} have tools: {', '.join(jobs)}.", "Choose one with --job.")
     context = steps[0].with_env({"secrets": dict(os.environ), "vars": dict(os.environ)})
-    text, unknown = settle(steps[0].inputs["tools"].text, context)
+    text, unknown = substitute_or_unset(steps[0].inputs["tools"].text, context)
     for expression in unknown:
         err.say(f"warning: Taken as unset here: {expression}", "yellow")
     return text

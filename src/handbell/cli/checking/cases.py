@@ -8,7 +8,7 @@ from pathlib import Path
 
 from handbell.claude.project import read_project
 from handbell.cli.checking.custom_tools import custom_tool_names
-from handbell.cli.checking.setup import Setup, has_unknown, is_unknown
+from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import Step
 from handbell.domain.errors import Skip
@@ -42,10 +42,10 @@ _read_project = cache(read_project)
 class Case:
     event: str
     on: str  # "issue", "pull request", or nothing
-    setup: Setup
+    config: StepConfig
     mode: str  # tag, agent, unknown, skipped, or excluded by an `if`
     why: str
-    wants: ToolRequest = field(default_factory=ToolRequest)
+    request: ToolRequest = field(default_factory=ToolRequest)
     policy: ToolPolicy = field(default_factory=ToolPolicy)
 
     @property
@@ -71,38 +71,40 @@ def cases(step: Step, root: Path) -> Iterator[Case]:
 def _subjects(event: str) -> tuple[str, ...]:
     if event == "issue_comment":
         return "issue", "pull request"
-    return ("issue" if event == "issues" else "pull request" if event in (*_USUAL_TYPES, CALLED) else "",)
+    if event == "issues":
+        return ("issue",)
+    return ("pull request" if event in (*_USUAL_TYPES, CALLED) else "",)
 
 
 def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) -> Case:
     context = _context(name, action, on)
-    setup = Setup(step, context, root)
-    case = Case(event=name, on=on, setup=setup, mode="excluded", why="an `if` is false")
+    config = StepConfig(step, context, root)
+    case = Case(event=name, on=on, config=config, mode="excluded", why="an `if` is false")
     if not step.may_run(step.with_env(context)):
         return case
-    event = _asking_event(kind, action, on, setup.inputs)
+    event = _asking_event(kind, action, on, config.inputs)
     try:
-        mode = choose_mode(event, setup.inputs)
+        mode = choose_mode(event, config.inputs)
     except Skip:
         return replace(case, mode="skipped", why="this event cannot ask for the agent, and there is no `prompt`")
-    wants = _wants(setup, event, mode)
-    case = replace(case, mode=mode.name, why=setup.shown(mode.why), wants=wants, policy=plan_tools(wants))
-    if deciding := _undecided(setup, event):
+    request = _tool_request(config, event, mode)
+    case = replace(case, mode=mode.name, why=config.shown(mode.why), request=request, policy=plan_tools(request))
+    if deciding := _undecided(config, event):
         why = f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
         return replace(case, mode="unknown", why=why)
-    for warning in unused_inputs(mode, event, setup.inputs):
-        setup.warn(next((name for name in step.inputs if warning.startswith(f"`{name}")), ""), warning)
+    for warning in unused_inputs(mode, event, config.inputs):
+        config.warn(next((name for name in step.inputs if warning.startswith(f"`{name}")), ""), warning)
     return case
 
 
-def _undecided(setup: Setup, event: Event) -> str:
+def _undecided(config: StepConfig, event: Event) -> str:
     """The input on whose unknown value the mode depends."""
-    if setup.step.is_base:
+    if config.step.is_base:
         return ""
-    if is_unknown(setup.inputs.prompt):
+    if is_unknown(config.inputs.prompt):
         return "prompt"
-    tracks = has_unknown(setup.given.get("track_progress", ""))
-    return "track_progress" if tracks and setup.inputs.prompt and event.subject else ""
+    tracks = has_unknown(config.given.get("track_progress", ""))
+    return "track_progress" if tracks and config.inputs.prompt and event.subject else ""
 
 
 def _context(name: str, action: str, on: str) -> Context:
@@ -136,22 +138,22 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
     )
 
 
-def _wants(setup: Setup, event: Event, mode: Mode) -> ToolRequest:
-    inputs, own = setup.inputs, not setup.step.is_base
-    project = _read_project(setup.directory, sources=setup.args.setting_sources)
+def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
+    inputs, own = config.inputs, not config.step.is_base
+    project = _read_project(config.directory, sources=config.args.setting_sources)
     on_pull = bool(event.subject and event.subject.is_pull)
     return ToolRequest(
-        args=setup.args,
-        settings=setup.settings,
+        args=config.args,
+        settings=config.settings,
         project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),
-        servers=setup.servers,
+        servers=config.servers,
         tag_mode=mode.comments,
         on_pull=on_pull,
         has_ci=on_pull or event.name == "workflow_run",
         has_thread=event.subject is not None,
         commits_by_api=inputs.commits_by_api,
         command=command_name(mode.command_line),
-        custom_tools=custom_tool_names(setup) if own else (),
+        custom_tools=custom_tool_names(config) if own else (),
         builtin_servers=own,
         verdicts=inputs.review_verdicts,
     )

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handbell.cli.checking.findings import Finding, about_input
-from handbell.cli.checking.setup import Setup, has_unknown, is_unknown
+from handbell.cli.checking.diagnostics import Diagnostic, about_input
+from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.domain.errors import Problem
 
 if TYPE_CHECKING:
@@ -16,30 +16,30 @@ if TYPE_CHECKING:
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def custom_tool_names(setup: Setup) -> tuple[str, ...]:
-    """The enabled tools. What is broken is added to the setup's findings."""
-    entries = {entry.identifier: entry for entry in _entries(setup)}
-    before = len(setup.findings)
+def custom_tool_names(config: StepConfig) -> tuple[str, ...]:
+    """The enabled tools. What is broken is added to the diagnostics."""
+    entries = {entry.identifier: entry for entry in _entries(config)}
+    before = len(config.diagnostics)
     functions: dict[str, Path] = {}
-    for file, function in _functions(setup):
+    for file, function in _functions(config):
         entry = entries.get(function.name)
         if function.name in functions or (entry and entry.run):
             fault = f"The tool `{function.name}` is defined twice.", "Rename one of the two."
-            setup.findings.append(Finding(file, function.lineno, "error", *fault))
+            config.diagnostics.append(Diagnostic(file, function.lineno, "error", *fault))
         elif not ast.get_docstring(function) and not (entry and (entry.description or not entry.enabled)):
             fault = f"The tool `{function.name}` has no docstring.", "Tell the agent there what it is for."
-            setup.findings.append(Finding(file, function.lineno, "error", *fault))
+            config.diagnostics.append(Diagnostic(file, function.lineno, "error", *fault))
         functions[function.name] = file
-    all_were_read = len(setup.findings) == before
+    all_were_read = len(config.diagnostics) == before
     for name, entry in entries.items():
         if all_were_read and not entry.run and name not in functions and not has_unknown(name):
             cause = f"`{name}` in `tools` has no `run`, and no function in .handbell/tools has that name."
-            setup.findings.append(about_input(setup.step, "tools", "error", cause, "Add `run`, or correct the name."))
+            config.diagnostics.append(about_input(config.step, "tools", "error", cause, "Add `run`, or fix the name."))
     return tuple(name for name in {**functions, **entries} if name not in entries or entries[name].enabled)
 
 
-def _entries(setup: Setup) -> "list[Entry]":
-    text = setup.inputs.tools
+def _entries(config: StepConfig) -> "list[Entry]":
+    text = config.inputs.tools
     if not text or is_unknown(text):
         return []
     from handbell.tools.custom.declared import parse_tools_input  # pydantic is slow to load
@@ -47,16 +47,16 @@ def _entries(setup: Setup) -> "list[Entry]":
     try:
         return parse_tools_input(text)
     except Problem as problem:
-        # Where no text belongs, the stand-in for an unknown value is a fault of our own making.
+        # Where no text belongs, the word that replaces an unknown value is a fault of our own making.
         if not any(map(has_unknown, re.findall(r"\b(?:timeout|enabled|params): *\S+", text))):
-            value = setup.step.inputs["tools"]
+            file, value = config.step.file, config.step.inputs["tools"]
             line = value.line + (_line(problem) if value.is_block else 0)
-            setup.findings.append(Finding(setup.step.file, line, "error", setup.shown(problem.cause), problem.remedy))
+            config.diagnostics.append(Diagnostic(file, line, "error", config.shown(problem.cause), problem.remedy))
         return []
 
 
-def _functions(setup: Setup) -> Iterator[tuple[Path, Function]]:
-    folder = (setup.directory if (setup.directory / ".handbell").is_dir() else setup.root) / ".handbell"
+def _functions(config: StepConfig) -> Iterator[tuple[Path, Function]]:
+    folder = (config.directory if (config.directory / ".handbell").is_dir() else config.root) / ".handbell"
     files = {f"tools/{path.name}": path.read_bytes() for path in folder.glob("tools/*.py") if path.is_file()}
     if not files:
         return
@@ -66,7 +66,7 @@ def _functions(setup: Setup) -> Iterator[tuple[Path, Function]]:
         try:
             nodes = ast.parse(source).body if tool_files({name: source}) else []
         except Problem as problem:
-            setup.findings.append(Finding(folder / name, _line(problem), "error", problem.cause, problem.remedy))
+            config.diagnostics.append(Diagnostic(folder / name, _line(problem), "error", problem.cause, problem.remedy))
             continue
         for node in nodes:
             if isinstance(node, Function) and any(_is_tool(decorator) for decorator in node.decorator_list):

@@ -1,4 +1,4 @@
-"""A verdict for people, and for programs."""
+"""A step's report for people, and for programs."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,8 +9,8 @@ from rich.text import Text
 
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.findings import Finding
-from handbell.cli.checking.verdict import Verdict
+from handbell.cli.checking.diagnostics import Diagnostic
+from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import out
 from handbell.domain.policy import ToolPolicy
 from handbell.report.tool_table import offered
@@ -19,30 +19,30 @@ _NARROWEST = 30
 _MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "excluded": "not run"}
 
 
-def show(verdict: Verdict) -> None:
-    step = verdict.step
+def show(report: StepReport) -> None:
+    step = report.step
     title = Text.assemble((f"{_path(step.file)}:{step.line}", "bold"), f"  job {step.job}  ", (step.uses, "dim"))
     out.say(title)
     alike: dict[tuple[object, ...], list[Case]] = {}
-    for case in verdict.cases:
+    for case in report.cases:
         alike.setdefault((case.mode, *_rows(case.policy)), []).append(case)
     for group in alike.values():
         _show_cases(group)
-    if verdict.unknown:
+    if report.unknown:
         out.print(Text("\n  Unknown until it runs", "bold"))
-        _show_rows([(name, text) for name, expressions in verdict.unknown.items() for text in expressions])
-    if verdict.switching:
+        _show_rows([(name, text) for name, expressions in report.unknown.items() for text in expressions])
+    if report.switching:
         out.print(Text("\n  After switching to handbell", "bold"))
-        _show_rows([("-", note) for note in verdict.switching])
+        _show_rows([("-", note) for note in report.switching])
     out.print()
-    for finding in verdict.findings:
-        show_finding(finding)
+    for diagnostic in report.diagnostics:
+        show_diagnostic(diagnostic)
 
 
-def show_finding(finding: Finding) -> None:
-    level = (f"{finding.level}:", "bold red" if finding.level == "error" else "bold yellow")
-    out.say(Text.assemble(f"{_path(finding.file)}:{finding.line}: ", level, f" {finding.message}"))
-    out.say(Text.assemble(("  hint: ", "cyan"), finding.remedy, "\n"))
+def show_diagnostic(diagnostic: Diagnostic) -> None:
+    level = (f"{diagnostic.level}:", "bold red" if diagnostic.level == "error" else "bold yellow")
+    out.say(Text.assemble(f"{_path(diagnostic.file)}:{diagnostic.line}: ", level, f" {diagnostic.message}"))
+    out.say(Text.assemble(("  hint: ", "cyan"), diagnostic.remedy, "\n"))
 
 
 def _show_cases(group: list[Case]) -> None:
@@ -50,7 +50,7 @@ def _show_cases(group: list[Case]) -> None:
     for case in group:
         mode = (_MODES.get(case.mode, case.mode), "bold")
         out.say(Text.assemble("  ", (case.label, "bold cyan"), ": ", mode, f" ({case.why})"))
-    _show_rows([(reason, group[0].setup.shown(names)) for reason, names in _rows(group[0].policy)])
+    _show_rows([(reason, group[0].config.shown(names)) for reason, names in _rows(group[0].policy)])
 
 
 def _rows(policy: ToolPolicy) -> Iterator[tuple[str, str]]:
@@ -76,33 +76,33 @@ def _show_rows(rows: Sequence[tuple[str, str]]) -> None:
         out.print(Text.assemble((lead, "dim"), f"\n{margin}".join(lines)), soft_wrap=True)
 
 
-def as_json(verdict: Verdict) -> dict[str, Any]:
+def as_json(report: StepReport) -> dict[str, Any]:
     """A value that cannot be known is its own expression, or null where a number belongs, and is under `unknown`."""
-    step, setup = verdict.step, verdict.setup
+    step, config = report.step, report.config
     return {
         "file": _path(step.file),
         "line": step.line,
         "job": step.job,
         "uses": step.uses,
-        "allowed_tools": [setup.shown(rule) for rule in setup.args.allowed],
-        "model": setup.shown(setup.args.model) or None,
-        "max_turns": setup.args.max_turns,
-        "events": [_case_json(case) for case in verdict.cases],
-        "unknown": verdict.unknown,
-        "problems": [_finding_json(finding) for finding in verdict.findings],
-        "switching": verdict.switching,
+        "allowed_tools": [config.shown(rule) for rule in config.args.allowed],
+        "model": config.shown(config.args.model) or None,
+        "max_turns": config.args.max_turns,
+        "events": [_case_json(case) for case in report.cases],
+        "unknown": report.unknown,
+        "problems": [_diagnostic_json(diagnostic) for diagnostic in report.diagnostics],
+        "switching": report.switching,
     }
 
 
-def unreadable_as_json(finding: Finding) -> dict[str, Any]:
+def unreadable_as_json(diagnostic: Diagnostic) -> dict[str, Any]:
     """A file with no readable step still has an object, so that its fault is not lost."""
     return {
-        "file": _path(finding.file),
-        "line": finding.line,
+        "file": _path(diagnostic.file),
+        "line": diagnostic.line,
         **dict.fromkeys(("job", "uses", "model", "max_turns")),
         **{key: [] for key in ("allowed_tools", "events", "switching")},
         "unknown": {},
-        "problems": [_finding_json(finding)],
+        "problems": [_diagnostic_json(diagnostic)],
     }
 
 
@@ -112,13 +112,13 @@ def _case_json(case: Case) -> dict[str, Any]:
         "on": case.on or None,
         "mode": case.mode,
         "why": case.why,
-        "tools": {case.setup.shown(name): reason for name, reason in offered(case.policy)},
-        "left_out": {case.setup.shown(offer.name): offer.reason for offer in case.policy.left_out},
+        "tools": {case.config.shown(name): reason for name, reason in offered(case.policy)},
+        "left_out": {case.config.shown(offer.name): offer.reason for offer in case.policy.left_out},
     }
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
-    return vars(finding) | {"file": _path(finding.file)}
+def _diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
+    return vars(diagnostic) | {"file": _path(diagnostic.file)}
 
 
 def _path(file: Path) -> str:

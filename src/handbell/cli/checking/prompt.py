@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.findings import Finding, about_input
+from handbell.cli.checking.diagnostics import Diagnostic, about_input
 from handbell.policy.tools import PUSH
 from handbell.report.tool_table import offered
 
@@ -20,12 +20,12 @@ _ASKS_FOR_EDITS = re.compile(r"(?:^|[.:] )[\W\d]*(?:Fix|Implement|Refactor) (?:t
 _NEGATION = re.compile(r"\b(not|never|no|don['’]t|cannot|can['’]t|avoid|without|instead of)\b", re.IGNORECASE)  # noqa: RUF001
 
 
-def unmet_by_tools(case: Case) -> Iterator[Finding]:
-    if not case.setup.rules_are_known:
+def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
+    if not case.config.rules_are_known:
         return
-    step = case.setup.step
-    text = "\n".join(line for line in case.setup.inputs.prompt.splitlines() if not _NEGATION.search(line))
-    rules = [*map(Rule.parse, case.policy.allow), *(named.rule for named in case.wants.named)]
+    step = case.config.step
+    text = "\n".join(line for line in case.config.inputs.prompt.splitlines() if not _NEGATION.search(line))
+    rules = [*map(Rule.parse, case.policy.allow), *(named.rule for named in case.request.named)]
     tools = dict(offered(case.policy))
     lacking = {
         command: f"Bash({PUSH if command == 'git push' else f'{command}:*'})"
@@ -34,7 +34,9 @@ def unmet_by_tools(case: Case) -> Iterator[Finding]:
     }
     for name in _TOOL.findall(text):
         rule = Rule.parse(name)
-        if not (any(r.covers_tool(rule.tool) or r.tool == rule.tool for r in rules) or _comes_free(rule, tools, case)):
+        if not (
+            any(r.covers_tool(rule.tool) or r.tool == rule.tool for r in rules) or _needs_no_rule(rule, tools, case)
+        ):
             lacking[name] = name
     for name, allowing in lacking.items():
         cause = f"The prompt uses `{name}`, which the agent is not allowed."
@@ -46,17 +48,17 @@ def unmet_by_tools(case: Case) -> Iterator[Finding]:
         yield about_input(step, "prompt", "warning", cause, "Add `--permission-mode acceptEdits` to `claude_args`.")
 
 
-def _comes_free(rule: Rule, tools: dict[str, str], case: Case) -> bool:
+def _needs_no_rule(rule: Rule, tools: dict[str, str], case: Case) -> bool:
     """Whether a tool is offered and needs no rule."""
-    if case.wants.bypassed:
+    if case.request.bypassed:
         return rule.is_mcp or rule.tool in tools
     return rule.tool in tools and rule.tool in ("Edit", "Write", "Agent")
 
 
 def _may_run(command: str, rules: list[Rule], case: Case) -> bool:
     """Whether some use of the command is allowed. The prompt's words do not say which one is meant."""
-    if any(rule.covers_command(f"{command} x") for rule in case.wants.denied):
+    if any(rule.covers_command(f"{command} x") for rule in case.request.denied):
         return False
-    return case.wants.bypassed or any(
+    return case.request.bypassed or any(
         rule.covers_command(command) or (rule.tool == "Bash" and command in (rule.scope or "")) for rule in rules
     )

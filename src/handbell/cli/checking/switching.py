@@ -27,21 +27,21 @@ def changes(step: Step, cases: Sequence[Case]) -> list[str]:
 
 
 def _on_event(case: Case) -> Iterator[str]:
-    policy, wants = case.policy, case.wants
+    policy, request = case.policy, case.request
     tools = [offer.name for offer in policy.tools]
-    gone = [name for name in _WORKED_UNLISTED if name not in tools and not wants.denial(name)]
-    if gone and case.setup.rules_are_known and wants.args.tools is None:
+    gone = [name for name in _WORKED_UNLISTED if name not in tools and not request.denial(name)]
+    if gone and case.config.rules_are_known and request.args.tools is None:
         yield f"No longer offered unless `--allowedTools` names them: {_listed(gone)}."
-    idle = [mcp_name(name) for name in wants.project.servers if not policy.server(name)]
-    if idle and not wants.args.strict_mcp:
+    idle = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
+    if idle and not request.args.strict_mcp:
         yield f"Servers in .mcp.json start only when a rule names them. These will not: {_listed(idle)}."
-    if wants.project.settings.get("permissions", {}).get("allow"):
+    if request.project.settings.get("permissions", {}).get("allow"):
         yield "The allow rules in .claude/settings.json take effect."
     if case.mode == "tag":
         yield "The agent can push only to its working branch and to new ones, and work that it leaves is saved."
-    if case.mode == "tag" and case.event in ("pull_request", "pull_request_target") and not case.setup.inputs.prompt:
+    if case.mode == "tag" and case.event in ("pull_request", "pull_request_target") and not case.config.inputs.prompt:
         yield "A mention in a pull request's description starts a run."
-    if case.mode == "agent" and case.on and case.setup.inputs.use_sticky_comment:
+    if case.mode == "agent" and case.on and case.config.inputs.use_sticky_comment:
         yield "`use_sticky_comment` works in agent mode: the final message is posted if the agent published nothing."
     if case.mode == "agent" and case.event.endswith(("comment", "review")):
         yield "After a mention, the final message is posted if the agent published nothing."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from handbell.cli.trial.options import Options, Scene, Target
+from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
 from handbell.cli.trial.run import run_trial
 from handbell.rehearsal.bare import Git
 from handbell.rehearsal.model import ScriptedModel
@@ -23,12 +23,13 @@ _ANSWER = (
 )
 
 
-def run_demo(options: Options, *, live: bool) -> bool:
+def run_demo(options: RunOptions, *, live: bool) -> bool:
     demo = yaml.safe_load(Path(__file__).with_name("demo.yml").read_bytes())
     model = nullcontext() if live else ScriptedModel(*_script())
     with tempfile.TemporaryDirectory(prefix="handbell-demo-") as folder, model as script:
         _make_repository(Git(Path(folder)), demo["files"])
-        return run_trial(Path(folder), Target(), Scene(issue=demo["issue"], comment=demo["comment"]), options, script)
+        asked = EventOptions(issue=demo["issue"], comment=demo["comment"])
+        return run_trial(Path(folder), StepOptions(), asked, options, script)
 
 
 def _make_repository(git: Git, files: dict[str, str]) -> None:

@@ -21,7 +21,7 @@ class Effects:
     def __init__(self, repo: Repository, job: LocalJob) -> None:
         self._repo, self._job = repo, job
         self._bodies = {post.id: post.body for post in repo.posts}
-        self._issues = {number: _traits(issue) for number, issue in repo.issues.items()}
+        self._issues = {number: _editable_fields(issue) for number, issue in repo.issues.items()}
         self._tips = repo.git.refs("refs/")
         self._checked_out = job.git.find("HEAD") if (job.git.path / ".git").exists() else None
 
@@ -39,7 +39,7 @@ class Effects:
         return [
             (number, name, value)
             for number, before in self._issues.items()
-            for name, value in _traits(self._repo.issue(number)).items()
+            for name, value in _editable_fields(self._repo.issue(number)).items()
             if value != before[name]
         ]
 
@@ -67,5 +67,5 @@ class Effects:
         return [Change("", "", git.raw("diff", "--cached", "--binary", self._checked_out))]
 
 
-def _traits(issue: Issue) -> dict[str, object]:
+def _editable_fields(issue: Issue) -> dict[str, object]:
     return {name: copy(getattr(issue, name)) for name in ("title", "body", "state", "labels", "assignees")}

@@ -1,12 +1,12 @@
-"""Makes the scene happen on the local GitHub, and returns the events that it could start a workflow with."""
+"""Does on the local GitHub what the options describe, and returns the events that this could send."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handbell.cli.trial.mirror import Address, adopt, mirror
-from handbell.cli.trial.options import Scene
-from handbell.cli.trial.source import Source
+from handbell.cli.trial.mirror import Address, copy_post, mirror
+from handbell.cli.trial.options import EventOptions
+from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.domain.errors import Problem
 from handbell.events.parse import parse_event, read_payload
 from handbell.rehearsal import events
@@ -27,52 +27,51 @@ _EVENT_BY_KEYS = {
 }
 
 
-def stage(scene: Scene, source: Source, repo: Repository) -> list[Delivery]:
+def make_events(asked: EventOptions, source: UserCheckout, repo: Repository) -> list[Delivery]:
     source.copy_work(repo, repo.default_branch)
-    if scene.payload:
-        return [_replay(scene.payload, scene, source, repo)]
-    subject = _subject(scene, source, repo)
+    if asked.payload:
+        return [_replay(asked.payload, asked, source, repo)]
+    subject = _subject(asked, source, repo)
     if subject is None:
-        return [
-            events.event(repo, name) for name in ([scene.event] if scene.event else ["workflow_dispatch", "schedule"])
-        ]
-    delivery = _act_on(subject, scene, repo)
+        names = [asked.event] if asked.event else ["workflow_dispatch", "schedule"]
+        return [events.event(repo, name) for name in names]
+    delivery = _act_on(subject, asked, repo)
     possible = [delivery]
     if delivery.name == "pull_request":
         possible.append(replace(delivery, name="pull_request_target", ref=f"refs/heads/{repo.default_branch}"))
-    if named := [delivery for delivery in possible if scene.event in ("", delivery.name)]:
+    if named := [delivery for delivery in possible if asked.event in ("", delivery.name)]:
         return named
-    cause = f"These options make the event `{delivery.name}`, not `{scene.event}`."
+    cause = f"These options make the event `{delivery.name}`, not `{asked.event}`."
     raise Problem(cause, "Leave out `--event`, or describe the event with `--payload`.")
 
 
-def _subject(scene: Scene, source: Source, repo: Repository) -> Issue | Post | None:
-    if scene.url:
-        return mirror(Address.parse(scene.url), repo)
-    if scene.pr:
-        return _propose(scene, source, repo, title=source.subject)
-    if scene.issue or scene.comment or scene.label or scene.assign:
-        title, _, body = scene.issue.strip().partition("\n")
+def _subject(asked: EventOptions, source: UserCheckout, repo: Repository) -> Issue | Post | None:
+    if asked.url:
+        return mirror(Address.parse(asked.url), repo)
+    if asked.pr:
+        return _open_pull(asked, source, repo, title=source.subject)
+    if asked.issue or asked.comment or asked.label or asked.assign:
+        title, _, body = asked.issue.strip().partition("\n")
         return repo.open_issue(title.strip() or "Rehearsal", body.strip())
     return None
 
 
-def _act_on(subject: Issue | Post, scene: Scene, repo: Repository) -> Delivery:
+def _act_on(subject: Issue | Post, asked: EventOptions, repo: Repository) -> Delivery:
     issue = subject.issue if isinstance(subject, Post) else subject
-    if scene.comment:
-        return events.mention(repo, scene.comment, issue)
-    if scene.label:
-        return events.labeled(repo, issue, scene.label)
-    if scene.assign:
-        return events.assigned(repo, issue, scene.assign.removeprefix("@"))
+    if asked.comment:
+        return events.mention(repo, asked.comment, issue)
+    if asked.label:
+        return events.labeled(repo, issue, asked.label)
+    if asked.assign:
+        return events.assigned(repo, issue, asked.assign.removeprefix("@"))
     if isinstance(subject, Post):
         return events.posted(repo, subject)
     issue.created_at = repo.now()  # as if opened just now, with all that has been said on it
     return events.happened(repo, issue)
 
 
-def _propose(scene: Scene, source: Source, repo: Repository, **fields: Any) -> Pull:
-    base = scene.base or repo.default_branch
+def _open_pull(asked: EventOptions, source: UserCheckout, repo: Repository, **fields: Any) -> Pull:
+    base = asked.base or repo.default_branch
     head = source.branch if source.branch != base else "uncommitted-changes"
     source.copy_work(repo, head)
     source.copy_branch(repo, base)
@@ -82,12 +81,12 @@ def _propose(scene: Scene, source: Source, repo: Repository, **fields: Any) -> P
     return repo.open_pull(head=head, base=base, **fields)
 
 
-def _replay(file: Path, scene: Scene, source: Source, repo: Repository) -> Delivery:
+def _replay(file: Path, asked: EventOptions, source: UserCheckout, repo: Repository) -> Delivery:
     """The payload's issue and comment are put on the local GitHub. Its pull request gets the current branch."""
     payload = read_payload(file)
     if not isinstance(payload, dict):
         raise Problem(f"{file} does not hold a JSON object.", "Give the payload of a webhook event.")
-    name = scene.event or next((name for keys, name in _EVENT_BY_KEYS.items() if payload.keys() >= set(keys)), "")
+    name = asked.event or next((name for keys, name in _EVENT_BY_KEYS.items() if payload.keys() >= set(keys)), "")
     if not name:
         raise Problem(f"{file} does not show which event it belongs to.", "Name the event with `--event`.")
     parse_event(name, payload, MAINTAINER)  # before any of it is relied on
@@ -95,16 +94,17 @@ def _replay(file: Path, scene: Scene, source: Source, repo: Repository) -> Deliv
     payload["repository"] = (payload.get("repository") or {}) | shapes.repository(repo)
     event = parse_event(name, payload, payload["sender"]["login"])
     writing = event.post or event.subject
-    is_stranger = writing and writing.author.login == event.actor.login and not event.actor_is_member
-    repo.add_user(event.actor.login, "read" if is_stranger else "write")
+    is_outsider = writing and writing.author.login == event.actor.login and not event.actor_is_member
+    repo.add_user(event.actor.login, "read" if is_outsider else "write")
     if subject := event.subject:
         fields: Json = {"number": subject.number, "title": subject.title, "body": subject.body}
         fields |= {"by": subject.author.login, "labels": list(subject.labels)}
-        issue = _propose(scene, source, repo, **fields) if subject.is_pull else repo.open_issue(**fields)
+        issue = _open_pull(asked, source, repo, **fields) if subject.is_pull else repo.open_issue(**fields)
         if payload.get("pull_request"):
             local = shapes.pull(repo, repo.pull(issue.number))
             payload["pull_request"] |= {side: local[side] for side in ("head", "base")}
         if event.post:
-            spot = event.position
-            adopt(repo, issue, event.post, Anchor(path=spot.path, line=spot.line, hunk=spot.hunk) if spot else None)
+            place = event.position
+            anchor = Anchor(path=place.path, line=place.line, hunk=place.hunk) if place else None
+            copy_post(repo, issue, event.post, anchor)
     return Delivery(name, payload, events.ref_of(repo, name, payload))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handbell.auth.github import GivenToken
-from handbell.cli.trial.machine import network_variables
+from handbell.cli.trial.user_variables import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
@@ -70,12 +70,10 @@ def mirror(address: Address, repo: Repository) -> Issue | Post:
         return asyncio.run(_mirror(address, repo, token))
     except GitHubError as error:
         cause = f"{address.repository}#{address.number} cannot be read. {error.cause}"
-        raise Problem(
-            cause, "Check the address, and that `gh auth status` shows an account that can see it."
-        ) from error
+        raise Problem(cause, "Check the address, and that the account in `gh auth status` can see it.") from error
 
 
-def adopt(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | None = None) -> Post:
+def copy_post(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | None = None) -> Post:
     """A comment on a line replies to the first that has the same anchor."""
     same = ("kind", "id", "body", "created_at", "edited_at", "is_hidden", "verdict", "commit", "review_id")
     first = next((other.id for other in repo.posts if anchor and other.anchor is anchor), None)
@@ -89,9 +87,8 @@ def _users_token(address: Address) -> str:
     names = ("GH_TOKEN", "GITHUB_TOKEN") if address.is_cloud else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
     token = os.environ.get(names[0]) or os.environ.get(names[1], "")
     if not token and shutil.which("gh"):
-        token = subprocess.run(
-            ["gh", "auth", "token", "--hostname", address.host], capture_output=True, text=True
-        ).stdout
+        argv = ["gh", "auth", "token", "--hostname", address.host]
+        token = subprocess.run(argv, capture_output=True, text=True).stdout
     if not token.strip():
         raise Problem(f"There is no token for {address.host}.", f"Run `gh auth login`, or set {names[0]}.")
     return token.strip()
@@ -113,9 +110,7 @@ async def _mirror(address: Address, repo: Repository, token: str) -> Issue | Pos
         _copy_posts(repo, issue, thread)
         found = next((post for post in repo.posts if post.id == address.post), None) if address.post else issue
         if not found:
-            raise Problem(
-                f"The thread has no comment {address.post}.", "Copy its link again, or leave out the `#` part."
-            )
+            raise Problem(f"The thread has no comment {address.post}.", "Copy its link again, or drop the `#` part.")
         # Whether they may start a run is part of what is rehearsed.
         if await can_write(github, found.author.login):
             repo.add_user(found.author.login)
@@ -150,10 +145,10 @@ def _fetch_branches(address: Address, repo: Repository, pull: Json, token: str) 
 
 def _copy_posts(repo: Repository, issue: Issue, thread: real.Thread) -> None:
     for post in (*thread.comments, *thread.reviews):
-        adopt(repo, issue, post)
-    for spot in thread.review_threads:
-        anchor = Anchor(path=spot.path, line=spot.line or spot.original_line, side=spot.side, hunk=spot.hunk)
-        anchor.is_resolved, anchor.is_outdated = spot.is_resolved, spot.is_outdated
-        for post in spot.posts:
-            adopt(repo, issue, post, anchor)
+        copy_post(repo, issue, post)
+    for place in thread.review_threads:
+        anchor = Anchor(path=place.path, line=place.line or place.original_line, side=place.side, hunk=place.hunk)
+        anchor.is_resolved, anchor.is_outdated = place.is_resolved, place.is_outdated
+        for post in place.posts:
+            copy_post(repo, issue, post, anchor)
     repo.catch_up()  # what happens next must come after all of it

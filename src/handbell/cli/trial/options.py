@@ -11,7 +11,7 @@ from handbell.domain.errors import Problem
 
 
 @dataclass(frozen=True)
-class Target:
+class StepOptions:
     """Which step to rehearse, and the values of expressions that only the user can know."""
 
     workflow: Path | None = None
@@ -21,7 +21,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Scene:
+class EventOptions:
     """What happens on the local GitHub."""
 
     issue: str = ""
@@ -35,8 +35,8 @@ class Scene:
     payload: Path | None = None
 
     def __post_init__(self) -> None:
-        for rivals in (("issue", "pr", "url", "payload"), ("comment", "label", "assign", "payload")):
-            if len(given := [name for name in rivals if getattr(self, name)]) > 1:
+        for exclusive in (("issue", "pr", "url", "payload"), ("comment", "label", "assign", "payload")):
+            if len(given := [name for name in exclusive if getattr(self, name)]) > 1:
                 given = ["the URL" if name == "url" else f"`--{name}`" for name in given]
                 raise Problem(f"{' and '.join(given)} describe different events.", "Give only one of them.")
         if self.base and not (self.pr or self.payload):
@@ -44,7 +44,7 @@ class Scene:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RunOptions:
     patch: Path | None
     transcript: Path | None
     verbose: bool

@@ -16,12 +16,12 @@ from rich.text import Text
 from handbell.cli.console import out
 from handbell.cli.trial import views
 from handbell.cli.trial.effects import Change, Effects
-from handbell.cli.trial.machine import model_variables, network_variables
-from handbell.cli.trial.make_event import stage
+from handbell.cli.trial.make_event import make_events
 from handbell.cli.trial.mirror import Address
-from handbell.cli.trial.options import Options, Scene, Target
-from handbell.cli.trial.select_step import Casting, cast, find_steps
-from handbell.cli.trial.source import Source
+from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
+from handbell.cli.trial.select_step import SelectedStep, find_steps, select_step
+from handbell.cli.trial.user_checkout import UserCheckout
+from handbell.cli.trial.user_variables import model_variables, network_variables
 from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem
 from handbell.rehearsal.github import LocalGitHub
@@ -33,37 +33,38 @@ _SCRIPTED = "scripted: it shows the plumbing, not what Claude would do (--live u
 _CAUTION = "The agent's commands will run on this machine, as you, and can reach whatever you can."
 
 
-def run_trial(start: Path, target: Target, scene: Scene, options: Options, script: ScriptedModel | None = None) -> bool:
+def run_trial(
+    start: Path, target: StepOptions, asked: EventOptions, options: RunOptions, script: ScriptedModel | None = None
+) -> bool:
     """Whether the step succeeded."""
     shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
     for interruption in (signal.SIGINT, signal.SIGTERM):  # either must cancel the step, not leave it running
         signal.signal(interruption, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # so must a closed terminal
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    source = Source(repository_root(start))
+    source = UserCheckout(repository_root(start))
     steps = find_steps(source.root, target)
-    name = Address.parse(scene.url).repository if scene.url else source.name
+    name = Address.parse(asked.url).repository if asked.url else source.name
     with (
         tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True) as folder,
         LocalGitHub(Path(folder, "github"), name, source.default_branch) as github,
     ):
         runner = LocalRunner(Path(folder), github, watch=views.LogView(unfold=options.verbose), has_gate=False)
         try:
-            return _perform(cast(steps, stage(scene, source, github), github, target), runner, options, script)
+            selected = select_step(steps, make_events(asked, source, github), github, target)
+            return _run_step(selected, runner, options, script)
         except subprocess.CalledProcessError as error:
             cause = f"git could not make the rehearsal's copy: {error.stderr.decode(errors='replace').strip()}"
-            raise Problem(
-                cause, "Check that the checkout has the commits that the event and the workflow name."
-            ) from error
+            raise Problem(cause, "Fetch the commits that the event and the workflow name.") from error
 
 
-def _perform(casting: Casting, runner: LocalRunner, options: Options, script: ScriptedModel | None) -> bool:
+def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, script: ScriptedModel | None) -> bool:
     if script:
         runner.variables = script.variables | {"ANTHROPIC_API_KEY": script.key, "ANTHROPIC_MODEL": "a-scripted-model"}
     else:
-        runner.variables = network_variables() | model_variables(casting.cloud)
-    job, inputs = casting.prepare(runner)
-    views.show(*views.introduction(casting, _SCRIPTED if script else "the real one, at your expense"))
+        runner.variables = network_variables() | model_variables(selected.cloud)
+    job, inputs = selected.prepare(runner)
+    views.show(*views.introduction(selected, _SCRIPTED if script else "the real one, at your expense"))
     views.show(Text(f"\n{_CAUTION}", "yellow"))
     if not (script or options.confirmed) and sys.stdin.isatty():
         typer.confirm("Start?", default=True, abort=True)
@@ -75,8 +76,8 @@ def _perform(casting: Casting, runner: LocalRunner, options: Options, script: Sc
     views.show(*views.results(effects, changes, result))
     if options.verbose or inputs.get("dry_run", "").strip().lower() == "true":
         views.show(*views.summary(result))
-    views.show(views.verdict(result, is_scripted=bool(script)))
-    _keep(options, changes, result)
+    views.show(views.conclusion(result, is_scripted=bool(script)))
+    _save_files(options, changes, result)
     return result.conclusion == "success"
 
 
@@ -92,7 +93,7 @@ def _watch(running: Running, effects: Effects) -> Result:
         return running.wait(None)
 
 
-def _keep(options: Options, changes: list[Change], result: Result) -> None:
+def _save_files(options: RunOptions, changes: list[Change], result: Result) -> None:
     transcript = result.outputs.get("execution_file")
     try:
         if options.patch and changes:

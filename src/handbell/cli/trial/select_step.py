@@ -8,9 +8,9 @@ from typing import Any
 
 from handbell.auth.model import CREDENTIAL_VARIABLES
 from handbell.auth.providers import CLOUDS, Cloud
-from handbell.cli.expressions import Context, as_text, may_hold, settle, substitute, whole
-from handbell.cli.trial.context import expression_context
-from handbell.cli.trial.options import Target
+from handbell.claude.settings import merge
+from handbell.cli.expressions import Context, as_text, complete, may_hold, substitute, substitute_or_unset
+from handbell.cli.trial.options import StepOptions
 from handbell.cli.workflows import WORKFLOWS, Step, Value, read_steps, workflow_files
 from handbell.domain.errors import Problem
 from handbell.rehearsal.checkout import Checkout
@@ -26,7 +26,7 @@ _LIKE_OPENED = ("opened", "synchronize", "ready_for_review", "reopened")
 _CHECKOUT_INPUTS = ("repository", "ref", "path", "fetch-depth", "sparse-checkout", "persist-credentials")
 
 
-def find_steps(root: Path, target: Target) -> list[Step]:
+def find_steps(root: Path, target: StepOptions) -> list[Step]:
     files = [target.workflow] if target.workflow else workflow_files(root / WORKFLOWS)
     steps = [step for file in files for step in read_steps(file, root)]
     if not steps:
@@ -38,22 +38,22 @@ def find_steps(root: Path, target: Target) -> list[Step]:
     return named
 
 
-def cast(steps: Sequence[Step], deliveries: Sequence[Delivery], repo: Repository, target: Target) -> "Casting":
+def select_step(
+    steps: Sequence[Step], events: Sequence[Delivery], repo: Repository, target: StepOptions
+) -> "SelectedStep":
     nearest = []
     for step in steps:
-        castings = (Casting(step, _as_heard(step, event, target), repo, target.values) for event in deliveries)
-        nearest.append(
-            min(castings, key=lambda casting: (bool(casting.obstacle), casting.event.name not in step.events))
-        )
-    starting = [casting for casting in nearest if not casting.obstacle]
+        candidates = (SelectedStep(step, _fit_event(step, event, target), repo, target.values) for event in events)
+        nearest.append(min(candidates, key=lambda one: (bool(one.why_not), one.event.name not in step.events)))
+    starting = [selected for selected in nearest if not selected.why_not]
     if not starting:
-        reasons = "".join(f"\n  {describe(casting.step)}: {casting.obstacle}" for casting in nearest)
+        reasons = "".join(f"\n  {describe(selected.step)}: {selected.why_not}" for selected in nearest)
         raise Problem(
-            f"This `{deliveries[0].name}` event starts no step:{reasons}",
+            f"This `{events[0].name}` event starts no step:{reasons}",
             "Describe an event that does, with `--issue`, `--comment`, `--pr`, `--label`, `--event` or `--payload`.",
         )
     if len(starting) > 1:
-        cause = f"The event starts several steps:{_listed([casting.step for casting in starting])}"
+        cause = f"The event starts several steps:{_listed([selected.step for selected in starting])}"
         raise Problem(cause, "Choose one by naming its workflow file, or with `--job` or `--step`.")
     return starting[0]
 
@@ -66,7 +66,7 @@ def _listed(steps: Sequence[Step]) -> str:
     return "".join(f"\n  {describe(step)}, on {', '.join(step.events)}" for step in steps)
 
 
-def _as_heard(step: Step, event: Delivery, target: Target) -> Delivery:
+def _fit_event(step: Step, event: Delivery, target: StepOptions) -> Delivery:
     fields: dict[str, object] = {}
     if event.name == "workflow_dispatch":
         given = (step.defaults.get(event.name, {}), event.payload.get("inputs") or {}, target.values.get("inputs", {}))
@@ -79,7 +79,7 @@ def _as_heard(step: Step, event: Delivery, target: Target) -> Delivery:
 
 
 @dataclass
-class Casting:
+class SelectedStep:
     step: Step
     event: Delivery
     repo: Repository
@@ -87,14 +87,14 @@ class Casting:
     unknown: list[str] = field(default_factory=list)  # the expressions with a part that was taken as unset
 
     @property
-    def obstacle(self) -> str:
+    def why_not(self) -> str:
         """Why the event does not start the step, if it does not."""
         types = self.step.events.get(self.event.name)
         action = self.event.payload.get("action")
-        hears = "workflow_call" in self.step.events or (types is not None and (not types or action in (None, *types)))
-        if not hears:
-            heard = (f"{name} ({', '.join(kinds)})" if kinds else name for name, kinds in self.step.events.items())
-            return f"runs only on {', '.join(heard)}"
+        listens = "workflow_call" in self.step.events or (types is not None and (not types or action in (None, *types)))
+        if not listens:
+            events = (f"{name} ({', '.join(kinds)})" if kinds else name for name, kinds in self.step.events.items())
+            return f"runs only on {', '.join(events)}"
         false = (condition for condition in self.step.conditions if not may_hold(condition, self._context()))
         return next((f"its `if` is false: {' '.join(condition.split())}" for condition in false), "")
 
@@ -120,10 +120,8 @@ class Casting:
         variables = {name: value for name, value in step.env.items() if name not in CREDENTIAL_VARIABLES}
         job.variables = self._filled(variables, job) | job.variables | {"GITHUB_JOB": step.job}
         job.variables["HANDBELL_ACTION"] = "base" if step.is_base else "main"
-        inputs = self._filled(
-            {name: value for name, value in step.inputs.items() if not _CREDENTIAL.fullmatch(name)}, job
-        )
-        return job, inputs | {"github_token": self._github_token(job)}
+        inputs = {name: value for name, value in step.inputs.items() if not _CREDENTIAL.fullmatch(name)}
+        return job, self._filled(inputs, job) | {"github_token": self._github_token(job)}
 
     def _github_token(self, job: LocalJob) -> str:
         """The job's own if the step names that, none if it relies on the exchange, or else one that can do anything."""
@@ -149,12 +147,50 @@ class Casting:
     def _filled(self, values: Mapping[str, Value], job: LocalJob | None = None) -> dict[str, str]:
         context, filled = self._context(job), {}
         for name, value in values.items():
-            filled[name], unknown = settle(value.text, context)
+            filled[name], unknown = substitute_or_unset(value.text, context)
             self.unknown += unknown
         return filled
 
     def _context(self, job: LocalJob | None = None) -> Context:
-        context = expression_context(self.step, self.event, self.values, job)
+        context = _expression_context(self.step, self.event, self.values, job)
         # The job gets its variables with the unknown taken as unset, and `env.NAME` must agree with them.
-        variables = self.step.with_env(whole(context) if job else context)["env"]
+        variables = self.step.with_env(complete(context) if job else context)["env"]
         return {**context, "env": variables | context.get("env", {})}
+
+
+def _expression_context(step: Step, event: Delivery, values: Mapping[str, Any], job: LocalJob | None) -> Context:
+    """Before there is a `job`, as for an `if:`, only the event is known. The user's `values` win."""
+    payload = complete(event.payload)
+    repository, pull = payload["repository"], payload["pull_request"]
+    github = {
+        "event": payload,
+        "event_name": event.name,
+        "actor": event.actor,
+        "triggering_actor": event.actor,
+        "ref": event.ref,
+        "repository": repository["full_name"],
+        "repository_owner": repository["owner"]["login"],
+        "head_ref": pull["head"]["ref"] if pull else "",
+        "base_ref": pull["base"]["ref"] if pull else "",
+    }
+    context = {"github": github, "inputs": _inputs(step, event)}
+    if job:
+        context["github"] = _section(job, "GITHUB_") | github | {"token": job.token}
+        context |= {"runner": _section(job, "RUNNER_"), "secrets": {"GITHUB_TOKEN": job.token}}
+    merged = merge(context, values)
+    merged["github"]["event"] = complete(merged["github"]["event"])
+    return merged
+
+
+def _inputs(step: Step, event: Delivery) -> Mapping[str, Any] | None:
+    """A payload has every input as text, whereas `inputs` has real booleans."""
+    if event.name == "workflow_dispatch" and event.name in step.events:
+        declared, given = step.defaults[event.name], event.payload["inputs"]
+        return {name: text == "true" if type(declared.get(name)) is bool else text for name, text in given.items()}
+    return step.defaults.get("workflow_call")
+
+
+def _section(job: LocalJob, prefix: str) -> dict[str, str]:
+    return {
+        name.removeprefix(prefix).lower(): value for name, value in job.variables.items() if name.startswith(prefix)
+    }

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from handbell.cli.console import columns, out
 from handbell.cli.trial.effects import Change, Effects
-from handbell.cli.trial.select_step import Casting, describe
+from handbell.cli.trial.select_step import SelectedStep, describe
 from handbell.rehearsal.log import Line
 from handbell.rehearsal.records import Issue, Post, Pull
 from handbell.rehearsal.runner import Result
@@ -35,29 +35,29 @@ def show(*parts: RenderableType) -> None:
         out.print(part, width=min(out.width, WIDTH))
 
 
-def introduction(casting: Casting, model: str) -> Iterator[RenderableType]:
-    payload = casting.event.payload
+def introduction(selected: SelectedStep, model: str) -> Iterator[RenderableType]:
+    payload = selected.event.payload
     yield heading("Rehearsal")
     facts = {
-        "Step": describe(casting.step),
-        "Event": f"{casting.event.name} {payload.get('action', '')}".strip() + f", by {casting.event.actor}",
-        "GitHub": f"{casting.repo.name}, a throwaway copy on this machine",
+        "Step": describe(selected.step),
+        "Event": f"{selected.event.name} {payload.get('action', '')}".strip() + f", by {selected.event.actor}",
+        "GitHub": f"{selected.repo.name}, a throwaway copy on this machine",
         "Model": model,
     }
     yield columns(facts.items())
-    yield from map(_issue, casting.repo.issues.values())
+    yield from map(_issue, selected.repo.issues.values())
     if request := payload.get("comment") or payload.get("review"):
-        yield _panel(request.get("body") or "", f"{casting.event.actor} wrote")
-    yield from (_annotation("warning", text) for text in _differences(casting))
+        yield _panel(request.get("body") or "", f"{selected.event.actor} wrote")
+    yield from (_annotation("warning", text) for text in _differences(selected))
 
 
-def _differences(casting: Casting) -> Iterator[str]:
-    if casting.step.action == "reference":
+def _differences(selected: SelectedStep) -> Iterator[str]:
+    if selected.step.action == "reference":
         yield "This step uses claude-code-action. It is rehearsed with handbell."
-    if skipped := casting.skipped_steps:
+    if skipped := selected.skipped_steps:
         yield f"Only the checkout comes before it here, without the job's {plural(len(skipped), 'other step')}."
-    if casting.unknown:
-        yield f"Taken as unset, unless given with --set: {', '.join(dict.fromkeys(casting.unknown))}"
+    if selected.unknown:
+        yield f"Taken as unset, unless given with --set: {', '.join(dict.fromkeys(selected.unknown))}"
 
 
 class LogView:
@@ -101,7 +101,7 @@ def summary(result: Result) -> Iterator[RenderableType]:
     yield from (heading("Step summary"), Markdown(result.summary))
 
 
-def verdict(result: Result, *, is_scripted: bool) -> Text:
+def conclusion(result: Result, *, is_scripted: bool) -> Text:
     outputs = result.outputs
     details = [plural(int(outputs["num_turns"]), "turn")] if outputs.get("num_turns") else []
     if is_scripted:
@@ -135,7 +135,8 @@ def _post(post: Post) -> RenderableType:
 
 
 def _edit(number: int, name: str, value: object) -> Text:
-    return Text(f"#{number} {name}: {', '.join(value) or 'none' if isinstance(value, list) else value}")
+    shown = ", ".join(value) if isinstance(value, list) else value
+    return Text(f"#{number} {name}: {shown or 'none'}")
 
 
 def _change(change: Change) -> Iterator[RenderableType]:

@@ -11,7 +11,7 @@ Level = Literal["error", "warning"]  # an error is certain to fail the step or t
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     file: Path
     line: int
     level: Level
@@ -19,11 +19,11 @@ class Finding:
     remedy: str
 
 
-def about_input(step: Step, name: str, level: Level, message: str, remedy: str = "") -> Finding:
+def about_input(step: Step, name: str, level: Level, message: str, remedy: str = "") -> Diagnostic:
     """Points at the line of the input that holds what the message quotes, or at the step if it lacks the input."""
     if not remedy:  # the action's own warnings are one text, whose first sentence is the cause
         message, *rest = re.split(r"(?<=\.) (?=[A-Z])", message, maxsplit=1)
         remedy = "".join(rest) or f"Correct or remove `{name}`."
     value = step.inputs.get(name)
     quoted = (part for part in re.findall("`([^`]+)`", message) if value and part in value.text)
-    return Finding(step.file, value.line_of(next(quoted, "")) if value else step.line, level, message, remedy)
+    return Diagnostic(step.file, value.line_of(next(quoted, "")) if value else step.line, level, message, remedy)

@@ -8,11 +8,11 @@ from pathlib import Path
 from handbell.claude.names import CI, did_you_mean
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case, cases
-from handbell.cli.checking.findings import Finding, about_input
-from handbell.cli.checking.needs import needs
+from handbell.cli.checking.diagnostics import Diagnostic, about_input
 from handbell.cli.checking.prompt import unmet_by_tools
+from handbell.cli.checking.requirements import missing_requirements
 from handbell.cli.checking.risks import risks
-from handbell.cli.checking.setup import Setup, is_unknown
+from handbell.cli.checking.step_config import StepConfig, is_unknown
 from handbell.cli.checking.switching import changes
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
@@ -22,55 +22,57 @@ _V0 = re.compile(r"@(beta|v0[.\d]*)$")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class StepReport:
     step: Step
-    setup: Setup  # what holds whatever the event
+    config: StepConfig  # what holds whatever the event
     cases: tuple[Case, ...]
-    findings: tuple[Finding, ...]
+    diagnostics: tuple[Diagnostic, ...]
     switching: tuple[str, ...]
 
     @property
     def unknown(self) -> dict[str, list[str]]:
         """The expressions that no event settles, by input. Credentials and blanks in a prompt change no tool."""
         found: dict[str, list[str]] = {}
-        for setup in [case.setup for case in self.cases if case.runs] or [self.setup]:
+        for config in [case.config for case in self.cases if case.runs] or [self.config]:
             for name, spec, _ in input_table():
-                if not spec.secret and (name != "prompt" or is_unknown(setup.inputs.prompt)):
-                    found[name] = [*found.get(name, ()), *setup.unknown_in(name)]
+                if not spec.secret and (name != "prompt" or is_unknown(config.inputs.prompt)):
+                    found[name] = [*found.get(name, ()), *config.unknown_in(name)]
         return {name: list(dict.fromkeys(expressions)) for name, expressions in found.items() if expressions}
 
 
-def judge(step: Step, root: Path) -> Verdict:
-    setup = Setup(step, {}, root)
+def check_step(step: Step, root: Path) -> StepReport:
+    config = StepConfig(step, {}, root)
     found = tuple(cases(step, root))
     running = [case for case in found if case.runs]
-    findings = [*setup.findings, *_names(setup), *_never_runs(step, found), *_differences(step, running)]
+    diagnostics = [*config.diagnostics, *_names(config), *_never_runs(step, found), *_differences(step, running)]
     for case in running:
-        findings += [*case.setup.findings, *_doubts(case), *needs(case), *unmet_by_tools(case), *risks(case)]
+        diagnostics += case.config.diagnostics
+        for check in (_rule_warnings, missing_requirements, unmet_by_tools, risks):
+            diagnostics += check(case)
     if step.action == "reference" and _V0.search(step.uses):  # it works as it is, and would break only on switching
-        findings = [replace(finding, level="warning") for finding in findings]
-    ordered = sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line))
+        diagnostics = [replace(diagnostic, level="warning") for diagnostic in diagnostics]
+    ordered = sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: (diagnostic.file, diagnostic.line))
     switching = changes(step, found) if step.action == "reference" else []
-    return Verdict(step, setup, found, tuple(ordered), tuple(switching))
+    return StepReport(step, config, found, tuple(ordered), tuple(switching))
 
 
-def _names(setup: Setup) -> Iterator[Finding]:
-    step = setup.step
+def _names(config: StepConfig) -> Iterator[Diagnostic]:
+    step = config.step
     known = [name for name, spec, _ in input_table() if spec.actions in ("both", "base" if step.is_base else "main")]
-    for name, text in setup.given.items():
+    for name, text in config.given.items():
         if name in RETIRED:
             warnings, problem = check_retired({name: text})
-            yield from (about_input(step, name, "warning", setup.shown(warning)) for warning in warnings)
+            yield from (about_input(step, name, "warning", config.shown(warning)) for warning in warnings)
             if problem:
-                yield about_input(step, name, "error", problem.cause, setup.shown(problem.remedy))
+                yield about_input(step, name, "error", problem.cause, config.shown(problem.remedy))
         elif name not in known:
             remedy = did_you_mean(name, known) or "Remove it."
             yield about_input(step, name, "warning", f"There is no input `{name}`, so it has no effect.", remedy)
-    if step.is_base and all(setup.given.get(n) and not setup.unknown_in(n) for n in ("prompt", "prompt_file")):
+    if step.is_base and all(config.given.get(n) and not config.unknown_in(n) for n in ("prompt", "prompt_file")):
         yield about_input(step, "prompt_file", "error", "Both `prompt` and `prompt_file` are given.", "Keep one.")
 
 
-def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Finding]:
+def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Diagnostic]:
     if not found:
         yield about_input(step, "", "error", "The workflow names no event, so it never runs.", "Add `on:` at the top.")
     if any(case.mode == "skipped" for case in found) and not any(case.runs for case in found):
@@ -78,9 +80,9 @@ def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Finding]:
         yield about_input(step, "", "error", cause, "Add a `prompt`.")
 
 
-def _differences(step: Step, running: Sequence[Case]) -> Iterator[Finding]:
+def _differences(step: Step, running: Sequence[Case]) -> Iterator[Diagnostic]:
     """One prompt should meet the same tools on every event. A mention is a new task each time."""
-    prompted = [case for case in running if case.setup.inputs.prompt and case.mode != "unknown"]
+    prompted = [case for case in running if case.config.inputs.prompt and case.mode != "unknown"]
     tools = {
         case.label: {offer.name for offer in case.policy.tools}
         | {mcp_name(server.name) for server in case.policy.servers if server.name != CI}
@@ -100,12 +102,12 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Finding]:
         )
 
 
-def _doubts(case: Case) -> Iterator[Finding]:
-    setup = case.setup
+def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
+    config = case.config
     for warning in case.policy.warnings:
-        fetched_later = not setup.servers_are_known or (setup.inputs.plugins and "`mcp__plugin_" in warning)
+        fetched_later = not config.servers_are_known or (config.inputs.plugins and "`mcp__plugin_" in warning)
         about_a_server = "is not configured" in warning
-        if warning == setup.shown(warning) and not (about_a_server and fetched_later):
+        if warning == config.shown(warning) and not (about_a_server and fetched_later):
             yield about_input(
-                setup.step, "settings" if " in settings " in warning else "claude_args", "warning", warning
+                config.step, "settings" if " in settings " in warning else "claude_args", "warning", warning
             )

@@ -12,7 +12,7 @@ from handbell.claude.flags import read_flags
 from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings, merge
-from handbell.cli.checking.findings import Finding, Level, about_input
+from handbell.cli.checking.diagnostics import Diagnostic, Level, about_input
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
 from handbell.domain.errors import Problem
@@ -20,28 +20,28 @@ from handbell.domain.inputs import Inputs
 from handbell.runner.inputs import parse_inputs
 
 # An unknown expression is parsed as one plain word, and put back before anything is shown.
-_STAND_IN = re.compile(r"xUnknown(\d+)x")
+_UNKNOWN_WORD = re.compile(r"xUnknown(\d+)x")
 _VALIDATED_FLAGS = ("--max-turns", "--json-schema", "--permission-mode", "--setting-sources", "--tools")
 
 
 def has_unknown(text: str) -> bool:
-    return bool(_STAND_IN.search(text))
+    return bool(_UNKNOWN_WORD.search(text))
 
 
 def is_unknown(text: str) -> bool:
     """Whether a text is nothing but unknown expressions, and so may even be empty."""
-    return has_unknown(text) and not _STAND_IN.sub("", text).strip()
+    return has_unknown(text) and not _UNKNOWN_WORD.sub("", text).strip()
 
 
-class Setup:
+class StepConfig:
     def __init__(self, step: Step, context: Context, root: Path) -> None:
         self.step = step
         self.root = root
-        self.findings: list[Finding] = []
+        self.diagnostics: list[Diagnostic] = []
         self.rules_are_known = self.servers_are_known = True
         self._expressions: list[str] = []
         context = step.with_env(context)
-        self.given = {name: substitute(value.text, context, self._stand_in) for name, value in step.inputs.items()}
+        self.given = {name: substitute(value.text, context, self._unknown_word) for name, value in step.inputs.items()}
         self.inputs = self._inputs()
         self.directory = root / self._working_directory()
         self.args = self._args()
@@ -53,27 +53,27 @@ class Setup:
             check_plugins(Inputs(plugins=self._known(self.inputs.plugins)))
 
     def shown(self, text: str) -> str:
-        return _STAND_IN.sub(lambda found: self._expressions[int(found[1])], text)
+        return _UNKNOWN_WORD.sub(lambda found: self._expressions[int(found[1])], text)
 
     def unknown_in(self, name: str) -> list[str]:
-        return [self.shown(found[0]) for found in _STAND_IN.finditer(self.given.get(name, ""))]
+        return [self.shown(found[0]) for found in _UNKNOWN_WORD.finditer(self.given.get(name, ""))]
 
     def warn(self, name: str, warning: str) -> None:
         if not has_unknown(warning):
-            self.findings.append(about_input(self.step, name, "warning", warning))
+            self.diagnostics.append(about_input(self.step, name, "warning", warning))
 
     @contextmanager
     def reporting(self, name: str, text: str = "") -> Iterator[None]:
-        """Turns a Problem into a finding, unless an unknown expression in `text` could be its cause."""
+        """Turns a Problem into a diagnostic, unless an unknown expression in `text` could be its cause."""
         try:
             yield
         except Problem as problem:
             # A file that is not in the repository may be written by the time that the step runs.
             level: Level = "warning" if isinstance(problem.__cause__, OSError) else "error"
             if not has_unknown(text):
-                self.findings.append(about_input(self.step, name, level, self.shown(problem.cause), problem.remedy))
+                self.diagnostics.append(about_input(self.step, name, level, self.shown(problem.cause), problem.remedy))
 
-    def _stand_in(self, expression: str) -> str:
+    def _unknown_word(self, expression: str) -> str:
         self._expressions.append(expression)
         return f"xUnknown{len(self._expressions) - 1}x"
 

@@ -11,11 +11,11 @@ from handbell.rehearsal.repository import Repository
 
 
 @dataclass(frozen=True)
-class Source:
+class UserCheckout:
     root: Path
 
     def __post_init__(self) -> None:
-        if not (self.root / ".git").exists() or not self._ask("rev-parse", "--verify", "HEAD"):
+        if not (self.root / ".git").exists() or not self._git("rev-parse", "--verify", "HEAD"):
             raise Problem(
                 f"{self.root} is not a git repository with a commit.",
                 "Run this in the repository whose workflow you want to rehearse, or see `handbell try --demo`.",
@@ -23,31 +23,31 @@ class Source:
 
     @property
     def name(self) -> str:
-        found = re.search(r"[:/](\w[\w.-]*/\w[\w.-]*?)(\.git)?/?$", self._ask("remote", "get-url", "origin"))
+        found = re.search(r"[:/](\w[\w.-]*/\w[\w.-]*?)(\.git)?/?$", self._git("remote", "get-url", "origin"))
         return found[1] if found else "local/repository"
 
     @property
     def branch(self) -> str:
-        return self._ask("branch", "--show-current") or "detached"
+        return self._git("branch", "--show-current") or "detached"
 
     @property
     def default_branch(self) -> str:
-        named = self._ask("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+        named = self._git("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
         return named or next((name for name in ("main", "master") if self._tip(name)), self.branch)
 
     @property
     def subject(self) -> str:
-        return self._ask("log", "-1", "--no-show-signature", "--format=%s")
+        return self._git("log", "-1", "--no-show-signature", "--format=%s")
 
     def copy_branch(self, repo: Repository, branch: str) -> None:
         if not (tip := self._tip(branch)):
             raise Problem(f"The checkout has no branch `{branch}`.", "Fetch it, or name another with `--base`.")
-        self._send(repo, tip, branch)
+        self._copy_revision(repo, tip, branch)
 
     def copy_work(self, repo: Repository, branch: str) -> None:
         """Makes `branch` of the checkout as it is now: its commits, and one more for what is not committed."""
-        ref = self._send(repo, "HEAD", branch)
-        status = self._ask("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+        ref = self._copy_revision(repo, "HEAD", branch)
+        status = self._git("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
         # Only a repository within the checkout is listed as a folder.
         if paths := [entry[3:] for entry in status.split("\0") if entry and not entry.endswith("/")]:
             with repo.git.index(ref) as env:
@@ -57,16 +57,16 @@ class Source:
                 tree = repo.git("write-tree", env=env)
             repo.git("update-ref", ref, repo.git("commit-tree", tree, "-p", ref, "-m", "Uncommitted changes"))
 
-    def _send(self, repo: Repository, revision: str, branch: str) -> str:
+    def _copy_revision(self, repo: Repository, revision: str, branch: str) -> str:
         ref = f"refs/heads/{branch}"
         repo.git("fetch", "--no-tags", "--update-shallow", str(self.root), f"+{revision}:{ref}")
         return ref
 
     def _tip(self, branch: str) -> str:
         refs = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
-        return next((ref for ref in refs if self._ask("show-ref", "--verify", ref)), "")
+        return next((ref for ref in refs if self._git("show-ref", "--verify", ref)), "")
 
-    def _ask(self, *args: str) -> str:
+    def _git(self, *args: str) -> str:
         """With the user's own settings, which say what is ignored; without locks, which would rewrite the index."""
         done = subprocess.run(["git", "--no-optional-locks", *args], cwd=self.root, capture_output=True)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")

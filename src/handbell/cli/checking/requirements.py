@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import CALLED, Case
-from handbell.cli.checking.findings import Finding, Level, about_input
+from handbell.cli.checking.diagnostics import Diagnostic, Level, about_input
 from handbell.cli.workflows import Step
 from handbell.report.tool_table import offered
 
@@ -29,36 +29,32 @@ _WRITES = {
 }
 
 
-def needs(case: Case) -> Iterator[Finding]:
+def missing_requirements(case: Case) -> Iterator[Diagnostic]:
     yield from _checkout(case)
     yield from _model_credential(case)
     yield from _identity_token(case)
     yield from _job_token(case)
 
 
-def _checkout(case: Case) -> Iterator[Finding]:
-    step = case.setup.step
+def _checkout(case: Case) -> Iterator[Diagnostic]:
+    step = case.config.step
     # A script, or an action that is not GitHub's own, may clone the repository.
     if step.checkouts or not all(earlier.uses.startswith("actions/") for earlier in step.earlier):
         return
     remedy = "Add `- uses: actions/checkout@v6` before this step."
     if case.mode == "tag":
-        yield about_input(
-            step, "", "error", "No earlier step checks the repository out, and tag mode needs it.", remedy
-        )
+        yield about_input(step, "", "error", "No earlier step checks the repository out, as tag mode needs.", remedy)
     elif not step.is_base:
-        yield about_input(
-            step, "", "warning", "No earlier step checks the repository out for the agent to read.", remedy
-        )
+        yield about_input(step, "", "warning", "No earlier step checks the repository out for the agent.", remedy)
 
 
-def _model_credential(case: Case) -> Iterator[Finding]:
-    setup = case.setup
-    variables = (*setup.step.env, *setup.settings.get("env", ()))
-    given = any(getattr(setup.inputs, name) or setup.unknown_in(name) for name in _MODEL_INPUTS)
-    if not (given or "apiKeyHelper" in setup.settings or any(map(_MODEL_VARIABLES.fullmatch, variables))):
+def _model_credential(case: Case) -> Iterator[Diagnostic]:
+    config = case.config
+    variables = (*config.step.env, *config.settings.get("env", ()))
+    given = any(getattr(config.inputs, name) or config.unknown_in(name) for name in _MODEL_INPUTS)
+    if not (given or "apiKeyHelper" in config.settings or any(map(_MODEL_VARIABLES.fullmatch, variables))):
         yield about_input(
-            setup.step,
+            config.step,
             "",
             "warning",
             "The step has no credential for the model, so it fails unless its runner or an earlier step sets one.",
@@ -66,8 +62,8 @@ def _model_credential(case: Case) -> Iterator[Finding]:
         )
 
 
-def _identity_token(case: Case) -> Iterator[Finding]:
-    step, inputs = case.setup.step, case.setup.inputs
+def _identity_token(case: Case) -> Iterator[Diagnostic]:
+    step, inputs = case.config.step, case.config.inputs
     if step.permission("id-token") == "write" or (step.permissions is None and case.event == CALLED):
         return
     if not (step.is_base or inputs.github_token or inputs.github_app_id):
@@ -77,9 +73,9 @@ def _identity_token(case: Case) -> Iterator[Finding]:
         yield _lacks(step, "error", "Federation needs an identity token.", "Add `id-token: write` to `permissions`.")
 
 
-def _job_token(case: Case) -> Iterator[Finding]:
+def _job_token(case: Case) -> Iterator[Diagnostic]:
     """The job's `permissions` bind only its own token. Another token's are not written in the workflow."""
-    step = case.setup.step
+    step = case.config.step
     token = step.inputs.get("github_token")
     if step.permissions is None or not token or not _JOB_TOKEN.fullmatch(token.text):
         return
@@ -93,22 +89,22 @@ def _job_token(case: Case) -> Iterator[Finding]:
 
 
 def _writes(case: Case) -> Iterator[tuple[Level, str, tuple[str, ...]]]:
-    if case.setup.inputs.dry_run:
+    if case.config.inputs.dry_run:
         return
     tools = dict(offered(case.policy))
     if case.mode == "tag":
         yield "error", "the tracking comment", ("issues",) if case.on == "issue" else ("pull-requests", "issues")
         if case.policy.may_commit and tools.keys() & {"Edit", "Write"}:
             yield "warning", "pushing the agent's changes", ("contents",)
-        if case.setup.inputs.create_pull_request != "false":
+        if case.config.inputs.create_pull_request != "false":
             yield "error", "`create_pull_request`", ("pull-requests",)
     if "mcp__github_inline_comment__create_inline_comment" in case.policy.allow and case.on == "pull request":
         yield "warning", "an inline comment", ("pull-requests",)
-    for rule in map(Rule.parse, case.setup.args.allowed):
+    for rule in map(Rule.parse, case.config.args.allowed):
         for command, scopes in _WRITES.items():
             if rule.tool == "Bash" and (rule.scope or "").startswith(command):
                 yield "warning", f"the allowed `{command}`", scopes
 
 
-def _lacks(step: Step, level: Level, cause: str, remedy: str) -> Finding:
-    return Finding(step.file, step.permissions_line, level, cause, remedy)
+def _lacks(step: Step, level: Level, cause: str, remedy: str) -> Diagnostic:
+    return Diagnostic(step.file, step.permissions_line, level, cause, remedy)
