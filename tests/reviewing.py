@@ -9,6 +9,7 @@ from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.forge.github.client import GitHub
 from handbell.forge.github.threads import fetch_thread
+from handbell.forge.platforms import GITHUB
 from handbell.rehearsal import bare
 from handbell.sandbox.processes import Processes
 from handbell.text.redact import Redactor
@@ -23,6 +24,7 @@ class Run:
 
     def __init__(self, github, http, root, *, token=None, dry_run=False, **variables):
         self.job = Job(
+            platform=GITHUB,
             repository=github.name, server_url=github.url, api_url=github.api_url, graphql_url=github.graphql_url,
             event_name="pull_request", event_path=root, actor="maintainer", run_id="1", identity="review",
             workspace=root, temp=root, folder=root, token=token or github.issue_token(), environment=variables,

@@ -5,7 +5,7 @@ import pytest
 from reviewing import SECRET, ReviewRun
 
 from handbell.domain.ledger import Finding, Published, Refused, Withheld
-from handbell.forge.github.errors import Forbidden
+from handbell.forge.errors import Forbidden
 from handbell.forge.github.reviews import last_reviewed_commit, own_findings
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.text.marker import Marker, read_marker

@@ -5,7 +5,6 @@ import textwrap
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 
 import httpx2
 import jwt
@@ -13,11 +12,12 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from handbell.auth.tokens import GivenToken, Grant
+from handbell.auth.tokens import GivenToken
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, Invalid, NotFound, Unauthorized
+from handbell.forge.connect import connect
+from handbell.forge.errors import Forbidden, Invalid, NotFound, Unauthorized
+from handbell.forge.protocol import Grant
 
 CLOCK_SLACK = 60
 PROOF_SECONDS = 540  # GitHub allows ten minutes
@@ -31,12 +31,8 @@ class App:
     key: RSAPrivateKey
 
     async def mint(self, job: Job, http: httpx2.AsyncClient, permissions: Mapping[str, str]) -> Grant:
-        github = GitHub(http, job, GivenToken(self._proof()))
         try:
-            installation = await github.get("installation")
-            path = f"/app/installations/{installation['id']}/access_tokens"
-            body = {"repositories": [github.name], "permissions": permissions}
-            granted = await github.write("POST", path, body, repeatable=True)
+            return await connect(http, job, GivenToken(self._proof())).apps.mint(permissions)
         except Unauthorized as error:
             raise Problem(
                 f"GitHub does not accept `github_app_private_key` as a key of the app {self.id} ({error.detail}).",
@@ -54,8 +50,6 @@ class App:
                 "Grant these in the app's settings and accept the change for its installation, "
                 "or lower them with `additional_permissions`.",
             ) from error
-        expires = datetime.fromisoformat(granted["expires_at"]).timestamp()
-        return Grant(granted["token"], expires - github.time_at(time.monotonic()))
 
     def _proof(self) -> str:
         now = int(time.time())

@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 import httpx2
 
 from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
-from handbell.auth.tokens import Grant
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
-from handbell.forge.github.answers import detail_of, json_object, raise_if_passing
-from handbell.forge.github.retries import Retries, transmit
+from handbell.forge.answers import detail_of, json_object, raise_if_passing
+from handbell.forge.protocol import Grant
+from handbell.forge.retries import Retries, transmit
 from handbell.runner.log import Log
 
 EXCHANGE_PATH = "/api/github/github-app-token-exchange"

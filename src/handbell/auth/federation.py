@@ -9,8 +9,8 @@ import httpx2
 from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.forge.github.answers import detail_of, json_object
-from handbell.forge.github.retries import Retries, send
+from handbell.forge.answers import detail_of, json_object
+from handbell.forge.retries import Retries, send
 from handbell.runner.log import Log
 
 RULE, _ORGANIZATION = "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_ORGANIZATION_ID"

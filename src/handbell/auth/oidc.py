@@ -4,9 +4,9 @@ import httpx2
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.forge.github.answers import detail_of, json_object
-from handbell.forge.github.errors import GitHubError
-from handbell.forge.github.retries import Retries, send
+from handbell.forge.answers import detail_of, json_object
+from handbell.forge.errors import ForgeError
+from handbell.forge.retries import Retries, send
 from handbell.runner.log import Log
 
 _SERVICE = "GitHub's identity service"
@@ -29,7 +29,7 @@ async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience:
     )
     try:
         response = await Retries(_SERVICE).run(lambda: send(http, request, _SERVICE))
-    except GitHubError as error:  # tried long enough: a caller's own retries must not start it over
+    except ForgeError as error:  # tried long enough: a caller's own retries must not start it over
         raise Problem(error.cause, error.remedy) from error
     token = json_object(response).get("value")
     if not response.is_success or not isinstance(token, str) or not token:

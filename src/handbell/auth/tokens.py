@@ -13,11 +13,11 @@ import httpx2
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
-from handbell.forge.github.client import Credential, GitHub
-from handbell.forge.github.errors import GitHubError
+from handbell.forge.connect import connect
+from handbell.forge.errors import ForgeError
+from handbell.forge.protocol import Credential, Grant
 from handbell.runner.log import Log
 
-LIFETIME = 3600  # seconds, of every installation token
 RENEW_AT = 0.9  # of a token's life
 REVOKE_SECONDS = 5
 SETTLING_SECONDS = 5  # GitHub may reject a token this new, which has yet to reach all its servers
@@ -44,12 +44,6 @@ class GivenToken:
 
     async def revoke(self) -> None:
         """Its life is its owner's business."""
-
-
-@dataclass(frozen=True)
-class Grant:
-    token: str = field(repr=False)
-    lifetime: float = LIFETIME
 
 
 class MintedToken:
@@ -111,7 +105,7 @@ class MintedToken:
             raise Problem("The run is over, so it gets no new GitHub token.")
         try:
             grant = await self._mint()
-        except GitHubError as error:  # not the fault of the request that needed a token, which must not retry it
+        except ForgeError as error:  # not the fault of the request that needed a token, which must not retry it
             raise Problem(error.cause, error.remedy) from error
         except Skip as skip:
             if not self.current:
@@ -130,7 +124,5 @@ class MintedToken:
 
     async def _revoke_minted(self) -> None:
         tokens, self._minted = self._minted, []
-        clients = (GitHub(self._http, self._job, GivenToken(token)) for token in tokens)
-        await asyncio.gather(
-            *(client.write("DELETE", "/installation/token") for client in clients), return_exceptions=True
-        )
+        forges = (connect(self._http, self._job, GivenToken(token)) for token in tokens)
+        await asyncio.gather(*(forge.apps.revoke() for forge in forges), return_exceptions=True)

@@ -6,11 +6,10 @@ from contextlib import suppress
 
 from handbell.domain.event import Event
 from handbell.domain.plan import Branch
-from handbell.domain.thread import Post, Thread
+from handbell.domain.thread import Comment, Post, Thread
+from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.github import comments
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.comments import Comment
-from handbell.forge.github.errors import GitHubError, Invalid, NotFound, Unavailable
 from handbell.runner.journal import Journal
 from handbell.templating import render
 from handbell.text.marker import Marker, read_marker
@@ -74,7 +73,7 @@ class Reply:
     async def continue_with(self, parts: Sequence[str]) -> None:
         for part in parts:
             await self._post(f"{part}\n\n{Marker('part', self.sticky)}")
-        with suppress(GitHubError):  # the answer has arrived, and is not to be reported as lost
+        with suppress(ForgeError):  # the answer has arrived, and is not to be reported as lost
             while self._old_parts:
                 await comments.delete(self._github, self._old_parts.pop())
 

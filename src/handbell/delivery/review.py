@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName, Withheld
 from handbell.domain.thread import Thread
+from handbell.forge.errors import Forbidden, Invalid, RateLimited, Unavailable
 from handbell.forge.github import comments
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, Invalid, RateLimited, Unavailable
 from handbell.forge.github.reviews import post_review, review_marker
 from handbell.templating import render
 from handbell.text.marker import Marker

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+from handbell.domain.platform import Platform
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    platform: Platform
     repository: str
     server_url: str
     api_url: str

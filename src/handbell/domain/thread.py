@@ -1,4 +1,4 @@
-"""An issue or pull request and what was said on it. All text is as GitHub has it: not yet sanitised."""
+"""An issue or pull request and what was said on it. All text is as the forge has it: not yet sanitised."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,6 +6,7 @@ from typing import Literal
 
 Side = Literal["LEFT", "RIGHT"]
 PostKind = Literal["comment", "review", "inline"]
+CommentKind = Literal["comment", "inline"]
 
 
 def account_key(login: str) -> str:
@@ -45,9 +46,18 @@ class Post:
     review_id: int | None = None  # the review that an inline comment came with
 
 
+@dataclass(frozen=True)
+class Comment:
+    """One that this run can edit."""
+
+    id: int
+    kind: CommentKind
+    url: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReviewThread:
-    id: str  # GraphQL node id
+    id: str  # the forge's own
     path: str
     line: int | None  # in the current diff; None when outdated or about the whole file
     original_line: int | None = None
@@ -65,9 +75,10 @@ class PullRequest:
     head_sha: str
     base_ref: str
     is_open: bool
+    is_merged: bool = False
     is_fork: bool
     head_repository: str = ""  # empty when the fork is gone
-    fork_pushed_at: datetime | None = None  # by GitHub's clock, unlike a commit's date
+    fork_pushed_at: datetime | None = None  # by the forge's clock, unlike a commit's date
     additions: int = 0
     deletions: int = 0
     file_count: int = 0

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handbell.domain.job import Job
+from handbell.forge.platforms import platform_of
 
 
 def read_job(environment: Mapping[str, str]) -> Job:
@@ -12,6 +13,7 @@ def read_job(environment: Mapping[str, str]) -> Job:
     workflow = environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0]
     identity = "\n".join((workflow, environment.get("GITHUB_JOB", ""), environment.get("HANDBELL_MATRIX", "")))
     return Job(
+        platform=platform_of(environment),
         repository=environment["GITHUB_REPOSITORY"],
         server_url=environment["GITHUB_SERVER_URL"].rstrip("/"),
         api_url=environment["GITHUB_API_URL"].rstrip("/"),

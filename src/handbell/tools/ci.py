@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeVar
 import httpx2
 
 from handbell.domain.errors import Problem
+from handbell.forge.errors import Forbidden, NotFound, Unauthorized
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, NotFound, Unauthorized
 from handbell.runner.log import Log
 from handbell.text.sanitise import sanitise_line
 from handbell.tools.custom.function import as_tool

@@ -6,7 +6,7 @@ from typing import Any
 
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Progress
-from handbell.forge.github.comments import Comment
+from handbell.domain.thread import Comment
 from handbell.tools.custom.function import as_tool
 from handbell.tools.spec import Tool, ToolError
 

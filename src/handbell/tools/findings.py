@@ -8,8 +8,8 @@ from pathlib import Path
 
 from handbell.domain.ledger import Finding
 from handbell.domain.thread import ReviewThread, Side, Thread
-from handbell.forge.github.diff import Diff
-from handbell.forge.github.reviews import earlier_findings, fingerprint, own_findings
+from handbell.forge.diff import Diff
+from handbell.forge.reviews import earlier_findings, fingerprint, own_findings
 from handbell.text.split import BODY_LIMIT
 from handbell.tools.paths import repository_path
 from handbell.workspace.git import Git, GitError

@@ -11,9 +11,9 @@ from pydantic import NonNegativeInt
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Finding, Ledger, Published, Refused, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
+from handbell.forge.errors import ForgeError, Invalid
 from handbell.forge.github import comments, reviews
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, GitHubError, Invalid
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
@@ -117,10 +117,7 @@ class Review:
         opened = self._own_thread(thread_id)
         if not opened.is_resolved:
             with self._recording_refusal("resolving a review thread", publishes=False):
-                try:
-                    await reviews.resolve(self._github, opened)
-                except Forbidden as error:
-                    raise Forbidden(error.cause, "Resolving a thread needs `contents: write`.") from error
+                await reviews.resolve(self._github, opened)
         return {"success": True, "message": "The thread is resolved."}
 
     def conclude_review(self, verdict: VerdictName, summary: str) -> dict[str, Any]:
@@ -163,10 +160,9 @@ class Review:
                 comment = await reviews.post_finding(self._github, self._thread, self._commit, finding)
             except Invalid as error:
                 return self._hold(finding, f"GitHub would not put it on that line of the diff ({error.detail}).")
-        url = comment.get("html_url", "")
-        self._ledger.add(Published(what, url))
+        self._ledger.add(Published(what, comment.url))
         where = {"path": finding.path, "line": finding.line}
-        return {"success": True, "comment_id": comment.get("id"), "html_url": url, **where, "message": "Posted."}
+        return {"success": True, "comment_id": comment.id, "html_url": comment.url, **where, "message": "Posted."}
 
     def _own_thread(self, thread_id: int) -> ReviewThread:
         if thread_id not in self._own_threads:
@@ -188,7 +184,7 @@ class Review:
     def _recording_refusal(self, what: str, *, publishes: bool) -> Iterator[None]:
         try:
             yield
-        except GitHubError as error:
+        except ForgeError as error:
             self._ledger.add(Refused(what, str(error), publishes))
             raise ToolError(str(error)) from error
 

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Pushed, Withheld
+from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, Invalid, NotFound
 from handbell.forge.github.refs import branch_tip
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index

@@ -1,8 +1,8 @@
 import pytest
 
 from handbell.domain.thread import Account
+from handbell.forge.errors import Unauthorized
 from handbell.forge.github.accounts import can_write, find_account, viewer
-from handbell.forge.github.errors import Unauthorized
 
 
 @pytest.mark.parametrize("role", ["admin", "maintain", "write", "triage", "read", "none"])

@@ -9,11 +9,10 @@ import pytest
 
 from handbell.auth.github import GivenToken
 from handbell.domain.ledger import Withheld
-from handbell.forge.github import retries
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import (
+from handbell.forge import retries
+from handbell.forge.errors import (
     Forbidden,
-    GitHubError,
+    ForgeError,
     Invalid,
     NotFound,
     RateLimited,
@@ -21,6 +20,7 @@ from handbell.forge.github.errors import (
     Unavailable,
     Unreachable,
 )
+from handbell.forge.github.client import GitHub
 from handbell.rehearsal.github import LocalGitHub
 from handbell.runner.http import open_http
 
@@ -75,11 +75,11 @@ async def test_a_lasting_fault_is_tried_for_over_thirty_seconds(client, github, 
 
 @pytest.mark.parametrize(
     ("status", "kind"),
-    [(400, Invalid), (401, Unauthorized), (403, Forbidden), (404, NotFound), (422, Invalid), (501, GitHubError)],
+    [(400, Invalid), (401, Unauthorized), (403, Forbidden), (404, NotFound), (422, Invalid), (501, ForgeError)],
 )
 async def test_a_refusal_is_not_tried_again(client, github, waits, status, kind):
     github.fail(status=status)
-    with pytest.raises(GitHubError) as caught:
+    with pytest.raises(ForgeError) as caught:
         await client.get("")
     assert (type(caught.value), caught.value.status, len(github.requests)) == (kind, status, 1)
 
@@ -247,7 +247,7 @@ async def test_a_redirect_to_another_host_or_in_a_circle_is_an_error(client, git
     github.fail("POST", 307, headers={"Location": f"{elsewhere.api_url}/login"})
     github.fail("GET", 301, headers={"Location": f"{github.api_url}/again"}, times=math.inf)
     for call in (client.write("POST", "pulls", {}), client.get("")):
-        with pytest.raises(GitHubError, match="redirected"):
+        with pytest.raises(ForgeError, match="redirected"):
             await call
     assert not elsewhere.requests
 

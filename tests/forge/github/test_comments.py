@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from handbell.auth.github import GivenToken
+from handbell.forge.errors import NotFound
 from handbell.forge.github import comments
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import NotFound
 
 BOT = "github-actions[bot]"
 pytestmark = pytest.mark.usefixtures("waits")

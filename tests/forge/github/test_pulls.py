@@ -1,6 +1,6 @@
 import pytest
 
-from handbell.forge.github.errors import Invalid
+from handbell.forge.errors import Invalid
 from handbell.forge.github.pulls import open_or_update
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from handbell.auth.github import GivenToken
 from handbell.domain.thread import GHOST, PullRequest
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github import threads
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, NotFound
 from handbell.forge.github.threads import fetch_thread
 from handbell.rehearsal.graph.endpoint import answer_graphql
 from handbell.rehearsal.records import Anchor

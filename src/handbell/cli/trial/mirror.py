@@ -13,10 +13,11 @@ from handbell.cli.trial.user_variables import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
+from handbell.forge.errors import ForgeError
 from handbell.forge.github.accounts import can_write
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import GitHubError
 from handbell.forge.github.threads import fetch_thread
+from handbell.forge.platforms import GITHUB
 from handbell.rehearsal.checkout import authorization
 from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
 from handbell.rehearsal.repository import Repository
@@ -56,7 +57,7 @@ class Address:
         """The client takes its addresses from a job, and needs nothing else of it."""
         api = f"https://api.{self.host}" if self.is_cloud else f"{self.server}/api/v3"
         return Job(
-            repository=self.repository, server_url=self.server, api_url=api,
+            platform=GITHUB, repository=self.repository, server_url=self.server, api_url=api,
             graphql_url=f"{api.removesuffix('/v3')}/graphql",
             event_name="", event_path=Path(), actor="", run_id="", identity="",
             workspace=Path(), temp=Path(), folder=Path(), token="", environment={},
@@ -68,7 +69,7 @@ def mirror(address: Address, repo: Repository) -> Issue | Post:
     token = _users_token(address)
     try:
         return asyncio.run(_mirror(address, repo, token))
-    except GitHubError as error:
+    except ForgeError as error:
         cause = f"{address.repository}#{address.number} cannot be read. {error.cause}"
         raise Problem(cause, "Check the address, and that the account in `gh auth status` can see it.") from error
 

@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import quote
 
 from handbell.domain.thread import GHOST, Account
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, NotFound
 
 _BOT = "[bot]"
 

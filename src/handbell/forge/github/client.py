@@ -5,15 +5,19 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 
 from handbell.domain.job import Job
 from handbell.domain.ledger import Withheld
-from handbell.forge.github.answers import graphql_value, raise_if_refused, redirect_target, rest_value, server_time
-from handbell.forge.github.errors import Unavailable, Unreachable
-from handbell.forge.github.retries import Retries, send
+from handbell.forge.answers import redirect_target, rest_value, server_time
+from handbell.forge.errors import Unavailable, Unreachable
+from handbell.forge.github.answers import graphql_value, raise_if_refused
+from handbell.forge.protocol import Credential
+from handbell.forge.retries import Retries, send
+
+__all__ = ["Credential", "GitHub"]
 
 T = TypeVar("T")
 
@@ -26,13 +30,6 @@ REDIRECT_LIMIT = 3
 _DOCUMENTS = {
     path.stem: path.read_text(encoding="utf-8") for path in Path(__file__).with_name("queries").glob("*.graphql")
 }
-
-
-class Credential(Protocol):
-    async def token(self) -> str: ...
-
-    async def renew(self, rejected: str) -> bool:
-        """Whether there now is another token than `rejected`."""
 
 
 class GitHub:

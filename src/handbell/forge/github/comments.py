@@ -2,29 +2,17 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
+from handbell.domain.thread import Comment, CommentKind
+from handbell.forge.errors import NotFound
 from handbell.forge.github.accounts import from_rest, is_same, viewer
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import NotFound
 
 SEARCH_LIMIT = 10_000
 
-CommentKind = Literal["comment", "inline"]
 _FAMILY = {"comment": "issues", "inline": "pulls"}
-
-
-@dataclass(frozen=True)
-class Comment:
-    id: int
-    kind: CommentKind
-    url: str
-
-    @property
-    def path(self) -> str:
-        return f"{_FAMILY[self.kind]}/comments/{self.id}"
 
 
 async def post(github: GitHub, number: int, body: str, *, reply_to: int | None = None) -> Comment:
@@ -58,10 +46,14 @@ async def post(github: GitHub, number: int, body: str, *, reply_to: int | None =
 
 async def edit(github: GitHub, comment: Comment, body: str) -> Comment:
     """Raises `NotFound` if someone has deleted it."""
-    edited = await github.write("PATCH", comment.path, {"body": body})
+    edited = await github.write("PATCH", _path(comment), {"body": body})
     return Comment(comment.id, comment.kind, edited.get("html_url", comment.url))
 
 
 async def delete(github: GitHub, comment: Comment) -> None:
     with suppress(NotFound):
-        await github.write("DELETE", comment.path)
+        await github.write("DELETE", _path(comment))
+
+
+def _path(comment: Comment) -> str:
+    return f"{_FAMILY[comment.kind]}/comments/{comment.id}"

@@ -1,42 +1,6 @@
-"""How a request fails, named for what the caller can do about it."""
+"""The former names of `forge.errors`, until their last callers have moved."""
 
-from handbell.domain.errors import Problem
+from handbell.forge.errors import Forbidden, NotFound
+from handbell.forge.errors import ForgeError as GitHubError
 
-
-class GitHubError(Problem):
-    """`status` is 0 when no answer came. `detail` is the server's own words."""
-
-    def __init__(self, cause: str, remedy: str = "", *, status: int = 0, detail: str = "") -> None:
-        super().__init__(cause, remedy)
-        self.status = status
-        self.detail = detail
-
-
-class NotFound(GitHubError):
-    """It does not exist, or the token may not know that it does."""
-
-
-class Forbidden(GitHubError):
-    """The token may not do this."""
-
-
-class Unauthorized(GitHubError):
-    """The token is wrong, expired or revoked."""
-
-
-class Invalid(GitHubError):
-    """The request was understood and turned down for what it says."""
-
-
-class RateLimited(GitHubError):
-    """Nothing was done, and nothing will be for `wait` seconds."""
-
-    wait: float = 0
-
-
-class Unavailable(GitHubError):
-    """A fault that may pass. The request may have taken effect."""
-
-
-class Unreachable(Unavailable):
-    """A fault that may pass. The request was never sent."""
+__all__ = ["Forbidden", "GitHubError", "NotFound"]

@@ -2,10 +2,26 @@
 
 from typing import Any
 
+from handbell.domain.thread import PullRequest
+from handbell.forge.errors import Invalid
 from handbell.forge.github.accounts import from_rest, is_same, viewer
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Invalid
 from handbell.text.split import BODY_LIMIT
+
+
+async def pull_request(github: GitHub, number: int) -> PullRequest:
+    pull = await github.get(f"pulls/{number}")
+    head, base = pull["head"], pull["base"]
+    source = head["repo"]["full_name"] if head["repo"] else ""
+    return PullRequest(
+        head_ref=head["ref"],
+        head_sha=head["sha"],
+        base_ref=base["ref"],
+        is_open=pull["state"] == "open",
+        is_merged=bool(pull["merged_at"]),
+        is_fork=source != base["repo"]["full_name"],
+        head_repository=source,
+    )
 
 
 async def open_or_update(github: GitHub, *, head: str, base: str, title: str, body: str, draft: bool) -> str:

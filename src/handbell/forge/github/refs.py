@@ -2,8 +2,8 @@
 
 from urllib.parse import quote
 
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Forbidden, NotFound
 
 
 async def default_branch(github: GitHub) -> str:
@@ -11,10 +11,33 @@ async def default_branch(github: GitHub) -> str:
 
 
 async def branch_tip(github: GitHub, branch: str) -> str | None:
+    return await ref_tip(github, f"refs/heads/{branch}")
+
+
+async def ref_tip(github: GitHub, ref: str) -> str | None:
     try:
-        return str((await github.get(f"git/ref/heads/{quote(branch)}"))["object"]["sha"])
+        return str((await github.get(f"git/ref/{quote(ref.removeprefix('refs/'))}"))["object"]["sha"])
     except NotFound:
         return None
+
+
+async def is_ancestor(github: GitHub, ancestor: str, commit: str) -> bool:
+    try:
+        comparison = await github.get(f"compare/{ancestor}...{commit}", per_page=1)
+    except NotFound:
+        return False
+    return comparison["status"] in ("ahead", "identical")
+
+
+async def locate_node(github: GitHub, node: str) -> tuple[str, str] | None:
+    match (await github.graphql("ref_of_node", id=node))["node"]:
+        case {"nameWithOwner": repository}:
+            return repository, ""
+        case {"repository": {"nameWithOwner": repository}, "prefix": prefix, "name": name}:
+            return repository, prefix + name
+        case {"headRepository": {"nameWithOwner": repository}, "headRefName": name}:
+            return repository, f"refs/heads/{name}"
+    return None
 
 
 async def was_merged(github: GitHub, branch: str) -> bool:

@@ -1,53 +1,16 @@
-"""Reviews on GitHub: what handbell said in earlier ones, and the requests that make a new one.
+"""The requests that make a review."""
 
-Other workflows and tools may post under the same identity, so a post is handbell's only if it also has the marker.
-"""
-
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from handbell.domain.ledger import Finding, VerdictName
-from handbell.domain.thread import Post, ReviewThread, Thread
+from handbell.domain.thread import Comment, ReviewThread, Thread
+from handbell.forge.errors import Forbidden, Unavailable
 from handbell.forge.github.accounts import from_rest, is_same
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.errors import Unavailable
-from handbell.text.marker import Marker, read_marker
+from handbell.forge.reviews import last_reviewed_commit, marked_body, own_findings, review_marker
 
-FINGERPRINT_LENGTH = 12
-
-
-def fingerprint(path: str, code: str, words: str) -> str:
-    """Names a remark about a line of code, wherever the line stands and however either is spaced."""
-    parts = (path, "".join(code.split()), "".join(words.casefold().split()))
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:FINGERPRINT_LENGTH]
-
-
-def review_marker(findings: Iterable[Finding], job: str) -> Marker:
-    return Marker("review", fingerprint=".".join(finding.fingerprint for finding in findings), job=job)
-
-
-def own_findings(thread: Thread) -> list[ReviewThread]:
-    """The threads that handbell opened, resolved or not."""
-    marked = ((opened, _own_marker(opened.posts[0])) for opened in thread.review_threads if opened.posts)
-    return [opened for opened, marker in marked if marker and marker.kind == "finding"]
-
-
-def last_reviewed_commit(thread: Thread, job: str) -> str:
-    """Empty if this job has not reviewed the pull request. Another job's review may have looked for other things."""
-    posts = [*(opened.posts[0] for opened in own_findings(thread)), *thread.reviews]
-    ours = [post for post in posts if post.commit and (marker := _own_marker(post)) and marker.job == job]
-    return max(ours, key=lambda post: post.created_at).commit if ours else ""
-
-
-def earlier_findings(thread: Thread) -> dict[str, list[ReviewThread]]:
-    """The fingerprints of all that handbell has found before, each with the threads that it is known to have opened."""
-    bodies = [post.body for post in (*thread.reviews, *thread.comments) if post.is_own]
-    earlier: dict[str, list[ReviewThread]] = {mark: [] for body in bodies for mark in _fingerprints(body)}
-    for opened in own_findings(thread):
-        for mark in _fingerprints(opened.posts[0].body):
-            earlier.setdefault(mark, []).append(opened)
-    return earlier
+__all__ = ["last_reviewed_commit", "own_findings", "review_marker"]
 
 
 async def post_review(
@@ -79,8 +42,7 @@ async def post_review(
     return str(review.get("html_url", ""))
 
 
-async def post_finding(github: GitHub, thread: Thread, commit: str, finding: Finding) -> dict[str, Any]:
-    """Posts a finding by itself and returns the comment."""
+async def post_finding(github: GitHub, thread: Thread, commit: str, finding: Finding) -> Comment:
     request = {"commit_id": commit, **_comment(finding, github.job.identity)}
 
     async def find_existing() -> Any:
@@ -88,32 +50,23 @@ async def post_finding(github: GitHub, thread: Thread, commit: str, finding: Fin
         return next((c for c in comments if (c["body"], c["original_line"]) == (request["body"], finding.line)), None)
 
     readable = f"{finding.place}\n\n{finding.body}"
-    return dict(
-        await github.write(
-            "POST", f"pulls/{thread.number}/comments", request, find_existing=find_existing, shown=readable
-        )
-    )
+    path = f"pulls/{thread.number}/comments"
+    posted = await github.write("POST", path, request, find_existing=find_existing, shown=readable)
+    return Comment(posted.get("id", 0), "inline", posted.get("html_url", ""))
 
 
 async def resolve(github: GitHub, opened: ReviewThread) -> None:
-    await github.graphql("resolve_thread", threadId=opened.id)
+    try:
+        await github.graphql("resolve_thread", threadId=opened.id)
+    except Forbidden as error:
+        raise Forbidden(error.cause, "Resolving a thread needs `contents: write`.") from error
 
 
 def _comment(finding: Finding, job: str) -> dict[str, Any]:
-    body = f"{finding.body}\n\n{Marker('finding', fingerprint=finding.fingerprint, job=job)}"
-    comment = {"path": finding.path, "line": finding.line, "side": finding.side, "body": body}
+    comment = {"path": finding.path, "line": finding.line, "side": finding.side, "body": marked_body(finding, job)}
     return comment | ({"start_line": finding.start_line, "start_side": finding.side} if finding.start_line else {})
 
 
 async def _own(github: GitHub, thread: Thread, collection: str) -> list[Any]:
     posts = await github.pages(f"pulls/{thread.number}/{collection}")
     return [post for post in posts if is_same(from_rest(post["user"]), thread.viewer)]
-
-
-def _own_marker(post: Post) -> Marker | None:
-    return read_marker(post.body) if post.is_own else None
-
-
-def _fingerprints(body: str) -> list[str]:
-    marker = read_marker(body)
-    return marker.fingerprint.split(".") if marker and marker.fingerprint else []

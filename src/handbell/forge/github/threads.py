@@ -109,6 +109,7 @@ def _pull_request(node: Node) -> PullRequest:
         head_sha=node["headRefOid"],
         base_ref=node["baseRefName"],
         is_open=node["state"] == "OPEN",
+        is_merged=node["state"] == "MERGED",
         is_fork=node["isCrossRepository"],
         head_repository=source.get("nameWithOwner", ""),
         fork_pushed_at=_time(source.get("pushedAt")) if node["isCrossRepository"] else None,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handbell.forge.github.diff import Diff
+from handbell.forge.diff import Diff
 
 NUMBERED = "".join(f"line {number}\n" for number in range(1, 41))
 # Lines that a careless reader takes for a header, a marker or a line end.

@@ -1,4 +1,4 @@
-"""Sending with patience: what is tried again, and for how long."""
+"""Retries: what is tried again, and for how long."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,8 +7,8 @@ from typing import TypeVar
 import httpx2
 import stamina
 
-from handbell.forge.github.answers import TRY_LATER, describe, raise_if_passing
-from handbell.forge.github.errors import GitHubError, RateLimited, Unavailable, Unreachable
+from handbell.forge.answers import TRY_LATER, describe, raise_if_passing
+from handbell.forge.errors import ForgeError, RateLimited, Unavailable, Unreachable
 
 T = TypeVar("T")
 
@@ -39,13 +39,13 @@ async def transmit(http: httpx2.AsyncClient, request: httpx2.Request, service: s
         raise _without_answer(error, request, service) from error
 
 
-def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service: str) -> GitHubError:
+def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service: str) -> ForgeError:
     reason = str(error) or type(error).__name__
     if not isinstance(error, _NEVER_SENT):
         return Unavailable(f"{service} did not answer {describe(request)} ({reason}).", TRY_LATER)
     cause = f"{service} could not be reached at {request.url.host} ({reason})."
     if "CERTIFICATE_VERIFY_FAILED" in reason:
-        return GitHubError(cause, "Name the file of its certificate authority in `NODE_EXTRA_CA_CERTS`.")
+        return ForgeError(cause, "Name the file of its certificate authority in `NODE_EXTRA_CA_CERTS`.")
     return Unreachable(cause, "Check the runner's network and proxy, or run the job again.")
 
 
@@ -57,7 +57,7 @@ class Retries:
 
     async def run(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
-        fault: GitHubError = Unavailable(f"{self._service} did not answer in time.", TRY_LATER)
+        fault: ForgeError = Unavailable(f"{self._service} did not answer in time.", TRY_LATER)
         patience: float = RATE_LIMIT_PATIENCE
 
         def backoff(error: BaseException) -> bool | float:

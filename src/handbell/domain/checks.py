@@ -1,0 +1,26 @@
+"""What CI made of a commit."""
+
+from dataclasses import dataclass
+
+FAILED = frozenset({"failure", "timed_out", "cancelled", "startup_failure"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    name: str
+    number: int
+    conclusion: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """A workflow run, one of its jobs, or another service's verdict. A pull request's author may choose its texts."""
+
+    name: str
+    status: str  # `completed`, or how far it is
+    conclusion: str | None  # None until it is completed
+    url: str | None
+    id: int | None = None
+    created_at: str | None = None
+    description: str = ""
+    steps: tuple[Step, ...] = ()

@@ -1,0 +1,18 @@
+"""What kind of forge a job runs on, as far as that shows without a request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Feature = Literal["api_commits", "apps", "folding", "graphql", "identity_tokens", "mcp_server", "resolving"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    name: str  # for people to read. Code asks `lacks`, and never compares the name
+    lacks: Mapping[Feature, str] = field(default_factory=dict)  # each with the reason, a whole sentence
+    grant: str  # how a job gets a `{permission}`, a whole sentence
+
+    def remedy(self, permission: str) -> str:
+        """`permission` is spelled as in a workflow, such as `actions: read`."""
+        return self.grant.format(permission=permission)

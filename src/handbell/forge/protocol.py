@@ -1,0 +1,178 @@
+"""What a run needs of a forge. Every call may raise a `ForgeError`, and raises `Unsupported` for a missing feature."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from handbell.domain.checks import Check
+from handbell.domain.job import Job
+from handbell.domain.ledger import Finding, VerdictName
+from handbell.domain.thread import Account, Comment, Post, PullRequest, ReviewThread, Thread
+
+if TYPE_CHECKING:
+    from handbell.policy.writes import Write
+
+Service = Literal["site", "api", "graphql", "uploads", "content", "packages", "mcp"]
+
+
+class Credential(Protocol):
+    async def token(self) -> str: ...
+
+    async def renew(self, rejected: str) -> bool:
+        """Whether there now is another token than `rejected`."""
+
+
+class Forge(Protocol):
+    """One repository, with one credential."""
+
+    @property
+    def job(self) -> Job: ...
+
+    @property
+    def is_dry_run(self) -> bool: ...
+
+    def of_repository(self, repository: str) -> "Forge": ...
+
+    # People
+
+    async def viewer(self) -> Account:
+        """The credential's own account."""
+
+    async def find_account(self, login: str) -> Account | None: ...
+
+    async def can_write(self, login: str) -> bool | None:
+        """None if the forge will not tell this credential."""
+
+    # Issues and pull requests
+
+    async def thread(self, number: int, *, is_pull: bool) -> Thread: ...
+
+    async def pull_request(self, number: int) -> PullRequest:
+        """As it is now."""
+
+    async def download_images(
+        self, number: int, sources: Sequence[tuple[Post | None, str]], warn: Callable[[str], None]
+    ) -> dict[str, Path]:
+        """Maps URLs to files. A source is a post, or None for the opening text, and what the agent sees of it."""
+
+    async def open_pull_request(self, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
+        """Opens the branch's pull request, once, and returns its URL, which is empty in a dry run."""
+
+    # Comments. A dry run's have the id 0 and no URL.
+
+    async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
+        """Comments on an issue or pull request, or in the review thread whose first comment is `reply_to`."""
+
+    async def edit_comment(self, comment: Comment, body: str) -> Comment:
+        """Raises `NotFound` if someone has deleted it."""
+
+    async def delete_comment(self, comment: Comment) -> None: ...
+
+    # Reviews
+
+    async def post_review(
+        self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
+    ) -> str:
+        """Posts one review and returns its URL. `shown` is how it reads in a dry run."""
+
+    async def post_finding(self, thread: Thread, commit: str, finding: Finding) -> Comment:
+        """Posts a finding by itself."""
+
+    async def resolve_thread(self, opened: ReviewThread) -> None: ...
+
+    # Refs
+
+    async def default_branch(self) -> str: ...
+
+    async def branch_tip(self, branch: str) -> str | None: ...
+
+    async def ref_tip(self, ref: str) -> str | None:
+        """`ref` is a full name, such as `refs/tags/v1`."""
+
+    async def is_ancestor(self, ancestor: str, commit: str) -> bool: ...
+
+    async def was_merged(self, branch: str) -> bool:
+        """Whether a pull request from the branch was merged, which after a squash git cannot tell."""
+
+    # The rest, by topic
+
+    @property
+    def ci(self) -> "CI": ...
+
+    @property
+    def git_data(self) -> "GitData": ...
+
+    @property
+    def apps(self) -> "Apps": ...
+
+    @property
+    def classifier(self) -> "Classifier": ...
+
+    @property
+    def endpoints(self) -> Mapping[str, Service]:
+        """The URLs below which the credential counts. Of two that match a request, the longer one decides."""
+
+    async def locate_node(self, node: str) -> tuple[str, str] | None:
+        """The repository that a GraphQL id belongs to, and its ref, which is empty for the repository's own id."""
+
+
+class CI(Protocol):
+    """Each list has the newest `limit` items."""
+
+    async def runs(self, commit: str, limit: int) -> list[Check]: ...
+
+    async def checks(self, commit: str, limit: int) -> list[Check]:
+        """Those of other services than the forge's own."""
+
+    async def statuses(self, commit: str, limit: int) -> list[Check]:
+        """Those of other services than the forge's own."""
+
+    async def jobs(self, run: int, limit: int) -> list[Check]: ...
+
+    def log(self, job: int) -> AsyncIterator[bytes]: ...
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    path: str
+    mode: str
+    sha: str | None  # None deletes it
+
+
+class GitData(Protocol):
+    """Commits that the forge makes, and so may sign."""
+
+    async def has_commit(self, sha: str) -> bool: ...
+
+    async def upload_blob(self, content: bytes) -> None: ...
+
+    async def create_commit(
+        self, parent: str, base_tree: str, entries: Sequence[TreeEntry], message: str
+    ) -> tuple[str, bool]:
+        """Returns its id, and whether it is signed."""
+
+    async def move_branch(self, branch: str, tip: str | None, sha: str) -> None:
+        """Moves it forward from `tip`, or makes it. Raises `Invalid` if it is somewhere else by now."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    token: str = field(repr=False)
+    lifetime: float = 3600  # seconds, of every installation token
+
+
+class Apps(Protocol):
+    async def mint(self, permissions: Mapping[str, str]) -> Grant:
+        """A token for this repository. The credential is the app's proof of itself."""
+
+    async def revoke(self) -> None:
+        """Ends the credential, which is a minted token."""
+
+
+class Classifier(Protocol):
+    """Says what a request to the REST API would do. `path` is plain, from the API's root, with no leading slash."""
+
+    def is_read(self, method: str, path: str) -> bool: ...
+
+    def classify(self, method: str, path: str, query: str, body: Any) -> "Write": ...
