@@ -3,7 +3,6 @@
 Isolated mode keeps the checkout, which may be a stranger's, off the import path. It drops this folder too.
 """
 
-import gc
 import os.path
 import sys
 
@@ -17,6 +16,5 @@ if __name__ == "__main__":
             "Add `actions/setup-python` before this step."
         )
         sys.exit(1)
-    gc.disable()  # imports make no garbage, and looking for it takes a fifth of their time
     sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
     sys.exit(__import__(MODULES[sys.argv[1]], fromlist=["main"]).main())

@@ -9,15 +9,17 @@ from dataclasses import asdict
 from typing import NoReturn
 
 from handbell.domain.job import Job
+from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
 from handbell.run import perform
 from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
+from handbell.runner.journal import Journal
 from handbell.runner.log import Log
+from handbell.runner.services import Services
 from handbell.sandbox.confinement import shield_self
-from handbell.stages.state import Run
 
 
 def main() -> NoReturn:
@@ -40,7 +42,8 @@ async def _run(job: Job, log: Log) -> Result:
         signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
     # A side task that fails once the run has failed has nothing to add, and asyncio would print it unredacted.
     loop.set_exception_handler(lambda *_: None)
-    return await perform(Run(job, log, open_http(job.variable("NODE_EXTRA_CA_CERTS")), deadlines))
+    http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
+    return await perform(Services(job, log, http, deadlines, Ledger(), Journal(job.folder)))
 
 
 if __name__ == "__main__":

@@ -2,31 +2,41 @@
 
 import asyncio
 
+from handbell.agent.transcript import FILE_NAME, Transcript
+from handbell.delivery.debts import Debts
 from handbell.delivery.steps import settle
 from handbell.domain.errors import Skip
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
-from handbell.stages import later
+from handbell.preload import preload
+from handbell.runner.services import Services
 from handbell.stages.acknowledge import acknowledge
 from handbell.stages.admit import admit
-from handbell.stages.state import Run
+from handbell.stages.agent import agent
+from handbell.stages.apply import apply
+from handbell.stages.deliver import deliver
+from handbell.stages.gather import gather
+from handbell.stages.plan import make_plan
 
 
-async def perform(run: Run) -> Result:
+async def perform(services: Services) -> Result:
+    log = services.log
+    debts = Debts(Transcript(services.job.temp / FILE_NAME, log))
     try:
-        outcome = await settle(run, _stages(run))
+        outcome = await settle(services, _stages(services, debts))
     except Skip as skip:
-        (run.log.warning if skip.surprising else run.log.info)(str(skip))
+        (log.warning if skip.surprising else log.info)(str(skip))
         return Result(Outputs(conclusion="skipped", skip_reason=skip.reason), str(skip) if skip.surprising else "")
-    return await later.deliver(run, outcome)
+    return await deliver(services, debts, outcome)
 
 
-async def _stages(run: Run) -> Outcome:
-    request = run.request = await admit(run)
-    async with run.deadlines.within(request.inputs.timeout_minutes):
-        acknowledged = asyncio.create_task(acknowledge(request))
-        facts = run.facts = await later.gather(run, request)
-        plan = run.plan = later.make_plan(run.job, request, facts)
-        await later.apply(run, request, facts, plan)
+async def _stages(services: Services, debts: Debts) -> Outcome:
+    request, connection = await admit(services, debts)
+    async with services.deadlines.within(request.inputs.timeout_minutes):
+        acknowledged = asyncio.create_task(acknowledge(request, connection))
+        libraries = preload()
+        facts, local = await gather(services, debts, request, connection)
+        plan = make_plan(services.job, request, facts)
+        await apply(services, debts, request, facts, plan, local)
         await acknowledged
-    return await later.agent(run, request, facts, plan)
+    return await agent(services, debts, request, facts, plan, connection, local, libraries)

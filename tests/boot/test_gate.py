@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from handbell.boot import gate
 from handbell.domain.errors import Problem, Skip
 from handbell.events.parse import parse_event
-from handbell.modes.choose import choose_mode
+from handbell.mode import choose_mode
 from handbell.runner.inputs import parse_inputs
 
 PACKAGE = Path(gate.__file__).parent

@@ -7,7 +7,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account
 from handbell.events.access import Lookups, check_access
 from handbell.events.parse import parse_event, read_payload
-from handbell.modes.choose import choose_mode
+from handbell.mode import choose_mode
 from handbell.rehearsal import events
 from handbell.rehearsal.repository import Repository
 from handbell.text.marker import Marker

@@ -11,7 +11,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch, FileChange
 from handbell.events.parse import parse_event
 from handbell.forge.github.threads import fetch_thread
-from handbell.modes.choose import choose_mode
+from handbell.mode import choose_mode
 from handbell.policy.tools import ToolRequest, plan_tools
 from handbell.prompt.briefing import Briefing, EarlierReview
 from handbell.prompt.discussion import read_discussion
@@ -34,7 +34,7 @@ def compose(client, job):
             job=job,
             inputs=inputs,
             event=event,
-            tools=plan_tools(ToolRequest(args=parse_claude_args(inputs.claude_args), tag_mode=mode.comments)),
+            tools=plan_tools(ToolRequest(args=parse_claude_args(inputs.claude_args), tag_mode=mode.gives_tools)),
             nonce="0a1b2c3d",
             discussion=read_discussion(thread, event, inputs, job.url),
             pull=thread.pull and replace(thread.pull, head_sha="b" * 40),

@@ -82,7 +82,6 @@ async def start(job, http, log, tmp_path):
             own,
             http,
             github=credential or GivenToken(job.token),
-            model=model,
             ledger=ledger,
             log=log,
             processes=processes,
@@ -92,7 +91,7 @@ async def start(job, http, log, tmp_path):
         )
         await relays.enter_async_context(relay)
         relay.policy = policy
-        route = await relay.route()
+        route = await relay.route() | relay.serve_model(model)
         processes.env |= route.env | {"GIT_CONFIG_COUNT": str(len(route.git_config))}
         for index, (key, value) in enumerate(route.git_config):
             processes.env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}

@@ -8,7 +8,6 @@ import httpx2
 import pytest
 
 from handbell.auth.github import GivenToken
-from handbell.auth.model import ModelAccess
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
@@ -245,7 +244,7 @@ async def test_ghs_socket_sends_the_token_only_to_the_servers_own_hosts(job, log
         "dry_run": False,
     }
     http = httpx2.AsyncClient(transport=httpx2.MockTransport(upstream))
-    async with Relay(job, http, github=GivenToken("real"), model=ModelAccess(description=""), **others) as relay:
+    async with Relay(job, http, github=GivenToken("real"), **others) as relay:
         relay.policy, env = PushPolicy(scope="any_branch"), (await relay.route()).env
         transport = httpx2.AsyncHTTPTransport(uds=f"{env['GH_CONFIG_DIR']}/gh")
         async with httpx2.AsyncClient(transport=transport, headers={"authorization": f"token {env['GH_TOKEN']}"}) as gh:

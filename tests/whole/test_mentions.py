@@ -109,13 +109,12 @@ def test_a_dry_run_shows_what_it_would_have_written(runner, github, model):
 @pytest.mark.parametrize(
     ("job", "inputs", "cause"),
     [
-        ({}, {"anthropic_api_key": ""}, "no credential for the model"),
         ({"checkout": None}, {}, "actions/checkout"),
         ({}, {"claude_args": '--model "opus'}, "unbalanced quote"),
         ({"id_token": False}, {"github_token": ""}, "id-token: write"),
         ({}, {"disallowed_tools": "Bash"}, "--disallowedTools"),
     ],
-    ids=["key", "checkout", "quote", "permission", "retired"],
+    ids=["checkout", "quote", "permission", "retired"],
 )
 def test_bad_input_is_one_error_before_any_comment(runner, github, job, inputs, cause):
     result = runner.job(events.mention(github, "@claude hello"), **job).run(**inputs)

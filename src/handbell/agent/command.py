@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from handbell.claude.settings import merge
@@ -43,7 +43,14 @@ def find_claude(given: str, job: Job) -> Path:
 
 
 async def start_claude(
-    claude: Path, plan: Plan, processes: Processes, *, folder: Path, cwd: Path, pass_fds: Collection[int]
+    claude: Path,
+    plan: Plan,
+    processes: Processes,
+    *,
+    folder: Path,
+    cwd: Path,
+    env: Mapping[str, str],
+    pass_fds: Collection[int],
 ) -> Process:
     servers = {server.name: server.config or {"type": "sdk", "name": server.name} for server in plan.tools.servers}
     texts = {
@@ -58,5 +65,12 @@ async def start_claude(
         files.append(f"{flag}={path}")
     argv: Sequence[str | Path] = (claude, *_PROTOCOL, "--strict-mcp-config", *files, *plan.flags)
     return await processes.start(
-        argv, cwd=cwd, env=_SESSION_STATE, pass_fds=pass_fds, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=MESSAGE_LIMIT
+        argv,
+        cwd=cwd,
+        env={**env, **_SESSION_STATE},
+        pass_fds=pass_fds,
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=PIPE,
+        limit=MESSAGE_LIMIT,
     )

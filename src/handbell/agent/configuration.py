@@ -11,10 +11,13 @@ from handbell.claude.args import ClaudeArgs
 from handbell.claude.project import Plugin, Project, read_project
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings
-from handbell.stages.state import Request, Run
+from handbell.domain.job import Job
+from handbell.domain.thread import PullRequest
+from handbell.request import Request
+from handbell.sandbox.processes import Processes
 from handbell.tools.custom.load import load_custom_tools, read_folder
 from handbell.tools.spec import Tool
-from handbell.workspace.checkout import Checkout
+from handbell.workspace.clone import Clone
 from handbell.workspace.revisions import Revisions
 from handbell.workspace.trusted import Trusted, export_trusted
 
@@ -32,11 +35,8 @@ class Configuration:
     custom_tools: Sequence[Tool]
 
 
-async def read_configuration(
-    run: Run, request: Request, checkout: Checkout | None, revisions: Revisions | None
-) -> Configuration:
+async def read_configuration(job: Job, processes: Processes, request: Request, trusted: Trusted) -> Configuration:
     inputs, args, directory = request.inputs, request.args, request.directory
-    trusted = await _trusted(run, request, checkout, revisions)
 
     def locate(path: str) -> Path:
         return trusted.locate(directory / path)
@@ -47,13 +47,11 @@ async def read_configuration(
     settings = load_settings([inputs.settings, *args.settings], read)
     marketplaces = tuple(str(locate(entry)) if _is_path(entry) else entry for entry in inputs.plugin_marketplaces)
     installed, custom_tools = await asyncio.gather(
-        install_plugins(
-            replace(inputs, plugin_marketplaces=marketplaces), request.claude, run.processes, run.job, run.job.folder
-        ),
-        load_custom_tools(inputs.tools, _tool_files(request, trusted), run.processes, run.job, directory),
+        install_plugins(replace(inputs, plugin_marketplaces=marketplaces), request.claude, processes, job, job.folder),
+        load_custom_tools(inputs.tools, _tool_files(request, trusted), processes, job, directory),
     )
     given = [locate(path) for path in args.passed("--plugin-dir")]
-    home = run.processes.env.get("HOME")
+    home = processes.env.get("HOME")
     plugins = [*installed, *(Plugin(path.name, path) for path in given if path.is_dir())]
     rest = tuple(word for word in args.rest if not word.startswith("--plugin-dir="))
     return Configuration(
@@ -69,8 +67,10 @@ async def read_configuration(
     )
 
 
-async def _trusted(run: Run, request: Request, checkout: Checkout | None, revisions: Revisions | None) -> Trusted:
-    if not (checkout and revisions and revisions.trusted):
+async def read_trusted(
+    job: Job, request: Request, clone: Clone | None, revisions: Revisions | None, pull: PullRequest | None
+) -> Trusted:
+    if not (clone and revisions and revisions.trusted):
         return Trusted(request.directory, request.directory)
     inputs, args = request.inputs, request.args
     named = [inputs.settings, *args.settings, *args.mcp_configs, args.system_prompt_file]
@@ -78,14 +78,13 @@ async def _trusted(run: Run, request: Request, checkout: Checkout | None, revisi
     named += [*filter(_is_path, inputs.plugin_marketplaces), ".claude", ".mcp.json", TOOLS_FOLDER]
     paths = [request.directory / path for path in named if path and not path.lstrip().startswith("{")]
     # In agent mode the checkout may be of the base, from where the agent goes to the pull request by itself.
-    subject, thread = request.event.subject, request.thread
-    pull = subject and thread and revisions.has_pull and (subject.pull or thread.result().pull)
+    theirs = [revisions.start, pull.head_sha] if pull and revisions.has_pull else [revisions.start]
     return await export_trusted(
-        checkout,
+        clone.checkout,
         revision=revisions.trusted,
-        theirs=[revisions.start, pull.head_sha] if pull else [revisions.start],
-        also=[*paths, checkout.root / TOOLS_FOLDER],
-        folder=run.job.folder / "trusted",
+        theirs=theirs,
+        also=[*paths, clone.checkout.root / TOOLS_FOLDER],
+        folder=job.folder / "trusted",
     )
 
 

@@ -56,7 +56,7 @@ def choose_model_access(
     given = [(name, text) for source in sources for name, value in source.items() if (text := str(value or "").strip())]
     variables = dict(given)
     secrets = [value for name, value in given if name in CREDENTIAL_VARIABLES] + _gateway_secrets(variables)
-    for secret in dict.fromkeys([*secrets, *(variables.get(name, "") for name in CLOUD_SECRETS)]):
+    for secret in dict.fromkeys([*secrets, *model_secrets(variables)]):
         log.mask(secret)
 
     clouds = [
@@ -88,6 +88,10 @@ def choose_model_access(
         federation = Federation(job, http, log, variables, access.base_url, access.headers)
         access = replace(access, description=f"{access.description} by federation", kind=_BEARER, federation=federation)
     return replace(access, secrets=secrets)
+
+
+def model_secrets(variables: Mapping[str, str]) -> list[str]:
+    return [variables.get(name, "") for name in (*CREDENTIAL_VARIABLES, *CLOUD_SECRETS)] + _gateway_secrets(variables)
 
 
 def _credentials(variables: Mapping[str, str]) -> dict[str, str]:

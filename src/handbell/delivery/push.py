@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from handbell.domain.errors import Problem
-from handbell.workspace.api_commits import ApiCommitter
-from handbell.workspace.checkout import Checkout
+from handbell.workspace.clone import Clone
 from handbell.workspace.git import GitError
-from handbell.workspace.history import History
 
 RACES = 3
 _MOVED = ("(fetch first)", "(non-fast-forward)", "cannot lock ref", "(failed to update ref)")
@@ -16,20 +14,18 @@ _IN_THE_WAY = ("exists; cannot create", "directory file conflict")
 
 @dataclass(frozen=True)
 class Pusher:
-    checkout: Checkout
-    history: History
-    committer: ApiCommitter | None  # with use_commit_signing
+    clone: Clone
 
     async def push(self, commit: str, branch: str, *, since: str) -> bool:
         """Delivers `since..commit`. Returns whether it had to be rebased, because the branch had moved."""
-        if self.committer:
+        if self.clone.committer:
             for each in (
-                await self.checkout.git("rev-list", "--reverse", "--first-parent", f"{since}..{commit}")
+                await self.clone.checkout.git("rev-list", "--reverse", "--first-parent", f"{since}..{commit}")
             ).split():
-                await self.committer.publish(each, branch)
+                await self.clone.committer.publish(each, branch)
             return False
-        if (self.checkout.git_dir / "lfs/objects").is_dir():  # the hook that would upload them is off
-            await self.checkout.git.ok("lfs", "push", self.history.remote, commit)
+        if (self.clone.checkout.git_dir / "lfs/objects").is_dir():  # the hook that would upload them is off
+            await self.clone.checkout.git.ok("lfs", "push", self.clone.history.remote, commit)
         rebased = commit
         for _ in range(RACES):
             if await self._try(rebased, branch):
@@ -40,7 +36,9 @@ class Pusher:
     async def _try(self, commit: str, branch: str) -> bool:
         plain = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no")
         try:
-            await self.checkout.git.remote("push", *plain, self.history.remote, f"{commit}:refs/heads/{branch}")
+            await self.clone.checkout.git.remote(
+                "push", *plain, self.clone.history.remote, f"{commit}:refs/heads/{branch}"
+            )
         except GitError as error:
             if _says(error.stderr, _MOVED) and not _says(error.stderr, _IN_THE_WAY):
                 return False
@@ -48,13 +46,15 @@ class Pusher:
         return True
 
     async def _rebase(self, commit: str, branch: str, since: str) -> str:
-        git = self.checkout.git
-        await self.history.fetch(branches=[branch])
-        tip = await self.history.tip(branch)
-        if await self.history.contains(tip, commit):
+        git = self.clone.checkout.git
+        await self.clone.history.fetch(branches=[branch])
+        tip = await self.clone.history.tip(branch)
+        if await self.clone.history.contains(tip, commit):
             return tip
         # A rebase would flatten a merge, and would undo the rewriting of older commits.
-        if await self.history.contains(commit, since) and not await git("rev-list", "--merges", f"{since}..{commit}"):
+        if await self.clone.history.contains(commit, since) and not await git(
+            "rev-list", "--merges", f"{since}..{commit}"
+        ):
             await git("checkout", "--quiet", "--force", "--detach", commit, "--")
             if await git.ok("rebase", "--quiet", "--onto", tip, since):
                 return await git("rev-parse", "HEAD")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from handbell.domain.event import Event
 from handbell.domain.plan import Branch
-from handbell.domain.thread import Comment, Post, Thread
+from handbell.domain.thread import Comment, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.github import comments
 from handbell.forge.github.client import GitHub
@@ -37,14 +37,20 @@ class Reply:
         """Has the first write take over an earlier run's sticky comment, with the comments that continued it."""
         self._earlier = thread
 
-    def sticky_posts(self, thread: Thread) -> list[tuple[Post, Marker]]:
-        """What earlier runs of this job left."""
-        marked = ((post, read_marker(post.body)) for post in thread.comments if post.is_own and self.sticky)
-        return [(post, marker) for post, marker in marked if marker and marker.sticky == self.sticky]
+    async def has_earlier(self) -> bool:
+        """Whether an earlier run left a sticky comment, which would stay stale if this run did not write."""
+        await self._find_earlier()
+        return bool(self.comment or self._old_parts)
 
-    def _find_sticky(self, thread: Thread) -> None:
-        for post, marker in self.sticky_posts(thread):
-            found = Comment(post.id, "comment", post.url)
+    async def _find_earlier(self) -> None:
+        if not self._earlier:
+            return
+        thread = await asyncio.shield(self._earlier)
+        self._earlier = None
+        for post in thread.comments:
+            marker, found = read_marker(post.body), Comment(post.id, "comment", post.url)
+            if not (post.is_own and marker and marker.sticky == self.sticky):
+                continue
             if marker.kind == "part":
                 self._old_parts.append(found)
             elif self.comment is None:
@@ -82,10 +88,7 @@ class Reply:
             await self._write_in_turn(body)
 
     async def _write_in_turn(self, body: str) -> None:
-        if self._earlier:
-            thread = await asyncio.shield(self._earlier)
-            self._earlier = None
-            self._find_sticky(thread)
+        await self._find_earlier()
         if self._posting:
             await asyncio.wait([self._posting])
         if self.comment:

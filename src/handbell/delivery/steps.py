@@ -7,15 +7,16 @@ from typing import TypeVar
 
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.outcome import CANCELLED, Ending, Outcome, out_of_time
+from handbell.runner.deadlines import OutOfTime
 from handbell.runner.log import Log
-from handbell.stages.state import Run
+from handbell.runner.services import Services
 
 T = TypeVar("T")
 
 STEP_SECONDS = 600
 
 # Delivery's timetable, in seconds after a cancel. The runner kills the step at ten.
-PATIENCE = 1.0  # for the work, before the comment is closed without waiting for it
+EARLY_COMMENT_AT = 1.0  # for the work, before the comment is closed without waiting for it
 PUSH_BY = 6.5
 REVOKE_FROM = 6.7
 LOCAL_BY = 8.5
@@ -23,20 +24,19 @@ COMMENT_BY = 9.0
 TIDY_BY = 9.3
 
 
-async def settle(run: Run, stages: Awaitable[Outcome]) -> Outcome:
+async def settle(services: Services, stages: Awaitable[Outcome]) -> Outcome:
     """The outcome of the stages, whether they end, fail, run out of time or are cancelled. Only a skip gets past."""
     try:
-        async with run.deadlines.limit(None, after_cancel=0):
+        async with services.deadlines.limit(None, after_cancel=0):
             return await stages
     except Skip:
         raise
     except Exception as error:
-        minutes = run.request and run.request.inputs.timeout_minutes
-        if run.deadlines.is_cancelled:
+        if services.deadlines.is_cancelled:
             return CANCELLED
-        if isinstance(error, TimeoutError) and minutes:
-            return out_of_time(minutes)
-        return outcome_of_error(error, run.log)
+        if isinstance(error, OutOfTime):
+            return out_of_time(error.minutes)
+        return outcome_of_error(error, services.log)
 
 
 def outcome_of_error(error: Exception, log: Log) -> Outcome:
@@ -47,15 +47,15 @@ def outcome_of_error(error: Exception, log: Log) -> Outcome:
     return Outcome(Ending.BUG, cause, "Please report it, with the traceback from the job's log.")
 
 
-class Troubles:
-    """What went wrong during delivery itself."""
+class Steps:
+    """Runs delivery's steps, each whatever became of the others, and keeps their failures."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self.found: list[Outcome] = []
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.failures: list[Outcome] = []
 
-    def add(self, problem: Problem) -> None:
-        self.found.append(outcome_of_error(problem, self._run.log))
+    def fail(self, problem: Problem) -> None:
+        self.failures.append(outcome_of_error(problem, self._services.log))
 
     async def attempt(
         self,
@@ -68,28 +68,28 @@ class Troubles:
     ) -> T | None:
         """A step that `matters` fails the job by failing. Any other only warns."""
         try:
-            async with self._run.deadlines.limit(seconds, after_cancel=after_cancel):
+            async with self._services.deadlines.limit(seconds, after_cancel=after_cancel):
                 return await step
         except TimeoutError:
-            trouble = Outcome(Ending.PROBLEM, "There was no time left for it.")
+            failure = Outcome(Ending.PROBLEM, "There was no time left for it.")
         except Exception as error:
-            trouble = outcome_of_error(error, self._run.log)
-        trouble = replace(trouble, cause=f"{what} failed. {trouble.cause}")
+            failure = outcome_of_error(error, self._services.log)
+        failure = replace(failure, cause=f"{what} failed. {failure.cause}")
         if matters:
-            self.found.append(trouble)
+            self.failures.append(failure)
         else:
-            self._run.log.warning(trouble.message)
+            self._services.log.warning(failure.message)
         return None
 
     def verdict(self, outcome: Outcome) -> Outcome:
         """A run succeeds only if its result arrived."""
-        if not outcome.succeeded or not self.found:
+        if not outcome.succeeded or not self.failures:
             return outcome
-        first = self.found[0]
+        first = self.failures[0]
         return replace(outcome, ending=first.ending, cause=first.cause, remedy=first.remedy)
 
     def messages(self, outcome: Outcome) -> Iterator[str]:
         """One for each distinct failure."""
         if not outcome.succeeded:
             yield outcome.message
-        yield from (trouble.message for trouble in self.found if not trouble.cause.endswith(outcome.cause))
+        yield from (failure.message for failure in self.failures if not failure.cause.endswith(outcome.cause))

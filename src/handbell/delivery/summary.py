@@ -1,50 +1,91 @@
-"""What the job's own page says of a run: the step summary, and a word when nothing was published."""
+"""What the job's own page says of a run: the outputs, the step summary, and a warning when nothing was published."""
 
+from dataclasses import replace
+
+from handbell.delivery.debts import Debts, OwedReport, OwedWork
 from handbell.delivery.receipt import Receipt
+from handbell.delivery.steps import outcome_of_error
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome
-from handbell.report.analysis import Analysis
+from handbell.domain.outputs import Outputs, Result
+from handbell.report.analysis import Analysis, analyse
 from handbell.report.summary import render_report
 from handbell.report.withheld import render_withheld
 from handbell.runner.files import read_plain
+from handbell.runner.services import Services
 from handbell.sandbox.environment import stand_in_summary
-from handbell.stages.state import Run
 from handbell.templating import render
 
 PATCH_LIMIT = 400_000
 AGENT_SUMMARY_LIMIT = 300_000
 
 
-def report_of(run: Run, outcome: Outcome, analysis: Analysis) -> str:
-    request = run.request
-    return render_report(
-        analysis,
-        outcome=outcome,
-        mode=request.mode.name if request else "",
-        why=request.mode.why if request else "",
-        warnings=run.log.warnings,
-        messages_to_show=run.transcript.messages if request and request.inputs.display_report else (),
+def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Receipt) -> Result:
+    log, transcript, owed = services.log, debts.transcript, debts.report
+    outputs = Outputs(
+        conclusion="success" if outcome.succeeded else "failure",
+        result=log.redact(outcome.answer),
+        structured_output=log.redact(outcome.structured_output),
+        execution_file=str(transcript.path) if transcript.messages else "",
+        branch_name=_branch_name(services, debts.work, receipt),
+        pull_request_url=receipt.pull_request_url,
+        comment_url=receipt.comment_url,
+        github_token=debts.token.current if debts.token else "",
     )
-
-
-def step_summary(run: Run, receipt: Receipt, report: str) -> str:
-    return render(
+    report = outcome.message
+    try:
+        analysis = analyse(transcript.messages)
+        outputs = _with_figures(outputs, analysis) if transcript.messages else outputs
+        if owed and outcome.succeeded and not owed.mode.has_tracking_comment:
+            _warn_of_silence(services, owed, receipt, analysis)
+        report = render_report(
+            analysis,
+            outcome=outcome,
+            mode=owed.mode.name if owed else "",
+            why=owed.mode.why if owed else "",
+            warnings=log.warnings,
+            messages_to_show=transcript.messages if owed and owed.inputs.display_report else (),
+        )
+    except Exception as error:  # a report is not worth the outputs, or the patch in the summary
+        log.warning(f"Writing the report failed. {outcome_of_error(error, log).message}")
+    log.info(_last_lines(outcome, outputs))
+    summary = render(
         "delivery/summary.md",
         unposted=receipt.unposted,
-        dry_run=bool(run.request and run.request.inputs.dry_run),
-        withheld=render_withheld(run.ledger.all(Withheld)),
+        dry_run=bool(owed and owed.inputs.dry_run),
+        withheld=render_withheld(services.ledger.all(Withheld)),
         patch=receipt.patch,
         patch_limit=PATCH_LIMIT,
-        from_agent=read_plain(stand_in_summary(run.job), AGENT_SUMMARY_LIMIT).decode(errors="replace"),
+        from_agent=read_plain(stand_in_summary(services.job), AGENT_SUMMARY_LIMIT).decode(errors="replace"),
         report=report,
     )
+    return Result(outputs, log.redact(summary))
 
 
-def warn_of_silence(run: Run, outcome: Outcome, receipt: Receipt, analysis: Analysis) -> None:
+def _with_figures(outputs: Outputs, analysis: Analysis) -> Outputs:
+    cost = "" if analysis.cost_usd is None else f"{analysis.cost_usd:.4f}"
+    return replace(outputs, session_id=analysis.session_id, num_turns=str(analysis.turns), cost_usd=cost)
+
+
+def _last_lines(outcome: Outcome, outputs: Outputs) -> str:
+    places = {"Answer": outputs.comment_url, "Branch": outputs.branch_name, "Pull request": outputs.pull_request_url}
+    conclusion = f"Conclusion: {outputs.conclusion}{'' if outcome.succeeded else f' ({outcome.ending})'}."
+    return "\n".join([*(f"{name}: {place}" for name, place in places.items() if place), conclusion])
+
+
+def _branch_name(services: Services, work: OwedWork | None, receipt: Receipt) -> str:
+    branch, delivered = work and work.branch, receipt.delivered
+    if work and work.inputs.dry_run:
+        return ""
+    if branch and delivered:
+        return branch.name if branch.is_own and delivered.on_branch else next(iter(delivered.side_branches), "")
+    by_api = work and work.clone.committer and work.clone.committer.published and services.ledger.last(Pushed)
+    return by_api.ref.removeprefix("refs/heads/") if by_api else services.job.variable("CLAUDE_BRANCH")
+
+
+def _warn_of_silence(services: Services, owed: OwedReport, receipt: Receipt, analysis: Analysis) -> None:
     """A green run in which the agent's words or commits did not get out must not look like any other."""
-    log, ledger, request = run.log, run.ledger, run.request
-    if request is None or request.mode.comments or not outcome.succeeded:
-        return
+    log, ledger = services.log, services.ledger
     has_published = bool(ledger.last(Published) or ledger.last(Withheld) or receipt.has_commented)
     refusals = [each for each in ledger.all(Refused) if not (has_published if each.publishes else ledger.last(Pushed))]
     denials = [denial for denial in analysis.denials if denial.publishes and not has_published]
@@ -52,8 +93,8 @@ def warn_of_silence(run: Run, outcome: Outcome, receipt: Receipt, analysis: Anal
         log.warning(f"The agent tried {refusal.what}, and was refused. {refusal.reason}")
     for denial in denials:
         log.warning(f"The agent tried to publish, and was denied. Add `{denial.rule}` to `--allowedTools`.")
-    if not (has_published or refusals or denials or "github" in request.inputs.bypass_relay):
+    if not (has_published or refusals or denials or "github" in owed.inputs.bypass_relay):
         log.notice(
             "The agent published nothing. Its final message is the `result` output"
-            + ("; `use_sticky_comment: true` would post it." if request.reply else ".")
+            + ("; `use_sticky_comment: true` would post it." if owed.can_comment else ".")
         )

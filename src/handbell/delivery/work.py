@@ -36,11 +36,11 @@ class Delivered:
 
 async def survey(work: Work, terms: Terms, pusher: Pusher, pushed: str) -> Delivered:
     """Where things stand before handbell pushes anything. `pushed` is the agent's last push to the working branch."""
-    branch, git = terms.branch, pusher.checkout.git
+    branch, git = terms.branch, pusher.clone.checkout.git
     safe = pushed or branch.start
-    published = list(pusher.committer.published) if pusher.committer else []
+    published = list(pusher.clone.committer.published) if pusher.clone.committer else []
     ends = [work.top]
-    if work.tip != work.head and not await pusher.history.contains(work.head, work.tip):
+    if work.tip != work.head and not await pusher.clone.history.contains(work.head, work.tip):
         ends.append(work.tip)  # the agent left the working branch, and commits on it
     lacking = ("rev-list", "-1", "--ignore-missing")
     unsaved = [
@@ -49,7 +49,7 @@ async def survey(work: Work, terms: Terms, pusher: Pusher, pushed: str) -> Deliv
         if end not in (safe, branch.start) and await git(*lacking, end, "--not", "--remotes", safe, *published)
     ]
     if published:  # local commits that went through the API are on GitHub under other names
-        safe = published[-1] if await pusher.history.contains(work.tip, published[-1]) else safe
+        safe = published[-1] if await pusher.clone.history.contains(work.tip, published[-1]) else safe
     return Delivered(work, safe, unsaved, on_branch=safe != branch.start or (branch.is_own and branch.exists))
 
 
@@ -62,7 +62,7 @@ async def deliver_work(delivered: Delivered, terms: Terms, pusher: Pusher) -> No
     if (
         (terms.finished or takes_all)
         and commit != delivered.safe
-        and not await pusher.history.contains(delivered.safe, commit)
+        and not await pusher.clone.history.contains(delivered.safe, commit)
     ):
         try:
             delivered.was_rebased = await pusher.push(commit, branch.name, since=delivered.safe)
@@ -92,6 +92,6 @@ async def patch_of(delivered: Delivered, pusher: Pusher) -> str:
     for end in delivered.unsaved:
         # Against the working branch, what was done on another would seem to undo the working branch's commits.
         is_elsewhere = end == work.top and work.head != work.tip
-        fork = await pusher.checkout.git.find("merge-base", delivered.safe, end) if is_elsewhere else ""
-        patch += await pusher.history.diff(fork or delivered.safe, end)
+        fork = await pusher.clone.checkout.git.find("merge-base", delivered.safe, end) if is_elsewhere else ""
+        patch += await pusher.clone.history.diff(fork or delivered.safe, end)
     return patch

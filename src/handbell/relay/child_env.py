@@ -1,17 +1,22 @@
-"""The world that every child process lives in: no credential in reach, and a relay that holds them all."""
+"""The environment of every child process: no credential in reach, and a relay that holds them all."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
 
-from handbell.auth.model import ModelAccess
 from handbell.auth.providers import CLOUD_SECRETS
+from handbell.auth.tokens import Token
+from handbell.domain.job import Job
 from handbell.domain.thread import Account
-from handbell.relay.route import Route
 from handbell.relay.server import Relay
+from handbell.request import Request
+from handbell.runner.services import Services
 from handbell.sandbox.confinement import private_home
 from handbell.sandbox.environment import agent_environment
 from handbell.sandbox.hiding import hide_credentials
+from handbell.sandbox.processes import Processes
 from handbell.sandbox.signing import ssh_signer
-from handbell.stages.state import Request, Run
 
 # A workflow can set each of these otherwise.
 _CLAUDE_DEFAULTS = {
@@ -21,65 +26,63 @@ _CLAUDE_DEFAULTS = {
 }
 
 
-class Surroundings:
-    def __init__(self, run: Run, request: Request) -> None:
-        self._run, self._request = run, request
-        self._git_config = [("push.default", "current")]
-        self._variables: dict[str, str] = {}
-        inputs = request.inputs
-        self.relay = Relay(
-            run.job,
-            run.http,
-            github=run.token,
-            model=request.model,
-            ledger=run.ledger,
-            log=run.log,
-            processes=run.processes,
-            checkout=request.root,
-            bypass=inputs.bypass_relay,
-            dry_run=inputs.dry_run,
-        )
+async def start_relay(
+    services: Services, request: Request, token: Token | None, cleanup: AsyncExitStack
+) -> tuple[Relay, Processes]:
+    """The relay, read-only for now, and the means to start children that use it."""
+    job, inputs, root = services.job, request.inputs, request.root
+    if token:
+        git_dir = root / ".git" if root and (root / ".git").is_dir() else None
+        cleanup.enter_context(hide_credentials(job, git_dir, services.log, services.journal))
+    env = _CLAUDE_DEFAULTS | agent_environment(job, _credentials(services), untrusted_actor=request.untrusted_actor)
+    git_config = [("push.default", "current"), ("include.path", str(_identity_file(job)))]
+    if request.untrusted_actor:
+        env |= private_home(job)
+        git_config.append(("safe.directory", str(root or request.directory)))  # a container job's home is left behind
 
-    async def open(self) -> None:
-        """The relay starts read-only."""
-        run, request = self._run, self._request
-        if run.token:
-            git_dir = request.root / ".git" if request.root and (request.root / ".git").is_dir() else None
-            run.resources.enter_context(hide_credentials(run.job, git_dir, run.log, run.journal))
-        run.resources.push_async_callback(run.processes.end_all)
-        await run.resources.enter_async_context(self.relay)
-        if request.untrusted_actor:
-            self._variables |= private_home(run.job)
-            # A container job has said so in the home that is left behind.
-            self._git_config.append(("safe.directory", str(request.root or request.directory)))
-        await self.use(request.model)
-        if key := request.inputs.ssh_signing_key:
-            signer = await run.resources.enter_async_context(ssh_signer(key, run.processes, run.job))
-            self._variables |= signer.env
-            self._git_config += signer.git_config.items()
+    processes = Processes(env)
+    cleanup.push_async_callback(processes.end_all)
+    relay = Relay(
+        job,
+        services.http,
+        github=token,
+        ledger=services.ledger,
+        log=services.log,
+        processes=processes,
+        checkout=root,
+        bypass=inputs.bypass_relay,
+        dry_run=inputs.dry_run,
+    )
+    route = await (await cleanup.enter_async_context(relay)).route()
+    if inputs.ssh_signing_key:
+        signer = await cleanup.enter_async_context(ssh_signer(inputs.ssh_signing_key, processes, job))
+        env |= signer.env
+        git_config += signer.git_config.items()
+    first = int(env.get("GIT_CONFIG_COUNT") or 0)
+    processes.env = env | route.env | _numbered([*git_config, *route.git_config], first)
+    return relay, processes
 
-    async def use(self, model: ModelAccess, committer: Account | None = None) -> Route:
-        run, job = self._run, self._run.job
-        route = await self.relay.route(model)
-        base = agent_environment(
-            job, self.credentials(), untrusted_actor=self._request.untrusted_actor, keep=model.needs
-        )
-        identity = [("user.name", committer.login), ("user.email", committer.email(job.host))] if committer else []
-        git_config = _numbered(
-            [*self._git_config, *identity, *route.git_config], int(base.get("GIT_CONFIG_COUNT") or 0)
-        )
-        run.processes.env = _CLAUDE_DEFAULTS | base | self._variables | route.env | git_config
-        return route
 
-    def credentials(self) -> set[str]:
-        """All that is masked, but for the clouds' keys: the relay does not hold those, so Claude Code must."""
-        return self._run.log.redact.secrets - {self._run.job.variable(name).strip() for name in CLOUD_SECRETS}
+def set_git_identity(job: Job, author: Account) -> None:
+    """In a file that the environment names, since the account is known only after the first children have started."""
+    name, email = (json.dumps(text, ensure_ascii=False) for text in (author.login, author.email(job.host)))
+    _identity_file(job).write_text(f"[user]\n\tname = {name}\n\temail = {email}\n", encoding="utf-8")
 
-    def withheld_variables(self) -> dict[str, str]:
-        """The job's variables that only look like secrets: an MCP server gets those that its configuration names."""
-        job = self._run.job
-        harmless = agent_environment(job, self.credentials(), untrusted_actor=False, keep=job.environment)
-        return {name: value for name, value in harmless.items() if name not in self._run.processes.env}
+
+def withheld_variables(services: Services, given: Collection[str]) -> dict[str, str]:
+    """The job's variables that only look like secrets. Claude Code and MCP servers get those that they need."""
+    job = services.job
+    harmless = agent_environment(job, _credentials(services), untrusted_actor=False, keep=job.environment)
+    return {name: value for name, value in harmless.items() if name not in given}
+
+
+def _identity_file(job: Job) -> Path:
+    return job.folder / "identity.gitconfig"
+
+
+def _credentials(services: Services) -> set[str]:
+    """All that is masked, but for the clouds' keys: the relay does not hold those, so Claude Code must."""
+    return services.log.redact.secrets - {services.job.variable(name) for name in CLOUD_SECRETS}
 
 
 def _numbered(settings: Sequence[tuple[str, str]], first: int) -> dict[str, str]:

@@ -55,7 +55,6 @@ class Relay:
         http: httpx2.AsyncClient,
         *,
         github: Credential | None,
-        model: ModelAccess,
         ledger: Ledger,
         log: Log,
         processes: Processes,
@@ -70,12 +69,12 @@ class Relay:
             )
         self.job, self.processes = job, processes
         self.url = ""
-        self._http, self._model, self._log = http, model, log
+        self._http, self._log = http, log
+        self._model: ModelAccess | None = None
         self._checkout, self._bypass = checkout, bypass
         self._model_placeholder, self._placeholder = (f"handbell-{secrets.token_hex(20)}" for _ in range(2))
         self._resources = AsyncExitStack()
         self._gh_socket: Path | None = None
-        self._route: Route | None = None
         self.github: GitHubSide | None = None
         if github:
             guard = Guard(GitHub(http, job, github), ledger, log.redact, dry_run=dry_run)
@@ -113,16 +112,16 @@ class Relay:
     async def __aexit__(self, *_: object) -> None:
         await self._resources.aclose()
 
-    async def route(self, model: ModelAccess | None = None) -> Route:
-        """What the agent's processes need to reach GitHub and the model, which from now on is `model` if given."""
-        self._model = model or self._model
-        self._route = self._route or route.past_proxy(self.job) | await self._github_route()
-        return self._route | self._model_route()
+    async def route(self) -> Route:
+        """What every child needs to reach GitHub."""
+        return route.past_proxy(self.job) | await self._github_route()
 
-    def _model_route(self) -> Route:
-        if self._model.direct:
-            return route.to_provider(self._model, self._resources)
-        return route.to_model(self._model, self.url, self._model_placeholder)
+    def serve_model(self, model: ModelAccess) -> Route:
+        """Opens the way to the model, and returns what Claude Code needs to take it."""
+        if model.direct:
+            return route.to_provider(model, self._resources)
+        self._model = model
+        return route.to_model(model, self.url, self._model_placeholder)
 
     async def _github_route(self) -> Route:
         if not self.github:
@@ -135,7 +134,7 @@ class Relay:
         return api | await route.to_git(self.job, self.url, self._placeholder, self.processes)
 
     async def _on_port(self, call: Call) -> Response:
-        if call.path.startswith(f"{MODEL}/") and not self._model.direct:
+        if call.path.startswith(f"{MODEL}/") and self._model:
             call.require(self._model_placeholder, "Leave the model's credentials as handbell set them.")
             return await ask_model(call, self._model, self._log.redact)
         github = self._authorised(call)

@@ -7,6 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 
+class OutOfTime(Exception):
+    def __init__(self, minutes: float | None) -> None:
+        self.minutes = minutes
+
+
 class Deadlines:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -26,8 +31,16 @@ class Deadlines:
         """The seconds until the run is `minutes` old."""
         return None if minutes is None else minutes * 60 - self.elapsed
 
-    def within(self, minutes: float | None) -> asyncio.Timeout:
-        return asyncio.timeout(self.left_of(minutes))
+    @asynccontextmanager
+    async def within(self, minutes: float | None) -> AsyncIterator[None]:
+        """Raises OutOfTime once the run is `minutes` old."""
+        try:
+            async with asyncio.timeout(self.left_of(minutes)) as timeout:
+                yield
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            raise OutOfTime(minutes) from None
 
     def cancel(self) -> None:
         if not self.is_cancelled:

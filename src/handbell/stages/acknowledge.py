@@ -1,9 +1,10 @@
 """Acknowledge: the first sign of life."""
 
-from handbell.stages.state import Request
+from handbell.request import Request
+from handbell.stages.admit import Connection
 
 
-async def acknowledge(request: Request) -> None:
+async def acknowledge(request: Request, connection: Connection) -> None:
     """Also the proof that the token may write, before the model is paid for."""
-    if request.reply and request.mode.comments:
-        await request.reply.show_progress()
+    if connection.reply and request.mode.has_tracking_comment:
+        await connection.reply.show_progress()

@@ -1,31 +1,64 @@
 """Agent: Claude Code does the work."""
 
+from collections.abc import Awaitable
+
 from handbell.agent.command import start_claude
-from handbell.agent.own_servers import own_servers
+from handbell.agent.own_servers import OwnServers
+from handbell.delivery.debts import Debts
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Plan
+from handbell.request import Request
+from handbell.runner.services import Services
 from handbell.sandbox.seal import seal_imports
-from handbell.stages import later
-from handbell.stages.gather import Facts
-from handbell.stages.state import Request, Run
+from handbell.stages.admit import Connection
+from handbell.stages.gather import Facts, Local
 
 
-async def agent(run: Run, request: Request, facts: Facts, plan: Plan) -> Outcome:
-    job = run.job
+async def agent(
+    services: Services,
+    debts: Debts,
+    request: Request,
+    facts: Facts,
+    plan: Plan,
+    connection: Connection,
+    local: Local,
+    libraries: Awaitable[object],
+) -> Outcome:
+    job, route = services.job, facts.model_route
+    needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model.needs}
     claude = await start_claude(
-        request.claude, plan, run.processes, folder=job.folder, cwd=request.directory, pass_fds=facts.route.pass_fds
+        request.claude,
+        plan,
+        local.processes,
+        folder=job.folder,
+        cwd=request.directory,
+        env=needed | route.env,
+        pass_fds=route.pass_fds,
     )
-    servers = await own_servers(run, request, facts, plan)
-    await later.loaded()  # the SDK loads while Claude Code starts
+    servers = OwnServers(
+        services=services,
+        request=request,
+        plan=plan,
+        configuration=facts.configuration,
+        thread=facts.thread,
+        has_pull=bool(facts.revisions and facts.revisions.has_pull),
+        github=connection.github,
+        show_progress=connection.reply.show_progress if connection.reply else None,
+        relay=local.relay,
+        processes=local.processes,
+        clone=local.clone,
+    )
+    tools = await servers.start(debts.cleanup)
+    await libraries  # the SDK loads while Claude Code starts
     from handbell.agent.session import Session
 
     session = Session(
         plan=plan,
-        servers=servers,
-        transcript=run.transcript,
-        ledger=run.ledger,
-        log=run.log,
-        deadlines=run.deadlines,
+        servers=tools,
+        transcript=debts.transcript,
+        ledger=services.ledger,
+        log=services.log,
+        deadlines=services.deadlines,
         cwd=request.directory,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )

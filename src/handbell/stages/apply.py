@@ -1,33 +1,46 @@
 """Apply: the branch, the trusted configuration, the relay's policy and the confinement. Delivery undoes them."""
 
+from handbell.delivery.debts import Debts, OwedWork
 from handbell.domain.plan import Plan
+from handbell.relay.child_env import set_git_identity
 from handbell.report.tool_table import describe_policy
+from handbell.request import Request
+from handbell.runner.services import Services
 from handbell.sandbox.confinement import confine
-from handbell.stages.gather import Facts
-from handbell.stages.state import Request, Run
+from handbell.stages.gather import Facts, Local
 from handbell.workspace.worktree import Worktree
 
 
-async def apply(run: Run, request: Request, facts: Facts, plan: Plan) -> None:
-    log, job = run.log, run.job
+async def apply(services: Services, debts: Debts, request: Request, facts: Facts, plan: Plan, local: Local) -> None:
+    log, job = services.log, services.job
     log.info(f"Model: {facts.model.description}.")
     log.group("Tools, and why", describe_policy(plan.tools))
     for warning in plan.tools.warnings:
         log.warning(warning)
     for path, text in plan.prompt.files.items():
         path.write_text(text, encoding="utf-8", errors="replace")
+    if facts.author:
+        set_git_identity(job, facts.author)
 
-    if facts.checkout:
-        run.arrangement = Worktree(facts.checkout, plan.branch, run.journal)
-        await run.arrangement.enter(facts.configuration.trusted.differences)
-        if run.arrangement.set_aside_changes:
+    if local.clone and facts.revisions:
+        worktree = debts.worktree = Worktree(local.clone.checkout, plan.branch, services.journal)
+        await worktree.enter(facts.configuration.trusted.differences)
+        if worktree.set_aside_changes:
             log.warning("Earlier steps changed files that differ on the branch. They are set aside until the run ends.")
+        debts.work = OwedWork(
+            clone=local.clone,
+            worktree=worktree,
+            start=facts.revisions.start,
+            branch=plan.branch,
+            subject=request.event.subject,
+            mode=request.mode,
+            inputs=request.inputs,
+            may_commit=plan.tools.may_commit,
+        )
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
-    facts.relay.policy = plan.push
+
+    local.relay.policy = plan.push
     writable = [job.workspace, request.root or request.directory]
-    log.info(
-        confine(
-            run.processes, job, may_sudo=plan.tools.may_sudo, untrusted_actor=request.untrusted_actor, writable=writable
-        )
-    )
+    may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor
+    log.info(confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable))

@@ -12,12 +12,12 @@ from handbell.claude.settings import merge
 from handbell.domain.job import Job
 from handbell.domain.plan import Limits, Plan
 from handbell.domain.policy import ToolPolicy
-from handbell.modes.mode import command_name
+from handbell.mode import command_name
 from handbell.policy.tools import ToolRequest, plan_tools
 from handbell.prompt.briefing import Briefing
+from handbell.request import Request
 from handbell.sandbox.known_secrets import KnownSecrets
 from handbell.stages.gather import Facts
-from handbell.stages.state import Request
 from handbell.workspace.trusted import THEIR_COPIES
 
 
@@ -62,12 +62,12 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
 def _tools(request: Request, facts: Facts) -> ToolPolicy:
     inputs, event, configuration = request.inputs, request.event, facts.configuration
     on_pull = bool(event.subject and event.subject.is_pull)
-    wants = ToolRequest(
+    wanted = ToolRequest(
         args=configuration.args,
         settings=configuration.settings,
         project=configuration.project,
         servers=configuration.servers,
-        tag_mode=request.mode.comments,
+        tag_mode=request.mode.gives_tools,
         on_pull=on_pull,
         has_ci=on_pull or event.upstream is not None,
         commits_by_api=inputs.commits_by_api,
@@ -78,9 +78,9 @@ def _tools(request: Request, facts: Facts) -> ToolPolicy:
         has_thread=event.subject is not None,
         verdicts=inputs.review_verdicts,
     )
-    policy = plan_tools(wants)
+    policy = plan_tools(wanted)
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
-    servers = (replace(server, config=expand(server.config, facts.server_variables)) for server in policy.servers)
+    servers = (replace(server, config=expand(server.config, facts.withheld_variables)) for server in policy.servers)
     return replace(policy, servers=tuple(servers))
 
 
@@ -113,4 +113,4 @@ def _settings(facts: Facts) -> Mapping[str, Any]:
         for name, value in settings.get("env", {}).items()
         if name in CLOUD_SECRETS or not known.within(str(value))  # Claude Code itself signs in to a cloud
     }
-    return merge(settings, {"env": facts.route.settings_env, "claudeMdExcludes": [f"**/{THEIR_COPIES}/**"]})
+    return merge(settings, {"env": facts.model_route.settings_env, "claudeMdExcludes": [f"**/{THEIR_COPIES}/**"]})

@@ -16,8 +16,7 @@ from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.thread import Account, Post, PostKind
-from handbell.modes.choose import choose_mode, unused_inputs
-from handbell.modes.mode import Mode, command_name
+from handbell.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.policy.tools import ToolRequest, plan_tools
 
 CALLED = "workflow_call"
@@ -147,7 +146,7 @@ def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
         settings=config.settings,
         project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),
         servers=config.servers,
-        tag_mode=mode.comments,
+        tag_mode=mode.gives_tools,
         on_pull=on_pull,
         has_ci=on_pull or event.name == "workflow_run",
         has_thread=event.subject is not None,

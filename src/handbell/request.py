@@ -1,10 +1,9 @@
-"""Finds what is wrong with a workflow's inputs while that costs nobody a comment."""
+"""What a run is asked to do, and the checks of the workflow's inputs that need no file and no request."""
 
-from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from handbell.auth.model import ModelAccess, choose_model_access
 from handbell.claude import script_caps
 from handbell.claude.args import ClaudeArgs, parse_claude_args
 from handbell.claude.plugins import check_plugins
@@ -14,14 +13,30 @@ from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.stages.state import Run
+from handbell.mode import Mode
 from handbell.workspace.branch_names import branch_name
 
 
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """An event that is for us, from someone who may ask."""
+
+    inputs: Inputs
+    args: ClaudeArgs
+    event: Event
+    mode: Mode
+    claude: Path
+    directory: Path  # where the agent starts
+    root: Path | None  # of the checkout, if there is one
+    is_base_action: bool = False
+    untrusted_actor: bool = False  # let in without write access
+
+
 def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
-    """Files are left for later, since their trusted versions have yet to be fetched."""
+    """Files count as empty here, since their trusted versions have yet to be fetched."""
     args = parse_claude_args(inputs.claude_args)
     load_servers(args.mcp_configs, lambda path: "")
+    load_settings([inputs.settings, *args.settings], lambda path: "")
     check_plugins(inputs)
     script_caps.parse_caps(job.variable(script_caps.VARIABLE))
     if event.subject:
@@ -33,15 +48,3 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
 
         parse_tools_input(inputs.tools)
     return args
-
-
-def early_model_access(run: Run, inputs: Inputs, args: ClaudeArgs, directory: Path) -> ModelAccess:
-    """Proves that the workflow has a way to the model. No request takes it before the trusted settings are known."""
-
-    def read(path: str) -> str:
-        with suppress(OSError, ValueError):
-            return (directory / path).read_text(encoding="utf-8-sig")
-        return ""
-
-    settings = load_settings([inputs.settings, *args.settings], read)
-    return choose_model_access(inputs, run.job, settings, run.http, run.log)

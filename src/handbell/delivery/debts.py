@@ -1,0 +1,64 @@
+"""What delivery owes. The stage that creates a debt registers it here, and delivery settles those that it finds."""
+
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+from handbell.agent.transcript import Transcript
+from handbell.auth.tokens import Token
+from handbell.delivery.reply import Reply
+from handbell.domain.event import Subject
+from handbell.domain.inputs import Inputs
+from handbell.domain.plan import Branch
+from handbell.domain.thread import Thread
+from handbell.forge.github.client import GitHub
+from handbell.mode import Mode
+from handbell.sandbox.processes import Processes
+from handbell.workspace.clone import Clone
+from handbell.workspace.worktree import Worktree
+
+
+@dataclass(frozen=True)
+class OwedReport:
+    mode: Mode
+    inputs: Inputs
+    can_comment: bool
+
+
+@dataclass(frozen=True)
+class OwedComment:
+    reply: Reply
+    subject: Subject
+    mode: Mode
+    inputs: Inputs
+
+
+@dataclass(frozen=True)
+class OwedReview:
+    github: GitHub
+    thread: Thread
+    commit: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwedWork:
+    clone: Clone
+    worktree: Worktree
+    start: str
+    branch: Branch | None  # without one, the work stays in the checkout
+    subject: Subject | None
+    mode: Mode
+    inputs: Inputs
+    may_commit: bool
+
+
+@dataclass
+class Debts:
+    transcript: Transcript
+    report: OwedReport | None = None
+    comment: OwedComment | None = None
+    review: OwedReview | None = None
+    work: OwedWork | None = None
+    processes: Processes | None = None  # to end, before anything is read from the checkout
+    worktree: Worktree | None = None  # to put back, once the work is safe
+    token: Token | None = None  # to revoke
+    cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed last

@@ -1,0 +1,111 @@
+"""The two modes. Every question whose answer depends on the mode is asked of one of these."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from handbell.domain.errors import Skip
+from handbell.domain.event import Event
+from handbell.domain.inputs import Inputs
+from handbell.domain.plan import Branch, Prompt
+from handbell.domain.policy import PushPolicy
+from handbell.domain.thread import Account
+from handbell.events.trigger import Trigger, find_trigger
+from handbell.prompt.briefing import Briefing
+from handbell.prompt.compose import agent_prompt, tag_prompt
+from handbell.text.sanitise import sanitise
+
+_COMMAND = re.compile(r"/([\w:.-]+)(?:\s|$)")
+
+
+@dataclass(frozen=True)
+class Mode(ABC):
+    name: ClassVar[str]
+    has_tracking_comment: ClassVar[bool]
+    has_working_branch: ClassVar[bool]
+    gives_context: ClassVar[bool]  # the thread, its images, and what earlier steps left in the temporary folders
+    gives_tools: ClassVar[bool]  # for editing, committing and commenting, without a rule
+
+    why: str
+    trigger: Trigger | None  # set when someone asked
+    task: str  # the workflow's prompt
+
+    @property
+    def asker(self) -> Account | None:
+        """The person to credit and to notify."""
+        return self.trigger.author if self.trigger and not self.trigger.author.is_bot else None
+
+    @property
+    def command_line(self) -> str:
+        """The slash command to run, with its arguments, if the task is one."""
+        return self.task if command_name(self.task) else ""
+
+    @abstractmethod
+    def prompt(self, briefing: Briefing) -> Prompt: ...
+
+    @abstractmethod
+    def push_policy(self, branch: Branch | None, default_branch: str) -> PushPolicy: ...
+
+
+class TagMode(Mode):
+    """The thread as context, a tracking comment and a working branch."""
+
+    name = "tag"
+    has_tracking_comment = has_working_branch = gives_context = gives_tools = True
+
+    @property
+    def command_line(self) -> str:
+        if self.trigger and command_name(self.trigger.words):
+            return sanitise(self.trigger.words).strip()
+        return super().command_line
+
+    def prompt(self, briefing: Briefing) -> Prompt:
+        return tag_prompt(briefing, self.trigger, self.command_line)
+
+    def push_policy(self, branch: Branch | None, default_branch: str) -> PushPolicy:
+        assert branch
+        return PushPolicy(scope="working_branch", working_branch=branch.name, default_branch=default_branch)
+
+
+class AgentMode(Mode):
+    """The workflow's prompt as given, in the checkout as it is."""
+
+    name = "agent"
+    has_tracking_comment = has_working_branch = gives_context = gives_tools = False
+
+    def prompt(self, briefing: Briefing) -> Prompt:
+        return agent_prompt(briefing, self.command_line)
+
+    def push_policy(self, branch: Branch | None, default_branch: str) -> PushPolicy:
+        return PushPolicy(scope="any_branch", default_branch=default_branch)
+
+
+def choose_mode(event: Event, inputs: Inputs) -> Mode:
+    trigger = find_trigger(event, inputs)
+    if not inputs.prompt:
+        if trigger is None:
+            raise Skip("no_trigger", "Nothing in this event asks for the agent, and there is no `prompt`.")
+        return TagMode(trigger.description, trigger, "")
+    if inputs.track_progress and event.subject:
+        return TagMode("`prompt` with `track_progress`", trigger, inputs.prompt)
+    return AgentMode("`prompt`", trigger, inputs.prompt)
+
+
+def unused_inputs(mode: Mode, event: Event, inputs: Inputs) -> list[str]:
+    """Warnings for what the workflow asks and this event or mode cannot give."""
+    warnings = []
+    if event.subject is None:
+        asked = [name for name in ("track_progress", "use_sticky_comment") if getattr(inputs, name)]
+        warnings += [f"`{name}` has no effect: a `{event.name}` event has no issue or pull request." for name in asked]
+    if inputs.create_pull_request != "false" and not mode.has_working_branch:
+        warnings.append("`create_pull_request` has no effect in agent mode. Allow `Bash(gh pr create:*)` instead.")
+    if "*" in inputs.allowed_bots:
+        warnings.append("`allowed_bots: '*'` lets anyone's app start a run. Name the bots that you trust.")
+    return warnings
+
+
+def command_name(text: str) -> str:
+    """`review` for `/review 12`, and nothing for a text that is no slash command."""
+    match = _COMMAND.match(text)
+    return match[1] if match else ""

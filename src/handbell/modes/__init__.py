@@ -1,1 +1,0 @@
-"""Tag mode and agent mode, behind one interface."""

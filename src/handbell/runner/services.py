@@ -1,0 +1,21 @@
+"""What every stage may use. Made once, and passed down."""
+
+from dataclasses import dataclass
+
+import httpx2
+
+from handbell.domain.job import Job
+from handbell.domain.ledger import Ledger
+from handbell.runner.deadlines import Deadlines
+from handbell.runner.journal import Journal
+from handbell.runner.log import Log
+
+
+@dataclass(frozen=True)
+class Services:
+    job: Job
+    log: Log
+    http: httpx2.AsyncClient
+    deadlines: Deadlines
+    ledger: Ledger
+    journal: Journal
