@@ -48,8 +48,7 @@ class Redactor:
         if not secret:
             return
         self.secrets.add(secret)
-        if len(secret) >= SHORTEST_SECRET:
-            self._spellings |= {*_escaped(secret), *_in_base64(secret), *_key_lines(secret)}
+        self._spellings |= spellings(secret)
 
     def __call__(self, text: str) -> str:
         # Everything is found before anything is replaced, so that of two overlapping secrets no half is left.
@@ -81,6 +80,11 @@ class Redactor:
             while (start := text.find(spelling, end)) >= 0:
                 end = start + len(spelling)
                 yield start, end, "[REDACTED]"
+
+
+def spellings(secret: str) -> set[str]:
+    """The forms in which a secret is recognised. One that is too short has none."""
+    return {*_escaped(secret), *_in_base64(secret), *_key_lines(secret)} if len(secret) >= SHORTEST_SECRET else set()
 
 
 def _escaped(secret: str) -> set[str]:

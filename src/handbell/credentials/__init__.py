@@ -1,0 +1,1 @@
+"""Keeps credentials from the agent: their placeholders, and the files that hold copies of them."""
