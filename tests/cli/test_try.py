@@ -208,7 +208,7 @@ def test_inputs_have_their_defaults(selected, project, local, tmp_path, event):
 
 
 @pytest.mark.parametrize(
-    ("scene", "name", "action"),
+    ("asked", "name", "action"),
     [
         ({"comment": "@claude hi"}, "issue_comment", "created"),
         ({"issue": "Title\r\nBody", "label": "claude"}, "issues", "labeled"),
@@ -276,7 +276,7 @@ def test_an_address_leads_to_its_api(url, api):
 
 
 @pytest.mark.parametrize(
-    ("scene", "complaint"),
+    ("asked", "complaint"),
     [
         ({"issue": "Only opened"}, r"job mention: runs only on issue_comment, issues \(labeled, assigned\)"),
         ({"event": "workflow_dispatch", "target": StepOptions(job="review")}, "`if` is false: github.event_name =="),
