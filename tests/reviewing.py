@@ -7,8 +7,7 @@ from handbell.delivery.review import submit_review
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.threads import fetch_thread
+from handbell.forge.connect import connect
 from handbell.forge.platforms import GITHUB
 from handbell.rehearsal import bare
 from handbell.sandbox.processes import Processes
@@ -31,7 +30,7 @@ class Run:
         )  # fmt: skip
         self.ledger, self.redact, self.tools = Ledger(), Redactor(), {}
         self.redact.add(SECRET)
-        self.client = GitHub(http, self.job, GivenToken(self.job.token), withhold=self.ledger.add if dry_run else None)
+        self.client = connect(http, self.job, GivenToken(self.job.token), withhold=self.ledger.add if dry_run else None)
         self.git = Git(Processes(bare.git_variables()), root)
 
     def offer(self, tools):
@@ -48,7 +47,7 @@ class ReviewRun(Run):
             return github.git.diff(pull.base, self.commit)
 
         self.commit = pull.head_sha
-        self.thread = await fetch_thread(self.client, pull.number, is_pull=True)
+        self.thread = await self.client.thread(pull.number, is_pull=True)
         arguments = (self.client, self.thread, diff_text, self.commit, Inputs(**inputs), self.ledger, self.redact)
         return self.offer(Review(*arguments, git=self.git, cwd=self.git.root / cwd).tools())
 

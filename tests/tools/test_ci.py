@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from handbell.auth.github import GivenToken
-from handbell.forge.github.client import GitHub
+from handbell.forge.connect import connect
 from handbell.rehearsal.records import Check, WorkflowJob
 from handbell.tools import ci
 from handbell.tools.spec import ToolError
@@ -18,7 +18,7 @@ def sha(github):
 @pytest.fixture
 def call(github, http, job, log, sha):
     async def call(name, tokens=({"*": "read"},), **arguments):
-        clients = [GitHub(http, job, GivenToken(github.issue_token(permissions=scopes))) for scopes in tokens]
+        clients = [connect(http, job, GivenToken(github.issue_token(permissions=scopes))) for scopes in tokens]
         tools = {tool.name: tool for tool in ci.ci_tools(clients, lambda: sha, job.downloads, log)}
         return json.loads(await tools[name].call(arguments))
 

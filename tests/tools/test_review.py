@@ -6,7 +6,7 @@ from reviewing import SECRET, ReviewRun
 
 from handbell.domain.ledger import Finding, Published, Refused, Withheld
 from handbell.forge.errors import Forbidden
-from handbell.forge.github.reviews import last_reviewed_commit, own_findings
+from handbell.forge.reviews import last_reviewed_commit, own_findings
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.text.marker import Marker, read_marker
 from handbell.tools.spec import ToolError

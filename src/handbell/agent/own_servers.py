@@ -12,7 +12,8 @@ from handbell.claude.rules import Rule, mcp_name
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
 from handbell.domain.thread import Comment, PullRequest, Thread
-from handbell.forge.github.client import GitHub
+from handbell.forge.connect import connect
+from handbell.forge.protocol import Forge
 from handbell.policy.github_tools import choose_github_tools
 from handbell.relay.mcp import github_mcp_tools
 from handbell.relay.server import Relay
@@ -37,7 +38,7 @@ class OwnServers:
     configuration: Configuration
     thread: Thread | None
     has_pull: bool  # the checkout has the pull request's head and base
-    github: GitHub | None
+    forge: Forge | None
     show_progress: Callable[[str], Awaitable[Comment | None]] | None
     relay: Relay
     processes: Processes
@@ -91,13 +92,13 @@ class OwnServers:
             pushed = services.ledger.pushed_to(pull.head_ref)
             return pull.head_sha if pushed is None or pull.is_fork else pushed
 
-        assert self.github
-        as_job = [GitHub(services.http, job, GivenToken(job.token))] if job.token else []
-        return ci_tools([*as_job, self.github], head, job.downloads, services.log)
+        assert self.forge
+        as_job = [connect(services.http, job, GivenToken(job.token))] if job.token else []
+        return ci_tools([*as_job, self.forge], head, job.downloads, services.log)
 
     def _review(self) -> list[Tool]:
         job, pull = self.services.job, self._pull
-        assert self.github and self.thread and pull
+        assert self.forge and self.thread and pull
         if self.clone and self.has_pull:
             history, cwd = self.clone.history, self.request.directory
         else:  # a review through gh needs no checkout, but a finding is still checked against the diff
@@ -113,7 +114,7 @@ class OwnServers:
 
         inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.log.redact
         return Review(
-            self.github, self.thread, diff, pull.head_sha, inputs, ledger, redact, git=history.git, cwd=cwd
+            self.forge, self.thread, diff, pull.head_sha, inputs, ledger, redact, git=history.git, cwd=cwd
         ).tools()
 
     def _file_ops(self) -> list[Tool]:

@@ -10,7 +10,7 @@ from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Thread
-from handbell.forge.github.client import GitHub
+from handbell.forge.protocol import Forge
 from handbell.mode import Mode
 from handbell.sandbox.processes import Processes
 from handbell.workspace.clone import Clone
@@ -34,7 +34,7 @@ class OwedComment:
 
 @dataclass(frozen=True)
 class OwedReview:
-    github: GitHub
+    forge: Forge
     thread: Thread
     commit: str
 

@@ -13,7 +13,6 @@ from handbell.domain.ledger import Progress, Published
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.forge.errors import ForgeError
-from handbell.forge.github.pulls import open_or_update
 from handbell.runner.services import Services
 from handbell.templating import render
 from handbell.text.outgoing import outgoing
@@ -48,7 +47,7 @@ class Publication:
     async def _review(self) -> None:
         if owed := self.debts.review:
             ledger, redact, finished = self.services.ledger, self.services.log.redact, self.outcome.succeeded
-            url = await submit_review(owed.github, owed.thread, owed.commit, ledger, redact, finished=finished)
+            url = await submit_review(owed.forge, owed.thread, owed.commit, ledger, redact, finished=finished)
             self.receipt.review_url = url or ""
 
     async def _open_pull_request(self) -> None:
@@ -62,8 +61,7 @@ class Publication:
         text = render("delivery/pull_request.md", subject=subject, repository=elsewhere, answer=self._answer)
         body = split(outgoing(text, self.services.log.redact))[0]
         try:
-            self.receipt.pull_request_url = await open_or_update(
-                work.clone.github,
+            self.receipt.pull_request_url = await work.clone.forge.open_pull_request(
                 head=branch.name,
                 base=branch.base,
                 title=subject.title,
@@ -80,7 +78,7 @@ class Publication:
             return
         receipt.unposted = "" if receipt.has_commented else self._answer
         closing = Closing(
-            job=work.clone.github.job if work else job,
+            job=work.clone.forge.job if work else job,
             job_url=job.url,
             subject=owed.subject,
             asker=owed.mode.asker,

@@ -8,8 +8,7 @@ from handbell.domain.event import Event
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Comment, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
-from handbell.forge.github import comments
-from handbell.forge.github.client import GitHub
+from handbell.forge.protocol import Forge
 from handbell.runner.journal import Journal
 from handbell.templating import render
 from handbell.text.marker import Marker, read_marker
@@ -20,12 +19,12 @@ PART_LIMIT = BODY_LIMIT - 4000  # leaves room for the marker and a note
 
 
 class Reply:
-    def __init__(self, github: GitHub, event: Event, journal: Journal, redact: Callable[[str], str], sticky: str):
+    def __init__(self, forge: Forge, event: Event, journal: Journal, redact: Callable[[str], str], sticky: str):
         """`sticky` names the one comment that every run of this job reuses. It is empty for a comment of its own."""
         assert event.subject
         self.sticky = sticky
         self.comment: Comment | None = None
-        self._github, self._journal, self._redact = github, journal, redact
+        self._forge, self._journal, self._redact = forge, journal, redact
         self._number = event.subject.number
         self._thread_start = event.position.thread_start if event.position and not sticky else None
         self._old_parts: list[Comment] = []
@@ -57,9 +56,9 @@ class Reply:
                 self._hold(found)
 
     async def show_progress(self, text: str = "") -> Comment | None:
-        if not self._github.is_dry_run:  # which shows only how the comment would have ended
+        if not self._forge.is_dry_run:  # which shows only how the comment would have ended
             first, *rest = split(outgoing(text, self._redact), PART_LIMIT) or [""]
-            body = render("delivery/working.md", job=self._github.job, text=first, is_cut=bool(rest))
+            body = render("delivery/working.md", job=self._forge.job, text=first, is_cut=bool(rest))
             await self._write(f"{body}\n\n{Marker('answer', self.sticky)}")
         return self.comment
 
@@ -81,7 +80,7 @@ class Reply:
             await self._post(f"{part}\n\n{Marker('part', self.sticky)}")
         with suppress(ForgeError):  # the answer has arrived, and is not to be reported as lost
             while self._old_parts:
-                await comments.delete(self._github, self._old_parts.pop())
+                await self._forge.delete_comment(self._old_parts.pop())
 
     async def _write(self, body: str) -> None:
         async with self._turn:
@@ -93,13 +92,13 @@ class Reply:
             await asyncio.wait([self._posting])
         if self.comment:
             with suppress(NotFound):
-                self.comment = await comments.edit(self._github, self.comment, body)
+                self.comment = await self._forge.edit_comment(self.comment, body)
                 return
 
         async def post() -> None:
             self._hold(await self._post(body))
 
-        if not self._github.is_dry_run:
+        if not self._forge.is_dry_run:
             self._journal.note_posting("inline" if self._thread_start else "comment", self._number)
         # It outlives a cancel, since a comment whose id never arrived could not be closed.
         self._posting = asyncio.create_task(post())
@@ -108,10 +107,10 @@ class Reply:
     async def _post(self, body: str) -> Comment:
         if self._thread_start:
             with suppress(NotFound, Invalid):  # the thread is gone, or a pending review blocks replies
-                return await comments.post(self._github, self._number, body, reply_to=self._thread_start)
-        return await comments.post(self._github, self._number, body)
+                return await self._forge.post_comment(self._number, body, reply_to=self._thread_start)
+        return await self._forge.post_comment(self._number, body)
 
     def _hold(self, comment: Comment) -> None:
         self.comment = comment
-        if not self._github.is_dry_run:
+        if not self._forge.is_dry_run:
             self._journal.note_comment(comment.kind, comment.id)

@@ -7,9 +7,8 @@ from urllib.parse import quote
 from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName, Withheld
 from handbell.domain.thread import Thread
 from handbell.forge.errors import Forbidden, Invalid, RateLimited, Unavailable
-from handbell.forge.github import comments
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.reviews import post_review, review_marker
+from handbell.forge.protocol import Forge
+from handbell.forge.reviews import review_marker
 from handbell.templating import render
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
@@ -43,18 +42,18 @@ class Draft:
 
 
 async def submit_review(
-    github: GitHub, thread: Thread, commit: str, ledger: Ledger, redact: Callable[[str], str], *, finished: bool
+    forge: Forge, thread: Thread, commit: str, ledger: Ledger, redact: Callable[[str], str], *, finished: bool
 ) -> str | None:
     """Returns the review's URL, which is empty in a dry run, or None if there was nothing to post."""
     findings, verdict = ledger.all(Finding), ledger.last(Verdict) or Verdict("comment", "")
     if not findings and verdict == Verdict("comment", ""):
         return None
-    sender, draft = _Sender(github, thread, commit, redact), Draft(verdict, findings, finished)
+    sender, draft = _Sender(forge, thread, commit, redact), Draft(verdict, findings, finished)
     try:
         url, overflow = await sender.send(draft)
         ledger.add(Published("a review", url))
-        for part in [] if github.is_dry_run else overflow:
-            await comments.post(github, thread.number, f"{part}\n\n{Marker('part')}")
+        for part in [] if forge.is_dry_run else overflow:
+            await forge.post_comment(thread.number, f"{part}\n\n{Marker('part')}")
     except BaseException:  # a cancel too: the job's summary is then the one place left for the findings
         ledger.add(Withheld(f"POST pulls/{thread.number}/reviews", sender.text(draft, stands_alone=True)))
         raise
@@ -63,7 +62,7 @@ async def submit_review(
 
 @dataclass(frozen=True)
 class _Sender:
-    github: GitHub
+    forge: Forge
     thread: Thread
     commit: str
     redact: Callable[[str], str]
@@ -84,7 +83,7 @@ class _Sender:
                 if count <= SAFE_INLINE_COUNT:
                     raise
         body, *overflow = self._bodies(draft.with_anchors(0))
-        return (await comments.post(self.github, self.thread.number, body)).url, overflow
+        return (await self.forge.post_comment(self.thread.number, body)).url, overflow
 
     def text(self, draft: Draft, *, stands_alone: bool = False) -> str:
         """The review's text. One that `stands_alone` also has what GitHub shows apart: verdict and line comments."""
@@ -93,9 +92,9 @@ class _Sender:
 
     async def _post(self, draft: Draft) -> tuple[str, list[str]]:
         body, *overflow = self._bodies(draft)
-        shown = self.text(draft, stands_alone=True) if self.github.is_dry_run else ""
+        shown = self.text(draft, stands_alone=True) if self.forge.is_dry_run else ""
         try:
-            url = await post_review(self.github, self.thread, self.commit, draft.event, body, draft.inline, shown=shown)
+            url = await self.forge.post_review(self.thread, self.commit, draft.event, body, draft.inline, shown=shown)
         except (Invalid, Forbidden) as error:
             if draft.event == "comment":
                 raise
@@ -103,12 +102,12 @@ class _Sender:
         return url, overflow
 
     def _bodies(self, draft: Draft) -> list[str]:
-        ending = f"\n\n{review_marker(draft.findings, self.github.job.identity)}"
+        ending = f"\n\n{review_marker(draft.findings, self.forge.job.identity)}"
         first, *rest = split(self.text(draft), BODY_LIMIT - len(ending))
         return [first + ending, *rest]
 
     def _link(self, finding: Finding) -> str:
-        repository = self.github.job.repository_url
+        repository = self.forge.job.repository_url
         if finding.side == "LEFT":
             return f"{repository}/pull/{self.thread.number}/files"
         lines = "-".join(f"L{line}" for line in finding.ends)

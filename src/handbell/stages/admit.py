@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from functools import partial
 
 from handbell.agent.command import find_claude
 from handbell.auth.github import GivenToken, Token, choose_token
@@ -15,9 +14,8 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account, Thread
 from handbell.events.access import Lookups, check_access
 from handbell.events.parse import parse_event, read_payload
-from handbell.forge.github.accounts import can_write, find_account
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.threads import fetch_thread
+from handbell.forge.connect import connect
+from handbell.forge.protocol import Forge
 from handbell.mode import AgentMode, Mode, choose_mode, unused_inputs
 from handbell.request import Request, validate
 from handbell.runner.inputs import base_action_inputs, given_inputs, parse_inputs
@@ -31,7 +29,7 @@ class Connection:
     """The services that reach the forge. The base action has a token at most."""
 
     token: Token | None = None
-    github: GitHub | None = None
+    forge: Forge | None = None
     reply: Reply | None = None
     thread: asyncio.Task[Thread] | None = None
 
@@ -55,11 +53,11 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
         raise retired_restriction
     request = _request(services, inputs, event, mode)
     token = debts.token = choose_token(inputs, job, services.http, log)
-    github = GitHub(services.http, job, token, withhold=services.ledger.add if inputs.dry_run else None)
-    untrusted = await _check_actors(services, request, token, github)
+    forge = connect(services.http, job, token, withhold=services.ledger.add if inputs.dry_run else None)
+    untrusted = await _check_actors(services, request, token, forge)
     await token.token()
     debts.report = OwedReport(mode, inputs, can_comment=event.subject is not None)
-    connection = _with_thread(services, debts, request, Connection(token, github))
+    connection = _with_thread(services, debts, request, Connection(token, forge))
     return replace(request, untrusted_actor=bool(untrusted)), connection
 
 
@@ -91,22 +89,22 @@ def _request(services: Services, inputs: Inputs, event: Event, mode: Mode) -> Re
     return Request(inputs=inputs, args=args, event=event, mode=mode, claude=claude, directory=directory, root=root)
 
 
-async def _check_actors(services: Services, request: Request, token: Token, github: GitHub) -> list[Account]:
+async def _check_actors(services: Services, request: Request, token: Token, forge: Forge) -> list[Account]:
     """Asks with the job's own token, so that a refusal mints nothing and a member's token is minted meanwhile."""
-    job, clients = services.job, [github]
+    job, clients = services.job, [forge]
     if job.token and not token.current:
-        clients.insert(0, GitHub(services.http, job, GivenToken(job.token)))
+        clients.insert(0, connect(services.http, job, GivenToken(job.token)))
         if request.event.actor_is_member:
             minting = asyncio.create_task(token.token())
             minting.add_done_callback(lambda task: task.cancelled() or task.exception())  # met again at its next use
 
     async def may_write(login: str) -> bool:
         for client in clients:
-            if (answer := await can_write(client, login)) is not None:
+            if (answer := await client.can_write(login)) is not None:
                 return answer
         return False
 
-    lookups = Lookups(may_write, partial(find_account, clients[0]))
+    lookups = Lookups(may_write, clients[0].find_account)
     untrusted = await check_access(request.event, request.mode.trigger, request.inputs, lookups)
     for account in untrusted:
         services.log.warning(f"{account.login} has no write access, and is let in by `allowed_non_write_users`.")
@@ -114,15 +112,15 @@ async def _check_actors(services: Services, request: Request, token: Token, gith
 
 
 def _with_thread(services: Services, debts: Debts, request: Request, connection: Connection) -> Connection:
-    subject, mode, github = request.event.subject, request.mode, connection.github
-    if subject is None or github is None:
+    subject, mode, forge = request.event.subject, request.mode, connection.forge
+    if subject is None or forge is None:
         return connection
     # An answer to a person's comment is never overwritten by the answer to the next.
     is_sticky = request.inputs.use_sticky_comment and not (mode.trigger and request.event.post)
     sticky = services.job.identity if is_sticky else ""
-    reply, thread = Reply(github, request.event, services.journal, services.log.redact, sticky), None
+    reply, thread = Reply(forge, request.event, services.journal, services.log.redact, sticky), None
     if mode.gives_context or subject.is_pull or is_sticky:
-        thread = asyncio.create_task(fetch_thread(github, subject.number, is_pull=subject.is_pull))
+        thread = asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))
         if is_sticky:
             reply.adopt(thread)
     debts.comment = OwedComment(reply, subject, mode, request.inputs)

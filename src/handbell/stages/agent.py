@@ -42,7 +42,7 @@ async def agent(
         configuration=facts.configuration,
         thread=facts.thread,
         has_pull=bool(facts.revisions and facts.revisions.has_pull),
-        github=connection.github,
+        forge=connection.forge,
         show_progress=connection.reply.show_progress if connection.reply else None,
         relay=local.relay,
         processes=local.processes,

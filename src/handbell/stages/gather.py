@@ -13,10 +13,7 @@ from handbell.delivery.debts import Debts, OwedReview
 from handbell.domain.plan import FileChange
 from handbell.domain.thread import GHOST, Account, PullRequest, Thread
 from handbell.forge.errors import Forbidden, NotFound
-from handbell.forge.github.accounts import viewer
-from handbell.forge.github.images import download_images
-from handbell.forge.github.refs import default_branch
-from handbell.forge.github.reviews import last_reviewed_commit, own_findings
+from handbell.forge.reviews import last_reviewed_commit, own_findings
 from handbell.prompt.briefing import EarlierReview
 from handbell.prompt.discussion import Discussion, read_discussion
 from handbell.relay.child_env import start_relay, withheld_variables
@@ -74,8 +71,8 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _default_branch(request, connection),
     )
     pull = thread.pull if thread else None
-    if connection.github and thread and pull:
-        debts.review = OwedReview(connection.github, thread, pull.head_sha)
+    if connection.forge and thread and pull:
+        debts.review = OwedReview(connection.forge, thread, pull.head_sha)
     clone = _clone(services, request, connection, checkout, pull)
     discussion = read_discussion(thread, request.event, request.inputs, job.url) if thread else None
 
@@ -113,14 +110,14 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
 
 
 async def _checkout(processes: Processes, request: Request, connection: Connection) -> Checkout | None:
-    return await inspect(Git(processes, request.root)) if request.root and connection.github else None
+    return await inspect(Git(processes, request.root)) if request.root and connection.forge else None
 
 
 async def _default_branch(request: Request, connection: Connection) -> str:
     """A scheduled run's payload does not name it."""
-    if request.event.default_branch or not connection.github:
+    if request.event.default_branch or not connection.forge:
         return request.event.default_branch
-    return await default_branch(connection.github)
+    return await connection.forge.default_branch()
 
 
 async def _thread(services: Services, request: Request, connection: Connection) -> Thread | None:
@@ -142,11 +139,11 @@ async def _thread(services: Services, request: Request, connection: Connection) 
 def _clone(
     services: Services, request: Request, connection: Connection, checkout: Checkout | None, pull: PullRequest | None
 ) -> Clone | None:
-    if not (checkout and connection.github):
+    if not (checkout and connection.forge):
         return None
     code = pull or request.event.upstream
     source, by_api = code.head_repository if code else "", request.inputs.commits_by_api
-    return open_clone(checkout, connection.github, services.ledger, source=source, commits_by_api=by_api)
+    return open_clone(checkout, connection.forge, services.ledger, source=source, commits_by_api=by_api)
 
 
 async def _revisions(request: Request, clone: Clone | None, thread: Thread | None, default: str) -> Revisions | None:
@@ -159,17 +156,17 @@ async def _revisions(request: Request, clone: Clone | None, thread: Thread | Non
 async def _images(
     services: Services, request: Request, connection: Connection, discussion: Discussion | None
 ) -> Mapping[str, Path]:
-    if not (discussion and connection.github and request.event.subject and request.mode.gives_context):
+    if not (discussion and connection.forge and request.event.subject and request.mode.gives_context):
         return {}
     number, sources = request.event.subject.number, discussion.sources()
-    return await download_images(connection.github, services.http, services.job, number, sources, services.log.warning)
+    return await connection.forge.download_images(number, sources, services.log.warning)
 
 
 async def _author(request: Request, connection: Connection, thread: Thread | None) -> Account | None:
-    if not (connection.github and connection.token):
+    if not (connection.forge and connection.token):
         return None
     known = thread.viewer if thread and thread.viewer is not GHOST else None
-    own = connection.token.account or known or await viewer(connection.github)
+    own = connection.token.account or known or await connection.forge.viewer()
     name, number = request.inputs.bot_name or own.login, request.inputs.bot_id
     if number:
         return Account(name, int(number))

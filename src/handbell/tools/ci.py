@@ -2,16 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import httpx2
 
+from handbell.domain.checks import FAILED, Check
 from handbell.domain.errors import Problem
 from handbell.forge.errors import Forbidden, NotFound, Unauthorized
-from handbell.forge.github.client import GitHub
+from handbell.forge.protocol import CI, Forge
 from handbell.runner.log import Log
 from handbell.text.sanitise import sanitise_line
 from handbell.tools.custom.function import as_tool
@@ -28,18 +29,16 @@ Status = Literal[
     "in_progress", "queued", "requested", "waiting", "pending",
 ]  # fmt: skip
 
-_FAILED = {"failure", "timed_out", "cancelled", "startup_failure"}
 
-
-def ci_tools(clients: Sequence[GitHub], head: Callable[[], str], downloads: Path, log: Log) -> list[Tool]:
-    """Each read is made with the first of `clients` that is allowed to."""
-    ci = _CI(clients, head, downloads, log)
+def ci_tools(forges: Sequence[Forge], head: Callable[[], str], downloads: Path, log: Log) -> list[Tool]:
+    """Each read is made with the first of `forges` that is allowed to."""
+    ci = _CI(forges, head, downloads, log)
     return [as_tool(ci.get_ci_status), as_tool(ci.get_workflow_run_details), as_tool(ci.download_job_log)]
 
 
 @dataclass(frozen=True)
 class _CI:
-    clients: Sequence[GitHub]
+    forges: Sequence[Forge]
     head: Callable[[], str]
     downloads: Path
     log: Log
@@ -48,30 +47,26 @@ class _CI:
         """List the head commit's workflow runs and other checks."""
         head_sha = self.head()
         notes: list[str] = []
-        commit = f"commits/{head_sha}"
         runs, checks, statuses = await asyncio.gather(
-            self._list("actions/runs", "workflow_runs", "actions", head_sha=head_sha),
-            _or_note(self._list(f"{commit}/check-runs", "check_runs", "checks"), notes),
-            _or_note(self._list(f"{commit}/status", "statuses", "statuses"), notes),
+            self._read(lambda ci: ci.runs(head_sha, LIST_LIMIT), "actions"),
+            _or_note(self._read(lambda ci: ci.checks(head_sha, LIST_LIMIT), "checks"), notes),
+            _or_note(self._read(lambda ci: ci.statuses(head_sha, LIST_LIMIT), "statuses"), notes),
         )
         if LIST_LIMIT in map(len, (runs, checks, statuses)):
             notes.append(f"Only the newest {LIST_LIMIT} of each kind are listed.")
-        runs = [_pick(run, "id", "name", "status", "conclusion", "html_url", "created_at") for run in runs]
-        others = [_check(check) for check in checks if (check["app"] or {}).get("slug") != "github-actions"]
-        others += map(_commit_status, statuses)
-        runs, others = _having(status, runs), _having(status, others)
-        extras = {name: items for name, items in (("other_checks", others), ("notes", notes)) if items}
-        return self.log.redact.data({"summary": _summary(runs + others), "runs": runs, **extras})
+        runs, others = _having(status, runs), _having(status, checks + statuses)
+        listed = {"other_checks": list(map(_other, others)), "notes": notes}
+        extras = {name: items for name, items in listed.items() if items}
+        return self.log.redact.data({"summary": _summary(runs + others), "runs": list(map(_run, runs)), **extras})
 
     async def get_workflow_run_details(self, run_id: int) -> Any:
         """List a workflow run's jobs and their failed steps."""
-        jobs = await self._list(f"actions/runs/{run_id}/jobs", "jobs", "actions")
+        jobs = await self._read(lambda ci: ci.jobs(run_id, LIST_LIMIT), "actions")
         return self.log.redact.data({"jobs": [_job(job) for job in jobs]})
 
     async def download_job_log(self, job_id: int) -> Record:
         """Save a finished job's log to a file, to Grep or Read."""
-        link = await self._read(lambda github: github.download_link(f"actions/jobs/{job_id}/logs"), "actions")
-        text = await _end_of_log(self.clients[0].http, link)
+        text = await self._read(lambda ci: _end_of_log(ci.log(job_id)), "actions")
         content = (await asyncio.to_thread(self.log.redact, text)).encode()
         self.downloads.mkdir(parents=True, exist_ok=True)
         path = self.downloads / f"job-{job_id}.log"
@@ -79,30 +74,28 @@ class _CI:
         path.write_bytes(content)
         return {"path": str(path), "size_bytes": len(content)}
 
-    async def _list(self, path: str, key: str, permission: str, **params: str) -> list[Record]:
-        return await self._read(lambda github: github.pages(path, key=key, limit=LIST_LIMIT, **params), permission)
-
-    async def _read(self, request: Callable[[GitHub], Awaitable[T]], permission: str) -> T:
-        refused = f"No token of this run may read that. The workflow's `permissions` need `{permission}: read`."
-        cause = refused
-        for github in self.clients:
+    async def _read(self, request: Callable[[CI], Awaitable[T]], permission: str) -> T:
+        platform = self.forges[0].job.platform
+        remedy = platform.remedy(f"{permission}: read")
+        cause = refused = f"No token of this run may read that. {remedy}"
+        for forge in self.forges:
             try:
-                return await request(github)
+                return await request(forge.ci)
             except (Forbidden, Unauthorized):
                 continue
             except NotFound:
                 cause = (
-                    "GitHub has no such thing: the id is wrong, the job is still running, its log has expired, "
-                    f"or the workflow's `permissions` lack `{permission}: read`."
+                    f"{platform.name} has no such thing: the id is wrong, the job is still running, or its log has "
+                    f"expired. If not, the token may not see it. {remedy}"
                 )
             except Problem as problem:
                 raise ToolError(self.log.redact(str(problem))) from problem
         if cause == refused and permission == "actions":  # the other two only add to the list
-            self.log.warning("The agent could not read CI results. Add `actions: read` to the job's `permissions`.")
+            self.log.warning(f"The agent could not read CI results. {remedy}")
         raise ToolError(cause)
 
 
-async def _or_note(listing: Awaitable[list[Record]], notes: list[str]) -> list[Record]:
+async def _or_note(listing: Awaitable[list[Check]], notes: list[str]) -> list[Check]:
     try:
         return await listing
     except ToolError as error:
@@ -110,14 +103,12 @@ async def _or_note(listing: Awaitable[list[Record]], notes: list[str]) -> list[R
         return []
 
 
-async def _end_of_log(http: httpx2.AsyncClient, link: str) -> str:
+async def _end_of_log(chunks: AsyncIterator[bytes]) -> str:
     """A failure is at the end of a log, so that is the part to keep."""
     tail, size = bytearray(), 0
     try:
-        async with asyncio.timeout(LOG_SECONDS), http.stream("GET", link, follow_redirects=True) as response:
-            if not response.is_success:
-                raise ToolError(f"The log's download was answered with HTTP {response.status_code}. Try once more.")
-            async for chunk in response.aiter_bytes():
+        async with asyncio.timeout(LOG_SECONDS):
+            async for chunk in chunks:
                 size += len(chunk)
                 tail += chunk
                 del tail[:-LOG_BYTES]
@@ -129,44 +120,38 @@ async def _end_of_log(http: httpx2.AsyncClient, link: str) -> str:
     return tail.decode("utf-8-sig", errors="replace")
 
 
-def _pick(record: Mapping[str, Any], *names: str) -> Record:
-    """A pull request's author chooses the names of its workflows, jobs and steps."""
-    return {name: record.get(name) for name in names} | {"name": sanitise_line(record.get("name") or "")}
-
-
-def _check(check: Record) -> Record:
-    title = (check.get("output") or {}).get("title") or ""
-    return _pick(check, "name", "status", "conclusion", "html_url") | {"description": sanitise_line(title)}
-
-
-def _commit_status(status: Record) -> Record:
-    """In the terms of a check run."""
-    conclusion = {"pending": None, "success": "success"}.get(status["state"], "failure")
-    return _check(
-        {
-            "name": status["context"],
-            "status": "completed" if conclusion else "pending",
-            "conclusion": conclusion,
-            "html_url": status["target_url"],
-            "output": {"title": status["description"]},
-        }
-    )
-
-
-def _job(job: Record) -> Record:
-    failed = [_pick(step, "name", "number") for step in job.get("steps") or () if step["conclusion"] in _FAILED]
-    return _pick(job, "id", "name", "conclusion", "html_url") | {"failed_steps": failed}
-
-
-def _having(status: Status | None, records: list[Record]) -> list[Record]:
-    return [record for record in records if status is None or status in (record["status"], record["conclusion"])]
-
-
-def _summary(records: list[Record]) -> Record:
-    conclusions = Counter(record["conclusion"] for record in records if record["status"] == "completed")
+def _outcome(check: Check) -> Record:
     return {
-        "total_runs": len(records),
-        "failed": sum(conclusions[conclusion] for conclusion in _FAILED),
+        "name": sanitise_line(check.name),
+        "status": check.status,
+        "conclusion": check.conclusion,
+        "html_url": check.url,
+    }
+
+
+def _run(run: Check) -> Record:
+    return {"id": run.id, **_outcome(run), "created_at": run.created_at}
+
+
+def _other(check: Check) -> Record:
+    return _outcome(check) | {"description": sanitise_line(check.description)}
+
+
+def _job(job: Check) -> Record:
+    failed = [{"name": sanitise_line(s.name), "number": s.number} for s in job.steps if s.conclusion in FAILED]
+    named = {"id": job.id, "name": sanitise_line(job.name)}
+    return named | {"conclusion": job.conclusion, "html_url": job.url, "failed_steps": failed}
+
+
+def _having(status: Status | None, checks: list[Check]) -> list[Check]:
+    return [check for check in checks if status is None or status in (check.status, check.conclusion)]
+
+
+def _summary(checks: list[Check]) -> Record:
+    conclusions = Counter(check.conclusion for check in checks if check.status == "completed")
+    return {
+        "total_runs": len(checks),
+        "failed": sum(conclusions[conclusion] for conclusion in FAILED),
         "passed": conclusions["success"],
-        "pending": len(records) - conclusions.total(),
+        "pending": len(checks) - conclusions.total(),
     }

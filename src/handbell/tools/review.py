@@ -12,8 +12,8 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Finding, Ledger, Published, Refused, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.errors import ForgeError, Invalid
-from handbell.forge.github import comments, reviews
-from handbell.forge.github.client import GitHub
+from handbell.forge.protocol import Forge
+from handbell.forge.reviews import own_findings
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
@@ -30,7 +30,7 @@ class Review:
 
     def __init__(
         self,
-        github: GitHub,
+        forge: Forge,
         thread: Thread,
         diff_text: Callable[[], Awaitable[str]],
         commit: str,
@@ -41,12 +41,12 @@ class Review:
         git: Git,
         cwd: Path,
     ) -> None:
-        self._github, self._thread, self._commit = github, thread, commit
+        self._forge, self._thread, self._commit = forge, thread, commit
         self._ledger, self._redact = ledger, redact
         self._posts_at_once = not inputs.classify_inline_comments
         self._verdicts = tuple(dict.fromkeys(("comment", *inputs.review_verdicts)))
         self._checker = FindingChecker(thread, diff_text, commit, git, cwd)
-        self._own_threads = {opened.posts[0].id: opened for opened in reviews.own_findings(thread)}
+        self._own_threads = {opened.posts[0].id: opened for opened in own_findings(thread)}
         self._made: set[tuple[str, int]] = set()
 
     def tools(self) -> list[Tool]:
@@ -104,7 +104,7 @@ class Review:
         ending = f"\n\n{Marker('part')}"
         with self._recording_refusal("a reply in a review thread", publishes=True):
             for part in split(self._outgoing(body), BODY_LIMIT - len(ending)):
-                reply = await comments.post(self._github, self._thread.number, part + ending, reply_to=thread_id)
+                reply = await self._forge.post_comment(self._thread.number, part + ending, reply_to=thread_id)
                 self._ledger.add(Published("a reply in a review thread", reply.url))
         return {"success": True, "comment_id": reply.id, "html_url": reply.url}
 
@@ -117,7 +117,7 @@ class Review:
         opened = self._own_thread(thread_id)
         if not opened.is_resolved:
             with self._recording_refusal("resolving a review thread", publishes=False):
-                await reviews.resolve(self._github, opened)
+                await self._forge.resolve_thread(opened)
         return {"success": True, "message": "The thread is resolved."}
 
     def conclude_review(self, verdict: VerdictName, summary: str) -> dict[str, Any]:
@@ -157,7 +157,7 @@ class Review:
         what = f"a comment on {finding.place}"
         with self._recording_refusal(what, publishes=True):
             try:
-                comment = await reviews.post_finding(self._github, self._thread, self._commit, finding)
+                comment = await self._forge.post_finding(self._thread, self._commit, finding)
             except Invalid as error:
                 return self._hold(finding, f"GitHub would not put it on that line of the diff ({error.detail}).")
         self._ledger.add(Published(what, comment.url))

@@ -1,17 +1,13 @@
 """Replays a local commit through the Git Data API. GitHub signs a commit that names no author or committer."""
 
-import base64
 import re
 from collections.abc import Sequence
-from typing import Any
-from urllib.parse import quote
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Pushed, Withheld
-from handbell.forge.errors import Forbidden, Invalid, NotFound
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.refs import branch_tip
+from handbell.forge.errors import Invalid
+from handbell.forge.protocol import Forge, TreeEntry
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
 
@@ -22,17 +18,13 @@ UNPUSHED_LIMIT = 50
 NAMES_SHOWN = 10
 
 _USE_GIT = "Commit such changes with git; `ssh_signing_key` signs those commits."
-_NEEDS_WORKFLOWS = (
-    "A change to a workflow file needs an app's token with `workflows: write` in `additional_permissions`, "
-    "or a personal token with the `workflow` scope."
-)
 
 
 class ApiCommitter:
     """`remote` is how git reaches the job's repository."""
 
-    def __init__(self, git: Git, github: GitHub, ledger: Ledger, job: Job, remote: str = "origin") -> None:
-        self._git, self._github, self._ledger, self._job = git, github, ledger, job
+    def __init__(self, git: Git, forge: Forge, ledger: Ledger, job: Job, remote: str = "origin") -> None:
+        self._git, self._forge, self._ledger, self._job = git, forge, ledger, job
         self.remote = remote
         self.published: dict[str, str] = {}  # GitHub's commit for each local one
         self.unsigned: set[str] = set()  # GitHub signs for apps only, not for a person's token
@@ -43,7 +35,7 @@ class ApiCommitter:
         A dry run returns `commit`.
         """
         message = await self._git("log", "-1", "--no-show-signature", "--format=%B", commit)
-        if self._github.is_dry_run:
+        if self._forge.is_dry_run:
             await self._check_uploads(await changes(self._git, f"{commit}^", commit))
             self._ledger.add(Withheld(f"A commit to {branch}", message))
             return commit
@@ -52,13 +44,13 @@ class ApiCommitter:
         return sha
 
     async def _replay(self, commit: str, message: str, branch: str, retries: int) -> str:
-        tip = await branch_tip(self._github, branch)
+        tip = await self._forge.branch_tip(branch)
         parent, wanted = await (self._onto(tip, commit, branch) if tip else self._from_checkout(commit))
         sha = await self._create_commit(parent, wanted, message) if wanted else parent
         try:
-            await self._move(branch, tip, sha)
+            await self._forge.git_data.move_branch(branch, tip, sha)
         except Invalid:
-            if not retries or await branch_tip(self._github, branch) == tip:
+            if not retries or await self._forge.branch_tip(branch) == tip:
                 raise
             return await self._replay(commit, message, branch, retries - 1)
         return sha
@@ -84,11 +76,8 @@ class ApiCommitter:
 
     async def _pushed_ancestor(self, commit: str) -> str:
         for sha in (await self._git("rev-list", "--first-parent", f"-{UNPUSHED_LIMIT}", f"{commit}^")).split():
-            try:
-                await self._github.get(f"git/commits/{sha}")
-            except NotFound:
-                continue
-            return sha
+            if await self._forge.git_data.has_commit(sha):
+                return sha
         raise Problem(
             f"None of the checkout's last {UNPUSHED_LIMIT} commits is in {self._job.repository}.",
             "`use_commit_signing` needs a checkout of the workflow's own repository.",
@@ -144,38 +133,13 @@ class ApiCommitter:
 
     async def _create_commit(self, parent: str, wanted: Sequence[Change], message: str) -> str:
         for blob in await self._check_uploads(wanted):
-            content = base64.b64encode(await self._git.raw("cat-file", "blob", blob)).decode()
-            await self._create("blobs", {"content": content, "encoding": "base64"})
-        entries = [
-            {"path": c.path, "mode": c.mode, "type": "commit" if c.mode == SUBMODULE_MODE else "blob", "sha": c.sha}
-            # Deletions first, so that a file can take the place of a folder.
-            for c in sorted(wanted, key=lambda change: change.sha is not None)
-        ]
+            await self._forge.git_data.upload_blob(await self._git.raw("cat-file", "blob", blob))
+        entries = [TreeEntry(change.path, change.mode, change.sha) for change in wanted]
         base_tree = await self._git("rev-parse", f"{parent}^{{tree}}")
-        try:
-            tree = await self._create("trees", {"base_tree": base_tree, "tree": entries})
-        except (Forbidden, NotFound) as error:  # GitHub's answer does not say that this is why
-            if any(change.path.startswith(".github/workflows/") for change in wanted):
-                raise Problem(error.cause, _NEEDS_WORKFLOWS) from error
-            raise
-        created = await self._create("commits", {"message": message, "tree": tree["sha"], "parents": [parent]})
-        if not created["verification"]["verified"]:
-            self.unsigned.add(created["sha"])
-        return str(created["sha"])
-
-    async def _create(self, kind: str, body: dict[str, Any]) -> Any:
-        return await self._github.write("POST", f"git/{kind}", body, repeatable=True)
-
-    async def _move(self, branch: str, tip: str | None, sha: str) -> None:
-        async def find_existing() -> str | None:
-            return sha if await branch_tip(self._github, branch) == sha else None
-
-        if not tip:
-            await self._github.write(
-                "POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": sha}, find_existing=find_existing
-            )
-        elif tip != sha:
-            await self._github.write("PATCH", f"git/refs/heads/{quote(branch)}", {"sha": sha, "force": False})
+        sha, is_signed = await self._forge.git_data.create_commit(parent, base_tree, entries, message)
+        if not is_signed:
+            self.unsigned.add(sha)
+        return sha
 
 
 def _clashes(ours: Sequence[Change], theirs: Sequence[Change]) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from handbell.domain.ledger import Ledger
-from handbell.forge.github.client import GitHub
+from handbell.forge.protocol import Forge
 from handbell.workspace.api_commits import ApiCommitter
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.history import History
@@ -13,18 +13,18 @@ from handbell.workspace.history import History
 class Clone:
     checkout: Checkout
     history: History
-    github: GitHub
+    forge: Forge
     is_foreign: bool  # of a repository that is neither the job's nor the one that the event's code comes from
     committer: ApiCommitter | None  # with use_commit_signing
 
 
-def open_clone(checkout: Checkout, github: GitHub, ledger: Ledger, *, source: str, commits_by_api: bool) -> Clone:
+def open_clone(checkout: Checkout, forge: Forge, ledger: Ledger, *, source: str, commits_by_api: bool) -> Clone:
     """`source` is the repository that the event's code comes from, which may be a fork."""
-    job, origin = github.job, checkout.repository.lower()
+    job, origin = forge.job, checkout.repository.lower()
     is_ours = origin == job.repository.lower()
     is_foreign = not is_ours and origin not in ("", source.lower())
     remote = "origin" if is_ours or is_foreign else f"{job.repository_url}.git"
     if is_foreign:
-        github = github.of_repository(checkout.repository)
-    committer = ApiCommitter(checkout.git, github, ledger, github.job, remote) if commits_by_api else None
-    return Clone(checkout, History(checkout.git, remote, is_shallow=checkout.is_shallow), github, is_foreign, committer)
+        forge = forge.of_repository(checkout.repository)
+    committer = ApiCommitter(checkout.git, forge, ledger, forge.job, remote) if commits_by_api else None
+    return Clone(checkout, History(checkout.git, remote, is_shallow=checkout.is_shallow), forge, is_foreign, committer)

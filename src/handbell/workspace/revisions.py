@@ -10,8 +10,7 @@ from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
 from handbell.domain.thread import PullRequest, Thread
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.refs import branch_tip, was_merged
+from handbell.forge.protocol import Forge
 from handbell.text.marker import read_marker
 from handbell.workspace.branch_names import branch_name, is_own_branch, side_prefix
 from handbell.workspace.clone import Clone
@@ -76,7 +75,7 @@ class _Branches:
         trusted, goes_on, branch = await asyncio.gather(
             # As a pattern, which unlike a name does not fail the fetch when the branch has been deleted.
             _fetch_base(history, base, *([f"{earlier}*"] if earlier else [])),
-            _is_unmerged(self.clone.github, earlier),
+            _is_unmerged(self.clone.forge, earlier),
             self._new(base, self.clone.checkout.head),  # the checkout is nearly always of the base's tip
         )
         if goes_on and not await history.contains(trusted, start := await history.tip(earlier)):
@@ -104,7 +103,7 @@ class _Branches:
     async def _new(self, base: str, start: str) -> Branch:
         now, suffixes = datetime.now(), count(2)
         name = wanted = branch_name(self.inputs, self.subject, now, start)
-        while await branch_tip(self.clone.github, name):
+        while await self.clone.forge.branch_tip(name):
             name = f"{wanted}-{next(suffixes)}"
         side = side_prefix(self.inputs, self.subject, now)
         return Branch(name=name, start=start, base=base, side_prefix=side, is_own=True)
@@ -146,8 +145,8 @@ def _earlier_branch(thread: Thread, inputs: Inputs, subject: Subject, base: str)
     return marker.branch
 
 
-async def _is_unmerged(github: GitHub, branch: str) -> bool:
+async def _is_unmerged(forge: Forge, branch: str) -> bool:
     if not branch:
         return False
-    tip, merged = await asyncio.gather(branch_tip(github, branch), was_merged(github, branch))
+    tip, merged = await asyncio.gather(forge.branch_tip(branch), forge.was_merged(branch))
     return bool(tip) and not merged

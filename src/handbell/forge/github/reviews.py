@@ -8,9 +8,7 @@ from handbell.domain.thread import Comment, ReviewThread, Thread
 from handbell.forge.errors import Forbidden, Unavailable
 from handbell.forge.github.accounts import from_rest, is_same
 from handbell.forge.github.client import GitHub
-from handbell.forge.reviews import last_reviewed_commit, marked_body, own_findings, review_marker
-
-__all__ = ["last_reviewed_commit", "own_findings", "review_marker"]
+from handbell.forge.reviews import marked_body
 
 
 async def post_review(
