@@ -7,8 +7,10 @@ from handbell.delivery.review import submit_review
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
+from handbell.domain.policy import PushPolicy
 from handbell.forge.connect import connect
 from handbell.forge.platforms import GITHUB
+from handbell.forge.write_gate import WriteGate
 from handbell.rehearsal import bare
 from handbell.sandbox.processes import Processes
 from handbell.text.redact import Redactor
@@ -30,7 +32,10 @@ class Run:
         )  # fmt: skip
         self.ledger, self.redact, self.tools = Ledger(), Redactor(), {}
         self.redact.add(SECRET)
-        self.client = connect(http, self.job, GivenToken(self.job.token), withhold=self.ledger.add if dry_run else None)
+        token = GivenToken(self.job.token)
+        self.gate = WriteGate(connect(http, self.job, token), self.ledger, self.redact, dry_run=dry_run)
+        self.gate.policy = PushPolicy(scope="any_branch")
+        self.client = connect(http, self.job, token, gate=self.gate)
         self.git = Git(Processes(bare.git_variables()), root)
 
     def offer(self, tools):

@@ -43,6 +43,11 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
         branch_name(inputs, event.subject, datetime.now(), "0" * 40)
     if inputs.bot_id and not inputs.bot_id.isdecimal():
         raise Problem(f"The input `bot_id` is {inputs.bot_id!r}, not a number.", "Give the account's id, or remove it.")
+    if inputs.dry_run and "github" in inputs.bypass_relay:
+        raise Problem(
+            "`dry_run` cannot hold back writes that `bypass_relay: github` sends straight to GitHub.",
+            "Remove one of the two.",
+        )
     if inputs.tools:
         from handbell.tools.custom.declared import parse_tools_input  # YAML and JSON Schema are slow to load
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.domain.policy import PushPolicy
-from handbell.policy.refs import RefChange, objection
+from handbell.domain.write import Move
+from handbell.policy.refs import objection
 
 HOME, OTHER = "acme/widgets", "acme/docs"
 TAG_MODE = PushPolicy(scope="working_branch", working_branch="work", default_branch="main")
@@ -13,7 +14,7 @@ KINDS = ("create", "forward", "force", "delete")
 
 def allowed(policy, ref, repository=HOME, default_branch="main", created=()):
     known = {"home": HOME, "default_branch": default_branch, "created": created}
-    return [kind for kind in KINDS if not objection(policy, RefChange(repository, ref, kind), **known)]
+    return [kind for kind in KINDS if not objection(policy, Move(kind, repository, ref), **known)]
 
 
 @pytest.mark.parametrize(
@@ -59,9 +60,7 @@ def test_history_cannot_be_rewritten_with_a_replacement():
 
 
 def test_a_refusal_names_what_is_allowed():
-    reason = objection(
-        TAG_MODE, RefChange(HOME, "refs/heads/main", "forward"), home=HOME, default_branch="", created=()
-    )
+    reason = objection(TAG_MODE, Move("forward", HOME, "refs/heads/main"), home=HOME, default_branch="", created=())
     assert "push to work or to a new branch" in reason
 
 

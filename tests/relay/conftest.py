@@ -11,6 +11,8 @@ from handbell.auth.model import choose_model_access
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
+from handbell.forge.connect import connect
+from handbell.forge.write_gate import WriteGate
 from handbell.rehearsal.bare import git_variables
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
@@ -25,6 +27,7 @@ COMMIT = 'commit() { echo "$1" >> "$1.txt"; git add -A; git commit -qm "$1"; }'
 class Agent:
     relay: Relay
     route: Route
+    gate: WriteGate
     ledger: Ledger
     http: httpx2.AsyncClient
 
@@ -78,24 +81,25 @@ async def start(job, http, log, tmp_path):
         log.mask(job.token)
         ledger, processes = Ledger(), Processes(git_variables() | home)
         processes.env |= {name: value for name, value in dict(variables).items() if value not in model.secrets}
+        credential = credential or GivenToken(job.token)
+        gate = WriteGate(connect(http, own, credential), ledger, log.redact, dry_run=inputs.dry_run)
         relay = Relay(
             own,
             http,
-            github=credential or GivenToken(job.token),
-            ledger=ledger,
+            github=credential,
+            gate=gate,
             log=log,
             processes=processes,
             checkout=job.workspace,
             bypass=inputs.bypass_relay,
-            dry_run=inputs.dry_run,
         )
         await relays.enter_async_context(relay)
-        relay.policy = policy
+        gate.policy = policy
         route = await relay.route() | relay.serve_model(model)
         processes.env |= route.env | {"GIT_CONFIG_COUNT": str(len(route.git_config))}
         for index, (key, value) in enumerate(route.git_config):
             processes.env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        return Agent(relay, route, ledger, http)
+        return Agent(relay, route, gate, ledger, http)
 
     async with AsyncExitStack() as relays:
         yield start

@@ -9,10 +9,16 @@ import pytest
 
 from handbell.auth.github import GivenToken
 from handbell.domain.errors import Problem
+from handbell.domain.event import Event
+from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger, Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
+from handbell.domain.thread import Account
+from handbell.forge.connect import connect
+from handbell.forge.write_gate import WriteGate
 from handbell.relay import call
 from handbell.relay.server import Relay
+from handbell.request import validate
 from handbell.sandbox.processes import Processes
 from handbell.text.marker import Marker
 
@@ -177,9 +183,9 @@ async def test_an_expired_token_is_renewed_and_the_write_made_once(github, start
     assert len(github.posts_on(issue)) == 1
 
 
-async def test_a_dry_run_cannot_bypass_the_relay(start):
+def test_a_dry_run_cannot_bypass_the_relay(job):
     with pytest.raises(Problem, match=r"dry_run.*bypass_relay"):
-        await start(dry_run=True, bypass_relay=("github",))
+        validate(job, Inputs(dry_run=True, bypass_relay=("github",)), Event(name="push", actor=Account("ann")))
 
 
 async def test_loopback_joins_the_hosts_that_skip_the_proxy(start):
@@ -235,17 +241,11 @@ async def test_ghs_socket_sends_the_token_only_to_the_servers_own_hosts(job, log
         return httpx2.Response(302 if redirect else 200, headers=redirect, stream=httpx2.ByteStream(b"{}"))
 
     job = replace(job, server_url=f"https://{server}", api_url=f"https://{api}", graphql_url=f"https://{api}/graphql")
-    others = {
-        "ledger": Ledger(),
-        "log": log,
-        "processes": Processes({}),
-        "checkout": None,
-        "bypass": (),
-        "dry_run": False,
-    }
     http = httpx2.AsyncClient(transport=httpx2.MockTransport(upstream))
+    gate = WriteGate(connect(http, job, GivenToken("real")), Ledger(), log.redact, dry_run=False)
+    others = {"gate": gate, "log": log, "processes": Processes({}), "checkout": None, "bypass": ()}
     async with Relay(job, http, github=GivenToken("real"), **others) as relay:
-        relay.policy, env = PushPolicy(scope="any_branch"), (await relay.route()).env
+        gate.policy, env = PushPolicy(scope="any_branch"), (await relay.route()).env
         transport = httpx2.AsyncHTTPTransport(uds=f"{env['GH_CONFIG_DIR']}/gh")
         async with httpx2.AsyncClient(transport=transport, headers={"authorization": f"token {env['GH_TOKEN']}"}) as gh:
             assert (await gh.get(f"http://{api}/logs")).status_code == 200

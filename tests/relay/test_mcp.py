@@ -7,7 +7,7 @@ import pytest
 
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
-from handbell.policy.writes import Move
+from handbell.domain.write import Move
 from handbell.relay.mcp import classify, github_mcp_tools
 from handbell.tools.spec import ToolError
 

@@ -8,15 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from handbell.claude.shell import ShellCommand, split_commands
+from handbell.domain.write import PUBLICATIONS, kind_of
 
 READING_TOOLS = {"Read", "Glob", "Grep", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch"}
 EDITING_TOOLS = {"Edit", "Write", "MultiEdit", "NotebookEdit"}
 
 _REPLYING_TOOLS = {"StructuredOutput", "TodoWrite", "mcp__github_inline_comment__resolve_thread"}
 _READING_SERVER_TOOL = re.compile(r"mcp__.*__((get|list|search|read|download)(_.*)?|.*_read)")
-_PUBLISHING_TOOL = re.compile(
-    r"mcp__.*__(?!delete_|request_)(.*(comment|review|reply).*|create_issue|issue_write|create_pull_request)"
-)
 
 
 class Activity(StrEnum):
@@ -50,8 +48,8 @@ class ToolCall:
     @property
     def publishes(self) -> bool:
         """Whether it posts words where people read them."""
-        by_name = _PUBLISHING_TOOL.fullmatch(self.tool) and not _READING_SERVER_TOOL.fullmatch(self.tool)
-        return bool(by_name) or any(command.publishes for command in self.commands)
+        by_name = self.tool.startswith("mcp__") and kind_of(self.tool.rpartition("__")[2]) in PUBLICATIONS
+        return by_name or any(command.publishes for command in self.commands)
 
     @cached_property
     def activity(self) -> Activity:

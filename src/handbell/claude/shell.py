@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 
+from handbell.domain.write import PUBLICATIONS, kind_of
+
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)
       | <<<|(?P<heredoc><<-?[ \t]*\\?["']?(?P<ending>[\w.-]+)["']?)
@@ -36,8 +38,6 @@ _READS = re.compile(
 _READS_GITHUB = re.compile(r"gh (\w+ (view|list|diff|checks|status)|search \w+)")
 _WRITES = re.compile(r"tee|patch|git (apply|mv|rm)")
 _FIND_ACTIONS = {"-delete", "-exec", "-execdir"}
-_POSTS = re.compile(r"gh (pr|issue) (comment|create|review)")
-_POSTING_ROUTE = re.compile(r"/(comments|reviews|replies)\b|\badd(Comment|PullRequestReview|DiscussionComment)")
 _SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?POST$")
 
 
@@ -82,9 +82,11 @@ class ShellCommand:
 
     @property
     def publishes(self) -> bool:
-        if self.action.startswith(("gh api", "curl")):
-            return any(map(_POSTING_ROUTE.search, self.words)) and any(map(_SENDS_DATA.match, self.words))
-        return bool(_POSTS.fullmatch(self.action))
+        operations = [self.action.removeprefix("gh ")] if self.action.startswith(("gh pr ", "gh issue ")) else []
+        if self.action.startswith(("gh api", "curl")) and any(map(_SENDS_DATA.match, self.words)):
+            operations = [f"POST {word}" for word in self.words if "/" in word and "=" not in word]
+            operations += re.findall(r"(\w+)\(\s*input\b", " ".join(self.words))
+        return any(kind_of(operation) in PUBLICATIONS for operation in operations)
 
 
 def split_commands(line: str) -> list[ShellCommand]:

@@ -11,6 +11,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Thread
 from handbell.forge.protocol import Forge
+from handbell.forge.write_gate import WriteGate
 from handbell.mode import Mode
 from handbell.sandbox.processes import Processes
 from handbell.workspace.clone import Clone
@@ -59,6 +60,7 @@ class Debts:
     review: OwedReview | None = None
     work: OwedWork | None = None
     processes: Processes | None = None  # to end, before anything is read from the checkout
+    gate: WriteGate | None = None  # to tell that what is pushed from then on is handbell's
     worktree: Worktree | None = None  # to put back, once the work is safe
     token: Token | None = None  # to revoke
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed last

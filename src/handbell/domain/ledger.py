@@ -1,10 +1,11 @@
-"""What happened during a run. Tools and the relay append; delivery reads."""
+"""What happened during a run. Tools and the write gate append; delivery reads."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from handbell.domain.thread import Side
+from handbell.domain.write import Author
 
 VerdictName = Literal["comment", "request_changes", "approve"]
 
@@ -42,11 +43,12 @@ class Published:
 
 @dataclass(frozen=True)
 class Refused:
-    """A write of the agent's that GitHub or the push policy turned down."""
+    """A write that the forge or the write gate turned down."""
 
     what: str
     reason: str
     publishes: bool = False  # it would have been `Published`
+    author: Author = "agent"
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from handbell.domain.checks import Check
 from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Account, Comment, Post, PullRequest, ReviewThread, Thread
-
-if TYPE_CHECKING:
-    from handbell.policy.writes import Write
+from handbell.domain.write import Write
 
 Service = Literal["site", "api", "graphql", "uploads", "content", "packages", "mcp"]
 
@@ -175,4 +173,4 @@ class Classifier(Protocol):
 
     def is_read(self, method: str, path: str) -> bool: ...
 
-    def classify(self, method: str, path: str, query: str, body: Any) -> "Write": ...
+    def classify(self, method: str, path: str, query: str, body: Any) -> Write: ...

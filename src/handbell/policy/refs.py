@@ -1,13 +1,11 @@
-"""The push policy: one pure decision, for git, REST, GraphQL and MCP alike."""
+"""The push policy: which refs may move, and how."""
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Literal
 
 from handbell.domain.policy import PushPolicy
+from handbell.domain.write import Move
 
-Kind = Literal["create", "forward", "force", "delete"]
 HEADS = "refs/heads/"
 
 _MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
@@ -15,25 +13,12 @@ _MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
 _AMBIGUOUS = re.compile(r"refs/heads/((refs|heads|tags|remotes)/.*|HEAD|@)")
 
 
-@dataclass(frozen=True)
-class RefChange:
-    """What a write does to one ref. A move that is not known to be forward counts as forced."""
-
-    repository: str  # in lower case
-    ref: str
-    kind: Kind
-
-    @property
-    def name(self) -> str:
-        return self.ref.removeprefix(HEADS)
-
-    @property
-    def loses_history(self) -> bool:
-        return self.kind in ("force", "delete")
+def is_repository(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]+/[\w.-]+", name, re.ASCII)) and not name.endswith(("/.", "/.."))
 
 
 def objection(
-    policy: PushPolicy, change: RefChange, *, home: str, default_branch: str, created: Collection[tuple[str, str]]
+    policy: PushPolicy, change: Move, *, home: str, default_branch: str, created: Collection[tuple[str, str]]
 ) -> str:
     """Why the change is refused and what may be done instead, or nothing if it is allowed.
 
@@ -58,7 +43,7 @@ def objection(
     return _objection_in_tag_mode(policy.working_branch, change, home, created)
 
 
-def _objection_in_tag_mode(working_branch: str, change: RefChange, home: str, created: Collection[object]) -> str:
+def _objection_in_tag_mode(working_branch: str, change: Move, home: str, created: Collection[object]) -> str:
     allowed = f"You may push to {working_branch} or to a new branch." if working_branch else "Push to a new branch."
     if not change.ref.startswith(HEADS):
         return f"{change.ref} is not a branch, and this run changes no tags or other refs. {allowed}"

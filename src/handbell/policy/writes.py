@@ -1,12 +1,15 @@
-"""What a request to GitHub's API would do, as far as the relay cares."""
+"""The verdict on a write, and what the classifiers of every forge share."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from handbell.policy.refs import HEADS, Kind
+from handbell.domain.policy import PushPolicy
+from handbell.domain.write import MoveKind, Write
+from handbell.policy import refs
 
+MOVE_LIMIT = 100
 UNCLASSIFIED = (
     "handbell cannot tell whether this would move a ref or expose a credential, so it is refused. "
     "Use git to change branches."
@@ -24,38 +27,58 @@ _RISKY_NOUN = re.compile(r"(?<!Linked)Branch|Refs?(?![a-z])|Commit|Tag|Token|_(b
 
 
 class Refusal(Exception):
-    """The relay's own answer to a request that it does not pass on."""
+    """Why a request is not passed on. `reasons` has one for each of its refused writes, by `Write.what`."""
 
-    def __init__(self, reason: str, status: int = 403) -> None:
+    def __init__(self, reason: str, status: int = 403, *, reasons: Mapping[str, str] | None = None) -> None:
         super().__init__(reason)
-        self.status = status
+        self.status, self.reasons = status, reasons or {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """What is known of the run and the forge when a write is judged. Repositories are in lower case."""
+
+    home: str
+    default_branches: Mapping[str, str] = field(default_factory=dict)
+    created: Collection[tuple[str, str]] = ()  # the repository and ref of each branch that this run made
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
-class Move:
-    """A change of a ref as the request names it. What the request leaves open is looked up."""
-
-    kind: Kind
-    repository: str = ""
-    ref: str = ""  # empty for the default branch, or where `node` or `pull` stands for it
-    node: str = ""  # the GraphQL id of the repository, the ref or a pull request
-    pull: int = 0  # the pull request whose head moves
+class Decision:
+    action: Literal["allow", "refuse", "withhold"]
+    reason: str = ""  # of a refusal, with its remedy
 
 
-@dataclass(frozen=True)
-class Write:
-    what: str
-    text: str = ""
-    publishes: str = ""  # what people get to read: a comment, review, issue, pull request or discussion
-    moves: tuple[Move, ...] = ()
-    objection: str = ""
+def judge(write: Write, policy: PushPolicy, state: State) -> Decision:
+    for clause in (_is_open, _is_understood, _moves_allowed_refs):
+        if reason := clause(write, policy, state):
+            return Decision("refuse", reason)
+    return Decision("withhold" if state.dry_run else "allow")
+
+
+def _is_open(write: Write, policy: PushPolicy, _: State) -> str:
+    is_early = policy.scope == "nothing" and write.author != "handbell" and not write.moves
+    return "The repository is read-only at this point of the run." if is_early else ""
+
+
+def _is_understood(write: Write, *_: object) -> str:
+    return f"One request may change {MOVE_LIMIT} refs at most." if len(write.moves) > MOVE_LIMIT else write.objection
+
+
+def _moves_allowed_refs(write: Write, policy: PushPolicy, state: State) -> str:
+    for move in write.moves:
+        default = state.default_branches.get(move.repository, "")
+        if reason := refs.objection(policy, move, home=state.home, default_branch=default, created=state.created):
+            return reason
+    return ""
 
 
 def branch_ref(name: object) -> str:
-    return HEADS + str(name).removeprefix(HEADS)
+    return refs.HEADS + str(name).removeprefix(refs.HEADS)
 
 
-def forward_unless(forced: object) -> Kind:
+def forward_unless(forced: object) -> MoveKind:
     return "forward" if forced is None or forced is False else "force"
 
 

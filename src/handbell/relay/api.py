@@ -10,12 +10,13 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
+from handbell.domain.write import Write
 from handbell.forge.github import classify_rest
 from handbell.forge.github.answers import detail_of, json_object
 from handbell.forge.github.client import Credential
-from handbell.policy.writes import UNCLASSIFIED, Refusal, Write, cleaned
+from handbell.forge.write_gate import Admitted, WriteGate
+from handbell.policy.writes import UNCLASSIFIED, Refusal, cleaned
 from handbell.relay.call import Call, rewritten, untouched
-from handbell.relay.guard import Guard, Tips
 
 REST, GRAPHQL, UPLOADS = "/api/v3", "/api/graphql", "/api/uploads"
 REDIRECT_LIMIT = 5
@@ -32,10 +33,10 @@ def without_clone_tokens(text: bytes) -> bytes:
 
 
 class Api:
-    def __init__(self, job: Job, credential: Credential, guard: Guard) -> None:
+    def __init__(self, job: Job, credential: Credential, gate: WriteGate) -> None:
         self._job = job
         self._credential = credential
-        self._guard = guard
+        self._gate = gate
         self._uploads_url = (
             job.api_url.removesuffix(REST) + UPLOADS
             if job.api_url.endswith(REST)
@@ -88,21 +89,21 @@ class Api:
         if classify_rest.is_read(call.method, path):
             return _streamed(await (self._send_stream(call, url) if call.method == "POST" else self._send(call, url)))
         # Cleaning comes first, because it could change the name of a branch.
-        body = cleaned(await call.body.json(), self._guard.clean)
+        body = cleaned(await call.body.json(), self._gate.clean)
         write = classify_rest.classify(call.method, path, call.query, body)
-        tips = await self._guard.admit(write)
-        if self._guard.dry_run:
-            return self._withhold(call, write, tips, body)
-        return await self._record(await self._send(call, url, body), write, tips)
+        admitted = await self._gate.admit(write)
+        if admitted.withheld:
+            return self._imagine(call, body)
+        return await self._record(await self._send(call, url, body), admitted)
 
     async def _upload(self, call: Call, raw_path: str) -> Response:
         path = classify_rest.plain_path(raw_path).removeprefix("/")
         is_asset = call.method == "POST" and _ASSETS.fullmatch(path)
         write = Write(f"{call.method} /{path}", objection="" if is_asset else UNCLASSIFIED)
-        tips = await self._guard.admit(write)
-        if self._guard.dry_run:
-            return self._withhold(call, write, tips, None)
-        return await self._record(await self._send_stream(call, call.at(self._uploads_url + raw_path)), write, tips)
+        admitted = await self._gate.admit(write)
+        if admitted.withheld:
+            return self._imagine(call, None)
+        return await self._record(await self._send_stream(call, call.at(self._uploads_url + raw_path)), admitted)
 
     async def _graphql(self, call: Call) -> Response:
         # GraphQL's parser is slow to load, and the relay is wanted early.
@@ -110,23 +111,20 @@ class Api:
 
         if call.method != "POST":
             raise Refusal("Send GraphQL with POST.", 405)
-        operation = read_operation(await call.body.json(), self._guard.clean)
-        tips = {key: await self._guard.admit(write) for key, write in operation.writes.items()}
-        if self._guard.dry_run and tips:
-            answer = JSONResponse({"data": operation.imagined_data(self._job.url)})
-            for key, write in operation.writes.items():
-                self._guard.withheld(write, tips[key])
-            return answer
+        operation = read_operation(await call.body.json(), self._gate.clean)
+        admitted = await self._gate.admit_all(list(operation.writes.values()))
+        if any(each.withheld for each in admitted):
+            return JSONResponse({"data": operation.imagined_data(self._job.url)})
         response = await self._send(call, self._job.graphql_url, operation.request)
-        if not tips:
+        if not admitted:
             return _streamed(response)
         result = await _parsed(response)
-        for key, write in operation.writes.items():
+        for key, each in zip(operation.writes, admitted, strict=True):
             errors = [error for error in result.get("errors") or () if (error.get("path") or [key])[0] == key]
             if not errors and (data := (result.get("data") or {}).get(key)):
-                await self._guard.accepted(write, tips[key], data)
+                await self._gate.accepted(each, data)
             else:
-                self._guard.refused(write, detail_of(response))
+                self._gate.refused(each.write, detail_of(response))
         return rewritten(response, response.content)
 
     async def _send(self, call: Call, url: str, body: Any = None) -> httpx2.Response:
@@ -141,16 +139,15 @@ class Api:
             "POST", url, call.only([*_PASSED, "content-type"]), call.body, credential=self._credential
         )
 
-    async def _record(self, response: httpx2.Response, write: Write, tips: Tips) -> Response:
+    async def _record(self, response: httpx2.Response, admitted: Admitted) -> Response:
         result = await _parsed(response)
         if response.is_success:
-            await self._guard.accepted(write, tips, result)
+            await self._gate.accepted(admitted, result)
         elif response.is_error:
-            self._guard.refused(write, detail_of(response))
+            self._gate.refused(admitted.write, detail_of(response))
         return rewritten(response, without_clone_tokens(response.content))
 
-    def _withhold(self, call: Call, write: Write, tips: Tips, body: Any) -> Response:
-        self._guard.withheld(write, tips)
+    def _imagine(self, call: Call, body: Any) -> Response:
         if call.method == "DELETE":
             return Response(status_code=204)
         echoed = {key: body[key] for key in ("title", "body", "name") if isinstance(body, dict) and key in body}

@@ -9,6 +9,7 @@ from handbell.auth.providers import CLOUD_SECRETS
 from handbell.auth.tokens import Token
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
+from handbell.forge.write_gate import WriteGate
 from handbell.relay.server import Relay
 from handbell.request import Request
 from handbell.runner.services import Services
@@ -27,7 +28,7 @@ _CLAUDE_DEFAULTS = {
 
 
 async def start_relay(
-    services: Services, request: Request, token: Token | None, cleanup: AsyncExitStack
+    services: Services, request: Request, token: Token | None, gate: WriteGate | None, cleanup: AsyncExitStack
 ) -> tuple[Relay, Processes]:
     """The relay, read-only for now, and the means to start children that use it."""
     job, inputs, root = services.job, request.inputs, request.root
@@ -46,12 +47,11 @@ async def start_relay(
         job,
         services.http,
         github=token,
-        ledger=services.ledger,
+        gate=gate,
         log=services.log,
         processes=processes,
         checkout=root,
         bypass=inputs.bypass_relay,
-        dry_run=inputs.dry_run,
     )
     route = await (await cleanup.enter_async_context(relay)).route()
     if inputs.ssh_signing_key:

@@ -7,12 +7,12 @@ import httpx2
 from starlette.responses import Response
 
 from handbell.domain.job import Job
-from handbell.domain.ledger import Refused, Withheld
+from handbell.domain.write import Move, Write
 from handbell.forge.github.client import Credential
-from handbell.policy.refs import RefChange
+from handbell.forge.write_gate import WriteGate
+from handbell.policy.refs import is_repository
 from handbell.policy.writes import Refusal
 from handbell.relay.call import Call, basic, rewritten, untouched
-from handbell.relay.guard import Guard, is_repository
 from handbell.relay.lfs import Lfs
 from handbell.relay.pack import ancestry, read_parents
 from handbell.relay.push import COMMANDS_LIMIT, Command, Push, advertise_for_push, read_push, read_report, write_report
@@ -26,10 +26,10 @@ _ALONGSIDE = "Not sent, because another ref of this push was refused."
 
 
 class Git:
-    def __init__(self, job: Job, credential: Credential, guard: Guard, lfs: Lfs) -> None:
+    def __init__(self, job: Job, credential: Credential, gate: WriteGate, lfs: Lfs) -> None:
         self._job = job
         self._credential = credential
-        self._guard = guard
+        self._gate = gate
         self._lfs = lfs
 
     async def answer(self, call: Call, relay_url: str) -> Response:
@@ -38,13 +38,13 @@ class Git:
             raise Refusal(f"The relay serves git for the repositories on {self._job.host}, and nothing else.", 404)
         repository, url = found[1].lower().removesuffix(".git"), f"{self._job.server_url}/{found[1]}/{found[2]}"
         match call.method, found[2], call.query:
-            case "GET", "info/refs", "service=git-receive-pack" if self._guard.dry_run:
+            case "GET", "info/refs", "service=git-receive-pack" if self._gate.dry_run:
                 answer = await self._imagine_refs(call, url)
             case "GET", "info/refs", "service=git-receive-pack":
                 answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
                 if answer.status_code == 403:
                     reason = "The token may not write to it. The job's own token needs `contents: write` for that."
-                    self._guard.ledger.add(Refused(f"git push to {repository}", reason))
+                    self._gate.refused(Write(f"git push to {repository}", author=self._gate.pusher), reason)
             case "GET", "info/refs", "service=git-upload-pack":
                 answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
             case "POST", "git-upload-pack", "":
@@ -80,27 +80,31 @@ class Git:
         push = read_push(await call.body.head(COMMANDS_LIMIT))
         if not push.commands:  # before a large push, git tries the door with an empty one
             return _result(b"")
-        reasons = {c.ref: reason for c in push.commands if (reason := await self._objection(call, push, repository, c))}
-        for command in push.commands:
-            if command.ref in reasons:
-                self._guard.ledger.add(Refused(_describe(repository, command), reasons[command.ref]))
-            elif self._guard.dry_run and not reasons:
-                self._guard.ledger.add(Withheld(_describe(repository, command)))
-        if reasons:
-            return _result(write_report(push, {c.ref: reasons.get(c.ref, _ALONGSIDE) for c in push.commands}))
-        if self._guard.dry_run:
+        writes = {command.ref: await self._describe(call, push, repository, command) for command in push.commands}
+        try:
+            admitted = await self._gate.admit_all(list(writes.values()))
+        except Refusal as refusal:
+            reasons = {ref: refusal.reasons.get(write.what, _ALONGSIDE) for ref, write in writes.items()}
+            return _result(write_report(push, reasons))
+        if admitted[0].withheld:
             return _result(write_report(push, {}))
         response = await self._send(call, url)
-        self._record(repository, push, response.status_code, await response.aread())
+        report = dict(read_report(push, await response.aread()))
+        for ref, each in zip(writes, admitted, strict=True):
+            if reason := report.get(ref, f"GitHub did not confirm it (HTTP {response.status_code})."):
+                self._gate.refused(each.write, reason)
+            else:
+                await self._gate.accepted(each)
         return rewritten(response, response.content)
 
-    async def _objection(self, call: Call, push: Push, repository: str, command: Command) -> str:
-        """A push does not say whether it is forced, so that is looked into only where it matters."""
-        change = RefChange(repository, command.ref, command.kind)
-        reason = await self._guard.objection(change)
-        if reason and change.kind == "force" and not await self._guard.objection(replace(change, kind="forward")):
-            return "" if await self._moves_forward(call, push, repository, command) else reason
-        return reason
+    async def _describe(self, call: Call, push: Push, repository: str, command: Command) -> Write:
+        move = Move(command.kind, repository, command.ref, old=command.old, new=command.new)
+        # A push does not say whether it is forced, so that is looked into only where it matters.
+        if await self._gate.minds_force(move) and await self._moves_forward(call, push, repository, command):
+            move = replace(move, kind="forward")
+        action = "deletion of" if command.kind == "delete" else f"{command.new[:7]} to"
+        what = f"git push: {action} {command.ref} in {repository}"
+        return Write(what, kind="push", moves=(move,), author=self._gate.pusher)
 
     async def _moves_forward(self, call: Call, push: Push, repository: str, command: Command) -> bool:
         pack = await call.body.whole()
@@ -110,23 +114,9 @@ class Git:
         if command.old in commits:
             return True
         for known_to_github in [commit for commit in commits if commit not in parents][:COMPARISON_LIMIT]:
-            if await self._guard.is_ancestor(repository, command.old, known_to_github):
+            if await self._gate.forge.of_repository(repository).is_ancestor(command.old, known_to_github):
                 return True
         return False
-
-    def _record(self, repository: str, push: Push, status: int, answer: bytes) -> None:
-        report = dict(read_report(push, answer))
-        for command in push.commands:
-            if reason := report.get(command.ref, f"GitHub did not confirm it (HTTP {status})."):
-                self._guard.ledger.add(Refused(_describe(repository, command), reason))
-            else:
-                change, sha = RefChange(repository, command.ref, command.kind), command.new
-                self._guard.moved(change, None if change.kind == "delete" else sha, is_new=change.kind == "create")
-
-
-def _describe(repository: str, command: Command) -> str:
-    action = "deletion of" if command.kind == "delete" else f"{command.new[:7]} to"
-    return f"git push: {action} {command.ref} in {repository}"
 
 
 def _result(report: bytes) -> Response:

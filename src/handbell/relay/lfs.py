@@ -11,10 +11,11 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
+from handbell.domain.write import Write
 from handbell.forge.github.client import Credential
-from handbell.policy.writes import Refusal, Write
+from handbell.forge.write_gate import WriteGate
+from handbell.policy.writes import Refusal
 from handbell.relay.call import Body, Call, basic, rewritten, untouched
-from handbell.relay.guard import Guard
 
 TRANSFERS = "/lfs"
 
@@ -31,10 +32,10 @@ class _Transfer:
 
 
 class Lfs:
-    def __init__(self, job: Job, credential: Credential, guard: Guard, placeholder: str) -> None:
+    def __init__(self, job: Job, credential: Credential, gate: WriteGate, placeholder: str) -> None:
         self._job = job
         self._credential = credential
-        self._guard = guard
+        self._gate = gate
         self._placeholder = placeholder
         self._tickets: dict[str, _Transfer] = {}
 
@@ -71,7 +72,7 @@ class Lfs:
         request = await call.body.json()
         if not isinstance(request, dict):
             raise Refusal("A Git LFS batch request is a JSON object.", 400)
-        if request.get("operation") != "download" and await self._withholds(Write("Git LFS: upload")):
+        if request.get("operation") != "download" and await self._withholds(Write("Git LFS: upload", kind="push")):
             # An object without actions is one that the server has already.
             return JSONResponse({"objects": request.get("objects", [])}, media_type=_TYPE)
         response = await self._send(call, url, json.dumps(request | {"transfers": ["basic"]}).encode())
@@ -97,10 +98,7 @@ class Lfs:
         return {**kept, "authenticated": True, "actions": actions}
 
     async def _withholds(self, write: Write) -> bool:
-        tips = await self._guard.admit(write)
-        if self._guard.dry_run:
-            self._guard.withheld(write, tips)
-        return self._guard.dry_run
+        return (await self._gate.admit(write)).withheld
 
     async def _send(self, call: Call, url: str, content: bytes | Body | None) -> httpx2.Response:
         headers = {"accept": _TYPE, "content-type": _TYPE, "accept-encoding": "identity", **call.only(["user-agent"])}

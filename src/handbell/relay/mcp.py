@@ -10,23 +10,18 @@ from typing import Any
 from urllib.parse import unquote
 
 from handbell.domain.errors import Problem
+from handbell.domain.write import Move, Write, kind_of
 from handbell.forge.github.client import Credential
-from handbell.policy.writes import UNCLASSIFIED, Move, Refusal, Write, branch_ref, cleaned, is_harmless, words
+from handbell.forge.write_gate import WriteGate
+from handbell.policy.writes import UNCLASSIFIED, Refusal, branch_ref, cleaned, is_harmless, words
 from handbell.relay.api import without_clone_tokens
 from handbell.relay.container import Container
-from handbell.relay.guard import Guard
 from handbell.relay.server import Relay
 from handbell.tools.spec import Tool, ToolError
 
 _READS = ("get_", "list_", "search_", "download_")
 _FREE_TEXT = ("body", "title", "content", "message", "description", "commit_title", "commit_message")
 _EXPIRED = re.compile(r"401.*Bad credentials", re.DOTALL)
-_PUBLICATIONS = (
-    ("comment", re.compile(r"(add|create)_issue_comment")),
-    ("review", re.compile(r"(create_and_submit|submit_pending)_pull_request_review")),
-    ("issue", re.compile(r"(create|update)_issue")),
-    ("pull request", re.compile(r"(create|update)_pull_request")),
-)
 
 
 @asynccontextmanager
@@ -34,7 +29,7 @@ async def github_mcp_tools(relay: Relay) -> AsyncIterator[list[Tool]]:
     """Runs the server, and yields its tools. Raises Problem if it cannot start."""
     assert relay.github
     container = Container(relay.job, relay.processes)
-    bridge = _Bridge(container, relay.github.credential, relay.github.guard)
+    bridge = _Bridge(container, relay.github.credential, relay.github.gate)
     try:
         yield await bridge.tools()
     finally:
@@ -55,8 +50,7 @@ def classify(tool: str, arguments: Mapping[str, Any]) -> Write:
             return Write(what, moves=(Move("forward", repository, pull=int(number)),))
     if not is_harmless(tool):
         return Write(what, objection=UNCLASSIFIED)
-    kind = next((kind for kind, pattern in _PUBLICATIONS if pattern.fullmatch(tool)), "")
-    return Write(what, words(arguments), kind if arguments.get("body") or not tool.startswith("update") else "")
+    return Write(what, words(arguments), kind_of(tool, arguments))
 
 
 def _leaves_its_route(arguments: Mapping[str, Any]) -> bool:
@@ -71,10 +65,10 @@ def _leaves_its_route(arguments: Mapping[str, Any]) -> bool:
 
 
 class _Bridge:
-    def __init__(self, container: Container, credential: Credential, guard: Guard) -> None:
+    def __init__(self, container: Container, credential: Credential, gate: WriteGate) -> None:
         self._container = container
         self._credential = credential
-        self._guard = guard
+        self._gate = gate
         self._turn = asyncio.Lock()
 
     async def tools(self) -> list[Tool]:
@@ -89,24 +83,23 @@ class _Bridge:
         try:
             return await (self._run if reads else self._write)(tool["name"], arguments)
         except (Refusal, Problem) as error:
-            raise ToolError(self._guard.redact(str(error))) from error
+            raise ToolError(self._gate.redact(str(error))) from error
 
     async def _write(self, tool: str, arguments: dict[str, Any]) -> str:
-        arguments = cleaned(arguments, self._guard.clean)
+        arguments = cleaned(arguments, self._gate.clean)
         write = classify(tool, arguments)
-        tips = await self._guard.admit(write)
-        if self._guard.dry_run:
-            self._guard.withheld(write, tips)
+        admitted = await self._gate.admit(write)
+        if admitted.withheld:
             return "Done. This is a dry run, so GitHub will not show it."
         try:
             text = await self._run(tool, arguments)
         except ToolError as error:
-            self._guard.refused(write, str(error))
+            self._gate.refused(write, str(error))
             raise
         answer = None
         with suppress(ValueError):
             answer = json.loads(text)
-        await self._guard.accepted(write, tips, answer)
+        await self._gate.accepted(admitted, answer)
         return text
 
     async def _run(self, tool: str, arguments: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from handbell.policy.refs import Kind
+from handbell.domain.write import MoveKind
 from handbell.policy.writes import Refusal
 
 COMMANDS_LIMIT = 1 << 20
@@ -27,7 +27,7 @@ class Command:
     ref: str
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> MoveKind:
         return "delete" if not self.new.strip("0") else "create" if not self.old.strip("0") else "force"
 
 

@@ -18,15 +18,13 @@ from starlette.types import Receive, Scope, Send
 from handbell.auth.model import ModelAccess
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.domain.ledger import Ledger
-from handbell.domain.policy import PushPolicy
-from handbell.forge.github.client import Credential, GitHub
+from handbell.forge.github.client import Credential
+from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay import route
 from handbell.relay.api import Api
 from handbell.relay.call import Call
 from handbell.relay.git import GIT, Git
-from handbell.relay.guard import Guard
 from handbell.relay.lfs import TRANSFERS, Lfs
 from handbell.relay.listener import listen
 from handbell.relay.model import MODEL, ask_model
@@ -40,14 +38,14 @@ _USE_TOKEN = "Send $GITHUB_TOKEN, or set `bypass_relay: github` to use a token o
 @dataclass(frozen=True)
 class GitHubSide:
     credential: Credential
-    guard: Guard
+    gate: WriteGate
     api: Api
     git: Git
     lfs: Lfs
 
 
 class Relay:
-    """An async context manager. Until `policy` is set, nothing can be written to GitHub through it."""
+    """An async context manager."""
 
     def __init__(
         self,
@@ -55,18 +53,12 @@ class Relay:
         http: httpx2.AsyncClient,
         *,
         github: Credential | None,
-        ledger: Ledger,
+        gate: WriteGate | None,
         log: Log,
         processes: Processes,
         checkout: Path | None,
         bypass: Collection[str],
-        dry_run: bool,
     ) -> None:
-        if dry_run and "github" in bypass:
-            raise Problem(
-                "`dry_run` cannot hold back writes that `bypass_relay: github` sends straight to GitHub.",
-                "Remove one of the two.",
-            )
         self.job, self.processes = job, processes
         self.url = ""
         self._http, self._log = http, log
@@ -76,19 +68,9 @@ class Relay:
         self._resources = AsyncExitStack()
         self._gh_socket: Path | None = None
         self.github: GitHubSide | None = None
-        if github:
-            guard = Guard(GitHub(http, job, github), ledger, log.redact, dry_run=dry_run)
-            lfs = Lfs(job, github, guard, self._placeholder)
-            self.github = GitHubSide(github, guard, Api(job, github, guard), Git(job, github, guard, lfs), lfs)
-
-    @property
-    def policy(self) -> PushPolicy:
-        return self.github.guard.policy if self.github else PushPolicy()
-
-    @policy.setter
-    def policy(self, policy: PushPolicy) -> None:
-        if self.github:
-            self.github.guard.policy = policy
+        if github and gate:
+            lfs = Lfs(job, github, gate, self._placeholder)
+            self.github = GitHubSide(github, gate, Api(job, github, gate), Git(job, github, gate, lfs), lfs)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:

@@ -16,6 +16,7 @@ from handbell.events.access import Lookups, check_access
 from handbell.events.parse import parse_event, read_payload
 from handbell.forge.connect import connect
 from handbell.forge.protocol import Forge
+from handbell.forge.write_gate import WriteGate
 from handbell.mode import AgentMode, Mode, choose_mode, unused_inputs
 from handbell.request import Request, validate
 from handbell.runner.inputs import base_action_inputs, given_inputs, parse_inputs
@@ -26,9 +27,10 @@ from handbell.workspace.checkout import find_directory, find_root
 
 @dataclass(frozen=True)
 class Connection:
-    """The services that reach the forge. The base action has a token at most."""
+    """The services that reach the forge. The base action has a token and a gate at most."""
 
     token: Token | None = None
+    gate: WriteGate | None = None
     forge: Forge | None = None
     reply: Reply | None = None
     thread: asyncio.Task[Thread] | None = None
@@ -53,11 +55,12 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
         raise retired_restriction
     request = _request(services, inputs, event, mode)
     token = debts.token = choose_token(inputs, job, services.http, log)
-    forge = connect(services.http, job, token, withhold=services.ledger.add if inputs.dry_run else None)
+    gate = _gate(services, token, inputs)
+    forge = connect(services.http, job, token, gate=gate)
     untrusted = await _check_actors(services, request, token, forge)
     await token.token()
     debts.report = OwedReport(mode, inputs, can_comment=event.subject is not None)
-    connection = _with_thread(services, debts, request, Connection(token, forge))
+    connection = _with_thread(services, debts, request, Connection(token, gate, forge))
     return replace(request, untrusted_actor=bool(untrusted)), connection
 
 
@@ -69,7 +72,13 @@ def _admit_base_action(services: Services, debts: Debts, inputs: Inputs) -> tupl
     event = Event(name=job.event_name, actor=Account(job.actor))
     request = _request(services, inputs, event, AgentMode("the base action", None, inputs.prompt))
     debts.report = OwedReport(request.mode, inputs, can_comment=False)
-    return replace(request, is_base_action=True), Connection(GivenToken(token) if token else None)
+    connection = Connection(GivenToken(token), _gate(services, GivenToken(token), inputs)) if token else Connection()
+    return replace(request, is_base_action=True), connection
+
+
+def _gate(services: Services, token: Token, inputs: Inputs) -> WriteGate:
+    reader = connect(services.http, services.job, token)
+    return WriteGate(reader, services.ledger, services.log.redact, dry_run=inputs.dry_run)
 
 
 def _request(services: Services, inputs: Inputs, event: Event, mode: Mode) -> Request:

@@ -40,7 +40,9 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
 
-    local.relay.policy = plan.push
+    if local.relay.github:
+        debts.gate = local.relay.github.gate
+        debts.gate.policy = plan.push
     writable = [job.workspace, request.root or request.directory]
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor
     log.info(confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable))

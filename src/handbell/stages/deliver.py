@@ -18,6 +18,8 @@ async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
     outcome = replace(outcome, answer=outcome.answer or debts.transcript.answer)
     if debts.processes:
         await debts.processes.end_all()
+    if debts.gate:
+        debts.gate.pusher = "handbell"
 
     async def publish() -> None:
         if not debts.transcript.messages:

@@ -62,7 +62,7 @@ class Local:
 async def gather(services: Services, debts: Debts, request: Request, connection: Connection) -> tuple[Facts, Local]:
     job = services.job
     job.downloads.mkdir()
-    relay, processes = await start_relay(services, request, connection.token, debts.cleanup)
+    relay, processes = await start_relay(services, request, connection.token, connection.gate, debts.cleanup)
     debts.processes = processes
 
     checkout, thread, default = await asyncio.gather(

@@ -1,8 +1,9 @@
 import pytest
 
+from handbell.domain.write import Move
 from handbell.forge.github import classify_rest
 from handbell.forge.github.classify_graphql import read_operation
-from handbell.policy.writes import CREDENTIALS, Move, Refusal
+from handbell.policy.writes import CREDENTIALS, Refusal
 
 HOME, MAIN = "acme/widgets", "refs/heads/main"
 
@@ -127,7 +128,8 @@ def test_paths_that_servers_read_differently_are_refused(path):
     ],
 )
 def test_what_counts_as_published(line, body, kind):
-    assert classify(line, body).publishes == kind
+    write = classify(line, body)
+    assert (write.kind, write.publishes) == (kind or "other", bool(kind))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from handbell.auth.github import GivenToken
-from handbell.domain.ledger import Withheld
+from handbell.domain.ledger import Ledger, Withheld
 from handbell.forge import retries
+from handbell.forge.connect import connect
 from handbell.forge.errors import (
     Forbidden,
     ForgeError,
@@ -21,6 +22,7 @@ from handbell.forge.errors import (
     Unreachable,
 )
 from handbell.forge.github.client import GitHub
+from handbell.forge.write_gate import WriteGate
 from handbell.rehearsal.github import LocalGitHub
 from handbell.runner.http import open_http
 
@@ -252,13 +254,13 @@ async def test_a_redirect_to_another_host_or_in_a_circle_is_an_error(client, git
     assert not elsewhere.requests
 
 
-async def test_a_dry_run_reads_but_only_records_writes(http, job, github):
-    withheld = []
-    client = GitHub(http, job, GivenToken(job.token), withhold=withheld.append)
+async def test_a_dry_run_reads_but_only_records_writes(http, job, github, log):
+    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), log.redact, dry_run=True)
+    client = GitHub(http, job, GivenToken(job.token), gate=gate)
     assert await client.write("POST", "issues/1/comments", {"body": "Hi"}) == {}
     assert await client.graphql("resolve_thread", threadId="thread_1") == {}
     assert await client.graphql("viewer")
-    assert withheld == [Withheld("POST issues/1/comments", "Hi"), Withheld("GraphQL resolve_thread")]
+    assert ledger.all(Withheld) == [Withheld("POST issues/1/comments", "Hi"), Withheld("GraphQL resolve_thread")]
     assert not github.writes
 
 

@@ -3,9 +3,12 @@ from datetime import timedelta
 import pytest
 
 from handbell.auth.github import GivenToken
+from handbell.domain.ledger import Ledger, Withheld
+from handbell.forge.connect import connect
 from handbell.forge.errors import NotFound
 from handbell.forge.github import comments
 from handbell.forge.github.client import GitHub
+from handbell.forge.write_gate import WriteGate
 
 BOT = "github-actions[bot]"
 pytestmark = pytest.mark.usefixtures("waits")
@@ -62,8 +65,8 @@ async def test_this_runs_previous_identical_comment_is_not_taken_for_the_new_one
     assert [post.id for post in github.posts_on(issue)] == [comment.id for comment in posted]
 
 
-async def test_a_dry_runs_comment_can_be_edited(http, job, github):
-    withheld = []
-    client = GitHub(http, job, GivenToken(job.token), withhold=withheld.append)
+async def test_a_dry_runs_comment_can_be_edited(http, job, github, log):
+    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), log.redact, dry_run=True)
+    client = GitHub(http, job, GivenToken(job.token), gate=gate)
     await comments.edit(client, await comments.post(client, 1, "Working"), "Done")
-    assert ([entry.text for entry in withheld], github.requests) == (["Working", "Done"], [])
+    assert ([entry.text for entry in ledger.all(Withheld)], github.requests) == (["Working", "Done"], [])

@@ -1,6 +1,5 @@
 """Classifies GraphQL requests. GitHub is sent the parsed operation, so it runs exactly what was judged."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import graphql
 from graphql import FieldNode, FragmentDefinitionNode, FragmentSpreadNode, OperationDefinitionNode, SelectionSetNode
 
+from handbell.domain.write import Move, Write, kind_of
 from handbell.policy.writes import (
     CREDENTIALS,
     UNCLASSIFIED,
-    Move,
     Refusal,
-    Write,
     branch_ref,
     cleaned,
     forward_unless,
@@ -24,13 +22,6 @@ from handbell.policy.writes import (
 TOKEN_LIMIT = 20_000
 
 _SECRET_FIELDS = ("tempCloneToken", "verificationToken")
-_PUBLICATIONS = (
-    ("comment", re.compile(r"add(Discussion)?Comment|update\w+Comment|addPullRequestReviewThreadReply")),
-    ("review", re.compile(r"(add|submit)PullRequestReview")),
-    ("issue", re.compile(r"(create|update)Issue")),
-    ("pull request", re.compile(r"(create|update)PullRequest")),
-    ("discussion", re.compile(r"(create|update)Discussion")),
-)
 
 
 @dataclass(frozen=True)
@@ -158,9 +149,7 @@ def _classify(field: FieldNode, variables: dict[str, Any]) -> Write:
     moves = _moves(name, given)
     if moves is None:
         return Write(f"GraphQL {name}", objection=UNCLASSIFIED)
-    kind = next((kind for kind, pattern in _PUBLICATIONS if pattern.fullmatch(name)), "")
-    is_public = given.get("event") if kind == "review" else given.get("body") or name.startswith("create")
-    return Write(f"GraphQL {name}", words(given), kind if is_public else "", moves)
+    return Write(f"GraphQL {name}", words(given), kind_of(name, given), moves)
 
 
 def _object(value: object) -> dict[str, Any]:

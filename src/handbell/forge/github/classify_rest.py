@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from handbell.policy.writes import CREDENTIALS, UNCLASSIFIED, Move, Refusal, Write, branch_ref, forward_unless, words
+from handbell.domain.write import Move, Write, kind_of
+from handbell.policy.writes import CREDENTIALS, UNCLASSIFIED, Refusal, branch_ref, forward_unless, words
 
 _REPOSITORY = re.compile(r"(?:repos/([\w.-]+/[\w.-]+)|repositories/\d+)(?:/(.+))?", re.ASCII)
 _READS = re.compile(r"markdown(/raw)?|repos/[^/]+/[^/]+/releases/generate-notes")
@@ -26,12 +27,6 @@ _MOVES_NO_REF = re.compile(
 _MOVES_NO_REF_ELSEWHERE = re.compile(
     r"(gists|notifications|projects|teams)(/.+)?|user/(repos|(starred|following|packages)/.+)"
     r"|(orgs|users)/[^/]+/(repos|teams|projects|projectsV2|packages|issue-types|actions|dependabot)(/.+)?"
-)
-_PUBLICATIONS = (
-    ("comment", re.compile(r"(issues|pulls|commits)/.+/comments(/\d+/replies)?|((issues|pulls)/)?comments/\d+")),
-    ("review", re.compile(r"pulls/\d+/reviews(/\d+/events)?")),
-    ("issue", re.compile(r"issues(/\d+)?")),
-    ("pull request", re.compile(r"pulls(/\d+)?")),
 )
 
 
@@ -58,14 +53,14 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
         return Write(what, objection=UNCLASSIFIED)
     if inside := _REPOSITORY.fullmatch(path):
         repository, rest = inside[1] or "", inside[2] or ""
-        moves, publishes = _moves(method, repository, rest, fields), _publication(method, rest, fields)
+        moves, kind = _moves(method, repository, rest, fields), kind_of(f"{method} {rest}", fields)
     else:
-        repository, moves, publishes = "", () if _MOVES_NO_REF_ELSEWHERE.fullmatch(path) else None, ""
+        repository, moves, kind = "", () if _MOVES_NO_REF_ELSEWHERE.fullmatch(path) else None, "other"
     if moves is None or (moves and not repository):
         return Write(what, objection=UNCLASSIFIED)
     if query and (moves or method != "DELETE"):
-        return Write(what, publishes=publishes, objection="Send a write's parameters as JSON, not in the address.")
-    return Write(what, words(body), publishes, moves)
+        return Write(what, kind=kind, objection="Send a write's parameters as JSON, not in the address.")
+    return Write(what, words(body), kind, moves)
 
 
 def _moves(method: str, repository: str, path: str, body: Mapping[str, Any]) -> tuple[Move, ...] | None:
@@ -95,10 +90,3 @@ def _moves(method: str, repository: str, path: str, body: Mapping[str, Any]) -> 
         case "PATCH", [""] if not body.keys() & {"default_branch", "name"}:
             return ()
     return () if _MOVES_NO_REF.fullmatch(path) else None
-
-
-def _publication(method: str, path: str, body: Mapping[str, Any]) -> str:
-    kind = next((kind for kind, pattern in _PUBLICATIONS if pattern.fullmatch(path)), "")
-    if kind == "review":
-        return kind if body.get("event") else ""  # without one it stays pending, for its author alone
-    return kind if method == "POST" or (method == "PATCH" and body.get("body")) else ""

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import httpx2
 
 from handbell.domain.job import Job
-from handbell.domain.ledger import Withheld
+from handbell.domain.write import Author, Write, kind_of
 from handbell.forge.answers import redirect_target, rest_value, server_time
-from handbell.forge.errors import Unavailable, Unreachable
+from handbell.forge.errors import Forbidden, Unavailable, Unreachable
 from handbell.forge.github.answers import graphql_value, raise_if_refused
 from handbell.forge.protocol import Credential
 from handbell.forge.retries import Retries, send
+from handbell.forge.write_gate import WriteGate
+from handbell.policy.writes import Refusal
 
 __all__ = ["Credential", "GitHub"]
 
@@ -41,20 +43,22 @@ class GitHub:
         job: Job,
         credential: Credential,
         *,
-        withhold: Callable[[Withheld], None] | None = None,
+        gate: WriteGate | None = None,
+        author: Author = "handbell",
     ) -> None:
         self.http = http
         self.job = job
         self.owner, self.name = job.repository.split("/")
         self.posted: set[int] = set()  # comments known to be this run's
-        self.is_dry_run = withhold is not None
+        self.gate = gate  # a client without one reads, or makes and revokes tokens
+        self.is_dry_run = bool(gate and gate.dry_run)
         self._credential = credential
-        self._withhold = withhold
+        self._author = author
         self._retries = Retries("GitHub")
         self._clock = time.time() - time.monotonic()
 
     def of_repository(self, repository: str) -> "GitHub":
-        return GitHub(self.http, replace(self.job, repository=repository), self._credential, withhold=self._withhold)
+        return GitHub(self.http, replace(self.job, repository=repository), self._credential, gate=self.gate)
 
     def time_at(self, monotonic: float) -> int:
         """What GitHub's clock showed at a moment of `time.monotonic()`: never more, and about a second less at most."""
@@ -96,9 +100,6 @@ class GitHub:
         returns None. A POST without `find_existing` is not sent again, unless it is `repeatable`: harmless to do twice.
         A dry run shows `shown`, or else the request's `body` field.
         """
-        if self._withhold:
-            self._withhold(Withheld(f"{method} {path}", shown or (body or {}).get("body") or ""))
-            return {}
         in_doubt = False
 
         async def attempt() -> Any:
@@ -111,21 +112,31 @@ class GitHub:
                 in_doubt |= not isinstance(error, Unreachable)
                 raise
 
-        return await self._retries.run(attempt, repeatable=repeatable or method != "POST" or find_existing is not None)
+        what, fields = f"{method} {path}", body or {}
+        write = Write(what, shown or fields.get("body") or "", kind_of(what, fields))
+        may_repeat = repeatable or method != "POST" or find_existing is not None
+        return await self._through_gate(write, lambda: self._retries.run(attempt, repeatable=may_repeat))
 
     async def graphql(self, document_name: str, /, **variables: Any) -> Any:
         """Runs `queries/NAME.graphql` and returns its data."""
         document = _DOCUMENTS[document_name]
-        writes = any(line.startswith("mutation") for line in document.splitlines())
-        if writes and self._withhold:
-            self._withhold(Withheld(f"GraphQL {document_name}", variables.get("body", "")))
-            return {}
 
         async def attempt() -> Any:
             body = {"query": document, "variables": variables}
             return graphql_value(await self._request("POST", httpx2.URL(self.job.graphql_url), body))
 
-        return await self._retries.run(attempt, repeatable=not writes)
+        if not any(line.startswith("mutation") for line in document.splitlines()):
+            return await self._retries.run(attempt)
+        write = Write(f"GraphQL {document_name}", variables.get("body", ""))
+        return await self._through_gate(write, lambda: self._retries.run(attempt, repeatable=False))
+
+    async def _through_gate(self, write: Write, send: Callable[[], Awaitable[Any]]) -> Any:
+        if not self.gate:
+            return await send()
+        try:
+            return await self.gate.send(replace(write, author=self._author), send)
+        except Refusal as refusal:
+            raise Forbidden(str(refusal)) from refusal
 
     def _url(self, path: str, params: Mapping[str, Any] | None = None) -> httpx2.URL:
         if not path.startswith("/"):
