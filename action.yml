@@ -93,6 +93,11 @@ inputs:
     description: "A deadline that still delivers the answer and the work. May be a fraction."
   working_directory:
     description: "Where the agent starts: a checkout below the workspace, or a package inside one."
+  sandbox:
+    description: "Run the agent in a sandbox, on Linux. `auto`: for a mention with no allow list, which may then run any command, and for someone without write access. `true`: always, or stop. `false`: never."
+    default: "auto"
+  allowed_hosts:
+    description: "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`."
   bypass_relay:
     description: "What must not go through the relay, at the price of the agent holding its credential."
   path_to_claude_code_executable:
@@ -251,6 +256,7 @@ runs:
         HANDBELL_FOLDER: ${{ steps.gate.outputs.folder }}
         HANDBELL_JOB_TOKEN: ${{ github.token }}
         HANDBELL_MATRIX: ${{ toJSON(matrix) }}
+        HANDBELL_SERVICES: ${{ toJSON(job.services) }}
         HANDBELL_INPUT_PROMPT: ${{ inputs.prompt }}
         HANDBELL_INPUT_INSTRUCTIONS: ${{ inputs.instructions }}
         HANDBELL_INPUT_TRIGGER_PHRASE: ${{ inputs.trigger_phrase }}
@@ -290,6 +296,8 @@ runs:
         HANDBELL_INPUT_PLUGIN_MARKETPLACES: ${{ inputs.plugin_marketplaces }}
         HANDBELL_INPUT_TIMEOUT_MINUTES: ${{ inputs.timeout_minutes }}
         HANDBELL_INPUT_WORKING_DIRECTORY: ${{ inputs.working_directory }}
+        HANDBELL_INPUT_SANDBOX: ${{ inputs.sandbox }}
+        HANDBELL_INPUT_ALLOWED_HOSTS: ${{ inputs.allowed_hosts }}
         HANDBELL_INPUT_BYPASS_RELAY: ${{ inputs.bypass_relay }}
         HANDBELL_INPUT_PATH_TO_CLAUDE_CODE_EXECUTABLE: ${{ inputs.path_to_claude_code_executable }}
         HANDBELL_INPUT_PATH_TO_BUN_EXECUTABLE: ${{ inputs.path_to_bun_executable }}

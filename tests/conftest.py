@@ -123,7 +123,8 @@ def github(tmp_path_factory):
 def job(github, tmp_path_factory):
     local = LocalRunner(tmp_path_factory.mktemp("runner"), github).job(events.event(github), None)
     folder = local.temp / "handbell-test"
-    folder.mkdir(0o700)
+    (folder / "scratch").mkdir(parents=True)
+    folder.chmod(0o700)
     return read_job(local.variables | {"HANDBELL_FOLDER": str(folder)})
 
 

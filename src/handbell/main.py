@@ -26,6 +26,7 @@ def main() -> NoReturn:
     shield_self()
     job, files = read_job(os.environ), CommandFiles(os.environ)
     job.folder.mkdir(mode=0o700, exist_ok=True)
+    job.scratch.mkdir(exist_ok=True)
     stream = open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
 
     result = asyncio.new_event_loop().run_until_complete(_run(job, Log(stream)))

@@ -98,6 +98,15 @@ class Inputs:
     working_directory: str = _input(
         "", "Where the agent starts: a checkout below the workspace, or a package inside one.", actions="both"
     )
+    sandbox: Literal["auto", "true", "false"] = _input(
+        "auto",
+        "Run the agent in a sandbox, on Linux. `auto`: for a mention with no allow list, which may then run any "
+        "command, and for someone without write access. `true`: always, or stop. `false`: never.",
+        actions="both",
+    )
+    allowed_hosts: tuple[str, ...] = _input(
+        (), "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`.", actions="both"
+    )
     bypass_relay: tuple[Literal["github", "model"], ...] = _input(
         (), "What must not go through the relay, at the price of the agent holding its credential.", actions="both"
     )

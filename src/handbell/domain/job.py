@@ -43,6 +43,11 @@ class Job:
         """The one part of the private folder that the agent may read: images, logs, the whole thread."""
         return self.folder / "downloads"
 
+    @property
+    def scratch(self) -> Path:
+        """The one part of the private folder that a process in the sandbox can write to, such as handbell's git."""
+        return self.folder / "scratch"
+
     def branch_url(self, branch: str) -> str:
         return f"{self.repository_url}/tree/{quote(branch)}"
 

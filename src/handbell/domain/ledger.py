@@ -52,6 +52,13 @@ class Refused:
 
 
 @dataclass(frozen=True)
+class HostRefused:
+    """A host that the sandbox kept the agent from, as it would stand in `allowed_hosts`."""
+
+    host: str
+
+
+@dataclass(frozen=True)
 class Withheld:
     """A write that `dry_run` kept from GitHub."""
 
@@ -87,7 +94,7 @@ class Verdict:
     summary: str
 
 
-Entry = Progress | Edited | Pushed | Published | Refused | Withheld | Finding | Verdict
+Entry = Progress | Edited | Pushed | Published | Refused | HostRefused | Withheld | Finding | Verdict
 E = TypeVar("E", bound=Entry)
 
 

@@ -1,0 +1,35 @@
+"""Whether a run is in the sandbox, and what it can reach from there."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """Besides the forge and the model. A name is in lower case, and `*.name` stands for all that are below it."""
+
+    open: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()  # for GET and HEAD only
+    ports: tuple[int, ...] = ()  # on the machine's own loopback
+
+    def __or__(self, other: "Hosts") -> "Hosts":
+        return Hosts(
+            tuple(dict.fromkeys(self.open + other.open)),
+            tuple(dict.fromkeys(self.readable + other.readable)),
+            tuple(dict.fromkeys(self.ports + other.ports)),
+        )
+
+    def access(self, host: str) -> Literal["tunnel", "read", "refuse"]:
+        if any(host.endswith(name[1:]) if name.startswith("*.") else host == name for name in self.open):
+            return "tunnel"
+        return "read" if host in self.readable else "refuse"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxPolicy:
+    applies: bool = False
+    reason: str = ""  # why it applies, or why not
+    required: bool = False  # the run stops if it cannot be built
+    shell: bool = False  # any command may run without a rule
+    no_shell: str = ""  # why not, in a sandbox
+    hosts: Hosts = Hosts()

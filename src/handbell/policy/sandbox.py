@@ -1,0 +1,107 @@
+"""Whether a run is in the sandbox, whether it gets a shell that no rule asked for, and which hosts it can reach."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from handbell.claude.settings import merge
+from handbell.domain.errors import Problem
+from handbell.domain.inputs import Inputs
+from handbell.domain.policy import ToolPolicy
+from handbell.domain.sandbox import Hosts, SandboxPolicy
+from handbell.policy.tools import ToolRequest, plan_tools
+
+_NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")
+
+
+def choose_sandbox(
+    inputs: Inputs, request: ToolRequest, *, untrusted_actor: bool, fork: bool, cloud: bool, bot: bool = False
+) -> SandboxPolicy:
+    """What the run should get. Whether the runner can build it is found out later."""
+    hosts = parse_allowed_hosts(inputs.allowed_hosts)
+    if inputs.sandbox == "false":
+        return SandboxPolicy(reason="`sandbox` is false")
+    tools = plan_tools(request)
+    obstacle = next(_obstacles(inputs, request, tools, cloud), "")
+    listed = next(_reasons_to_keep_to_rules(request), "")
+    if inputs.sandbox == "true":
+        reason = "`sandbox` is true"
+    elif against := obstacle if untrusted_actor else listed or obstacle:
+        return SandboxPolicy(reason=against)
+    else:
+        reason = "the actor has no write access" if untrusted_actor else "a mention with no allow list"
+    no_shell = listed or obstacle or next(_reasons_for_no_shell(request, tools, untrusted_actor, fork, bot), "")
+    return SandboxPolicy(
+        applies=True,
+        reason=reason,
+        required=inputs.sandbox == "true",
+        shell=not no_shell,
+        no_shell=no_shell,
+        hosts=hosts | Hosts(open=tuple(filter(_NAME.fullmatch, _fetch_domains(request)))),
+    )
+
+
+def parse_allowed_hosts(entries: Iterable[str]) -> Hosts:
+    hosts = Hosts()
+    for entry in " ".join(entries).split():
+        name = _canonical(entry)
+        if (local := _LOCAL_PORT.fullmatch(name)) and 0 < int(local[1]) < 1 << 16:
+            hosts |= Hosts(ports=(int(local[1]),))
+        elif _NAME.fullmatch(name) and name not in ("localhost", "127.0.0.1"):
+            hosts |= Hosts(open=(name,))
+        else:
+            raise Problem(
+                f"The input `allowed_hosts` has {entry!r}, which is neither a host's name nor a local port.",
+                "Write `example.com`, `*.example.com` or `localhost:5432`, with no scheme or path. "
+                "For the open network, set `sandbox: false`.",
+            )
+    return hosts
+
+
+def _canonical(name: str) -> str:
+    with suppress(UnicodeError):
+        name = name.encode("idna").decode()
+    return name.lower().removesuffix(".")
+
+
+def _fetch_domains(request: ToolRequest) -> list[str]:
+    """Those that the rules for WebFetch name, with `*` for every host."""
+    scopes = (named.rule.scope or "*" for named in request.named if named.rule.tool == "WebFetch")
+    return [_canonical(scope.removeprefix("domain:").strip()) for scope in scopes]
+
+
+def _reasons_to_keep_to_rules(request: ToolRequest) -> Iterator[str]:
+    if not request.tag_mode:
+        yield "the run is in agent mode"
+    if request.has_allow_list:
+        yield "the workflow has an allow list"
+
+
+def _obstacles(inputs: Inputs, request: ToolRequest, tools: ToolPolicy, cloud: bool) -> Iterator[str]:
+    """What the sandbox would break, or could not keep from a shell."""
+    if request.bypassed:
+        yield "the workflow bypasses permissions"
+    yield from (f"the workflow starts the MCP server {server.name}" for server in tools.servers if server.config)
+    if "*" in _fetch_domains(request):
+        yield "the workflow allows WebFetch for every host"
+    if inputs.bypass_relay:
+        yield "the agent holds a credential, by `bypass_relay`"
+    if cloud:
+        yield "the agent holds a cloud provider's credential"
+    if merge(request.project.settings, request.settings).get("apiKeyHelper"):
+        yield "the agent holds the credential of `apiKeyHelper`"
+
+
+def _reasons_for_no_shell(
+    request: ToolRequest, tools: ToolPolicy, untrusted_actor: bool, fork: bool, bot: bool
+) -> Iterator[str]:
+    if untrusted_actor or bot:
+        yield "the actor is not a person with write access"
+    if fork:
+        yield "the code is a fork's"
+    # A shell can edit, so a workflow that keeps the agent from editing gets none.
+    offered = {offer.name for offer in tools.tools}
+    yield from (f"the tool {name} is not offered" for name in ("Bash", "Edit", "Write") if name not in offered)
+    if request.permission_mode not in ("acceptEdits", "auto"):
+        yield f"the permission mode is {request.permission_mode}"
