@@ -22,11 +22,14 @@ test: $(READY) ## Check style, types and layers, then run the tests
 generate: $(READY) ## Rewrite both action.yml files and docs/reference.md from the tables in the code
 	$(BIN)/python scripts/generate.py
 
-lock: $(READY) ## Rewrite requirements/ from pyproject.toml; UPGRADE=1 also moves the pins
+lock: $(READY) ## Rewrite requirements/ from pyproject.toml and check its wheels; UPGRADE=1 also moves the pins
 	$(LOCK) pyproject.toml --group dev --group build $(if $(filter 1,$(UPGRADE)),--upgrade) -o requirements/dev.txt
-	printf 'rich\ntyper\nuv\n' | $(LOCK) pyproject.toml --excludes - -c requirements/dev.txt -o requirements/action.txt
+	printf 'rich\ntyper\nuv\n' | $(LOCK) pyproject.toml --excludes - -c requirements/dev.txt \
+		--no-emit-package claude-agent-sdk -o requirements/action.txt
+	echo claude-agent-sdk | $(LOCK) - --no-deps -c requirements/dev.txt -o requirements/sdk.txt
 	$(LOCK) --group build -c requirements/dev.txt -o requirements/build.txt
 	echo uv | $(LOCK) - -c requirements/dev.txt -o requirements/uv.txt
+	$(BIN)/python scripts/check_wheels.py
 
 lint-workflows: ## Check the actions, workflows and examples; needs actionlint and zizmor on PATH
 	actionlint $(wildcard .github/workflows/*.yml examples/*.yml)

@@ -158,6 +158,7 @@ runs:
       env:
         HANDBELL_ACTION: base
         HANDBELL_PYTHON: ${{ steps.gate.outputs.python || steps.install.outputs.python }}
+        HANDBELL_PENDING_SDK: ${{ steps.install.outputs.pending_sdk }}
         HANDBELL_FOLDER: ${{ steps.gate.outputs.folder }}
         HANDBELL_JOB_TOKEN: ${{ github.token }}
         HANDBELL_MATRIX: ${{ toJSON(matrix) }}

@@ -10,17 +10,18 @@ OLDEST_PYTHON = (3, 11)
 
 
 def set_up(venv: Path) -> None:
-    from handbell.boot.bootstrap import Uv, locked
+    from handbell.boot.bootstrap import download_uv, locked
+    from handbell.boot.gate import PYTHON_IN_VENV
     from handbell.domain.errors import Problem
 
     print("Installing the locked dependencies into .venv ...", flush=True)
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            uv = Uv(Path(scratch), {**os.environ, "UV_INDEX_STRATEGY": "unsafe-first-match"})
+            uv = download_uv(Path(scratch), {**os.environ, "UV_INDEX_STRATEGY": "unsafe-first-match"})
             if not venv.exists():
                 uv.venv(venv, sys.executable)
-            uv.install(venv, *locked("dev.txt"))
-            uv.install(venv, "--no-build-isolation", "--editable", ROOT)
+            uv.install(venv / PYTHON_IN_VENV, *locked("dev.txt"))
+            uv.install(venv / PYTHON_IN_VENV, "--no-build-isolation", "--editable", ROOT)
     except Problem as problem:
         sys.exit(str(problem))
 

@@ -1,4 +1,4 @@
-"""Starts one step of the action: `python -I launch.py gate|install|run`.
+"""Starts one of the action's processes: `python -I launch.py gate|install|install_sdk|run`.
 
 Isolated mode keeps the checkout, which may be a stranger's, off the import path. It drops this folder too.
 """
@@ -7,7 +7,12 @@ import os.path
 import sys
 
 OLDEST_PYTHON = (3, 10)
-MODULES = {"gate": "handbell.boot.gate", "install": "handbell.boot.install", "run": "handbell.main"}
+MODULES = {
+    "gate": "handbell.boot.gate",
+    "install": "handbell.boot.install",
+    "install_sdk": "handbell.boot.install_sdk",
+    "run": "handbell.main",
+}
 
 if __name__ == "__main__":
     if sys.version_info < OLDEST_PYTHON:

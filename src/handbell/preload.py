@@ -3,12 +3,21 @@
 import asyncio
 from importlib import import_module
 
-_HEAVY = ("claude_agent_sdk", "graphql")
+from handbell.boot.pending_sdk import wait_for_sdk
+from handbell.domain.job import Job
+
 # Two threads that import one package can deadlock, and the HTTP client would import these at its first request.
 _SHARED = ("anyio._backends._asyncio", "anyio._core._sockets")
 
 
-def preload() -> asyncio.Future[object]:
+def preload(job: Job) -> asyncio.Future[None]:
     for module in _SHARED:
         import_module(module)
-    return asyncio.get_running_loop().run_in_executor(None, lambda: [import_module(module) for module in _HEAVY])
+    return asyncio.get_running_loop().run_in_executor(None, _import_libraries, job)
+
+
+def _import_libraries(job: Job) -> None:
+    import_module("graphql")
+    import_module("mcp")  # most of the SDK's import, and on a cold runner it is there before the SDK
+    wait_for_sdk(job.environment)
+    import_module("claude_agent_sdk")

@@ -3,6 +3,7 @@
 import asyncio
 
 from handbell.agent.transcript import FILE_NAME, Transcript
+from handbell.boot.pending_sdk import stop_sdk_install, wait_for_sdk
 from handbell.delivery.debts import Debts
 from handbell.delivery.steps import settle
 from handbell.domain.errors import Skip
@@ -27,6 +28,8 @@ async def perform(services: Services) -> Result:
     except Skip as skip:
         (log.warning if skip.surprising else log.info)(str(skip))
         return Result(Outputs(conclusion="skipped", skip_reason=skip.reason), str(skip) if skip.surprising else "")
+    finally:
+        stop_sdk_install(services.job.environment)
     return await deliver(services, debts, outcome)
 
 
@@ -34,9 +37,10 @@ async def _stages(services: Services, debts: Debts) -> Outcome:
     request, connection = await admit(services, debts)
     async with services.deadlines.within(request.inputs.timeout_minutes):
         acknowledged = asyncio.create_task(acknowledge(request, connection))
-        libraries = preload()
+        libraries = preload(services.job)
         facts, local = await gather(services, debts, request, connection)
         plan = make_plan(services.job, request, facts)
         await apply(services, debts, request, facts, plan, local)
         await acknowledged
+        await asyncio.to_thread(wait_for_sdk, services.job.environment)
     return await agent(services, debts, request, facts, plan, connection, local, libraries)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
@@ -12,10 +13,22 @@ import pytest
 from uv import find_uv_bin
 
 from handbell.boot import bootstrap
-from handbell.domain.errors import Problem
+from handbell.boot.commands import RETRY_PAUSES
+from handbell.boot.pending_sdk import VARIABLE, stop_sdk_install
 
 SOURCE = Path(bootstrap.__file__).parents[2]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for the CLI is a shell script")
+RUN = """
+import os, sys
+sys.path.append(sys.argv[1])
+from handbell.boot.pending_sdk import *
+try:
+    wait_for_sdk(os.environ)
+    import claude_agent_sdk
+except Problem as problem:
+    print(problem)
+stop_sdk_install(os.environ)
+"""
 
 
 class Runner:
@@ -26,7 +39,9 @@ class Runner:
             (root / folder).mkdir()
         (root / "requirements/build.txt").touch()
         (root / "pip.conf").write_text(f"[global]\nno-index = true\nfind-links =\n {root}/gone\n {root}/wheels\n")
-        self.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": Path(find_uv_bin()).read_bytes()})
+        self.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": Path(find_uv_bin()).read_bytes(), "uv/__init__.py": ""})
+        self.lock("action.txt", "library", {"library.py": ""})
+        self.lock_sdk()
         self.cache = root / "cache" / "handbell"
 
     def lock(self, lock, name, files):
@@ -43,17 +58,20 @@ class Runner:
                 wheel.writestr(info, content)
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         (self.root / "requirements" / lock).write_text(f"{name}==1 --hash=sha256:{digest}\n")
-        return path
 
-    def lock_sdk(self, file="_bundled/claude"):
-        return self.lock("action.txt", "claude_agent_sdk", {f"claude_agent_sdk/{file}": "#!/bin/sh\necho 1.2.3\n"})
+    def tamper(self, name):
+        with zipfile.ZipFile(self.root / "wheels" / f"{name}-1-py3-none-any.whl", "a") as wheel:
+            wheel.writestr("extra.py", "")
 
-    def start(self, step, **env):
+    def lock_sdk(self, file="_bundled/claude", script="echo 1.2.3"):
+        self.lock("sdk.txt", "claude_agent_sdk", {f"claude_agent_sdk/{file}": f"#!/bin/sh\n{script}\n"})
+
+    def start(self, step, out="out", **env):
         env |= {"PATH": os.environ["PATH"], "HOME": str(self.root), "HANDBELL_ALWAYS": "true"}
         paths = {
             "RUNNER_TEMP": "temp",
             "RUNNER_TOOL_CACHE": "cache",
-            "GITHUB_OUTPUT": "out",
+            "GITHUB_OUTPUT": out,
             "PIP_CONFIG_FILE": "pip.conf",
         }
         env |= {name: str(self.root / path) for name, path in paths.items()}
@@ -67,7 +85,16 @@ class Runner:
 
     def python_from_gate(self, **env):
         assert self.run("gate", **env) == (0, "")
-        return dict(line.split("=", 1) for line in (self.root / "out").read_text().splitlines())["python"]
+        return self.outputs()["python"]
+
+    def outputs(self, out="out"):
+        return dict(line.split("=", 1) for line in (self.root / out).read_text().splitlines())
+
+    def finish(self, out="out"):
+        """Does the run's part in the new environment, and returns its complaint."""
+        outputs = self.outputs(out)
+        command = [outputs["python"], "-I", "-c", RUN, self.root / "src"]
+        return subprocess.check_output(command, env={VARIABLE: outputs["pending_sdk"]}, text=True)
 
 
 @pytest.fixture
@@ -77,56 +104,81 @@ def runner(tmp_path):
 
 @posix
 def test_two_installs_at_once_leave_one_environment_that_the_gate_hands_over(runner):
-    runner.lock_sdk()
     abandoned = runner.cache / "unfinished-old"
     abandoned.mkdir(parents=True)
     os.utime(abandoned, (0, 0))
     assert runner.python_from_gate() == ""
-    for process in [runner.start("install", UV_CONSTRAINT="the-projects-own.txt") for _ in range(2)]:
-        assert "1.2.3" in process.communicate()[0]
-        assert process.returncode == 0
+    installs = {out: runner.start("install", out, UV_CONSTRAINT="the-projects-own.txt") for out in ("one", "two")}
+    for out, process in installs.items():
+        assert process.wait() == 0
+        assert runner.finish(out) == ""
     python = Path(runner.python_from_gate())
-    assert list(runner.cache.iterdir()) == [python.parents[1]]
+    assert list(runner.cache.iterdir()) == [python.parents[2]]
     assert python.with_name("uv").exists()
-    subprocess.run([python, "-I", "-c", "import claude_agent_sdk"], check=True)
+    subprocess.run([python, "-I", "-c", "import claude_agent_sdk, library, uv"], check=True)
+
+    python.unlink()  # as when the interpreter that it links to is removed
+    assert runner.python_from_gate() == ""
+    assert runner.run("install")[0] == 0 and runner.finish() == ""
+    assert runner.python_from_gate() == str(python)
+
+
+@posix
+def test_the_step_ends_before_the_sdk_is_there_and_a_stop_leaves_nothing_of_it(runner):
+    alive = runner.root / "alive"
+    os.mkfifo(alive)
+    runner.lock_sdk(script=f"exec sleep 600 > {alive}")
+    assert runner.run("install")[0] == 0
+    outputs = runner.outputs()
+    subprocess.run([outputs["python"], "-I", "-c", "import library"], check=True)
+    with alive.open() as pipe:
+        stop_sdk_install({VARIABLE: outputs["pending_sdk"]})
+        assert pipe.read() == ""  # its writer has ended
+    assert not list(runner.cache.glob("*/sdk/*")) and not list(runner.cache.glob("unfinished-*"))
+    assert runner.python_from_gate() == ""
+
+
+@posix
+@pytest.mark.parametrize("cancel", [signal.SIGINT, signal.SIGTERM])
+def test_a_cancelled_step_leaves_nothing(runner, cancel):
+    alive = runner.root / "alive"
+    os.mkfifo(alive)
+    script = f'#!/bin/sh\ncase "$*" in *action.txt*) exec sleep 600 > {alive};; *sdk.txt*) exec sleep 600;; esac\n'
+    runner.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": script})
+    process = runner.start("install")
+    with alive.open() as pipe:
+        process.send_signal(cancel)
+        assert pipe.read() == ""
+    assert process.communicate()[0].strip().endswith("The step was cancelled.")
+    assert [path.name for path in runner.cache.glob("*/*")] == ["sdk"]
 
 
 @posix
 def test_a_platform_without_the_cli_needs_one_of_its_own(runner):
-    runner.lock_sdk("__init__.py")
-    code, log = runner.run("install")
-    assert code == 1 and log.count("::error::") == 1 and "`path_to_claude_code_executable`" in log
-    assert not list(runner.cache.iterdir())
+    runner.lock_sdk("__init__.py", script="")
+    assert runner.run("install")[0] == 0
+    assert "`path_to_claude_code_executable`" in runner.finish()
     own = {"HANDBELL_INPUT_PATH_TO_CLAUDE_CODE_EXECUTABLE": "/opt/claude"}
-    assert runner.run("install", **own)[0] == 0
+    assert runner.run("install", **own)[0] == 0 and runner.finish() == ""
     assert runner.python_from_gate(**own) and not runner.python_from_gate()
 
 
 @posix
-def test_an_environment_that_lost_its_interpreter_is_replaced(runner):
-    runner.lock_sdk()
-    assert runner.run("install")[0] == 0
-    Path(runner.python_from_gate()).unlink()
-    assert runner.python_from_gate() == ""
-    assert runner.run("install")[0] == 0
-    assert Path(runner.python_from_gate()).exists()
+def test_a_library_with_another_hash_is_retried_and_then_refused(runner):
+    runner.tamper("library")
+    code, log = runner.run("install")
+    *retries, error = log.splitlines()
+    assert code == 1 and len(retries) == len(RETRY_PAUSES)
+    assert error.startswith("::error::") and "hash mismatch" in error.lower()
+    assert not list(runner.cache.glob("unfinished-*")) and not runner.python_from_gate()
 
 
 @posix
-def test_a_wheel_with_another_hash_is_retried_and_then_refused(runner):
-    with zipfile.ZipFile(runner.lock_sdk(), "a") as wheel:
-        wheel.writestr("claude_agent_sdk/extra.py", "")
-    code, log = runner.run("install")
-    *retries, error = log.splitlines()
-    assert code == 1 and len(retries) == len(bootstrap.RETRY_PAUSES)
-    assert error.startswith("::error::") and "hash mismatch" in error.lower()
-    assert not list(runner.cache.iterdir())
-
-
-def test_a_python_without_pip_and_venv_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(bootstrap, "find_spec", lambda name: None)
-    with pytest.raises(Problem, match=r"neither pip nor venv.*python3-venv"):
-        bootstrap.Uv(tmp_path, {})
+def test_an_sdk_with_another_hash_is_refused(runner):
+    runner.tamper("claude_agent_sdk")
+    assert runner.run("install")[0] == 0
+    assert "hash mismatch" in runner.finish().lower()
+    assert not runner.python_from_gate()
 
 
 def test_uv_follows_pips_settings_and_its_own_variables_win():

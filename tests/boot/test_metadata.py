@@ -42,8 +42,8 @@ def test_generated_files_are_up_to_date():
 def test_the_locks_hold_the_projects_dependencies_at_one_version_each():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     wanted = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
-    exact = {tuple(line.split("==")) for line in project["dependencies"] if "==" in line}
-    installed = pins("action.txt") | pins("uv.txt")
+    exact = {tuple(line.split("==")) for line in project["dependencies"] if re.match(r"[\w-]+==", line)}
+    installed = pins("action.txt") | pins("sdk.txt") | pins("uv.txt")
     assert wanted - {name for name, _ in installed} == {"rich", "typer"}, "run `make lock`"
     assert exact <= installed and installed | pins("build.txt") <= pins("dev.txt"), "run `make lock`"
     assert not [path.name for path in (ROOT / "requirements").iterdir() if "://" in path.read_text()]

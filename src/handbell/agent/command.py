@@ -2,12 +2,12 @@
 
 import importlib.util
 import json
-import os
 import shutil
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from handbell.boot.pending_sdk import BUNDLED_CLI, pending_sdk
 from handbell.claude.settings import merge
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
@@ -23,6 +23,7 @@ _NO_RELOADING = {"hooks": {"ConfigChange": [{"hooks": [{"type": "command", "comm
 
 
 def find_claude(given: str, job: Job) -> Path:
+    """On a cold runner the program is there only after `wait_for_sdk`."""
     if given:
         found = shutil.which(job.workspace / Path(given).expanduser()) or shutil.which(given, path=job.variable("PATH"))
         if not found:
@@ -31,9 +32,11 @@ def find_claude(given: str, job: Job) -> Path:
                 "Install Claude Code in an earlier step, or remove the input.",
             )
         return Path(found).absolute()
+    if package := pending_sdk(job.environment):
+        return package / BUNDLED_CLI
     sdk = importlib.util.find_spec("claude_agent_sdk")
     assert sdk and sdk.origin
-    bundled = Path(sdk.origin).with_name("_bundled") / ("claude.exe" if os.name == "nt" else "claude")
+    bundled = Path(sdk.origin).parent / BUNDLED_CLI
     if not bundled.is_file():
         raise Problem(
             "The SDK brings no Claude Code for this platform.",

@@ -1,9 +1,11 @@
 """Installs plugins with Claude Code itself, into a folder that ends with the run."""
 
+import asyncio
 import json
 from pathlib import Path
 from typing import Any
 
+from handbell.boot.pending_sdk import wait_for_sdk
 from handbell.claude.plugins import check_plugins
 from handbell.claude.project import PLUGIN_MANIFEST, Plugin
 from handbell.domain.errors import Problem
@@ -23,6 +25,7 @@ async def install_plugins(
     check_plugins(inputs)
     if not inputs.plugins:
         return ()
+    await asyncio.to_thread(wait_for_sdk, job.environment)
     config = job.folder / "plugins"
 
     async def claude_plugin(*command: str, entry: str, source: str) -> None:

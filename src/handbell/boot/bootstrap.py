@@ -2,25 +2,17 @@
 
 import ast
 import os
-import subprocess
-import sys
-import time
 import zipfile
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from handbell.boot.gate import PYTHON_IN_VENV, REQUIREMENTS
-from handbell.domain.errors import Problem
-
-DEADLINE_SECONDS = 540
-ATTEMPT_SECONDS = 300
-RETRY_PAUSES = (1, 4)
-INDEX_REMEDY = (
-    "Check that the runner can reach its package index: pip's and uv's index, proxy and certificate settings apply."
-)
+from handbell.boot.commands import Commands
+from handbell.boot.find_pip import find_pip
+from handbell.boot.gate import REQUIREMENTS
 
 _UV_VARIABLES = {
     "index-url": "UV_DEFAULT_INDEX",
@@ -35,75 +27,35 @@ _PROJECT_VARIABLES = (
 )
 
 
+@dataclass(frozen=True)
 class Uv:
-    """Downloads uv into `scratch`. That and all later commands share one deadline."""
-
-    def __init__(self, scratch: Path, environment: Mapping[str, str]) -> None:
-        self._scratch = scratch
-        self._deadline = time.monotonic() + DEADLINE_SECONDS
-        self._environment = {**environment, **_for_pip(environment)}
-        pip = self._find_pip()
-        self.wheel = self._download(pip)
-        self._binary = _unpack(self.wheel, scratch)
-        self._options, self._environment = for_uv(self.run([*pip, "config", "list"]), environment)
+    commands: Commands
+    binary: Path
+    index_options: Sequence[str]
 
     def venv(self, folder: Path, python: str) -> None:
-        self.run([self._binary, "venv", "--no-project", "--relocatable", "--python", python, folder])
+        self.commands.run(self.binary, "venv", "--no-project", "--relocatable", "--python", python, folder)
 
-    def install(self, venv: Path, *arguments: str | Path) -> None:
-        python = venv / PYTHON_IN_VENV
-        self._retry([self._binary, "pip", "install", "--python", python, "--no-deps", *self._options, *arguments])
+    def install(self, python: Path, *arguments: str | Path) -> None:
+        self.commands.retry(
+            self.binary, "pip", "install", "--python", python, "--no-deps", *self.index_options, *arguments
+        )
 
-    def run(self, command: Sequence[str | Path]) -> str:
-        """Returns the command's output, or raises a Problem that holds the end of its complaint."""
-        name = Path(command[0]).stem
-        seconds = min(ATTEMPT_SECONDS, self._deadline - time.monotonic())
-        try:
-            done = subprocess.run(
-                command,
-                cwd=self._scratch,
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=seconds,
-            )
-        except subprocess.TimeoutExpired:
-            raise Problem(f"`{name}` did not finish in time.", INDEX_REMEDY) from None
-        except OSError as error:
-            raise Problem(f"`{name}` could not be started: {error}.") from None
-        if done.returncode:
-            complaint = " ".join(done.stderr.split())[-1000:].removesuffix(".")
-            raise Problem(f"`{name}` failed with exit code {done.returncode}: {complaint}.", INDEX_REMEDY)
-        return done.stdout
 
-    def _retry(self, command: Sequence[str | Path]) -> str:
-        for pause in RETRY_PAUSES:
-            try:
-                return self.run(command)
-            except Problem as problem:
-                if time.monotonic() + pause >= self._deadline:
-                    raise
-                print(f"Trying again in {pause} s. {problem.cause}", flush=True)
-                time.sleep(pause)
-        return self.run(command)
-
-    def _find_pip(self) -> list[str | Path]:
-        if find_spec("pip"):
-            return [sys.executable, "-I", "-m", "pip"]
-        if not find_spec("ensurepip"):
-            raise Problem(
-                f"{sys.executable} has neither pip nor venv.",
-                "Install `python3-venv`, or in a workflow add `actions/setup-python` before this step.",
-            )
-        self.run([sys.executable, "-I", "-m", "venv", "with-pip"])
-        return [self._scratch / "with-pip" / PYTHON_IN_VENV, "-I", "-m", "pip"]
-
-    def _download(self, pip: Sequence[str | Path]) -> Path:
-        options = ["--quiet", "--no-input", "--no-cache-dir", "--disable-pip-version-check", "--only-binary", ":all:"]
-        self._retry([*pip, "download", *options, *locked("uv.txt")])
-        return next(self._scratch.glob("uv-*.whl"))
+def download_uv(scratch: Path, environment: Mapping[str, str]) -> Uv:
+    """Leaves the content of uv's wheel in `scratch`."""
+    commands = Commands(scratch, {**environment, **_for_pip(environment)})
+    pip = find_pip(commands)
+    quietly = ["--quiet", "--no-input", "--no-cache-dir", "--disable-pip-version-check"]
+    with ThreadPoolExecutor() as threads:
+        settings = threads.submit(commands.run, *pip, "config", "list")
+        commands.retry(*pip, "download", *quietly, "--only-binary", ":all:", *locked("uv.txt"))
+    with zipfile.ZipFile(next(scratch.glob("uv-*.whl"))) as wheel:
+        wheel.extractall(scratch)
+    binary = next(path for path in scratch.glob("uv-*.data/scripts/*") if path.stem == "uv")
+    binary.chmod(0o755)
+    options, variables = for_uv(settings.result(), environment)
+    return Uv(replace(commands, environment=variables), binary, options)
 
 
 def locked(name: str) -> list[str | Path]:
@@ -162,11 +114,3 @@ def _is_there(location: str) -> bool:
     if location.startswith("file:"):
         return Path(url2pathname(urlsplit(location).path)).exists()
     return "://" in location or Path(location).exists()
-
-
-def _unpack(wheel: Path, folder: Path) -> Path:
-    with zipfile.ZipFile(wheel) as archive:
-        member = next(name for name in archive.namelist() if name.endswith(("/scripts/uv", "/scripts/uv.exe")))
-        binary = Path(archive.extract(member, folder))
-    binary.chmod(0o755)
-    return binary

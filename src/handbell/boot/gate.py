@@ -13,6 +13,9 @@ DEFAULT_LABEL = "claude"
 _PACKAGE = os.path.dirname(__file__)
 REQUIREMENTS = os.path.normpath(os.path.join(_PACKAGE, "..", "..", "..", "requirements"))
 PYTHON_IN_VENV = os.path.join("Scripts", "python.exe") if sys.platform == "win32" else os.path.join("bin", "python")
+# The two parts of an environment, which are installed independently of each other.
+VENV = "venv"
+SDK = os.path.join("sdk", "claude_agent_sdk")
 
 
 def main() -> int:
@@ -20,12 +23,14 @@ def main() -> int:
         print("Nothing to do: there is no prompt, and the event has no trigger phrase, label or assignee.")
         write_outputs(conclusion="skipped", skip_reason="no_trigger")
         return 0
-    python = os.path.join(environment_folder(), PYTHON_IN_VENV)
+    environment = environment_folder()
+    python = os.path.join(environment, VENV, PYTHON_IN_VENV)
+    is_installed = os.path.exists(python) and os.path.exists(os.path.join(environment, SDK))
     write_outputs(
         proceed="true",
         folder=os.path.join(os.environ["RUNNER_TEMP"], f"handbell-{os.urandom(8).hex()}"),
         runner_python=sys.executable,
-        python=python if os.path.exists(python) else "",
+        python=python if is_installed else "",
         recover_sha256=_sha256(_read(_PACKAGE, "recover.py")),
     )
     return 0
@@ -51,7 +56,7 @@ def given(name: str) -> str:
 
 def environment_folder() -> str:
     """Where the dependencies go. Containers share their host's tool cache, so the name depends on the Python too."""
-    locks = _read(REQUIREMENTS, "action.txt") + _read(REQUIREMENTS, "uv.txt")
+    locks = b"".join(_read(REQUIREMENTS, name) for name in ("action.txt", "sdk.txt", "uv.txt"))
     # A runner with a Claude Code of its own may get an environment that has none.
     variant = (sys.version, sys.base_prefix, bool(given("path_to_claude_code_executable")))
     cache = os.environ.get("RUNNER_TOOL_CACHE") or os.environ["RUNNER_TEMP"]

@@ -1,56 +1,72 @@
 """The second step, when the gate found no environment: builds one from the hashed locks, in the runner's tool cache.
 
-It is built aside and renamed into place, so no job ever sees half of one, and of two jobs at once the first wins.
-No bytecode is compiled here: a run compiles the part that it imports, while its first requests are in flight.
+The first comment does not need the Agent SDK, so the step ends while `install_sdk.py` is still at work.
 """
 
 import os
 import shutil
+import signal
+import subprocess
 import sys
-import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from handbell.boot.bootstrap import Uv, locked
-from handbell.boot.gate import PYTHON_IN_VENV, REQUIREMENTS, environment_folder, given, write_outputs
+from handbell.boot.background import Background
+from handbell.boot.bootstrap import Uv, download_uv, locked
+from handbell.boot.gate import PYTHON_IN_VENV, SDK, VENV, environment_folder, write_outputs
+from handbell.boot.tool_cache import DISK_REMEDY, make_scratch, publish, remove_abandoned
 from handbell.domain.errors import Problem
 
 OLDEST_PYTHON = (3, 11)
-ABANDONED_AFTER_SECONDS = 24 * 60 * 60
-_UNFINISHED = "unfinished-"
+_SOURCE = Path(__file__).parents[2]
 
 
 def main() -> int:
+    for cancel in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(cancel, signal.default_int_handler)
     folder = Path(environment_folder())
     started = time.monotonic()
     try:
-        install(folder, needs_cli=not given("path_to_claude_code_executable"))
+        pending = install(folder)
     except Problem as problem:
         return _fail(str(problem))
     except OSError as error:
-        return _fail(f"{error}. The runner's tool cache must be writable and have 1 GB free.")
-    print(f"Installed into {folder} in {time.monotonic() - started:.1f} s.")
-    write_outputs(python=str(folder / PYTHON_IN_VENV))
+        return _fail(f"{error}. {DISK_REMEDY}")
+    except KeyboardInterrupt:
+        return _fail("The step was cancelled.")
+    print(f"Installed into {folder} in {time.monotonic() - started:.1f} s. Claude Code follows in the background.")
+    write_outputs(python=str(folder / VENV / PYTHON_IN_VENV), pending_sdk=str(pending.folder))
     return 0
 
 
-def install(folder: Path, *, needs_cli: bool) -> None:
+def install(folder: Path) -> Background:
     cache = folder.parent
-    cache.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(cache)
-    with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=cache, ignore_cleanup_errors=True) as name:
-        scratch = Path(name)
-        venv = scratch / "venv"
-        uv = Uv(scratch, _variables(cache, scratch))
+    (folder / SDK).parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(cache)
+    with ExitStack() as cleanup, ExitStack() as on_failure:
+        scratch = make_scratch(cache)
+        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        pending = Background(make_scratch(cache))
+        on_failure.callback(pending.close)
+        cleanup.enter_context(_compile_own_source())
+
+        uv = download_uv(scratch, _variables(cache, scratch))
+        venv = scratch / VENV
         _make_venv(uv, venv)
-        uv.install(venv, uv.wheel)
-        # Where the SDK has no wheel it is built, without the CLI. What builds it is locked too.
-        builders = ["--require-build-hashes", "--build-constraints", str(Path(REQUIREMENTS, "build.txt"))]
-        uv.install(venv, *locked("action.txt"), *builders)
-        if needs_cli:
-            _confirm_cli(uv, venv)
-        _publish(venv, folder)
+        _start_sdk_install(pending, uv, venv, folder)
+        uv.install(venv / PYTHON_IN_VENV, "--only-binary", ":all:", *locked("action.txt"))
+        _complete(venv, uv)
+        _remove_if_broken(folder / VENV, scratch)
+        publish(venv, folder / VENV)
+        on_failure.pop_all()
+    return pending
+
+
+def _compile_own_source() -> "subprocess.Popen[bytes]":
+    """On the core that pip leaves idle. Of the libraries the run imports a small part, and compiles that itself."""
+    command = [sys.executable, "-I", "-m", "compileall", "-x", r"^handbell.(cli|rehearsal)\b", "handbell"]
+    return subprocess.Popen(command, cwd=_SOURCE, stdout=subprocess.DEVNULL)
 
 
 def _variables(cache: Path, scratch: Path) -> dict[str, str]:
@@ -59,10 +75,17 @@ def _variables(cache: Path, scratch: Path) -> dict[str, str]:
     return {
         **os.environ,
         "PATH": os.pathsep.join([os.environ.get("PATH", ""), *map(str, pythons)]),
-        "UV_CACHE_DIR": str(scratch / "cache"),  # on the same disk, so that files are linked and not copied
+        # uv links files from its cache. To remove that later would change their status, which `seal.py` refuses.
+        "UV_NO_CACHE": "true",
+        **_temporary_files_in(scratch),
         "UV_PYTHON_INSTALL_DIR": str(cache / "python"),
         "UV_INDEX_STRATEGY": "unsafe-first-match",  # as pip does; the hashes make it safe
     }
+
+
+def _temporary_files_in(scratch: Path) -> dict[str, str]:
+    """On the tool cache's disk, so that files are linked and not copied."""
+    return dict.fromkeys(("TMPDIR", "TMP"), str(scratch))
 
 
 def _make_venv(uv: Uv, venv: Path) -> None:
@@ -75,36 +98,27 @@ def _make_venv(uv: Uv, venv: Path) -> None:
         ) from None
 
 
-def _confirm_cli(uv: Uv, venv: Path) -> None:
-    remedy = "Install Claude Code in an earlier step and set `path_to_claude_code_executable`."
-    name = "claude.exe" if sys.platform == "win32" else "claude"
-    cli = next(venv.rglob(f"claude_agent_sdk/_bundled/{name}"), None)
-    if not cli:
-        raise Problem("The Agent SDK has no Claude Code for this platform (such as musl or Windows on Arm).", remedy)
-    try:
-        print(uv.run([cli, "--version"]).strip())
-    except Problem as problem:
-        raise Problem(f"The pinned Claude Code does not run on this runner. {problem.cause}", remedy) from None
+def _start_sdk_install(pending: Background, uv: Uv, venv: Path, folder: Path) -> None:
+    """It outlives this step's scratch folder, so it gets a uv of its own and the interpreter behind the venv's link."""
+    binary = Path(shutil.copy(uv.binary, pending.folder))
+    python = (venv / PYTHON_IN_VENV).resolve()
+    launch: list[str | Path] = [sys.executable, "-I", "-X", "utf8", _SOURCE / "launch.py", "install_sdk"]
+    environment = {**uv.commands.environment, **_temporary_files_in(pending.folder)}
+    pending.start([*launch, folder, binary, python, *uv.index_options], environment)
 
 
-def _publish(venv: Path, folder: Path) -> None:
-    python = folder / PYTHON_IN_VENV
-    if folder.exists() and not python.exists():  # the interpreter that it was made from is gone
+def _complete(venv: Path, uv: Uv) -> None:
+    """Adds uv, which is unpacked already and which custom tools need, and the path to the SDK."""
+    packages = next(venv.rglob("site-packages"))
+    (uv.commands.scratch / "uv").rename(packages / "uv")
+    uv.binary.rename((venv / PYTHON_IN_VENV).with_name(uv.binary.name))
+    (packages / "sdk.pth").write_text(os.path.relpath((venv.parent / SDK).parent, packages))
+
+
+def _remove_if_broken(venv: Path, scratch: Path) -> None:
+    if venv.exists() and not (venv / PYTHON_IN_VENV).exists():  # the interpreter that it was made from is gone
         with suppress(FileNotFoundError):
-            folder.rename(venv.with_name("stale"))
-    try:
-        venv.rename(folder)
-    except OSError:
-        if not python.exists():
-            raise
-
-
-def _remove_abandoned(cache: Path) -> None:
-    """A killed install cannot clean up after itself."""
-    for folder in cache.glob(f"{_UNFINISHED}*"):
-        with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
-                shutil.rmtree(folder)
+            venv.rename(scratch / "broken")
 
 
 def _fail(message: str) -> int:

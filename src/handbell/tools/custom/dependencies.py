@@ -18,7 +18,8 @@ async def install_dependencies(path: str, launcher: Launcher) -> str:
         return ""
     from uv import find_uv_bin
 
-    from handbell.boot.bootstrap import INDEX_REMEDY, for_uv
+    from handbell.boot.bootstrap import for_uv
+    from handbell.boot.commands import INDEX_REMEDY
 
     processes = launcher.processes
     target = launcher.folder / "tool-packages" / PurePosixPath(path).stem

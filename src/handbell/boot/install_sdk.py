@@ -1,0 +1,50 @@
+"""Installs the Agent SDK, which holds Claude Code and is most of the download.
+
+The install step starts this process in the background, and the run waits for it: see `pending_sdk.py`.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from handbell.boot.bootstrap import Uv, locked
+from handbell.boot.commands import Commands
+from handbell.boot.gate import REQUIREMENTS, SDK, given
+from handbell.boot.pending_sdk import BUNDLED_CLI
+from handbell.boot.tool_cache import DISK_REMEDY, publish
+from handbell.domain.errors import Problem
+
+
+def main() -> int:
+    """The last line that it prints is the cause of a failure."""
+    folder, binary, python = map(Path, sys.argv[2:5])
+    try:
+        _install(Uv(Commands(binary.parent, os.environ), binary, sys.argv[5:]), python, folder / SDK)
+    except Problem as problem:
+        print(problem)
+        return 1
+    except OSError as error:
+        print(f"{error}. {DISK_REMEDY}")
+        return 1
+    return 0
+
+
+def _install(uv: Uv, python: Path, destination: Path) -> None:
+    package = uv.commands.scratch / SDK
+    # Where the SDK has no wheel it is built, without the CLI. What builds it is locked too.
+    builders = ["--require-build-hashes", "--build-constraints", str(Path(REQUIREMENTS, "build.txt"))]
+    uv.install(python, "--target", package.parent, *locked("sdk.txt"), *builders)
+    if not given("path_to_claude_code_executable"):
+        _confirm_cli(uv.commands, package / BUNDLED_CLI)
+    for part in (*package.parent.glob("*.dist-info"), package):  # the package comes last, as the gate looks for it
+        publish(part, destination.with_name(part.name))
+
+
+def _confirm_cli(commands: Commands, cli: Path) -> None:
+    remedy = "Install Claude Code in an earlier step and set `path_to_claude_code_executable`."
+    if not cli.exists():
+        raise Problem("The Agent SDK has no Claude Code for this platform (such as musl or Windows on Arm).", remedy)
+    try:
+        commands.run(cli, "--version")
+    except Problem as problem:
+        raise Problem(f"The pinned Claude Code does not run on this runner. {problem.cause}", remedy) from None

@@ -1,0 +1,35 @@
+"""The run's side of `install_sdk.py`. Where the SDK was there from the start, nothing is pending."""
+
+import importlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from handbell.boot.background import Background
+from handbell.boot.gate import SDK
+from handbell.domain.errors import Problem
+
+VARIABLE = "HANDBELL_PENDING_SDK"  # the folder of the background install
+BUNDLED_CLI = Path("_bundled", "claude.exe" if sys.platform == "win32" else "claude")
+
+
+def pending_sdk(environment: Mapping[str, str]) -> Path | None:
+    """Where the package is going to be."""
+    return Path(sys.prefix).parent / SDK if environment.get(VARIABLE) else None
+
+
+def wait_for_sdk(environment: Mapping[str, str]) -> None:
+    if not (package := pending_sdk(environment)):
+        return
+    printed = Background(Path(environment[VARIABLE])).wait().splitlines()
+    if not package.exists():
+        raise Problem(
+            "handbell could not install Claude Code.",
+            printed[-1] if printed else "The install was killed, probably for lack of memory. Run the job again.",
+        )
+    importlib.invalidate_caches()
+
+
+def stop_sdk_install(environment: Mapping[str, str]) -> None:
+    if pending_sdk(environment):
+        Background(Path(environment[VARIABLE])).close()
