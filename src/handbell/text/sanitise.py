@@ -8,7 +8,7 @@ from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.markdown.scan import CAN_HIDE, scan
 from handbell.text.markdown.spans import Role
 
-__all__ = ["defuse_paths", "sanitise", "sanitise_line", "strip_invisible"]
+__all__ = ["defuse_paths", "remove_hidden", "sanitise", "sanitise_line", "strip_invisible"]
 
 MAX_PASSES = 8  # removing hidden text can join what surrounds it into more; ordinary text is stable after two
 LEFT_OUT = "\n\n(The rest is left out: its Markdown is too complex to check for hidden text.)"
@@ -22,7 +22,7 @@ def sanitise(markdown: str) -> str:
     text = markdown
     for _ in range(MAX_PASSES):
         # Invisible characters go last: one before a fence makes it no fence, so what follows is not code.
-        cleaned = strip_invisible(_without_hidden(unix_lines(text)))
+        cleaned = strip_invisible(remove_hidden(unix_lines(text)))
         if cleaned == text:
             return text
         text = cleaned
@@ -39,7 +39,8 @@ def defuse_paths(text: str) -> str:
     return _ATTACHMENT.sub(r"\\@", text)
 
 
-def _without_hidden(source: str) -> str:
+def remove_hidden(source: str) -> str:
+    """One pass over a text with Unix line ends. It also decodes the entities outside code."""
     if not CAN_HIDE.search(source) and "&" not in source:
         return source
     spans = scan(source)

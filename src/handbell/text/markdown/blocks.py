@@ -100,6 +100,7 @@ class _Parser(MarkdownIt):
         # Each rule with the blocks that it can interrupt, in GitHub's order: markdown-it would try tables first.
         for rule, interrupts in (
             (_check_limits, anything),
+            (_recorded("table", dialect.indented_table), []),
             (_recorded("code", rules_block.code), []),
             (_recorded("fence", rules_block.fence), anything),
             (_recorded("blockquote", rules_block.blockquote), anything),
@@ -108,7 +109,7 @@ class _Parser(MarkdownIt):
             (_recorded("footnote", dialect.footnote), anything),
             (_recorded("html_block", dialect.html_block), [*prose, "blockquote"]),
             (_recorded("heading", rules_block.heading), [*prose, "blockquote"]),
-            (_recorded("table", rules_block.table), prose),
+            (_recorded("table", dialect.table), prose),
             (definitions, []),
             (underlined, []),
             (paragraph, []),

@@ -16,6 +16,12 @@ _FOOTNOTE_OPENING = re.compile(_FOOTNOTE.pattern + r":[ \t]*")
 _LONE_TAG = re.compile(rf" {{0,3}}(?:{open_tag}|{close_tag})[ \t]*")
 _ADDRESS_SYNTAX = re.compile(r"\\[\\()]|[() \t\n]|\Z")
 _MAX_PARENTHESES = 32
+_DELIMITER_ROW = re.compile(r"\|?(?:[ \t]*+:?-++:?[ \t]*+(?:\||\Z))++[ \t]*")
+_LOWER_CASE_DECLARATION = re.compile(r"<![a-z]")  # starts no HTML block on GitHub
+_DOMAIN = re.compile(r"(?:\\?[A-Za-z0-9_.-])*+")
+_URL_REST = re.compile(r"[^ \t\n<]*")
+
+BARE_URL_START = r"(?<![^ \t\n*_~(])www(?=\.)|(?<![A-Za-z])(?ai:https?|ftp)://(?=[^\W_])"
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,18 @@ def parse_address(text: str, start: int, end: int) -> Address:
     return Address(False, start, "")
 
 
+def bare_url_end(text: str, start: re.Match[str]) -> int:
+    """A URL runs up to white space or `<`, and no backtick, backslash or bracket in it counts as Markdown."""
+    labels = text[start.end() : end_of(_DOMAIN, text, start.end())].split(".")
+    is_link = len(labels) > 11 or "_" not in "".join(labels[-2:])  # cmark-gfm's test of a domain
+    return end_of(_URL_REST, text, start.end()) if is_link else start.end()
+
+
+def end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
+
+
 def footnote_label(source: str, position: int) -> str | None:
     match = _FOOTNOTE.match(source, position)
     return normalizeReference(match[1]) if match else None
@@ -65,20 +83,56 @@ def footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool:
 
 
 def html_block(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """A tag alone on its line is no lazy continuation: it ends the quote or list item above it."""
-    outside = state.parentType == "blockquote" or 0 <= state.sCount[line] < state.blkIndent
+    """A tag alone on its line is no lazy continuation: it ends the quote, list item or table above it."""
+    if _LOWER_CASE_DECLARATION.match(_line(state, line)):
+        return False
+    outside = state.parentType in ("blockquote", "table") or 0 <= state.sCount[line] < state.blkIndent
     if silent and outside and _LONE_TAG.fullmatch(state.src, state.bMarks[line], state.eMarks[line]):
         return True
     return rules_block.html_block(state, line, end, silent)
 
 
+def table(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Within a paragraph a table's header may be indented. Such a header is noted for `indented_table`."""
+    header = line
+    while header + 2 < end and not state.isEmpty(header + 1) and state.is_code_block(header + 1):
+        header += 1
+    if header > line:
+        indent, state.sCount[header] = state.sCount[header], state.blkIndent
+        if _starts_table(state, header, end):
+            state.env["indented_header"] = header
+        else:
+            state.sCount[header] = indent
+    return _starts_table(state, line, end) and rules_block.table(state, line, end, silent)
+
+
+def indented_table(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Tried before the other blocks, since its header is no fence or list, whatever it starts with."""
+    return state.env.get("indented_header") == line and rules_block.table(state, line, end, silent)
+
+
+def _starts_table(state: StateBlock, line: int, end: int) -> bool:
+    """Dashes alone underline a heading, and only a paragraph's first delimiter row can start a table."""
+    if not rules_block.table(state, line, end, True) or _is_underline(state, line + 1):
+        return False
+    return not any(_DELIMITER_ROW.fullmatch(_line(state, above)) for above in range(line, state.line, -1))
+
+
+def _is_underline(state: StateBlock, line: int) -> bool:
+    return state.sCount[line] >= state.blkIndent and set(_line(state, line).rstrip(" \t")) == {"-"}
+
+
+def _line(state: StateBlock, line: int) -> str:
+    return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
+
+
 def opening_a_paragraph(definition: RuleFuncBlockType, *prose: RuleFuncBlockType) -> RuleFuncBlockType:
-    """On GitHub link definitions are the start of a paragraph, so an indented line after one is not code."""
+    """On GitHub link definitions are the start of a paragraph, so no code block or rule can follow one at once."""
 
     def rule(state: StateBlock, line: int, end: int, silent: bool) -> bool:
         if not definition(state, line, end, silent):
             return False
-        while (line := state.line) < end and getNextLine(state, line) is not None:
+        while (line := state.line) < end and (getNextLine(state, line) is not None or _is_underline(state, line)):
             state.sCount[line] = state.blkIndent
             if not definition(state, line, end, False):
                 return any(candidate(state, line, end, False) for candidate in prose)

@@ -13,7 +13,8 @@ _ATTRIBUTE = re.compile(r"""([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*
 _MARKUP = re.compile(
     r"<!--(?:-?>|.*?(?:--!?>|\Z))"
     r"|<(?:[!?]|/(?![A-Za-z]))[^>\0]*+>?"  # to a browser these are comments too
-    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>\0]*+)(?P<attributes>(?>(?:[\s/]*+{_ATTRIBUTE.pattern})*))[\s/]*+>?",
+    rf"|<(?P<closes>/?)(?P<name>[A-Za-z][^\s/>\0]*+)(?P<attributes>(?>(?:[\s/]*+{_ATTRIBUTE.pattern})*))"
+    r"[\s/]*+(?P<end>>?)",
     re.DOTALL | re.ASCII,
 )
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
@@ -34,7 +35,7 @@ def html_spans(html: str) -> Iterator[Span]:
             continue
         attributes = {match[1].lower(): match for match in reversed([*_ATTRIBUTE.finditer(markup["attributes"])])}
         address = attributes.get(_ADDRESSES.get(name, ""))
-        kept = f" {address[0]}" if address and not markup["closes"] else ""
+        kept = f" {address[0]}" if address and not markup["closes"] and markup["end"] else ""
         yield Span(Role.MARKUP, *markup.span())
         yield Span(Role.HIDDEN, *markup.span("attributes"), kept)
         if not markup["closes"]:

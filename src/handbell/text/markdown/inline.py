@@ -5,26 +5,32 @@ offsets, and takes seconds over a long run of brackets.
 """
 
 import re
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from markdown_it.common.html_re import HTML_TAG_RE
+from markdown_it.common.html_re import close_tag, open_tag
 from markdown_it.common.utils import normalizeReference
 from markdown_it.helpers import parseLinkTitle
 
 from handbell.text.markdown.blocks import Document
-from handbell.text.markdown.dialect import footnote_label, parse_address
+from handbell.text.markdown.dialect import BARE_URL_START, bare_url_end, end_of, footnote_label, parse_address
 from handbell.text.markdown.spans import Role, Span
 
 _MAX_LABEL_LENGTH = 999
-_SYNTAX = re.compile(r"\\[!-/:-@\[-`{-~]|`+|<|!?\[|\]")
+_MAX_TICKS = 80
+_SYNTAX = re.compile(r"\\[!-/:-@\[-`{-~]|`+|<|!?\[|\]|" + BARE_URL_START)
 _TICKS = re.compile(r"`+")
 _SPACE = re.compile(r"[ \t\n]*")
 _LABEL = re.compile(rf"\[((?>(?:[^\[\]\\]|\\.){{0,{_MAX_LABEL_LENGTH}}}))\]", re.DOTALL)
 _AUTOLINK = re.compile(r"<(?:[A-Za-z][A-Za-z0-9+.-]{1,31}:[^\x00-\x20<>]*+|[\w.!#$%&'*+/=?^`{|}~-]++@[\w.-]++)>")
-_HTML_ENDINGS = (("<!--", "-->"), ("<?", "?>"), ("<![CDATA[", "]]>"), ("<", ">"))
+_TAG = re.compile(f"{open_tag}|{close_tag}")
+# As cmark-gfm reads them, each by the text that starts it. `end` is missing if it is never closed.
+_COMMENTS = {
+    "<!--": re.compile(r"<!--(?:(?=-?>)-?|(?:[^-]|-[^-]|--[^>])*+(?:--)?)(?P<end>>)?"),
+    "<![": re.compile(r"<!\[(?i:CDATA)\[(?:[^\]]|\][^\]]|\]\][^>])*+(?P<end>\]\]>)?"),
+    "<!": re.compile(r"<![A-Z]++[ \t\n][^>]*+(?P<end>>)?"),
+    "<?": re.compile(r"<\?(?:[^?]|\?[^>])*+(?P<end>\?>)?"),
+}
 
 
 @dataclass
@@ -54,10 +60,9 @@ class Inline:
         self._position = 0
         self._brackets: list[re.Match[str]] = []  # those still open
         self._after_link = False  # links do not nest, but GitHub resets this at the next opening bracket
-        self._last = {ending: text.rfind(ending) for _, ending in _HTML_ENDINGS}
-        self._tick_runs: dict[int, list[int]] = defaultdict(list)
-        for run in _TICKS.finditer(text):
-            self._tick_runs[len(run[0])].append(run.start())
+        self._unclosed: set[str] = set()  # GitHub does not look for these kinds of comment again
+        self._last_ticks: dict[int, int] = {}  # where a run of backticks of each length was last seen
+        self._saw_all_ticks = False
 
     def spans(self) -> Iterator[Span]:
         while syntax := _SYNTAX.search(self._text, self._position):
@@ -72,23 +77,36 @@ class Inline:
                     self._after_link &= syntax[0] == "!["
                 case "]" if self._brackets:
                     yield from self._link(self._brackets.pop(), syntax.start())
+                case letter if letter.isalpha() and not self._brackets:
+                    self._position = bare_url_end(self._text, syntax)
 
     def _code(self, ticks: re.Match[str]) -> Iterator[Span]:
-        runs = self._tick_runs[len(ticks[0])]
-        closing = bisect_left(runs, ticks.end())
-        if closing < len(runs):
-            self._position = runs[closing] + len(ticks[0])
-            yield Span(Role.CODE, ticks.start(), self._position)
+        """GitHub misses some code spans after an unmatched backtick, so this keeps the same cache as it does."""
+        length = len(ticks[0])
+        if length > _MAX_TICKS or (self._saw_all_ticks and self._last_ticks.get(length, 0) <= ticks.end()):
+            return
+        for run in _TICKS.finditer(self._text, ticks.end()):
+            self._last_ticks[len(run[0])] = run.start()
+            if len(run[0]) == length:
+                self._position = run.end()
+                yield Span(Role.CODE, ticks.start(), run.end())
+                return
+        self._saw_all_ticks = True
 
     def _html(self, start: int) -> Iterator[Span]:
-        ending = next(ending for opening, ending in _HTML_ENDINGS if self._text.startswith(opening, start))
-        if self._last[ending] < start:
-            return
-        for pattern, role in ((_AUTOLINK, Role.MARKUP), (HTML_TAG_RE, Role.HTML)):
-            if match := pattern.match(self._text, start):
-                self._position = match.end()
-                yield Span(role, *match.span())
-                return
+        if link := _AUTOLINK.match(self._text, start):
+            self._position = link.end()
+            yield Span(Role.MARKUP, *link.span())
+        elif tag := _TAG.match(self._text, start):
+            self._position = tag.end()
+            yield Span(Role.HTML, *tag.span())
+        elif kind := next((opening for opening in _COMMENTS if self._text.startswith(opening, start)), None):
+            comment = None if kind in self._unclosed else _COMMENTS[kind].match(self._text, start)
+            if comment and comment["end"]:
+                self._position = comment.end()
+                yield Span(Role.HTML, *comment.span())
+            elif comment:
+                self._unclosed |= {kind, "<![", "<!"} if kind == "<!--" else {kind}
 
     def _link(self, bracket: re.Match[str], close: int) -> Iterator[Span]:
         is_image = bracket[0] == "!["
@@ -109,11 +127,11 @@ class Inline:
         text = self._text
         if not text.startswith("(", start):
             return None
-        address = parse_address(text, self._after_space(start + 1), len(text))
+        address = parse_address(text, end_of(_SPACE, text, start + 1), len(text))
         address_end = address.pos if address.ok else start + 1
-        end = self._after_space(address_end)
+        end = end_of(_SPACE, text, address_end)
         if address.ok and end > address_end and (title := parseLinkTitle(text, end, len(text))).ok:
-            end = self._after_space(title.pos)
+            end = end_of(_SPACE, text, title.pos)
         if not text.startswith(")", end):
             return None
         self._position = end + 1
@@ -128,7 +146,3 @@ class Inline:
             return None
         self._position = given.end() if given else close + 1
         return [Span(Role.HIDDEN, close + 1, self._position, address)]
-
-    def _after_space(self, position: int) -> int:
-        space = _SPACE.match(self._text, position)
-        return space.end() if space else position

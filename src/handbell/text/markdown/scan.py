@@ -23,6 +23,8 @@ def scan(source: str) -> list[Span]:
     spans = [span for block in document.blocks for span in _block_spans(source, block, references)]
     spans += _unused_footnotes(source, document.blocks, references.footnotes)
     spans += html_spans(_raw_html(source, document.blocks, spans))
+    if any(span.end > len(source) for span in spans):  # HTML that is left open also hides the page's footnotes
+        spans += _unused_footnotes(source, document.blocks, set())
     if document.unparsed_from is not None and (risk := CAN_HIDE.search(source, document.unparsed_from)):
         spans.append(Span(Role.UNPARSED, risk.start(), len(source)))
     return sorted(spans, key=lambda span: (span.start, span.start < span.end, -span.end))
@@ -86,4 +88,4 @@ def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
             hidden_until = max(hidden_until, span.end)
         elif span.role is Role.HTML and span.start >= hidden_until:
             shown.append((span.start, span.end))
-    return mask_outside(content, shown, NOT_HTML).ljust(len(source), NOT_HTML)
+    return mask_outside(content, shown, NOT_HTML).ljust(len(source) + 1, NOT_HTML)  # one more for the page's end
