@@ -91,6 +91,8 @@ def test_what_the_page_shows_is_kept(source):
         "`` `a` `<!-- W -->`",
         *(f"a {ticks}<!-- W -->{ticks}" for ticks in ("`" * 80, "`" * 81)),
         "a\n    ```|a\n-|-\n<b title='W'>|a",
+        ">>1. \t<!-- W -->",
+        "<div\n\n---\n<!--<b> W",
         "<!a W",
         "a <!-- <!A W>",
         "a <!W> <![CDATA[W]]]> <!-- W --->",

@@ -100,6 +100,7 @@ class _Parser(MarkdownIt):
         # Each rule with the blocks that it can interrupt, in GitHub's order: markdown-it would try tables first.
         for rule, interrupts in (
             (_check_limits, anything),
+            (dialect.align_tabs, []),
             (_recorded("table", dialect.indented_table), []),
             (_recorded("code", rules_block.code), []),
             (_recorded("fence", rules_block.fence), anything),

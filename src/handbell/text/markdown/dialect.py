@@ -92,6 +92,16 @@ def html_block(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     return rules_block.html_block(state, line, end, silent)
 
 
+def align_tabs(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    """A rule that matches nothing. In a nested quote markdown-it forgets the outer marks when it measures a tab."""
+    if state.level > 1 and not silent and state.tokens[-1].type == "blockquote_open":
+        for line in range(first, end):
+            start = state.bMarks[line]
+            marks = state.src[state.src.rfind("\n", 0, start) + 1 : start]
+            state.bsCount[line] = len(marks.expandtabs(4)) + (marks.endswith(">") and state.src.startswith("\t", start))
+    return False
+
+
 def table(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     """Within a paragraph a table's header may be indented. Such a header is noted for `indented_table`."""
     header = line

@@ -76,7 +76,11 @@ def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
     """All the raw HTML as one text, since a comment or a quoted value that is left open runs on over later blocks."""
     lines = sorted(line for block in blocks if block.kind not in ("blockquote", "footnote") for line in block.lines)
     content = mask_outside(source.replace(NOT_HTML, "?"), lines, " ")  # without the marks of quotes and lists
-    next_start = {block.start: following.start for block, following in pairwise(blocks) if following.kind == block.kind}
+    next_start = {
+        block.start: following.start
+        for block, following in pairwise(blocks)
+        if following.kind == block.kind and not source[block.end : following.start].strip(" \t\n>")
+    }
     raw = [
         Span(Role.HTML, block.start, next_start.get(block.start, block.end))
         for block in blocks
