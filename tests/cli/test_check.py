@@ -16,6 +16,9 @@ ROOT = Path(__file__).parents[2]
 CREDENTIALS = {"anthropic_api_key": "${{ secrets.KEY }}", "github_token": "${{ github.token }}"}
 PERMISSIONS = {"contents": "write", "issues": "write", "pull-requests": "write", "actions": "read"}
 CHECKOUT = {"uses": "actions/checkout@v6"}
+SETUP_BUN = {"uses": "oven-sh/setup-bun@v2"}
+
+pytestmark = pytest.mark.usefixtures("repository")
 
 
 def invoke(module, *words):
@@ -24,19 +27,16 @@ def invoke(module, *words):
     return CliRunner().invoke(app, list(words), catch_exceptions=False)
 
 
-@pytest.fixture(autouse=True)
-def repository(tmp_path, monkeypatch):
-    (tmp_path / ".git").mkdir()
-    monkeypatch.chdir(tmp_path)
-
-
 def write(path, text):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(text, encoding="utf-8")
 
 
-def check(on="pull_request", uses="acme/handbell@v0", permissions=PERMISSIONS, earlier=(CHECKOUT,), job=(), **inputs):
-    steps = [*earlier, {"uses": uses, "with": CREDENTIALS | {"prompt": "Look."} | inputs}]
+def check(
+    on="pull_request", uses="acme/handbell@v0", permissions=PERMISSIONS, earlier=(CHECKOUT,), later=(), job=(), **inputs
+):
+    inputs = {name: value for name, value in (CREDENTIALS | {"prompt": "Look."} | inputs).items() if value is not None}
+    steps = [*earlier, {"uses": uses, "with": inputs}, *later]
     workflow = {"on": on, "jobs": {"j": {"permissions": permissions, "steps": steps, **dict(job)}}}
     write(".github/workflows/w.yml", yaml.safe_dump(workflow, sort_keys=False))
     result = invoke(check_command, "--json")
@@ -88,7 +88,23 @@ FORK = {
         (BY_EVENT, "warning", "workflow_dispatch lacks Edit, Write"),
         ({"prompt": "Post it with `gh pr comment`."}, "warning", "Bash(gh pr comment:*)"),
         ({"prompt": "Use WebSearch."}, "warning", "`WebSearch`"),
-        ({"prompt": "Fix the failing test."}, "warning", "neither Edit nor Write"),
+        ({"prompt": "Never guess. Run `npm run lint` and `git status`."}, "warning", "Bash(npm run lint:*)"),
+        ({"prompt": "Test:\n```bash\ncd app && ./ci.sh\n```"}, "warning", "Bash(./ci.sh:*)"),
+        ({"instructions": "Launch a subagent for each file."}, "warning", "Add `Agent`"),
+        ({"prompt": "Then git push.", "claude_args": "--disallowedTools Bash"}, "warning", "rule that denies"),
+        ({"claude_args": "--allowedTools Bash(bun test:*)"}, "warning", "setup-bun"),
+        ({"prompt": "Ask `claude -p hi`."}, "warning", "install Claude Code"),
+        ({"claude_args": """--mcp-config '{"mcpServers": {"a": {"command": "bunx"}}}'"""}, "warning", "server `a`"),
+        ({"settings": '{"hooks": {"Stop": [{"hooks": [{"command": "bun x.ts"}]}]}}'}, "warning", "A hook runs"),
+        ({"later": [{"run": "cd a\nclaude --version"}]}, "warning", "later step runs `claude`"),
+        ({"later": [{"run": "git commit -am x"}]}, "warning", "user.name"),
+        ({"github_token": "", "permissions": {"id-token": "write"}}, "warning", "hosted exchange"),
+        ({"uses": "anthropics/claude-code-action@v1", "use_sticky_comment": "True"}, "warning", "as false"),
+        (
+            {"uses": "acme/handbell/base-action@v0", "prompt": "", "prompt_file": "p.md", "github_token": None},
+            "warning",
+            "`p.md`",
+        ),
         ({"on": "schedule", "prompt": ""}, "error", "never runs"),
         ({"on": []}, "error", "names no event"),
         ({"on": "push", "track_progress": True}, "warning", "has no effect"),
@@ -128,7 +144,14 @@ def test_each_fault_is_one_problem_with_a_remedy(step, level, said):
         {"prompt": "Run gh pr diff, but never git push.", "claude_args": "--allowedTools Bash(gh pr:*)"},
         {"prompt": "", "earlier": [{"run": "git clone $URL ."}]},
         {"prompt": "", "github_token": "${{ secrets.APP_TOKEN }}", "permissions": {}},
-        {"github_token": "", "permissions": {"id-token": "write"}},
+        {"prompt": "Fix the failing test."},
+        {"prompt": "Do not:\n- run `npm publish`\n- git push\n\nRead the git commit history. Say @claude --help."},
+        {"prompt": "Run `bun test`.", "claude_args": "--allowedTools Bash", "earlier": [CHECKOUT, SETUP_BUN]},
+        {"later": [{"run": "git config user.name a; git commit -am x"}]},
+        {"settings": "ci/made.json", "earlier": [CHECKOUT, {"run": "./render > ci/made.json"}]},
+        {"claude_args": "--mcp-config /tmp/none/m.json --allowedTools mcp__db", "earlier": [CHECKOUT, {"run": "x"}]},
+        {"claude_args": "--allowedTools mcp__db", "earlier": [CHECKOUT, {"run": "cp ci.json .mcp.json"}]},
+        {"on": "issue_comment", "claude_args": "--allowedTools mcp__github_inline_comment"},
         {"plugins": "kit@house", "claude_args": "--allowedTools mcp__plugin_kit_db"},
         {"tools": "- {identifier: a, description: b, run: c, timeout: '${{ vars.T }}'}"},
     ],
@@ -149,14 +172,47 @@ def test_python_tools_are_read_and_never_run():
 
 def test_the_reference_action_is_told_what_switching_changes():
     write(".mcp.json", '{"mcpServers": {"docs": {"command": "serve"}}}')
-    notes = " ".join(check(uses="anthropics/claude-code-action@v1")["switching"])
-    assert "`Agent`" in notes and "`mcp__docs`" in notes
+    write(".claude/agents/helper.md", "Helps.")
+    notes = " ".join(check(uses="anthropics/claude-code-action@v1", claude_args="--allowedTools Read")["switching"])
+    assert "`Agent`" in notes and "Workflow" not in notes and "`mcp__docs`" in notes
     assert check()["switching"] == []
 
 
 def test_a_step_on_the_reference_action_s_v0_works_and_so_has_no_error():
-    step = check(uses="anthropics/claude-code-action@beta", on="schedule", prompt="", direct_prompt="Go", max_turns=5)
+    step = check(uses="anthropics/claude-code-action@beta", on="schedule", prompt=None, direct_prompt="Go", max_turns=5)
     assert {problem["level"] for problem in step["problems"]} == {"warning"}
+    assert {problem["remedy"] for problem in step["problems"]} == {"Switch with `handbell migrate`."}
+    assert step["events"][0]["mode"] == "agent"
+
+
+def test_what_is_likeliest_to_break_is_said_first_and_once():
+    inputs = {"show_full_output": True, "github_token": "", "prompt": "Use WebSearch, and bunx.", "dry_run": "maybe"}
+    check(permissions={"id-token": "write"}, **inputs)
+    write(".github/workflows/x.yml", Path(".github/workflows/w.yml").read_text())
+    said = invoke(check_command).stdout
+    parts = ["neither true nor", "runs `bunx`", "`WebSearch`", "hosted exchange", "logs every file", "job j"]
+    assert sorted(parts, key=said.index) == parts
+    assert said.count("hosted exchange") == 1 and "also .github/workflows/x.yml" in said
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"allowed_teams": "x"},
+        {"claude_args": "--maxTokens 9"},
+        {"claude_args": "--allowedTools Notify,mcp__github_ci__rerun_failed_jobs"},
+    ],
+)
+def test_a_name_is_suggested_only_if_it_is_near(step):
+    problems = check(**step)["problems"]
+    assert problems and "Did you mean" not in str(problems)
+
+
+def test_a_composite_action_is_not_blamed_for_what_its_caller_gives():
+    steps = [{"uses": "acme/handbell@v0", "with": CREDENTIALS | {"settings": "${{ inputs.settings }}"}}]
+    write(".github/actions/a/action.yml", yaml.safe_dump({"runs": {"using": "composite", "steps": steps}}))
+    [step] = json.loads(invoke(check_command, "--json").stdout)
+    assert (step["job"], step["problems"], step["events"][0]["mode"]) == ("", [], "tag")
 
 
 def test_the_text_names_file_line_and_remedy_and_goes_on_after_a_broken_file():

@@ -1,6 +1,7 @@
 import pytest
 
-from handbell.cli.workflows import Value, WorkflowError, read_steps
+from handbell.cli.workflows import read_steps
+from handbell.cli.yaml_nodes import Value, WorkflowError
 
 WORKFLOW = """\
 on:

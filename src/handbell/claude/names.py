@@ -29,7 +29,7 @@ CUSTOM = "custom"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest known name, or nothing when none is near."""
+    """A sentence with the nearest known name, or nothing when none is within about two letters of it."""
     by_spelling = {candidate.lower(): candidate for candidate in known}
-    nearest = get_close_matches(name.lower(), by_spelling, n=1)
+    nearest = get_close_matches(name.lower(), by_spelling, n=1, cutoff=max(0.75, 1 - 2 / max(len(name), 1)))
     return f"Did you mean `{by_spelling[nearest[0]]}`?" if nearest else ""

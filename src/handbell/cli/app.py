@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from handbell import __version__
-from handbell.cli import check, init, rehearse, report, tools
+from handbell.cli import check, init, migrate, rehearse, report, tools
 from handbell.cli.console import err, out
 from handbell.domain.errors import Problem
 
@@ -23,6 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("init")(init.command)
+app.command("migrate")(migrate.command)
 app.command("check")(check.command)
 app.command("try")(rehearse.command)
 app.command("report")(report.command)
@@ -41,7 +42,7 @@ def _options(
         bool, typer.Option("--version", "-V", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Write, check, rehearse and diagnose Claude Code workflows before you push them."""
+    """Write, migrate, check, rehearse and diagnose Claude Code workflows before you push them."""
 
 
 def main() -> None:

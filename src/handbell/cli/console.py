@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from rich.console import Console, ConsoleOptions, RenderableType
-from rich.segment import Segment
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -19,9 +21,17 @@ class _TextConsole(Console):
         """A message: wrapped between words on a terminal, and left on one line for `grep`."""
         self.print(text, style=style, soft_wrap=not self.is_terminal)
 
+    def print_lines(self, lines: Iterable[tuple[str, str]]) -> None:
+        """Lines with their styles, as they are. It takes a fraction of the time that laying them out would."""
+        self.print(Segments(Segment(f"{text}\n", Style.parse(style)) for text, style in lines), crop=False)
+
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
         for segment in super().render(renderable, options):
             yield segment if segment.control else segment._replace(text=_CONTROL.sub("", segment.text))
+
+
+def shown_path(file: Path) -> str:
+    return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()
 
 
 def columns(rows: Iterable[tuple[str, str]]) -> Table:

@@ -1,19 +1,17 @@
 """`handbell init`: writes a first workflow, and says what is left to do."""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from handbell.cli.action_name import PLACEHOLDER, ActionOption, is_pinned
 from handbell.cli.console import out
 from handbell.domain.errors import Problem
 
-PLACEHOLDER = "OWNER/handbell@v0"
 STARTERS = Path(__file__).parent / "starters"
 _UNPINNED = " # zizmor: ignore[unpinned-uses]"
-_ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+|\./[\w./-]*", re.ASCII)
 
 
 class Kind(StrEnum):
@@ -24,7 +22,7 @@ class Kind(StrEnum):
 
 def command(
     kinds: Annotated[list[Kind] | None, typer.Argument(metavar="KIND", case_sensitive=False, hidden=True)] = None,
-    action: Annotated[str, typer.Option(metavar="OWNER/REPO@REF", help="What to write after `uses:`.")] = PLACEHOLDER,
+    action: ActionOption = PLACEHOLDER,
 ) -> None:
     """Write a workflow with the least permissions that it needs.
 
@@ -38,19 +36,16 @@ def command(
     from handbell.cli.workflows import WORKFLOWS, repository_root
     from handbell.templating import render
 
-    if not _ACTION.fullmatch(action := action.strip()):
-        raise Problem(f"`--action` is {action!r}, which names no action.", "Write it as `OWNER/handbell@REF`.")
     root = repository_root(Path.cwd())
     files = {kind: WORKFLOWS / f"handbell-{kind}.yml" for kind in kinds or [Kind.MENTIONS]}
     for file in files.values():
         if (root / file).exists():
             raise Problem(f"{file} already exists, so nothing was written.", "Edit it, or move it away to start again.")
-    is_pinned = bool(re.search(r"^\./|@[0-9a-f]{40}$", action))
     for kind, file in files.items():
         starter = (STARTERS / f"{kind}.yml").read_text(encoding="utf-8")
-        _write(root / file, starter.replace(PLACEHOLDER + (_UNPINNED if is_pinned else ""), action))
+        _write(root / file, starter.replace(PLACEHOLDER + (_UNPINNED if is_pinned(action) else ""), action))
     placeholder = PLACEHOLDER if action == PLACEHOLDER else ""
-    out.say(render("cli/init.txt", files=files, placeholder=placeholder, is_pinned=is_pinned))
+    out.say(render("cli/init.txt", files=files, placeholder=placeholder, is_pinned=is_pinned(action)))
 
 
 def _write(path: Path, text: str) -> None:

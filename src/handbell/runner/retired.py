@@ -20,7 +20,7 @@ RETIRED: dict[str, str] = {
     "mcp_config": "Use `--mcp-config` in `claude_args`.",
     "claude_env": "Use `env` in `settings`.",
 }
-_FLAGS = {
+FLAGS = {
     "model": "--model",
     "anthropic_model": "--model",
     "fallback_model": "--fallback-model",
@@ -62,9 +62,9 @@ def replacement(name: str, value: str) -> str:
     if name == "claude_env":
         variables = {line.partition(":")[0].strip(): "…" for line in lines}
         return f"Move its values to `settings`, as `{json.dumps({'env': variables}, ensure_ascii=False)}`."
-    if name in _FLAGS:
+    if name in FLAGS:
         joined = ",".join(line.strip(",") for line in lines)
-        return f"Put `{_FLAGS[name]} {shlex.quote(joined)}` in `claude_args`."
+        return f"Put `{FLAGS[name]} {shlex.quote(joined)}` in `claude_args`."
     if name == "custom_instructions":
         return "Rename it to `instructions`, or pass its text with `--append-system-prompt` in `claude_args`."
     return "Rename it to `prompt`."

@@ -10,7 +10,7 @@ from handbell.claude.project import read_project
 from handbell.cli.checking.custom_tools import custom_tool_names
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.expressions import Context
-from handbell.cli.workflows import Step
+from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
 from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
@@ -19,7 +19,6 @@ from handbell.domain.thread import Account, Post, PostKind
 from handbell.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.policy.tools import ToolRequest, plan_tools
 
-CALLED = "workflow_call"
 # The activity types to try where a workflow lists none.
 _USUAL_TYPES = {
     "issues": ("opened", "labeled", "assigned"),
@@ -54,7 +53,7 @@ class Case:
     @property
     def label(self) -> str:
         if self.event == CALLED:
-            return f"{CALLED} (if called for a comment on a pull request)"
+            return f"{CALLED if self.config.step.job else 'any event'} (if called for a comment on a pull request)"
         return f"{self.event} ({self.on})" if self.event == "issue_comment" else self.event
 
 

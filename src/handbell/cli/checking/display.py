@@ -1,7 +1,6 @@
 """A step's report for people, and for programs."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 from typing import Any
 
@@ -9,9 +8,9 @@ from rich.text import Text
 
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.diagnostics import Diagnostic
+from handbell.cli.checking.diagnostics import Diagnostic, by_importance
 from handbell.cli.checking.step_report import StepReport
-from handbell.cli.console import out
+from handbell.cli.console import out, shown_path
 from handbell.domain.policy import ToolPolicy
 from handbell.report.tool_table import offered
 
@@ -21,7 +20,7 @@ _MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "
 
 def show(report: StepReport) -> None:
     step = report.step
-    title = Text.assemble((f"{_path(step.file)}:{step.line}", "bold"), f"  job {step.job}  ", (step.uses, "dim"))
+    title = Text.assemble((f"{shown_path(step.file)}:{step.line}", "bold"), f"  {step.place}  ", (step.uses, "dim"))
     out.say(title)
     alike: dict[tuple[object, ...], list[Case]] = {}
     for case in report.cases:
@@ -35,14 +34,18 @@ def show(report: StepReport) -> None:
         out.print(Text("\n  After switching to handbell", "bold"))
         _show_rows([("-", note) for note in report.switching])
     out.print()
-    for diagnostic in report.diagnostics:
-        show_diagnostic(diagnostic)
 
 
-def show_diagnostic(diagnostic: Diagnostic) -> None:
-    level = (f"{diagnostic.level}:", "bold red" if diagnostic.level == "error" else "bold yellow")
-    out.say(Text.assemble(f"{_path(diagnostic.file)}:{diagnostic.line}: ", level, f" {diagnostic.message}"))
-    out.say(Text.assemble(("  hint: ", "cyan"), diagnostic.remedy, "\n"))
+def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+    """The most important first. What holds in several places is said once."""
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for one in by_importance(diagnostics):
+        alike.setdefault((one.level, one.message, one.remedy), []).append(f"{shown_path(one.file)}:{one.line}")
+    for (level, message, remedy), (first, *others) in alike.items():
+        style = "bold red" if level == "error" else "bold yellow"
+        out.say(Text.assemble(f"{first}: ", (f"{level}:", style), f" {message}"))
+        out.print_lines((f"  also {place}", "dim") for place in others)
+        out.say(Text.assemble(("  hint: ", "cyan"), remedy, "\n"))
 
 
 def _show_cases(group: list[Case]) -> None:
@@ -80,7 +83,7 @@ def as_json(report: StepReport) -> dict[str, Any]:
     """A value that cannot be known is its own expression, or null where a number belongs, and is under `unknown`."""
     step, config = report.step, report.config
     return {
-        "file": _path(step.file),
+        "file": shown_path(step.file),
         "line": step.line,
         "job": step.job,
         "uses": step.uses,
@@ -97,7 +100,7 @@ def as_json(report: StepReport) -> dict[str, Any]:
 def unreadable_as_json(diagnostic: Diagnostic) -> dict[str, Any]:
     """A file with no readable step still has an object, so that its fault is not lost."""
     return {
-        "file": _path(diagnostic.file),
+        "file": shown_path(diagnostic.file),
         "line": diagnostic.line,
         **dict.fromkeys(("job", "uses", "model", "max_turns")),
         **{key: [] for key in ("allowed_tools", "events", "switching")},
@@ -117,9 +120,11 @@ def _case_json(case: Case) -> dict[str, Any]:
     }
 
 
-def _diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
-    return vars(diagnostic) | {"file": _path(diagnostic.file)}
-
-
-def _path(file: Path) -> str:
-    return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()
+def _diagnostic_json(one: Diagnostic) -> dict[str, Any]:
+    return {
+        "file": shown_path(one.file),
+        "line": one.line,
+        "level": one.level,
+        "message": one.message,
+        "remedy": one.remedy,
+    }

@@ -4,61 +4,104 @@ import re
 from collections.abc import Iterator
 
 from handbell.claude.rules import Rule
+from handbell.claude.shell import ShellCommand, split_commands
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.diagnostics import Diagnostic, about_input
+from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
+from handbell.cli.checking.step_config import StepConfig, has_unknown
 from handbell.policy.tools import PUSH
 from handbell.report.tool_table import offered
 
-_COMMAND = re.compile(
-    r"\bgh (?:api\b|(?:pr|issue|run|release|label|search|workflow) [a-z]+)"
-    r"|\bgit (?:add|commit|push|checkout|switch|fetch)\b"
+# These are commands wherever they stand. Any other counts only as code that the prompt says to run.
+_PLAIN_COMMAND = re.compile(
+    r"\bgh (?:api|search (?:code|commits|issues|prs|repos)|(?:pr|issue|run|release|label|workflow) (?:checkout|checks"
+    r"|close|comment|create|diff|download|edit|list|merge|ready|reopen|rerun|review|run|upload|view|watch))\b"
+    r"|\bgit (?:add|commit(?! (?:history|log|message|hash|SHA))|push|checkout|switch|fetch|rebase)\b"
+)
+_ORDERED_CODE = re.compile(
+    r"\b(?:run|execute)\b:?(?:[^`.\n]{0,40})((?:`[^`\n]+`(?:,? (?:and |or |then |and then )?)?)+)", re.I
+)
+_SHELL_BLOCK = re.compile(r"^[ \t]*```(?:bash|sh|shell)\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
+_PROGRAM = re.compile(
+    r"(\./\S+|npm|npx|pnpm|yarn|bunx?|deno|node|make|just|cargo|go|uvx?|pip3?|poetry|python3?|pytest|tox|ruff|mypy"
+    r"|bundle|rake|mvn|gradle|dotnet|docker|terraform|curl|wget|gh|git|bash|sh)( |$)"
 )
 _TOOL = re.compile(
-    r"\bmcp__[\w-]+__[\w-]*[a-z0-9]\b(?![_*])|\bWeb(?:Fetch|Search)\b|\b(?:Edit|Write|Task|Agent)(?=`? tool\b)"
+    r"\bmcp__[\w-]+__[\w-]*[a-z0-9]\b(?![_*])|\bWeb(?:Fetch|Search)\b|\b(?:Edit|Write|Task|Agent|Skill)(?=`? tool\b)"
 )
-_ASKS_FOR_EDITS = re.compile(r"(?:^|[.:] )[\W\d]*(?:Fix|Implement|Refactor) (?:the|all|any|it|this)\b", re.MULTILINE)
-_NEGATION = re.compile(r"\b(not|never|no|don['’]t|cannot|can['’]t|avoid|without|instead of)\b", re.IGNORECASE)  # noqa: RUF001
+_SUBAGENT = re.compile(r"\b(?:use|launch|spawn|start|run|delegate)\b[^.\n]{0,60}\bsub-?agents?\b", re.IGNORECASE)
+_SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\S))+")
+_NEGATION = re.compile(r"\b(not|never|no|cannot|avoid|without|instead of|forbidden)\b|n['’]t\b", re.IGNORECASE)  # noqa: RUF001
+_FORBIDDING_LIST = re.compile(r"^(.*):\W*\n(?:[ \t]*(?:[-*]|\d+\.) .*\n?)+", re.MULTILINE)
+
+
+def instructions(config: StepConfig) -> Iterator[tuple[str, str]]:
+    """Each input that instructs the agent, without the sentences and lists that say what not to do."""
+    texts = {
+        "prompt": config.prompt,
+        "instructions": config.inputs.instructions,
+        "claude_args": f"{config.args.system_prompt}\n{config.args.append_system_prompt}",
+    }
+    for name, text in texts.items():
+        text = _FORBIDDING_LIST.sub(lambda found: "" if _NEGATION.search(found[1]) else found[0], text)
+        yield (
+            name,
+            _SENTENCE.sub(lambda found: "" if _NEGATION.search(re.sub("`.*?`", "", found[0])) else found[0], text),
+        )
 
 
 def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
     if not case.config.rules_are_known:
         return
-    step = case.config.step
-    text = "\n".join(line for line in case.config.inputs.prompt.splitlines() if not _NEGATION.search(line))
-    rules = [*map(Rule.parse, case.policy.allow), *(named.rule for named in case.request.named)]
+    for name, text in instructions(case.config):
+        for used, rule in (*_lacking_commands(text, case), *_lacking_tools(text, case)):
+            cause = f"The prompt uses `{used}`, which the agent is not allowed."
+            remedy = f"Add `{rule}` to `--allowedTools`" if rule else "Drop the rule that denies it"
+            yield about_input(
+                case.config.step, name, "warning", cause, f"{remedy}, or reword the prompt.", Rank.NOT_ALLOWED
+            )
+
+
+def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
+    """Each with the rule that would allow it, or with nothing if it is denied."""
+    for command in _commands(text):
+        line = " ".join(command.words)
+        if any(rule.covers_command(line) and rule.covers_command(f"{line} x") for rule in case.request.denied):
+            yield command.action, ""
+        elif not (case.request.bypassed or any(_may_cover(rule, command) for rule in _allowing(case))):
+            yield command.action, f"Bash({PUSH if command.action == 'git push' else command.pattern})"
+
+
+def _commands(text: str) -> Iterator[ShellCommand]:
+    spans = (span for code in _ORDERED_CODE.findall(text) for span in re.findall("`([^`]+)`", code))
+    for code in (*_PLAIN_COMMAND.findall(text), *spans, *_SHELL_BLOCK.findall(text)):
+        for command in split_commands(code):
+            if _PROGRAM.match(command.action) and not command.only_reads and not has_unknown(command.action):
+                yield command
+
+
+def _may_cover(rule: Rule, command: ShellCommand) -> bool:
+    """Whether some use of the command is allowed. A prompt seldom spells out the one that is meant."""
+    if rule.tool != "Bash":
+        return False
+    return rule.covers_command(" ".join(command.words)) or command.action in (rule.scope or "")
+
+
+def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
     tools = dict(offered(case.policy))
-    lacking = {
-        command: f"Bash({PUSH if command == 'git push' else f'{command}:*'})"
-        for command in _COMMAND.findall(text)
-        if not _may_run(command, rules, case)
-    }
-    for name in _TOOL.findall(text):
-        rule = Rule.parse(name)
-        if not (
-            any(r.covers_tool(rule.tool) or r.tool == rule.tool for r in rules) or _needs_no_rule(rule, tools, case)
-        ):
-            lacking[name] = name
-    for name, allowing in lacking.items():
-        cause = f"The prompt uses `{name}`, which the agent is not allowed."
-        yield about_input(
-            step, "prompt", "warning", cause, f"Add `{allowing}` to `--allowedTools`, or reword the prompt."
-        )
-    if _ASKS_FOR_EDITS.search(text) and not tools.keys() & {"Edit", "Write"} and not _may_run("sed -i", rules, case):
-        cause = "The prompt seems to ask for changes, but the agent has neither Edit nor Write."
-        yield about_input(step, "prompt", "warning", cause, "Add `--permission-mode acceptEdits` to `claude_args`.")
+    for name in (*_TOOL.findall(text), *(["Agent"] if _SUBAGENT.search(text) else [])):
+        wanted = Rule.parse(name)
+        is_allowed = any(rule.covers_tool(wanted.tool) or rule.tool == wanted.tool for rule in _allowing(case))
+        if case.request.denial(wanted.tool):
+            yield name, ""
+        elif not (is_allowed or _needs_no_rule(wanted, tools, case)):
+            yield name, wanted.tool
+
+
+def _allowing(case: Case) -> list[Rule]:
+    return [*map(Rule.parse, case.policy.allow), *(named.rule for named in case.request.named)]
 
 
 def _needs_no_rule(rule: Rule, tools: dict[str, str], case: Case) -> bool:
-    """Whether a tool is offered and needs no rule."""
     if case.request.bypassed:
         return rule.is_mcp or rule.tool in tools
-    return rule.tool in tools and rule.tool in ("Edit", "Write", "Agent")
-
-
-def _may_run(command: str, rules: list[Rule], case: Case) -> bool:
-    """Whether some use of the command is allowed. The prompt's words do not say which one is meant."""
-    if any(rule.covers_command(f"{command} x") for rule in case.request.denied):
-        return False
-    return case.request.bypassed or any(
-        rule.covers_command(command) or (rule.tool == "Bash" and command in (rule.scope or "")) for rule in rules
-    )
+    return rule.tool in tools and rule.tool in ("Edit", "Write", "Agent", "Skill")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from handbell.claude.rules import Rule
-from handbell.cli.checking.cases import CALLED, Case
-from handbell.cli.checking.diagnostics import Diagnostic, Level, about_input
-from handbell.cli.workflows import Step
+from handbell.cli.checking.cases import Case
+from handbell.cli.checking.diagnostics import Diagnostic, Level, Rank, about_input
+from handbell.cli.workflows import CALLED, Step
 from handbell.report.tool_table import offered
 
 _JOB_TOKEN = re.compile(r"\s*\$\{\{\s*(github\.token|secrets\.github_token)\s*\}\}\s*", re.IGNORECASE)
@@ -16,6 +16,11 @@ _MODEL_VARIABLES = re.compile(
 _MODEL_INPUTS = (
     *("anthropic_api_key", "claude_code_oauth_token", "anthropic_federation_rule_id"),
     *("use_bedrock", "use_vertex", "use_foundry"),
+)
+_UNTRIED_EXCHANGE = (
+    "The step gets its GitHub token from Anthropic's hosted exchange, against which handbell has never been run.",
+    "Watch the first run. Or give `github_app_id` and its key, or `github_token: ${{ github.token }}`, with which "
+    "the job's `permissions` apply and the agent's pushes start no workflow.",
 )
 # Commands that write, with the permissions of which any one will do.
 _WRITES = {
@@ -39,7 +44,7 @@ def missing_requirements(case: Case) -> Iterator[Diagnostic]:
 def _checkout(case: Case) -> Iterator[Diagnostic]:
     step = case.config.step
     # A script, or an action that is not GitHub's own, may clone the repository.
-    if step.checkouts or not all(earlier.uses.startswith("actions/") for earlier in step.earlier):
+    if not step.job or step.checkouts or not all(earlier.uses.startswith("actions/") for earlier in step.earlier):
         return
     remedy = "Add `- uses: actions/checkout@v6` before this step."
     if case.mode == "tag":
@@ -64,9 +69,12 @@ def _model_credential(case: Case) -> Iterator[Diagnostic]:
 
 def _identity_token(case: Case) -> Iterator[Diagnostic]:
     step, inputs = case.config.step, case.config.inputs
+    uses_exchange = not (step.is_base or inputs.github_token or inputs.github_app_id)
     if step.permission("id-token") == "write" or (step.permissions is None and case.event == CALLED):
+        if uses_exchange:
+            yield about_input(step, "", "warning", *_UNTRIED_EXCHANGE, Rank.UNTRIED)
         return
-    if not (step.is_base or inputs.github_token or inputs.github_app_id):
+    if uses_exchange:
         remedy = "Give `github_token: ${{ github.token }}`, or add `id-token: write` to use the Claude app."
         yield _lacks(step, "error", "The step has no `github_token`, and the job lacks `id-token: write`.", remedy)
     if inputs.anthropic_federation_rule_id and not (inputs.anthropic_api_key or inputs.claude_code_oauth_token):

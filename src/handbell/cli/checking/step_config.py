@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from handbell.claude.args import ClaudeArgs, interpret_flags
+from handbell.claude.documents import read_file
 from handbell.claude.flags import read_flags
 from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
@@ -33,6 +34,10 @@ def is_unknown(text: str) -> bool:
     return has_unknown(text) and not _UNKNOWN_WORD.sub("", text).strip()
 
 
+class _WrittenEarlier(Exception):
+    """An earlier step may write this file, so what the repository has of it says nothing."""
+
+
 class StepConfig:
     def __init__(self, step: Step, context: Context, root: Path) -> None:
         self.step = step
@@ -44,9 +49,11 @@ class StepConfig:
         self.given = {name: substitute(value.text, context, self._unknown_word) for name, value in step.inputs.items()}
         self.inputs = self._inputs()
         self.directory = root / self._working_directory()
+        self.prompt = self._prompt()
         self.args = self._args()
         self.settings = self._settings()
         self.servers = self._servers()
+        self.servers_are_known &= not self.is_written_earlier(".mcp.json")
         with self.reporting("plugin_marketplaces"):
             check_plugins(Inputs(plugin_marketplaces=self._known(self.inputs.plugin_marketplaces)))
         with self.reporting("plugins"):
@@ -58,6 +65,12 @@ class StepConfig:
     def unknown_in(self, name: str) -> list[str]:
         return [self.shown(found[0]) for found in _UNKNOWN_WORD.finditer(self.given.get(name, ""))]
 
+    def is_written_earlier(self, path: str) -> bool:
+        """Whether an earlier step names the file, or could have made one that lies outside the repository."""
+        earlier = [step.words(self.root) for step in self.step.earlier if step not in self.step.checkouts]
+        is_outside = path.startswith(("/", "~", "..")) and bool(earlier or not self.step.job)
+        return is_outside or any(PurePosixPath(path).name in words for words in earlier)
+
     def warn(self, name: str, warning: str) -> None:
         if not has_unknown(warning):
             self.diagnostics.append(about_input(self.step, name, "warning", warning))
@@ -67,8 +80,10 @@ class StepConfig:
         """Turns a Problem into a diagnostic, unless an unknown expression in `text` could be its cause."""
         try:
             yield
+        except _WrittenEarlier:
+            pass
         except Problem as problem:
-            # A file that is not in the repository may be written by the time that the step runs.
+            # A file that is not in the repository may be on the runner.
             level: Level = "warning" if isinstance(problem.__cause__, OSError) else "error"
             if not has_unknown(text):
                 self.diagnostics.append(about_input(self.step, name, level, self.shown(problem.cause), problem.remedy))
@@ -99,6 +114,13 @@ class StepConfig:
             if (path := checkout.inputs.get("path")) and directory.is_relative_to(path.text):
                 return directory.relative_to(path.text)
         return PurePosixPath() if has_unknown(str(directory)) else directory
+
+    def _prompt(self) -> str:
+        if not (self.step.is_base and self.inputs.prompt_file):
+            return self.inputs.prompt
+        with self.reporting("prompt_file", self.inputs.prompt_file):
+            return read_file(self.inputs.prompt_file, self._read, "`prompt_file`")
+        return ""
 
     def _args(self) -> ClaudeArgs:
         with self.reporting("claude_args"):
@@ -134,4 +156,6 @@ class StepConfig:
         return servers
 
     def _read(self, path: str) -> str:
+        if self.is_written_earlier(path):
+            raise _WrittenEarlier
         return (self.directory / path).read_text(encoding="utf-8-sig")

@@ -1,24 +1,23 @@
 """All that `handbell check` has to say about one step."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from handbell.claude.names import CI, did_you_mean
+from handbell.claude.names import CI, INLINE, did_you_mean
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case, cases
-from handbell.cli.checking.diagnostics import Diagnostic, about_input
+from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input, by_importance
+from handbell.cli.checking.left_on_runner import later_steps, missing_programs
 from handbell.cli.checking.prompt import unmet_by_tools
 from handbell.cli.checking.requirements import missing_requirements
 from handbell.cli.checking.risks import risks
 from handbell.cli.checking.step_config import StepConfig, is_unknown
 from handbell.cli.checking.switching import changes
+from handbell.cli.migration.inputs import Undecidable, changed_switches, is_v0, retired_inputs, translate
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
 from handbell.runner.retired import RETIRED, check_retired
-
-_V0 = re.compile(r"@(beta|v0[.\d]*)$")
 
 
 @dataclass(frozen=True)
@@ -41,26 +40,41 @@ class StepReport:
 
 
 def check_step(step: Step, root: Path) -> StepReport:
+    """A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it."""
     config = StepConfig(step, {}, root)
-    found = tuple(cases(step, root))
-    running = [case for case in found if case.runs]
-    diagnostics = [*config.diagnostics, *_names(config), *_never_runs(step, found), *_differences(step, running)]
-    for case in running:
-        diagnostics += case.config.diagnostics
-        for check in (_rule_warnings, missing_requirements, unmet_by_tools, risks):
-            diagnostics += check(case)
-    if step.action == "reference" and _V0.search(step.uses):  # it works as it is, and would break only on switching
+    diagnostics = [*config.diagnostics, *_names(config), *later_steps(step, root)]
+    found: tuple[Case, ...] = ()
+    try:
+        switched = replace(step, inputs=translate(step).applied_to(step)) if is_v0(step) else step
+    except Undecidable as refusal:
+        diagnostics.append(about_input(step, refusal.name, "warning", refusal.cause, refusal.remedy, Rank.BREAKS))
+    else:
+        found = tuple(cases(switched, root))
+        diagnostics += _on_events(switched, found)
+    if is_v0(step):  # it works as it is, and would break only on switching
         diagnostics = [replace(diagnostic, level="warning") for diagnostic in diagnostics]
-    ordered = sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: (diagnostic.file, diagnostic.line))
     switching = changes(step, found) if step.action == "reference" else []
-    return StepReport(step, config, found, tuple(ordered), tuple(switching))
+    return StepReport(step, config, found, tuple(by_importance(diagnostics)), tuple(switching))
+
+
+def _on_events(step: Step, found: Sequence[Case]) -> Iterator[Diagnostic]:
+    running = [case for case in found if case.runs]
+    yield from _never_runs(step, found)
+    yield from _differences(step, running)
+    for case in running:
+        yield from case.config.diagnostics
+        for check in (_rule_warnings, missing_programs, missing_requirements, unmet_by_tools, risks):
+            yield from check(case)
 
 
 def _names(config: StepConfig) -> Iterator[Diagnostic]:
     step = config.step
     known = [name for name, spec, _ in input_table() if spec.actions in ("both", "base" if step.is_base else "main")]
     for name, text in config.given.items():
-        if name in RETIRED:
+        if is_v0(step) and name in retired_inputs(step):
+            cause = f"`{name}` is an input of v0, which handbell does not have."
+            yield about_input(step, name, "warning", cause, "Switch with `handbell migrate`.", Rank.BREAKS)
+        elif name in RETIRED:
             warnings, problem = check_retired({name: text})
             yield from (about_input(step, name, "warning", config.shown(warning)) for warning in warnings)
             if problem:
@@ -68,6 +82,8 @@ def _names(config: StepConfig) -> Iterator[Diagnostic]:
         elif name not in known:
             remedy = did_you_mean(name, known) or "Remove it."
             yield about_input(step, name, "warning", f"There is no input `{name}`, so it has no effect.", remedy)
+    for name, cause, remedy in changed_switches(step):
+        yield about_input(step, name, "warning", cause, remedy, Rank.BREAKS)
     if step.is_base and all(config.given.get(n) and not config.unknown_in(n) for n in ("prompt", "prompt_file")):
         yield about_input(step, "prompt_file", "error", "Both `prompt` and `prompt_file` are given.", "Keep one.")
 
@@ -81,11 +97,14 @@ def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Diagnostic]:
 
 
 def _differences(step: Step, running: Sequence[Case]) -> Iterator[Diagnostic]:
-    """One prompt should meet the same tools on every event. A mention is a new task each time."""
+    """One prompt should meet the same tools on every event. A mention is a new task each time.
+
+    The tools for checks and for lines need a pull request, so no rule could give them to another event.
+    """
     prompted = [case for case in running if case.config.inputs.prompt and case.mode != "unknown"]
     tools = {
         case.label: {offer.name for offer in case.policy.tools}
-        | {mcp_name(server.name) for server in case.policy.servers if server.name != CI}
+        | {mcp_name(server.name) for server in case.policy.servers if server.name not in (CI, INLINE)}
         for case in prompted
     }
     everywhere = set().union(*tools.values())

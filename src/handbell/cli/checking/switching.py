@@ -4,19 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
+from handbell.cli.migration.inputs import is_v0
 from handbell.cli.workflows import Step
-from handbell.runner.retired import RESTRICTING, RETIRED
-
-# Of the tools that Claude Code offers unasked, those that work without a rule.
-_WORKED_UNLISTED = ("Agent", "Skill", "Workflow")
 
 
 def changes(step: Step, cases: Sequence[Case]) -> list[str]:
     notes = [note for case in cases if case.runs for note in _on_event(case)]
-    if retired := [name for name in step.inputs if name in RETIRED]:
-        fails = any(name in RESTRICTING for name in retired)
-        notes.append(f"Until you replace {_listed(retired)}, every run {'fails' if fails else 'has a warning'}.")
-    if "timeout_minutes" in step.inputs:
+    if "timeout_minutes" in step.inputs and not is_v0(step):
         notes.append("`timeout_minutes` takes effect, and the answer and the work are still delivered at the deadline.")
     if not step.is_base:
         notes.append(
@@ -28,10 +22,9 @@ def changes(step: Step, cases: Sequence[Case]) -> list[str]:
 
 def _on_event(case: Case) -> Iterator[str]:
     policy, request = case.policy, case.request
-    tools = [offer.name for offer in policy.tools]
-    gone = [name for name in _WORKED_UNLISTED if name not in tools and not request.denial(name)]
-    if gone and case.config.rules_are_known and request.args.tools is None:
-        yield f"No longer offered unless `--allowedTools` names them: {_listed(gone)}."
+    lacks_agents = request.project.has_agents and "Agent" not in (offer.name for offer in policy.tools)
+    if lacks_agents and case.config.rules_are_known and request.args.tools is None and not request.denial("Agent"):
+        yield "The repository's subagents are no longer offered unless `--allowedTools` names `Agent`."
     idle = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
     if idle and not request.args.strict_mcp:
         yield f"Servers in .mcp.json start only when a rule names them. These will not: {_listed(idle)}."

@@ -11,7 +11,8 @@ from handbell.auth.providers import CLOUDS, Cloud
 from handbell.claude.settings import merge
 from handbell.cli.expressions import Context, as_text, complete, may_hold, substitute, substitute_or_unset
 from handbell.cli.trial.options import StepOptions
-from handbell.cli.workflows import WORKFLOWS, Step, Value, read_steps, workflow_files
+from handbell.cli.workflows import WORKFLOWS, Step, read_steps, workflow_files
+from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
@@ -59,7 +60,7 @@ def select_step(
 
 
 def describe(step: Step) -> str:
-    return f"{step.file.name}:{step.line}, job {step.job}"
+    return f"{step.file.name}:{step.line}, {step.place}"
 
 
 def _listed(steps: Sequence[Step]) -> str:

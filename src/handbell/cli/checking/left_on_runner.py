@@ -1,0 +1,84 @@
+"""What relies on something that the reference action leaves on the runner: Bun, `claude`, and git's author."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from handbell.claude.rules import Rule
+from handbell.claude.shell import split_commands
+from handbell.cli.checking.cases import Case
+from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
+from handbell.cli.checking.prompt import instructions
+from handbell.cli.workflows import Step
+
+_PROGRAMS = {"bun": "bun", "bunx": "bun", "claude": "claude"}
+_INSTALLS = {
+    "bun": re.compile(r"setup-bun|bun\.(sh|com)/install|\b(install|i|add)\b.* bun\b|\b(mise|asdf|devbox|nix)\b"),
+    "claude": re.compile(r"@anthropic-ai/claude-code|claude\.ai/install|setup-claude|install\b.* claude-code\b"),
+}
+_REMEDIES = {
+    "bun": "Unless your runner has it, add `- uses: oven-sh/setup-bun@v2` before the agent's step.",
+    "claude": "Unless your runner has it, install Claude Code in a step before the agent's.",
+}
+_IN_PROSE = re.compile(
+    r"(?<![\w@/.-])(bunx\b|bun(?= (?:run|test|install|add|build|x|i)\b| \S+\.[cm]?[jt]sx?\b)|(?<=`)bun(?= )"
+    r"|claude(?= (?:-p|--[a-z]+|mcp|plugin)\b))"
+)
+_SETS_AUTHOR = re.compile(r"user\.(name|email)|GIT_(AUTHOR|COMMITTER)_|git-user|configure-git|setup-git", re.IGNORECASE)
+
+
+def missing_programs(case: Case) -> Iterator[Diagnostic]:
+    step = case.config.step
+    for name, user, word in _uses(case):
+        if (program := _PROGRAMS.get(word)) and not _is_installed(program, step.earlier, case.config.root):
+            yield about_input(step, name, "warning", _cause(user, word), _REMEDIES[program], Rank.BREAKS)
+
+
+def later_steps(step: Step, root: Path) -> Iterator[Diagnostic]:
+    for index, later in enumerate(step.later):
+        before = (*step.earlier, *step.later[: index + 1])
+        actions = [command.action for command in split_commands(later.run)]
+        for word in (action.partition(" ")[0] for action in actions):
+            if (program := _PROGRAMS.get(word)) and not _is_installed(program, before, root):
+                yield about_input(
+                    later, "", "warning", _cause("This later step", word), _REMEDIES[program], Rank.BREAKS
+                )
+        if "git commit" in actions and not step.is_base and not any(_SETS_AUTHOR.search(s.words(root)) for s in before):
+            cause = "This later step commits, and handbell leaves no author in git's settings."
+            yield about_input(later, "", "warning", cause, "Set `user.name` and `user.email` in it.", Rank.BREAKS)
+
+
+def _cause(user: str, word: str) -> str:
+    return f"{user} runs `{word}`, which claude-code-action installs and handbell does not."
+
+
+def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
+    """The input to point at, who runs a program, and the program."""
+    for name, text in instructions(case.config):
+        yield from ((name, "The prompt", word) for word in _IN_PROSE.findall(text))
+    for named in case.request.named:
+        if named.rule.tool == "Bash":
+            yield named.source, f"The rule `{named.rule}`", _program_of(named.rule)
+    for server in case.policy.servers:
+        command = PurePosixPath(str((server.config or {}).get("command", "")))
+        yield "claude_args", f"The MCP server `{server.name}`", str(command)
+    for name, settings in (("settings", case.request.settings), ("", case.request.project.settings)):
+        for line in _commands_in(settings.get("hooks")):
+            yield from ((name, "A hook", command.action.partition(" ")[0]) for command in split_commands(line))
+
+
+def _program_of(rule: Rule) -> str:
+    return re.split(r"[\s:*]", rule.scope or "", maxsplit=1)[0]
+
+
+def _commands_in(hooks: Any) -> Iterator[str]:
+    if isinstance(hooks, Mapping):
+        yield str(hooks.get("command", ""))
+        hooks = list(hooks.values())
+    for item in hooks if isinstance(hooks, list) else ():
+        yield from _commands_in(item)
+
+
+def _is_installed(program: str, steps: tuple[Step, ...], root: Path) -> bool:
+    return any(_INSTALLS[program].search(step.words(root)) for step in steps if step.action == "other")

@@ -1,0 +1,1 @@
+"""Rewrites the steps of claude-code-action for handbell."""

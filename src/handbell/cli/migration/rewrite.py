@@ -1,0 +1,151 @@
+"""Rewrites one file, and reads the result back to prove that nothing else in it has changed."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import product
+from operator import getitem
+from pathlib import Path
+
+import yaml
+
+from handbell.cli.action_name import PLACEHOLDER, base_action, is_pinned
+from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
+from handbell.cli.checking.step_report import check_step
+from handbell.cli.migration.inputs import Translation, Undecidable, translate, words_of
+from handbell.cli.migration.splices import Entries, Splice, rename, replace_text, spliced
+from handbell.cli.workflows import Step, all_steps
+from handbell.cli.yaml_nodes import Document, Value
+from handbell.domain.errors import Problem
+
+# As people, Dependabot, Renovate, pinact and ratchet write it.
+_VERSION_COMMENT = re.compile(
+    r"#\s*(?:renovate:\s*)?(?:tag=|pin\s?@|ratchet:\S+@|anthropics/\S+@|@)?"
+    r"(?:(?:v\d|\d+\.\d)[\w.-]*|(?:beta|main)\b(?!\s+\w))\s*"
+)
+_PLACEHOLDERS = (PLACEHOLDER, base_action(PLACEHOLDER))
+
+
+@dataclass(frozen=True)
+class Migration:
+    before: Document
+    after: Document
+    changed_steps: int
+    left_steps: int  # those that still run the reference action
+    has_placeholder: bool
+    diagnostics: Sequence[Diagnostic]  # with the lines of `after`
+
+
+@dataclass(frozen=True)
+class _StepChange:
+    step: Step
+    uses: str
+    translation: Translation
+
+
+def migrate(document: Document, root: Path, action: str) -> Migration:
+    steps = [step for step in all_steps(document, root) if step.action != "other"]
+    if not steps:
+        return Migration(document, document, 0, 0, False, ())
+    changes, refusals = [], {}
+    for step in steps:
+        try:
+            changes.append(_StepChange(step, _new_uses(step, action), translate(step)))
+        except Undecidable as refusal:
+            refusals[step.path] = refusal
+    splices = {change.step.path: list(_splices(change)) for change in changes}
+    after = replace(document, text=spliced(document.text, (one for some in splices.values() for one in some)))
+    if after != document and not _reads_as_intended(document, after, changes, root):
+        cause = "This step cannot be edited without changing something else, which shares an anchor or a line with it."
+        shared = Undecidable("", cause, "Write the step out in full, with each input on a line of its own.")
+        refusals |= {path: shared for path, some in splices.items() if some}
+        after, changes = document, [change for change in changes if change.step.path not in refusals]
+    now = {step.path: step for step in all_steps(after, root)}
+    diagnostics = [
+        about_input(now[path], why.name, "error", f"Left as it is. {why.cause}", why.remedy)
+        for path, why in refusals.items()
+    ]
+    for change in changes:
+        diagnostics += _left_to_do(change, now[change.step.path], root)
+    changed = sum(bool(splices[change.step.path]) for change in changes)
+    has_placeholder = any(change.uses in _PLACEHOLDERS for change in changes)
+    return Migration(document, after, changed, len(refusals), has_placeholder, diagnostics)
+
+
+def _new_uses(step: Step, action: str) -> str:
+    if step.action == "handbell" and step.uses not in _PLACEHOLDERS:
+        return step.uses
+    return base_action(action) if step.is_base else action
+
+
+def _splices(change: _StepChange) -> Iterator[Splice]:
+    step, uses = change.step, change.step.node["uses"]
+    if change.uses != step.uses:
+        yield replace_text(uses, change.uses)
+        if (comment := uses.comment) and _VERSION_COMMENT.search(comment[0]):
+            yield Splice(*comment.span(), _without_version(comment[0]))
+    if step.inputs and not change.translation.applied_to(step):  # GitHub refuses an empty `with`
+        yield from Entries(step.node).remove([step.node["with"]])
+    elif step.inputs:
+        yield from _input_splices(step, change.translation)
+
+
+def _without_version(comment: str) -> str:
+    """The old action's version would be a false statement about the new one."""
+    space, _, text = comment.partition("#")
+    remark = _VERSION_COMMENT.sub("", f"#{text}", count=1).lstrip("-:,; ")
+    return remark and space + (remark if remark.startswith("#") else f"# {remark}")
+
+
+def _input_splices(step: Step, translation: Translation) -> Iterator[Splice]:
+    editor = Entries(step.node["with"])
+    entries = {name.lower(): entry for name, entry in step.node["with"].entries.items()}
+    yield from (rename(entries[old], new) for old, new in translation.renamed.items())
+    yield from (editor.prepend(entries[n], n, text) for n, text in translation.added.items() if n in entries)
+    removed = [entry for name, entry in entries.items() if name in translation.removed]
+    if new := {name: text for name, text in translation.added.items() if name not in entries}:
+        if removed:
+            yield editor.replace(removed.pop(), new)
+        else:
+            yield editor.insert(entries[next(iter(translation.renamed))], new)
+    yield from editor.remove(removed)
+
+
+def _reads_as_intended(before: Document, after: Document, changes: Sequence[_StepChange], root: Path) -> bool:
+    """Each changed step has its new `uses` and inputs, and all the rest of the file has the value that it had."""
+    try:
+        now = {step.path: step for step in all_steps(after, root)}
+        data = [yaml.load(document.text, yaml.CBaseLoader) for document in (before, after)]
+        for change in changes:
+            step, new_flags = now[change.step.path], "claude_args" in change.translation.added
+            intended = _meaning(change.translation.applied_to(change.step), new_flags)
+            if (step.uses, _meaning(step.inputs, new_flags)) != (change.uses, intended):
+                return False
+            for document, key in product(data, ("uses", "with")):
+                reduce(getitem, step.path, document).pop(key, None)
+    except (Problem, yaml.YAMLError, LookupError):
+        return False
+    return bool(data[0] == data[1])
+
+
+def _meaning(inputs: Mapping[str, Value], new_flags: bool) -> dict[str, object]:
+    """A folded block joins new flags with spaces, which mean the same as line ends."""
+    return {
+        name: words_of(value.text) if new_flags and name == "claude_args" else value.text.strip()
+        for name, value in inputs.items()
+    }
+
+
+def _left_to_do(change: _StepChange, now: Step, root: Path) -> Iterator[Diagnostic]:
+    """What the rewrite could not decide, and what `check` expects to break."""
+    step = replace(now, action="handbell", is_base=change.step.is_base)  # `--action` may give it another name
+    for name, cause, remedy in change.translation.notes:
+        yield about_input(step, name, "warning", cause, remedy, Rank.BREAKS)
+    if is_pinned(change.step.uses) and not is_pinned(change.uses):
+        cause = "The step was pinned to a commit, and no longer is."
+        yield about_input(step, "", "warning", cause, "Write a commit of handbell after the `@`.")
+    if change.uses.startswith("./") and step.job and not step.checkouts:
+        cause = f"`{change.uses}` is not there until a step has checked the repository out."
+        yield about_input(step, "", "warning", cause, "Add `- uses: actions/checkout@v6` before it.", Rank.BREAKS)
+    yield from (one for one in check_step(step, root).diagnostics if one.level == "error" or one.rank < Rank.OTHER)
