@@ -48,6 +48,10 @@ inputs:
   create_pull_request:
     description: "Open a pull request for a new branch: `true` or `draft`."
     default: "false"
+  protected_paths:
+    description: "Patterns as in `.gitignore`, by line or comma. A change to one is never pushed, and comes as a patch."
+  max_writes:
+    description: "How many writes the agent may make to GitHub, pushes and the tracking comment aside. Empty means 20 for someone without write access, and otherwise no limit."
   github_token:
     description: "The token for GitHub. Empty means an app's token."
   github_app_id:
@@ -276,6 +280,8 @@ runs:
         HANDBELL_INPUT_USE_COMMIT_SIGNING: ${{ inputs.use_commit_signing }}
         HANDBELL_INPUT_SSH_SIGNING_KEY: ${{ inputs.ssh_signing_key }}
         HANDBELL_INPUT_CREATE_PULL_REQUEST: ${{ inputs.create_pull_request }}
+        HANDBELL_INPUT_PROTECTED_PATHS: ${{ inputs.protected_paths }}
+        HANDBELL_INPUT_MAX_WRITES: ${{ inputs.max_writes }}
         HANDBELL_INPUT_GITHUB_TOKEN: ${{ inputs.github_token }}
         HANDBELL_INPUT_GITHUB_APP_ID: ${{ inputs.github_app_id }}
         HANDBELL_INPUT_GITHUB_APP_PRIVATE_KEY: ${{ inputs.github_app_private_key }}

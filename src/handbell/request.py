@@ -14,6 +14,7 @@ from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.mode import Mode
+from handbell.policy.protected import protected_by
 from handbell.workspace.branch_names import branch_name
 
 
@@ -38,6 +39,7 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
     load_servers(args.mcp_configs, lambda path: "")
     load_settings([inputs.settings, *args.settings], lambda path: "")
     check_plugins(inputs)
+    protected_by(inputs.protected_paths)
     script_caps.parse_caps(job.variable(script_caps.VARIABLE))
     if event.subject:
         branch_name(inputs, event.subject, datetime.now(), "0" * 40)

@@ -8,7 +8,8 @@ import pytest
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.write import Move
-from handbell.relay.mcp import classify, github_mcp_tools
+from handbell.forge.github.classify_mcp import classify
+from handbell.relay.mcp import github_mcp_tools
 from handbell.tools.spec import ToolError
 
 HOME = {"owner": "acme", "repo": "widgets"}
@@ -84,14 +85,44 @@ async def test_a_server_that_cannot_start_is_a_problem(start, serve, docker, cau
     ("tool", "arguments", "moves"),
     [
         ("create_branch", {"branch": "new"}, (Move("create", "acme/widgets", "refs/heads/new"),)),
-        ("push_files", {"branch": "main"}, (Move("forward", "acme/widgets", "refs/heads/main"),)),
+        ("push_files", {"branch": "main", "files": []}, (Move("forward", "acme/widgets", "refs/heads/main"),)),
         ("update_pull_request_branch", {"pullNumber": 7.0}, (Move("forward", "acme/widgets", pull=7),)),
         ("update_issue", {"body": "See ../docs"}, ()),
         ("add_comment_to_pending_review", {"path": "a.py"}, ()),
         ("merge_pull_request", {}, ()),
         ("run_workflow", {"ref": "main"}, ()),
+        ("actions_run_trigger", {"method": "run_workflow", "ref": "main"}, ()),
+        ("sub_issue_write", {"method": "add"}, ()),
+        ("mark_all_notifications_read", {}, ()),
+        ("add_repository_to_list", {}, ()),
     ],
 )
 def test_what_each_tool_moves(tool, arguments, moves):
     write = classify(tool, HOME | arguments)
     assert (write.objection, write.moves) == ("", moves)
+
+
+@pytest.mark.parametrize("tool", ["get_me", "issue_read", "actions_list", "projects_get", "github_support_docs_search"])
+def test_tools_that_read(tool):
+    assert classify(tool, HOME) is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "kind"),
+    [
+        ("issue_write", {"method": "create", "title": "Crash"}, "issue"),
+        ("issue_write", {"method": "update", "labels": ["bug"]}, "other"),
+        ("pull_request_review_write", {"method": "submit_pending", "event": "COMMENT"}, "review"),
+        ("pull_request_review_write", {"method": "create", "body": "Pending"}, "other"),
+        ("add_reply_to_pull_request_comment", {"body": "Hi"}, "comment"),
+    ],
+)
+def test_what_the_consolidated_tools_publish(tool, arguments, kind):
+    assert classify(tool, HOME | arguments).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"), [("delete_branch", {}), ("repo_write", {"method": "create_tag"}), ("new", {"branch": "x"})]
+)
+def test_an_unknown_tool_that_may_move_a_ref_is_refused(tool, arguments):
+    assert "cannot tell" in classify(tool, HOME | arguments).objection

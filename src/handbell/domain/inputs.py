@@ -63,6 +63,14 @@ class Inputs:
     create_pull_request: Literal["false", "true", "draft"] = _input(
         "false", "Open a pull request for a new branch: `true` or `draft`."
     )
+    protected_paths: str = _input(
+        "", "Patterns as in `.gitignore`, by line or comma. A change to one is never pushed, and comes as a patch."
+    )
+    max_writes: int | None = _input(
+        None,
+        "How many writes the agent may make to GitHub, pushes and the tracking comment aside. "
+        "Empty means 20 for someone without write access, and otherwise no limit.",
+    )
 
     # GitHub credentials
     github_token: str = _input("", "The token for GitHub. Empty means an app's token.", secret=True)

@@ -1,6 +1,7 @@
 """What happened during a run. Tools and the write gate append; delivery reads."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -31,6 +32,7 @@ class Pushed:
     repository: str
     ref: str
     sha: str
+    replaced: str = ""  # the commit to go back to, if a pull request's branch was forced
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Refused:
     reason: str
     publishes: bool = False  # it would have been `Published`
     author: Author = "agent"
+    paths: Mapping[str, str] = field(default_factory=dict, hash=False)  # that it was refused for, each with its reason
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,10 @@ class Ledger:
 
     def last(self, kind: type[E]) -> E | None:
         return next((entry for entry in reversed(self._entries) if isinstance(entry, kind)), None)
+
+    def replaced_on(self, branch: str) -> str:
+        """Where a pull request's branch was before this run first forced it, or nothing if it never did."""
+        return next((p.replaced for p in self.all(Pushed) if p.replaced and p.ref == f"refs/heads/{branch}"), "")
 
     def pushed_to(self, branch: str) -> str | None:
         """The commit of the last push to a branch, if there was one."""

@@ -41,8 +41,18 @@ class ToolPolicy:
 
 @dataclass(frozen=True, kw_only=True)
 class PushPolicy:
-    """Which refs may move: none, the working branch and new branches, or any but the default branch by force."""
+    """What the write gate allows.
+
+    `scope` says which refs may move: none, the working branch and new branches, or any but the default branch by force.
+    """
 
     scope: Literal["nothing", "working_branch", "any_branch"] = "nothing"
     working_branch: str = ""
     default_branch: str = ""
+    base_branch: str = ""  # merging it changes no protected path
+    pull: int = 0  # the pull request that the run is about, whose commits a new branch may start from
+    start: str = ""  # where the forge had the working branch when the run began
+    lease: str = ""  # where the working branch must still be for it to be forced; empty if it never may
+    protected_paths: str = ""
+    max_writes: int | None = None
+    commands_only_push: bool = False  # what the agent runs may push with git, and write in no other way

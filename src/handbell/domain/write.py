@@ -1,7 +1,7 @@
 """A write to the forge, described the same way whoever makes it and by whatever route."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ class Move:
     pull: int = 0  # the pull request whose head moves
     old: str = ""  # where the forge requires the ref to be, if the request says so; zeros for nowhere
     new: str = ""  # the commit that it moves to or merges, if the request names one
+    restores: bool = False  # it puts back commits that someone dropped from the working branch during the run
 
     @property
     def name(self) -> str:
@@ -47,6 +48,11 @@ class File:
     path: str
     content: bytes = field(default=b"", repr=False)
 
+    @classmethod
+    def holding(cls, path: str, secrets: Iterable[str]) -> "File":
+        """A file that was too large to keep. Of its content, only the secrets matter."""
+        return cls(path, " ".join(secrets).encode())
+
 
 @dataclass(frozen=True)
 class Write:
@@ -62,6 +68,15 @@ class Write:
     def publishes(self) -> bool:
         return self.kind in PUBLICATIONS
 
+    @property
+    def counts(self) -> bool:
+        """Towards `max_writes`."""
+        return self.author != "handbell" and self.kind != "push"
+
+
+def words_of(operation: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", operation)]
+
 
 def kind_of(operation: str, fields: Mapping[str, Any] | None = None) -> Kind:
     """What an operation gives people to read, by its verb and its last noun.
@@ -69,7 +84,7 @@ def kind_of(operation: str, fields: Mapping[str, Any] | None = None) -> Kind:
     `operation` is a REST method and path, a mutation, a tool or a command of gh. Without `fields`, it is taken to
     have words to post.
     """
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", operation)]
+    words = words_of(operation)
     verb = next((word for word in (*words[:1], *words[-1:]) if word in _VERBS), None)
     subject = " ".join(word for word in words if word not in _VERBS)
     kind = next((kind for kind, noun in PUBLICATIONS.items() if re.search(rf"\b({noun})$", subject)), None)

@@ -1,6 +1,6 @@
 """The gate that every write passes: it finds out what a verdict needs, asks `judge`, and keeps the ledger."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,12 +8,15 @@ from typing import Any
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
-from handbell.domain.write import Author, Move, Write
+from handbell.domain.write import Author, File, Move, Write
+from handbell.forge.errors import ForgeError
 from handbell.forge.protocol import Forge
-from handbell.policy.refs import HEADS, is_repository
-from handbell.policy.writes import MOVE_LIMIT, UNCLASSIFIED, Decision, Refusal, State, judge
+from handbell.policy.refs import HEADS, is_leased, is_repository
+from handbell.policy.requests import UNCLASSIFIED
+from handbell.policy.writes import MOVE_LIMIT, Decision, Refusal, State, judge, refused_paths
 from handbell.text.outgoing import outgoing
 from handbell.text.redact import Redactor
+from handbell.text.secret_finder import SecretFinder
 
 
 @dataclass(frozen=True)
@@ -21,23 +24,49 @@ class Admitted:
     """A write that was not refused. Unless it is `withheld`, send it and tell the gate how that went."""
 
     write: Write
-    withheld: bool
+    withheld: bool = False
     tips: dict[Move, str | None] = field(default_factory=dict)  # where each ref stood before
 
 
 class WriteGate:
     """Until `policy` is set, only handbell's own comments pass. `forge` is only read from."""
 
-    def __init__(self, forge: Forge, ledger: Ledger, redact: Redactor, *, dry_run: bool) -> None:
+    def __init__(
+        self,
+        forge: Forge,
+        ledger: Ledger,
+        redact: Redactor,
+        *,
+        dry_run: bool,
+        warn: Callable[[str], None] | None = None,
+    ) -> None:
         self.policy = PushPolicy()
         self.pusher: Author = "agent"  # whose git the relay is serving
+        self.placeholders: Collection[str] = ()
+        # The files that a ref would gain from commits which are on the forge already. The relay provides it.
+        self.files_of: Callable[[Move], Awaitable[tuple[File, ...]]] | None = None
         self.forge, self.redact, self.dry_run = forge, redact, dry_run
-        self._repository, self._ledger = forge.job.repository, ledger
+        self._repository, self._ledger, self._warn = forge.job.repository, ledger, warn
+        self._home = self._repository.lower()
         self._created: set[tuple[str, str]] = set()
         self._default_branches: dict[str, str] = {}
+        self._last_push = ""
+        self._writes_made = 0
+        self._finder = frozenset[str](), SecretFinder()
+
+    @property
+    def secrets(self) -> SecretFinder:
+        """Of all that there are by now: a renewed token adds one."""
+        if (values := frozenset({*self.redact.secrets, *self.placeholders})) != self._finder[0]:
+            self._finder = values, SecretFinder(values)
+        return self._finder[1]
 
     def clean(self, text: str) -> str:
         return outgoing(text, self.redact)
+
+    async def scanned(self, path: str, content: AsyncIterable[bytes]) -> File:
+        """A file of any size, in a form that can be judged."""
+        return File.holding(path, await self.secrets.found_in_stream(content))
 
     async def send(self, write: Write, request: Callable[[], Awaitable[Any]]) -> Any:
         """Admits a write, makes the request and records how it went. The answer to a withheld write is empty."""
@@ -46,9 +75,9 @@ class WriteGate:
             return {}
         try:
             answer = await request()
-        except Problem as problem:
+        except ForgeError as error:
             if write.author != "handbell":  # which has ways of its own to go on, and reports what stays undone
-                self.refused(write, str(problem))
+                self.refused(write, str(error), error.status)
             raise
         await self.accepted(admitted, answer)
         return answer
@@ -60,43 +89,54 @@ class WriteGate:
     async def admit_all(self, writes: Sequence[Write]) -> list[Admitted]:
         """The writes of one request: all go ahead, or none does."""
         found = [await self._looked_up(write) for write in writes]
-        decisions = [self.decide(write) for write, _ in found]
-        if reasons := {write.what: each.reason for write, each in zip(writes, decisions, strict=True) if each.reason}:
-            for write in writes:
-                if write.what in reasons:
-                    self.refused(write, reasons[write.what])
+        # Nothing is awaited from here on, so no other write is judged before these are counted.
+        made, admitted, reasons = self._writes_made, [], {}
+        for each in found:
+            decision = judge(each.write, self.policy, replace(self._state, writes_made=made))
+            made += each.write.counts
+            admitted.append(replace(each, withheld=decision.action == "withhold"))
+            if decision.action == "refuse":
+                reasons[each.write.what] = self._record_refusal(each.write, decision)
+        if reasons:
             raise Refusal(next(iter(reasons.values())), reasons=reasons)
-        admitted = [
-            Admitted(write, decision.action == "withhold", tips)
-            for (write, tips), decision in zip(found, decisions, strict=True)
-        ]
+        self._writes_made = made
         for each in admitted:
             if each.withheld:
                 self._ledger.add(Withheld(each.write.what, each.write.text))
-                self._created |= {(m.repository, m.ref) for m, tip in each.tips.items() if tip is None}
+                self._created |= {
+                    (m.repository, m.ref) for m, tip in each.tips.items() if m.kind == "create" and not tip
+                }
         return admitted
 
+    async def check(self, write: Write) -> None:
+        """Raises Refusal as `admit` would, for a write of handbell's that will be sent by another route."""
+        decision = judge((await self._looked_up(write)).write, self.policy, self._state)
+        if decision.action == "refuse":
+            raise Refusal(self._record_refusal(write, decision))
+
+    def refused_paths(self, files: Iterable[File]) -> dict[str, str]:
+        """Each path that would be refused, with the reason. Nothing is recorded."""
+        return {path: self.redact(why) for path, why in refused_paths(files, self.policy, self._state).items()}
+
     async def minds_force(self, move: Move) -> bool:
-        """Whether it matters that a move which counts as forced may in fact be forward."""
+        """Whether the verdict or the record would change if a move that counts as forced were in fact forward."""
         if move.kind != "force":
             return False
         forced = await self._located(move)
-        verdicts = {self.decide(Write("", moves=(each,))).action for each in (forced, replace(forced, kind="forward"))}
-        return len(verdicts) > 1
+        writes = (Write("", kind="push", moves=(each,)) for each in (forced, replace(forced, kind="forward")))
+        verdicts = {judge(write, self.policy, self._state).action for write in writes}
+        return len(verdicts) > 1 or is_leased(self.policy, forced, self._home)
 
-    def decide(self, write: Write) -> Decision:
-        """The verdict on a write whose refs are known. Nothing is recorded."""
-        state = State(
-            home=self._repository.lower(),
-            default_branches=self._default_branches,
-            created=self._created,
-            dry_run=self.dry_run,
-        )
-        return judge(write, self.policy, state)
+    def may_restore(self, move: Move) -> bool:
+        """Whether someone else has moved the working branch, perhaps to drop commits that this move would put back."""
+        is_working = (move.repository, move.ref) == (self._home, HEADS + self.policy.working_branch)
+        is_as_left = move.old in (self.policy.start, self._last_push)
+        return is_working and move.kind == "force" and bool(self.policy.start) and not is_as_left
 
-    def refused(self, write: Write, reason: str) -> None:
-        """Records that the gate or the forge turned a write down."""
-        self._ledger.add(Refused(write.what, reason, write.publishes, write.author))
+    def refused(self, write: Write, reason: str, status: int = 0) -> None:
+        """Records that the forge turned a write down. With a status of 4xx nothing was done, so it is not counted."""
+        self._writes_made -= write.counts and status // 100 == 4
+        self._record_refusal(write, Decision("refuse", reason))
 
     async def accepted(self, admitted: Admitted, answer: Any = None) -> None:
         """Records a write that the forge answered with success. Unless it was a push, the forge is asked what moved."""
@@ -111,33 +151,68 @@ class WriteGate:
                     case _:
                         after = _commit(move.new) if write.kind == "push" else await self._tip(move)
                 if after != before:
-                    self._moved(move, before, after)
+                    self.moved(move, before, after)
 
-    def _moved(self, move: Move, before: str | None, after: str | None) -> None:
+    def moved(self, move: Move, before: str | None, after: str | None) -> None:
+        """Records what the forge confirmed. None stands for a ref that does not exist."""
+        repository = move.repository.lower()
         if after is None:
-            self._created.discard((move.repository, move.ref))
+            self._created.discard((repository, move.ref))
             return
         if before is None:
-            self._created.add((move.repository, move.ref))
-        is_home = move.repository == self._repository.lower()
-        self._ledger.add(Pushed(self._repository if is_home else move.repository, move.ref, after))
+            self._created.add((repository, move.ref))
+        is_home = repository == self._home
+        # A write through the API may have landed on top of commits that the agent has never seen.
+        has_seen_all = move.old or before == (self._last_push or self.policy.start)
+        if is_home and move.ref == HEADS + self.policy.working_branch and has_seen_all:
+            self._last_push = after
+        replaced = move.old if move.kind == "force" and is_leased(self.policy, move, self._home) else ""
+        self._ledger.add(Pushed(self._repository if is_home else move.repository, move.ref, after, replaced))
 
-    async def _looked_up(self, write: Write) -> tuple[Write, dict[Move, str | None]]:
-        """The write with its refs in full, and where they stand."""
-        if self.policy.scope == "nothing" or write.objection or len(write.moves) > MOVE_LIMIT:
-            return write, {}
+    async def default_branch(self, repository: str) -> str:
+        if repository not in self._default_branches:
+            known = self.policy.default_branch if repository == self._home else ""
+            self._default_branches[repository] = known or await self.forge.of_repository(repository).default_branch()
+        return self._default_branches[repository]
+
+    @property
+    def _state(self) -> State:
+        return State(
+            home=self._home,
+            secrets_in=lambda content: self.secrets.found_in(content),
+            default_branches=self._default_branches,
+            created=self._created,
+            last_push=self._last_push,
+            writes_made=self._writes_made,
+            dry_run=self.dry_run,
+        )
+
+    def _record_refusal(self, write: Write, decision: Decision) -> str:
+        reason = self.redact(decision.reason)
+        paths = {path: self.redact(why) for path, why in decision.paths.items()}
+        if decision.is_over_limit and self._warn and all(each.reason != reason for each in self._ledger.all(Refused)):
+            self._warn(f"The agent tried {write.what}, and was refused. {reason}")
+        self._ledger.add(Refused(write.what, reason, write.publishes, write.author, paths))
+        return reason
+
+    async def _looked_up(self, write: Write) -> Admitted:
+        """The write with its refs and files in full. No more is asked than its refusal needs."""
+        if not write.moves or self.policy.scope == "nothing" or write.objection or len(write.moves) > MOVE_LIMIT:
+            return Admitted(write)
         try:
             write = replace(write, moves=tuple([await self._located(move) for move in write.moves]))
-            if self.decide(write).reason:
-                return write, {}
-            return write, {
-                move: _commit(move.old) if write.kind == "push" else await self._tip(move) for move in write.moves
-            }
+            if write.kind == "push" or judge(write, self.policy, self._state).action == "refuse":
+                return Admitted(write, tips={move: _commit(move.old) for move in write.moves})
+            tips = {move: await self._tip(move) for move in write.moves}
+            for move, tip in tips.items():
+                if self.policy.protected_paths and self.files_of and _commit(move.new):
+                    write = replace(write, files=write.files + await self.files_of(replace(move, old=tip or "")))
+            return Admitted(write, tips=tips)
         except Problem as error:
-            objection = f"handbell could not find out which ref this would change. {error.cause}"
+            objection = f"handbell could not find out what this would change. {error.cause}"
         except Refusal as refusal:
             objection = str(refusal)
-        return replace(write, objection=objection), {}
+        return Admitted(replace(write, objection=objection))
 
     async def _located(self, move: Move) -> Move:
         repository, ref = move.repository, move.ref
@@ -158,12 +233,6 @@ class WriteGate:
             with suppress(Problem):  # the policy then takes any branch for the default one
                 await self.default_branch(repository)
         return replace(move, repository=repository, ref=ref or HEADS + await self.default_branch(repository))
-
-    async def default_branch(self, repository: str) -> str:
-        if repository not in self._default_branches:
-            known = self.policy.default_branch if repository == self._repository.lower() else ""
-            self._default_branches[repository] = known or await self.forge.of_repository(repository).default_branch()
-        return self._default_branches[repository]
 
     async def _tip(self, move: Move) -> str | None:
         return await self.forge.of_repository(move.repository).ref_tip(move.ref)

@@ -17,13 +17,25 @@ def is_repository(name: str) -> bool:
     return bool(re.fullmatch(r"[\w-]+/[\w.-]+", name, re.ASCII)) and not name.endswith(("/.", "/.."))
 
 
+def is_leased(policy: PushPolicy, change: Move, home: str) -> bool:
+    """Whether it is a change of the pull request's branch, and that may be forced while nobody else has pushed."""
+    is_working = (change.repository, change.ref) == (home, HEADS + policy.working_branch)
+    return bool(policy.lease) and is_working and policy.default_branch not in ("", policy.working_branch)
+
+
 def objection(
-    policy: PushPolicy, change: Move, *, home: str, default_branch: str, created: Collection[tuple[str, str]]
+    policy: PushPolicy,
+    change: Move,
+    *,
+    home: str,
+    default_branch: str,
+    created: Collection[tuple[str, str]],
+    last_push: str = "",
 ) -> str:
     """Why the change is refused and what may be done instead, or nothing if it is allowed.
 
     `home` is the job's repository, `default_branch` that of the changed one (empty if unknown), and `created` holds the
-    repository and ref of each branch that this run made.
+    repository and ref of each branch that this run made. `last_push` is what it last put on the working branch.
     """
     if policy.scope == "nothing":
         return "This run may not push."
@@ -40,7 +52,25 @@ def objection(
                 "Add commits on top of it, or push to another branch."
             )
         return ""
+    if change.restores:
+        return (
+            f"Someone has rewritten {change.name} during this run, and this push would put back commits that they "
+            "dropped. Leave your commits as they are: handbell rebases them when you finish."
+        )
+    if change.kind == "force" and is_leased(policy, change, home):
+        return _objection_to_force(change, last_push or policy.lease)
     return _objection_in_tag_mode(policy.working_branch, change, home, created)
+
+
+def _objection_to_force(change: Move, lease: str) -> str:
+    if not change.old:
+        return f"Only `git push` can force {change.name}, since it says which commit it replaces."
+    if change.old != lease:
+        return (
+            f"Someone else has pushed to {change.name} during this run, and a forced push would undo that. "
+            "Fetch it, put your commits on top, and push without force."
+        )
+    return ""
 
 
 def _objection_in_tag_mode(working_branch: str, change: Move, home: str, created: Collection[object]) -> str:

@@ -1,29 +1,21 @@
-"""The verdict on a write, and what the classifiers of every forge share."""
+"""The verdict on a write: one pure function, of which each rule is a clause."""
 
-import re
-from collections.abc import Callable, Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from handbell.domain.policy import PushPolicy
-from handbell.domain.write import MoveKind, Write
+from handbell.domain.write import File, Write
 from handbell.policy import refs
+from handbell.policy.protected import protected_by
+from handbell.policy.requests import CREDENTIALS, UNCLASSIFIED, branch_ref, cleaned, forward_unless, words
+
+__all__ = ["CREDENTIALS", "UNCLASSIFIED", "branch_ref", "cleaned", "forward_unless", "words"]
 
 MOVE_LIMIT = 100
-UNCLASSIFIED = (
-    "handbell cannot tell whether this would move a ref or expose a credential, so it is refused. "
-    "Use git to change branches."
-)
-CREDENTIALS = "Credentials cannot be read, made or revoked from inside a run. git and gh work without them."
-
-_FILE_CONTENT = ("content", "contents")
-_HARMLESS_NOUN = re.compile(
-    r"issue|pull_?request|comment|review|label|reaction|project|discussion|assign|milestone|check|star|upvote|lockable"
-    r"|subscription|topic|blocked_?by|file_?as_?viewed|deployment|environment|alert|gist|notification|workflow|jobs"
-    r"|^(create|fork|clone_?template)_?repository$|^(create|delete)_?linked_?branch$",
-    re.IGNORECASE,
-)
-_RISKY_NOUN = re.compile(r"(?<!Linked)Branch|Refs?(?![a-z])|Commit|Tag|Token|_(branch|refs?|commit|tag|token)(_|$)")
+PATHS_SHOWN = 5
+UNTRUSTED_WRITE_LIMIT = 20
 
 
 class Refusal(Exception):
@@ -39,8 +31,11 @@ class State:
     """What is known of the run and the forge when a write is judged. Repositories are in lower case."""
 
     home: str
+    secrets_in: Callable[[bytes], Collection[str]]  # the run's credentials, and their placeholders
     default_branches: Mapping[str, str] = field(default_factory=dict)
     created: Collection[tuple[str, str]] = ()  # the repository and ref of each branch that this run made
+    last_push: str = ""  # the commit that this run last put on the working branch
+    writes_made: int = 0  # of those that count
     dry_run: bool = False
 
 
@@ -48,13 +43,35 @@ class State:
 class Decision:
     action: Literal["allow", "refuse", "withhold"]
     reason: str = ""  # of a refusal, with its remedy
+    paths: Mapping[str, str] = field(default_factory=dict)  # that it is refused for, each with its reason
+    is_over_limit: bool = False
 
 
 def judge(write: Write, policy: PushPolicy, state: State) -> Decision:
-    for clause in (_is_open, _is_understood, _moves_allowed_refs):
+    for clause in (_is_open, _is_understood, _is_for_this_author, _moves_allowed_refs):
         if reason := clause(write, policy, state):
             return Decision("refuse", reason)
+    if paths := refused_paths(write.files, policy, state):
+        return Decision("refuse", _about_paths(paths, is_push=write.kind == "push"), paths)
+    if write.counts and policy.max_writes is not None and state.writes_made >= policy.max_writes:
+        reason = (
+            f"This run may make {policy.max_writes} write{'s' * (policy.max_writes != 1)} at most, pushes aside, "
+            "and no more are sent. The workflow's `max_writes` sets that limit."
+        )
+        return Decision("refuse", reason, is_over_limit=True)
     return Decision("withhold" if state.dry_run else "allow")
+
+
+def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> dict[str, str]:
+    """Why each of these files may not be written, as a sentence. A credential comes first: no patch may show it."""
+    is_protected, leaks, protected = protected_by(policy.protected_paths), {}, {}
+    for file in files:
+        name = _shown(file.path) if file.path else "A commit message, or other content that has no file name,"
+        if state.secrets_in(os.fsencode(file.path) + b" " + file.content):
+            leaks[file.path] = f"{name} holds one of this run's credentials."
+        elif is_protected(file.path):
+            protected[file.path] = f"{name} is in the workflow's `protected_paths`."
+    return leaks | protected | leaks
 
 
 def _is_open(write: Write, policy: PushPolicy, _: State) -> str:
@@ -66,47 +83,33 @@ def _is_understood(write: Write, *_: object) -> str:
     return f"One request may change {MOVE_LIMIT} refs at most." if len(write.moves) > MOVE_LIMIT else write.objection
 
 
+def _is_for_this_author(write: Write, policy: PushPolicy, _: State) -> str:
+    if policy.commands_only_push and write.author == "agent" and write.kind != "push":
+        return (
+            "In this run, commands can read the repository and `git push`, and write nothing else. Say in your answer "
+            "what should be done. A workflow allows more with a rule such as `Bash(gh:*)` in `--allowedTools`."
+        )
+    return ""
+
+
 def _moves_allowed_refs(write: Write, policy: PushPolicy, state: State) -> str:
     for move in write.moves:
+        if state.secrets_in(move.ref.encode(errors="replace")):
+            return "The name of the ref holds one of this run's credentials. Choose another name."
         default = state.default_branches.get(move.repository, "")
-        if reason := refs.objection(policy, move, home=state.home, default_branch=default, created=state.created):
+        if reason := refs.objection(
+            policy, move, home=state.home, default_branch=default, created=state.created, last_push=state.last_push
+        ):
             return reason
     return ""
 
 
-def branch_ref(name: object) -> str:
-    return refs.HEADS + str(name).removeprefix(refs.HEADS)
+def _about_paths(paths: Mapping[str, str], *, is_push: bool) -> str:
+    more = [f"{len(paths) - PATHS_SHOWN:,} more files are refused too."] if len(paths) > PATHS_SHOWN else []
+    remedy = "Take that out of every commit, not only the last, and push the rest." if is_push else "Leave that out."
+    return " ".join([*list(paths.values())[:PATHS_SHOWN], *more, remedy])
 
 
-def forward_unless(forced: object) -> MoveKind:
-    return "forward" if forced is None or forced is False else "force"
-
-
-def is_harmless(operation: str) -> bool:
-    """Whether the name of a mutation or tool shows that it is about neither refs nor credentials."""
-    return bool(_HARMLESS_NOUN.search(operation)) and not _RISKY_NOUN.search(operation)
-
-
-def cleaned(value: Any, clean: Callable[[str], str]) -> Any:
-    """A JSON value with `clean` applied to its strings, except the content of files."""
-    match value:
-        case str():
-            return clean(value)
-        case list():
-            return [cleaned(item, clean) for item in value]
-        case dict():
-            return {key: item if key in _FILE_CONTENT else cleaned(item, clean) for key, item in value.items()}
-    return value
-
-
-def words(value: Any) -> str:
-    """The titles and bodies in a JSON value."""
-    match value:
-        case list():
-            found = [words(item) for item in value]
-        case dict():
-            found = [text for key in ("title", "body") if isinstance(text := value.get(key), str)]
-            found += map(words, value.values())
-        case _:
-            found = []
-    return "\n\n".join(filter(None, found))
+def _shown(path: str) -> str:
+    """On one line, and as code, since it ends up in git's report and in a comment."""
+    return "`" + "".join(char if char.isprintable() and char != "`" else "?" for char in path[:200]) + "`"

@@ -5,22 +5,22 @@ import json
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 from handbell.domain.errors import Problem
-from handbell.domain.write import Move, Write, kind_of
+from handbell.domain.write import Write
+from handbell.forge.github.classify_mcp import classify
 from handbell.forge.github.client import Credential
 from handbell.forge.write_gate import WriteGate
-from handbell.policy.writes import UNCLASSIFIED, Refusal, branch_ref, cleaned, is_harmless, words
+from handbell.policy.requests import cleaned
+from handbell.policy.writes import Refusal
 from handbell.relay.api import without_clone_tokens
 from handbell.relay.container import Container
 from handbell.relay.server import Relay
 from handbell.tools.spec import Tool, ToolError
 
-_READS = ("get_", "list_", "search_", "download_")
-_FREE_TEXT = ("body", "title", "content", "message", "description", "commit_title", "commit_message")
 _EXPIRED = re.compile(r"401.*Bad credentials", re.DOTALL)
 
 
@@ -34,34 +34,6 @@ async def github_mcp_tools(relay: Relay) -> AsyncIterator[list[Tool]]:
         yield await bridge.tools()
     finally:
         await container.stop()
-
-
-def classify(tool: str, arguments: Mapping[str, Any]) -> Write:
-    what, repository = f"mcp__github__{tool}", f"{arguments.get('owner')}/{arguments.get('repo')}"
-    if _leaves_its_route(arguments):
-        return Write(what, objection="`owner`, `repo`, and each path and name must be plain, without `..` or `?`.")
-    match tool, arguments:
-        case "create_or_update_file" | "push_files" | "delete_file", _:
-            ref = branch_ref(arguments["branch"]) if arguments.get("branch") else ""
-            return Write(what, str(arguments.get("message", "")), moves=(Move("forward", repository, ref),))
-        case "create_branch", {"branch": str(branch)}:
-            return Write(what, moves=(Move("create", repository, f"refs/heads/{branch}"),))
-        case "update_pull_request_branch", {"pullNumber": int(number) | float(number)} if number >= 1:
-            return Write(what, moves=(Move("forward", repository, pull=int(number)),))
-    if not is_harmless(tool):
-        return Write(what, objection=UNCLASSIFIED)
-    return Write(what, words(arguments), kind_of(tool, arguments))
-
-
-def _leaves_its_route(arguments: Mapping[str, Any]) -> bool:
-    """The server puts arguments into addresses unescaped, where one could lead a write to another route."""
-    names = [str(arguments[key]) for key in ("owner", "repo") if key in arguments]
-    others = [value for key, value in arguments.items() if isinstance(value, str) and key not in _FREE_TEXT]
-    return (
-        not all(re.fullmatch(r"[\w.-]+", name) for name in names)
-        or any(".." in unquote(value).split("/") for value in others)
-        or ("branch" in arguments and "?" in str(arguments.get("path")))  # the rest would be read as parameters
-    )
 
 
 class _Bridge:
@@ -79,15 +51,16 @@ class _Bridge:
         ]
 
     async def _call(self, tool: Mapping[str, Any], arguments: dict[str, Any]) -> str:
-        reads = tool.get("annotations", {}).get("readOnlyHint") or tool["name"].startswith(_READS)
+        name, clean = tool["name"], cleaned(arguments, self._gate.clean)
+        write = None if tool.get("annotations", {}).get("readOnlyHint") else classify(name, clean)
         try:
-            return await (self._run if reads else self._write)(tool["name"], arguments)
+            return await (
+                self._write(replace(write, author="tool"), name, clean) if write else self._run(name, arguments)
+            )
         except (Refusal, Problem) as error:
             raise ToolError(self._gate.redact(str(error))) from error
 
-    async def _write(self, tool: str, arguments: dict[str, Any]) -> str:
-        arguments = cleaned(arguments, self._gate.clean)
-        write = classify(tool, arguments)
+    async def _write(self, write: Write, tool: str, arguments: dict[str, Any]) -> str:
         admitted = await self._gate.admit(write)
         if admitted.withheld:
             return "Done. This is a dry run, so GitHub will not show it."

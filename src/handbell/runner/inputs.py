@@ -71,7 +71,13 @@ def _parse(name: str, kind: Any, text: str) -> Any:
         if (choice := text.lower().replace("-", "_")) not in get_args(kind):
             raise Problem(f"The input `{name}` has the unknown value {text!r}.", f"Use {' or '.join(get_args(kind))}.")
         return choice
-    return _positive_number(name, text)
+    return _count(name, text) if kind == int | None else _positive_number(name, text)
+
+
+def _count(name: str, text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise Problem(f"The input `{name}` is {text!r}, not a whole number.", "Use a number such as 0 or 20.")
+    return int(text)
 
 
 def _positive_number(name: str, text: str) -> float:

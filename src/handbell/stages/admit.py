@@ -78,7 +78,7 @@ def _admit_base_action(services: Services, debts: Debts, inputs: Inputs) -> tupl
 
 def _gate(services: Services, token: Token, inputs: Inputs) -> WriteGate:
     reader = connect(services.http, services.job, token)
-    return WriteGate(reader, services.ledger, services.log.redact, dry_run=inputs.dry_run)
+    return WriteGate(reader, services.ledger, services.log.redact, dry_run=inputs.dry_run, warn=services.log.warning)
 
 
 def _request(services: Services, inputs: Inputs, event: Event, mode: Mode) -> Request:

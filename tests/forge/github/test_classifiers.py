@@ -3,7 +3,8 @@ import pytest
 from handbell.domain.write import Move
 from handbell.forge.github import classify_rest
 from handbell.forge.github.classify_graphql import read_operation
-from handbell.policy.writes import CREDENTIALS, Refusal
+from handbell.policy.requests import CREDENTIALS
+from handbell.policy.writes import Refusal
 
 HOME, MAIN = "acme/widgets", "refs/heads/main"
 
@@ -28,6 +29,8 @@ def writes(query, variables=None, **more):
         ("PUT ~/contents/a/b", {}, Move("forward", HOME)),
         ("DELETE ~/contents/a", {"branch": MAIN}, Move("forward", HOME, MAIN)),
         ("POST ~/merges", {"base": "main"}, Move("forward", HOME, MAIN)),
+        ("POST ~/merges", {"base": "main", "head": "x"}, Move("forward", HOME, MAIN, new="x")),
+        ("PATCH ~/git/refs/heads/main", {"sha": "a1"}, Move("forward", HOME, MAIN, new="a1")),
         ("POST ~/merge-upstream", {"branch": "main"}, Move("forward", HOME, MAIN)),
         ("POST ~/deployments", {"ref": "main"}, Move("forward", HOME, MAIN)),
         ("POST ~/branches/main/rename", {"new_name": "old"}, Move("delete", HOME, MAIN)),
@@ -50,6 +53,11 @@ def test_rest_writes_that_move_a_ref(line, body, move):
         "POST ~/git/commits",
         "POST repositories/1/issues/7/comments",
         "POST gists",
+        "POST ~/something-new/1",
+        "PUT ~/interaction-limits",
+        "PUT ~/branches/main/protection",
+        "POST orgs/git-tools/issue-fields",
+        "PATCH user",
     ],
 )
 def test_rest_writes_that_move_none(line):
@@ -75,6 +83,11 @@ def test_rest_writes_that_move_none(line):
         "POST ~/merges.json",
         "PUT ~/pulls/07/update-branch",
         "PURGE ~/issues",
+        "DELETE Repos/acme/widgets",
+        "POST ~/Deployments",
+        "PUT ~/ConTents/x",
+        "POST ~/pulls/7/rebase",
+        "POST orgs/acme/personal-access-tokens",
     ],
 )
 def test_rest_writes_that_cannot_be_told_are_refused(line):
@@ -188,6 +201,7 @@ def test_graphql_that_could_be_read_in_two_ways_or_asks_for_a_token_is_refused(r
         "rewindBranchOfIssue",
         "regenerateVerifiableDomainToken",
         "applySuggestion",
+        "deleteRepository",
         'createCommitOnBranch(input: {branch: {id: "R", repositoryNameWithOwner: "a/b", branchName: "work"}})',
     ],
 )
@@ -200,6 +214,7 @@ def test_unknown_mutations_are_refused(field):
     [
         *("addLabelsToLabelable", "closeIssue", "mergePullRequest", "markPullRequestReadyForReview", "minimizeComment"),
         *("resolveReviewThread", "addProjectV2ItemById", "replaceActorsForAssignable", "createLinkedBranch"),
+        *("followUser", "createBranchProtectionRule", "enablePullRequestAutoMerge", "somethingNew"),
     ],
 )
 def test_everyday_mutations_pass(name):

@@ -8,16 +8,18 @@ import graphql
 from graphql import FieldNode, FragmentDefinitionNode, FragmentSpreadNode, OperationDefinitionNode, SelectionSetNode
 
 from handbell.domain.write import Move, Write, kind_of
-from handbell.policy.writes import (
+from handbell.policy.requests import (
     CREDENTIALS,
     UNCLASSIFIED,
-    Refusal,
     branch_ref,
     cleaned,
+    file_of,
     forward_unless,
-    is_harmless,
+    may_move_a_ref,
+    unnamed_content,
     words,
 )
+from handbell.policy.writes import Refusal
 
 TOKEN_LIMIT = 20_000
 
@@ -149,7 +151,18 @@ def _classify(field: FieldNode, variables: dict[str, Any]) -> Write:
     moves = _moves(name, given)
     if moves is None:
         return Write(f"GraphQL {name}", objection=UNCLASSIFIED)
-    return Write(f"GraphQL {name}", words(given), kind_of(name, given), moves)
+    changes = _object(given.get("fileChanges"))
+    entries = [each for key in ("additions", "deletions") for each in _objects(changes.get(key)) if each]
+    for each in entries:
+        if "[REDACTED" in str(each.get("contents")):  # base64 has no bracket, so `clean` has taken a secret out
+            return Write(f"GraphQL {name}", objection=f"{each.get('path')!r} holds a credential. Leave that out.")
+    files = tuple(file_of(each.get("path"), each.get("contents")) for each in entries) or unnamed_content(given)
+    return Write(f"GraphQL {name}", words(given), kind_of(name, given), moves, files)
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    """GraphQL takes a single value for a list of one."""
+    return [_object(each) for each in (value if isinstance(value, list) else [value])]
 
 
 def _object(value: object) -> dict[str, Any]:
@@ -160,18 +173,18 @@ def _object(value: object) -> dict[str, Any]:
 
 def _moves(name: str, given: Mapping[str, Any]) -> tuple[Move, ...] | None:
     repository, ref = str(given.get("repositoryId", "")), str(given.get("refId", ""))
+    target = str(given.get("oid") or given.get("head") or "")
     match name:
         case "createRef":
-            return (Move("create", ref=str(given.get("name") or "?"), node=repository),)
+            return (Move("create", ref=str(given.get("name") or "?"), node=repository, new=target),)
         case "updateRef":
-            return (Move(forward_unless(given.get("force")), node=ref),)
+            return (Move(forward_unless(given.get("force")), node=ref, new=target),)
         case "deleteRef":
             return (Move("delete", node=ref),)
         case "updateRefs":
-            updates = given.get("refUpdates")
-            return tuple(_update(repository, _object(u)) for u in (updates if isinstance(updates, list) else [updates]))
+            return tuple(_update(repository, each) for each in _objects(given.get("refUpdates")))
         case "mergeBranch":
-            return (Move("forward", ref=branch_ref(given.get("base", "")), node=repository),)
+            return (Move("forward", ref=branch_ref(given.get("base", "")), node=repository, new=target),)
         case "updatePullRequestBranch":
             rebases = given.get("updateMethod", "MERGE") != "MERGE"
             return (Move(forward_unless(rebases), node=str(given.get("pullRequestId", ""))),)
@@ -183,7 +196,9 @@ def _moves(name: str, given: Mapping[str, Any]) -> tuple[Move, ...] | None:
                     return (Move("forward", node=node),)
                 case {"repositoryNameWithOwner": str(owner), "branchName": str(branch), **others} if not others:
                     return (Move("forward", owner, branch_ref(branch)),)
-    return () if is_harmless(name) else None
+        case "updateRepository" if "name" in given:
+            return None
+    return None if may_move_a_ref(name) else ()
 
 
 def _update(repository: str, update: Mapping[str, Any]) -> Move:
@@ -193,4 +208,4 @@ def _update(repository: str, update: Mapping[str, Any]) -> Move:
     kind = (
         "delete" if is_zero("afterOid") else "create" if is_zero("beforeOid") else forward_unless(update.get("force"))
     )
-    return Move(kind, ref=str(update.get("name") or "?"), node=repository)
+    return Move(kind, ref=str(update.get("name") or "?"), node=repository, new=str(update.get("afterOid", "")))

@@ -1,17 +1,27 @@
-"""Classifies REST requests. A write passes only if it is known, so an odd spelling of a path gets a refusal."""
+"""Classifies REST requests. One that is not known passes only if its path speaks of no ref or credential."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from handbell.domain.write import Move, Write, kind_of
-from handbell.policy.writes import CREDENTIALS, UNCLASSIFIED, Refusal, branch_ref, forward_unless, words
+from handbell.domain.write import File, Move, Write, kind_of
+from handbell.policy.requests import (
+    CREDENTIALS,
+    UNCLASSIFIED,
+    branch_ref,
+    file_of,
+    forward_unless,
+    may_move_a_ref,
+    unnamed_content,
+    words,
+)
+from handbell.policy.writes import Refusal
 
 _REPOSITORY = re.compile(r"(?:repos/([\w.-]+/[\w.-]+)|repositories/\d+)(?:/(.+))?", re.ASCII)
 _READS = re.compile(r"markdown(/raw)?|repos/[^/]+/[^/]+/releases/generate-notes")
 _CREDENTIALS = re.compile(
-    r"(installation/token|app|app-manifests|applications|authorizations|credentials|admin)(/.*)?"
+    r"(installation/token|app|app-manifests|applications|authorizations|credentials|admin|copilot_internal)(/.*)?"
     r"|(repos/[^/]+|repositories|orgs|enterprises)/[^/]+/(actions/runners/(?!\d+/labels).*|keys.*)"
     r"|user/\w*keys.*",
     re.IGNORECASE,
@@ -21,9 +31,12 @@ _MOVES_NO_REF = re.compile(
     r"|dependabot|dependency-graph|secret-scanning|security-advisories|attestations|topics|subscription|notifications"
     r"|collaborators|invitations|autolinks|hooks|rulesets|properties|pages|forks|generate)(/.+)?"
     r"|pulls(/comments/.+|/\d+(/(comments|reviews|requested_reviewers|merge)(/.+)?)?)?"
-    r"|commits/.+/comments|git/(blobs|trees|commits|tags)|deployments/\d+(/statuses)?"
+    r"|branches/.+/protection(/.+)?|commits/.+/comments|git/(blobs|trees|commits|tags)|deployments/\d+(/statuses)?"
     r"|releases/(assets/\d+|\d+/(assets|reactions)(/\d+)?)|code-scanning/(sarifs|(alerts|analyses)/\d+)"
 )
+# Spelt in another way than `_moves` knows, these might still be taken for what they resemble.
+_MOVES_REFS = re.compile(r"(releases|deployments|transfer)\b.*|", re.IGNORECASE)
+_OWNER = re.compile(r"(orgs|organizations|users|enterprises)/[^/]+/?")
 _MOVES_NO_REF_ELSEWHERE = re.compile(
     r"(gists|notifications|projects|teams)(/.+)?|user/(repos|(starred|following|packages)/.+)"
     r"|(orgs|users)/[^/]+/(repos|teams|projects|projectsV2|packages|issue-types|actions|dependabot)(/.+)?"
@@ -51,30 +64,45 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
         return Write(what, objection=CREDENTIALS)
     if method not in ("POST", "PUT", "PATCH", "DELETE") or re.search(r"//|/$|%[0-9a-fA-F]{2}", path):
         return Write(what, objection=UNCLASSIFIED)
-    if inside := _REPOSITORY.fullmatch(path):
-        repository, rest = inside[1] or "", inside[2] or ""
-        moves, kind = _moves(method, repository, rest, fields), kind_of(f"{method} {rest}", fields)
-    else:
-        repository, moves, kind = "", () if _MOVES_NO_REF_ELSEWHERE.fullmatch(path) else None, "other"
+    inside = _REPOSITORY.fullmatch(path)
+    repository, rest = (inside[1] or "", inside[2] or "") if inside else ("", "")
+    moves = _moves(method, repository, rest, fields) if inside else _moves_elsewhere(path)
+    kind = kind_of(f"{method} {rest}", fields)
     if moves is None or (moves and not repository):
         return Write(what, objection=UNCLASSIFIED)
     if query and (moves or method != "DELETE"):
         return Write(what, kind=kind, objection="Send a write's parameters as JSON, not in the address.")
-    return Write(what, words(body), kind, moves)
+    return Write(what, words(body), kind, moves, _files(rest, fields) or unnamed_content(body))
+
+
+def _files(path: str, body: Mapping[str, Any]) -> tuple[File, ...]:
+    """Those that a write inside a repository names. What a new tree leaves out shows once a ref is moved to it."""
+    if path.startswith("contents/"):
+        return (file_of(path.removeprefix("contents/"), body.get("content")),)
+    if path == "git/trees" and isinstance(entries := body.get("tree"), list):
+        return tuple(file_of(each.get("path"), each.get("content")) for each in entries if isinstance(each, dict))
+    return ()
+
+
+def _moves_elsewhere(path: str) -> tuple[Move, ...] | None:
+    if _MOVES_NO_REF_ELSEWHERE.fullmatch(path):
+        return ()
+    rest = _OWNER.sub("", path.lower(), count=1)
+    return None if not rest or rest.startswith("repos") or may_move_a_ref(rest) else ()
 
 
 def _moves(method: str, repository: str, path: str, body: Mapping[str, Any]) -> tuple[Move, ...] | None:
     """The refs that a write inside a repository changes, or None if that cannot be told."""
     match method, path.split("/"):
         case "POST", ["git", "refs"]:
-            return (Move("create", repository, str(body.get("ref") or "?")),)
+            return (Move("create", repository, str(body.get("ref") or "?"), new=_named(body, "sha")),)
         case "PATCH" | "DELETE", ["git", "refs", "heads" | "tags" | "notes", _, *_]:
             kind = "delete" if method == "DELETE" else forward_unless(body.get("force"))
-            return (Move(kind, repository, path.removeprefix("git/")),)
+            return (Move(kind, repository, path.removeprefix("git/"), new=_named(body, "sha")),)
         case ("PUT" | "DELETE", ["contents", _, *_]) | ("POST", ["merge-upstream"]):
             return (Move("forward", repository, branch_ref(body["branch"]) if body.get("branch") else ""),)
         case "POST", ["merges"]:
-            return (Move("forward", repository, branch_ref(body.get("base", ""))),)
+            return (Move("forward", repository, branch_ref(body.get("base", "")), new=_named(body, "head")),)
         case "POST", ["branches", *name, "rename"]:
             old, new = branch_ref("/".join(name)), branch_ref(body.get("new_name", ""))
             return Move("delete", repository, old), Move("create", repository, new)
@@ -86,7 +114,13 @@ def _moves(method: str, repository: str, path: str, body: Mapping[str, Any]) -> 
         case "DELETE", ["releases", number] if number.isdecimal():
             return ()
         case "POST" | "PATCH", ["releases", *number] if len(number) <= 1:  # publishing one makes its tag
-            return (Move("create", repository, f"refs/tags/{body.get('tag_name', 'unnamed')}"),)
+            tag = f"refs/tags/{body.get('tag_name', 'unnamed')}"
+            return (Move("create", repository, tag, new=_named(body, "target_commitish")),)
         case "PATCH", [""] if not body.keys() & {"default_branch", "name"}:
             return ()
-    return () if _MOVES_NO_REF.fullmatch(path) else None
+    is_doubtful = _MOVES_REFS.fullmatch(path) or may_move_a_ref(path.lower())
+    return None if is_doubtful and not _MOVES_NO_REF.fullmatch(path) else ()
+
+
+def _named(body: Mapping[str, Any], key: str) -> str:
+    return str(body.get(key) or "")
