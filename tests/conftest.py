@@ -27,14 +27,18 @@ A whole run is the action's own steps, the real Claude Code and a scripted `mode
 The log of a whole run is shown when its test fails.
 
 Markers: `needs_gh` and `needs_ssh` skip without the program, and with HANDBELL_NO_SKIPS set every skip fails.
+`needs_sandbox` skips where the kernel gives no namespaces.
 `property` is put on each hypothesis test; `--hypothesis-profile fuzz` tries many random examples.
 `sweep` tests are exhaustive and slow, and run only with `--sweep`.
 """
 
 import asyncio
+import functools
 import io
 import os
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -67,6 +71,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "property: a hypothesis test")
     config.addinivalue_line("markers", "sweep: exhaustive and slow; runs only with --sweep")
+    config.addinivalue_line("markers", "needs_sandbox: needs a machine on which the sandbox can be built")
     for marker, programs in PROGRAMS.items():
         config.addinivalue_line("markers", f"{marker}: needs {', '.join(programs)}")
 
@@ -79,9 +84,19 @@ def pytest_collection_modifyitems(config, items):
         for marker in item.iter_markers():
             if missing := [program for program in PROGRAMS.get(marker.name, ()) if not shutil.which(program)]:
                 item.add_marker(pytest.mark.skip(f"{missing[0]} is not installed"))
+        if item.get_closest_marker("needs_sandbox") and not _has_namespaces():
+            item.add_marker(pytest.mark.skip("this machine gives no namespaces, with or without sudo"))
     if not config.getoption("--sweep"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sweep")])
         items[:] = [item for item in items if not item.get_closest_marker("sweep")]
+
+
+@functools.cache
+def _has_namespaces():
+    """Asked of another program, so that a fault of handbell's own fails the tests and does not skip them."""
+    probe = "unshare --mount --net --pid --fork --mount-proc"
+    script = f"{probe} --map-root-user true || sudo -n {probe} true"
+    return sys.platform == "linux" and subprocess.run(script, shell=True, capture_output=True).returncode == 0
 
 
 @pytest.hookimpl(wrapper=True)

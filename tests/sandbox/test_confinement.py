@@ -47,7 +47,7 @@ def test_children_cannot_read_a_shielded_process(in_child):
         if os.geteuid() == 0:  # root reads everything
             os.setgid(65534)
             os.setuid(65534)
-            kernel.prctl(kernel.SET_DUMPABLE, 1)
+            kernel.prctl(linux.SET_DUMPABLE, 1)
         command = ["cat", f"/proc/{os.getpid()}/environ"]
         assert (await processes.run(command, cwd=Path("/"), timeout=20)).code == 0
         shield_self()

@@ -87,10 +87,10 @@ def _obstacles(inputs: Inputs, request: ToolRequest, tools: ToolPolicy, cloud: b
         yield "the workflow allows WebFetch for every host"
     if inputs.bypass_relay:
         yield "the agent holds a credential, by `bypass_relay`"
-    if cloud:
-        yield "the agent holds a cloud provider's credential"
     if merge(request.project.settings, request.settings).get("apiKeyHelper"):
         yield "the agent holds the credential of `apiKeyHelper`"
+    if cloud:
+        yield "the agent holds a cloud provider's credential"
 
 
 def _reasons_for_no_shell(

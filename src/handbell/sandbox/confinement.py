@@ -10,6 +10,7 @@ from pathlib import Path
 from handbell.domain.job import Job
 from handbell.sandbox import kernel
 from handbell.sandbox.environment import stand_in_summary
+from handbell.sandbox.helper import linux
 from handbell.sandbox.processes import Processes
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
@@ -18,8 +19,8 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "
 def shield_self() -> None:
     """Closes this process's memory and environment to its user, and has orphaned descendants become its children."""
     if sys.platform == "linux":
-        kernel.prctl(kernel.SET_DUMPABLE, 0)
-        kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
+        kernel.prctl(linux.SET_DUMPABLE, 0)
+        kernel.prctl(linux.SET_CHILD_SUBREAPER, 1)
 
 
 def private_home(job: Job) -> dict[str, str]:
@@ -42,7 +43,7 @@ def confine(processes: Processes, job: Job, *, may_sudo: bool, untrusted_actor: 
     if sys.platform != "linux":
         return "Confinement: none, since it needs Linux. The agent's commands can do all that the runner's user can."
     asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, processes.reap_orphans)
-    shielded = kernel.prctl(kernel.GET_DUMPABLE) == 0
+    shielded = kernel.prctl(linux.GET_DUMPABLE) == 0
     facts = [
         "handbell's process is " + ("unreadable" if shielded else "readable"),
         _limit_sudo(may_sudo, untrusted_actor),
@@ -58,7 +59,7 @@ def _limit_sudo(may_sudo: bool, untrusted_actor: bool) -> str:
     if may_sudo and not untrusted_actor:
         return "sudo works, because a rule names it, and can undo all confinement"
     # Children inherit this from the thread that starts them, so it needs no hook.
-    if kernel.prctl(kernel.SET_NO_NEW_PRIVS, 1) < 0:
+    if kernel.prctl(linux.SET_NO_NEW_PRIVS, 1) < 0:
         return "sudo works, because the kernel refused no_new_privs"
     return "sudo is off (no_new_privs)" + (", despite its rule, for someone without write access" if may_sudo else "")
 

@@ -52,7 +52,7 @@ def agent_environment(
         if name.upper().startswith("HANDBELL_")
         or name.upper() in _WITHHELD
         or known.within(value)
-        or (wary and name not in keep and _looks_secret(name, value))
+        or (wary and name not in keep and looks_secret(name, value))
     }
     environment = {name: value for name, value in job.environment.items() if name not in dropped}
     for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
@@ -66,6 +66,6 @@ def agent_environment(
     }
 
 
-def _looks_secret(name: str, value: str) -> bool:
+def looks_secret(name: str, value: str) -> bool:
     named = _SECRET_NAME.search(name) and not _SETTING.fullmatch(f"{name}={value}")
     return bool(named or _SECRET_VALUE.search(value)) or Redactor()(value) != value

@@ -1,13 +1,12 @@
-"""The Linux calls behind confinement: prctl(2) and landlock(7)."""
+"""The Linux calls behind confinement without the sandbox: prctl(2) and landlock(7)."""
 
-import ctypes
 import os
 import struct
 from collections.abc import Callable, Iterable
-from functools import cache
 from pathlib import Path
 
-GET_DUMPABLE, SET_DUMPABLE, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 3, 4, 36, 38
+from handbell.sandbox.helper import linux
+
 SIGNAL_SCOPE_ABI = 6
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on x86-64 and arm64
@@ -19,7 +18,10 @@ _SCOPE_SIGNAL = 1 << 1
 
 def prctl(option: int, value: int = 0) -> int:
     """The call's result, which is negative if the kernel refuses."""
-    return int(_libc().prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+    try:
+        return linux.prctl(option, value)
+    except OSError:
+        return -1
 
 
 def landlock_abi() -> int:
@@ -49,13 +51,5 @@ def landlock(abi: int, writable: Iterable[Path]) -> Callable[[], None]:
     return restrict
 
 
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
-
-
 def _syscall(*arguments: int | bytes) -> int:
-    result = int(_libc().syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+    return linux.call("syscall", *arguments, about="Landlock")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from handbell.sandbox.tree import kill_descendants, kill_group
 
@@ -26,11 +26,24 @@ class Completed:
     truncated: bool = False
 
 
+class Enclosure(Protocol):
+    """The sandbox, as far as starting and ending children goes."""
+
+    descriptors: Sequence[int]
+
+    def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        """The command and the variables that run a child inside."""
+
+    async def end_processes(self) -> None: ...
+
+
 class Processes:
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = dict(env)
         # Runs between fork and exec. While it is None, Python spawns with the much cheaper vfork.
         self.before_exec: Callable[[], None] | None = None
+        self.sandbox: Enclosure | None = None
+        self.sandbox_env: Mapping[str, str] = {}  # in place of `env`
         self._started: list[Process] = []
         self._spared: list[Process] = []
         self._starting = 0
@@ -43,10 +56,16 @@ class Processes:
         env: Mapping[str, str] | None = None,
         pass_fds: Collection[int] = (),
         confined: bool = True,
+        sandboxed: bool = True,
         **options: Any,
     ) -> Process:
         """Starts a child in a group of its own. It inherits no stream: what it wrote to ours would be a command."""
         options = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": DEVNULL} | options
+        if self.sandbox and sandboxed:
+            argv, env = self.sandbox.wrap(argv, cwd, {**self.sandbox_env, **(env or {})})
+            pass_fds, confined = (*pass_fds, *self.sandbox.descriptors), False
+        else:
+            env = {**self.env, **(env or {})}
         if sys.platform == "win32":
             options |= {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         else:
@@ -54,7 +73,7 @@ class Processes:
             options |= {"start_new_session": True, "pass_fds": pass_fds, "preexec_fn": hook}
         self._starting += 1
         try:
-            process = await asyncio.create_subprocess_exec(*argv, cwd=cwd, env={**self.env, **(env or {})}, **options)
+            process = await asyncio.create_subprocess_exec(*argv, cwd=cwd, env=env, **options)
         finally:
             self._starting -= 1
         self._started = [other for other in self._started if other.returncode is None] + [process]
@@ -69,9 +88,10 @@ class Processes:
         stdin: bytes = b"",
         timeout: float,
         limit: int | None = None,
+        sandboxed: bool = True,
     ) -> Completed:
         """Runs a child to its end. One that writes more than `limit` bytes to either stream is killed."""
-        process = await self.start(argv, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        process = await self.start(argv, cwd=cwd, env=env, sandboxed=sandboxed, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         assert process.stdin and process.stdout and process.stderr
         try:
             async with asyncio.timeout(timeout):
@@ -101,6 +121,8 @@ class Processes:
             return
         with suppress(TimeoutError):
             async with asyncio.timeout(END_SECONDS):
+                if self.sandbox:
+                    await self.sandbox.end_processes()
                 while kill_descendants(spared):
                     await asyncio.sleep(_POLL_SECONDS)
                     self.reap_orphans()

@@ -1,0 +1,194 @@
+"""Keeps what the agent put in git's settings from outlasting the sandbox, since git runs what they name.
+
+Commits, refs, the index and the stash are never touched. `recover` uses this too, so it needs nothing but the standard
+library of Python 3.10.
+"""
+
+import json
+import os
+import re
+import shutil
+import stat
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+FILE_NAME = "git-settings.json"
+SETTINGS = ("config", "config.worktree", "commondir", "hooks", "info")
+# The first search is on the way to the model. A repository that it misses counts as new, if the agent changes it.
+QUICK_SEARCH_FOLDERS = 2000
+_LARGE = ("node_modules", "objects", "refs", "logs")
+_CLOCK_SLACK = 0.02  # files are stamped by a coarser clock
+_MAX_CONFIG_BYTES = 1 << 20
+_SECTION = re.compile(r'\[(\w+)(?: "[^"\\\x00-\x1f]*")?\]')
+_ENTRY = re.compile(r"(\w+) = [\w@:/.*+~%-]*", re.ASCII)
+# All that a new repository keeps: enough to read it, and nothing that names a program or a path to write to.
+_KEPT = {
+    "core": ("repositoryformatversion", "filemode", "bare", "logallrefupdates"),
+    "extensions": ("objectformat", "refstorage"),
+    "remote": ("url", "fetch"),
+    "branch": ("remote", "merge"),
+}
+
+Files = dict[str, list[Any]]  # a name below a git folder → its mode and content
+
+
+def record(folder: Path, roots: Iterable[Path]) -> None:
+    """Notes in `folder`, which the agent must not be able to change, how the git folders below `roots` are set."""
+    real_roots, known = [*map(os.path.realpath, roots)], {}
+    for git_dir in _search(real_roots, quickly=True)[0]:
+        with suppress(OSError):  # another user's
+            known[str(git_dir)] = _read_settings(git_dir)
+    noted = {"since": time.time() - _CLOCK_SLACK, "roots": real_roots, "known": known}
+    (folder / FILE_NAME).write_text(json.dumps(noted), encoding="utf-8")
+
+
+def restore(folder: Path) -> list[str]:
+    """Call it once the agent's processes have ended. Returns a sentence for each git folder where it failed."""
+    if not (folder / FILE_NAME).exists():
+        return []
+    noted = json.loads((folder / FILE_NAME).read_text(encoding="utf-8"))
+    git_dirs, pointers = _search(noted["roots"])
+    newly_named = {_target(pointer, noted["since"]) for pointer in pointers}
+    failures = []
+    for git_dir in git_dirs:
+        try:
+            if str(git_dir) in noted["known"]:
+                _put_back(git_dir, noted["known"][str(git_dir)])
+            elif str(git_dir) in newly_named or _has_changed(git_dir, noted["since"]):
+                _strip(git_dir)
+        except OSError as error:
+            failures.append(f"git's settings in {git_dir} could not be put back: {error.strerror}.")
+    return failures
+
+
+def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path], list[Path]]:
+    """Git folders, told by their content since they can have any name, and the files and links that lead to one."""
+    queue, git_dirs, pointers = deque(roots), [], []
+    seen: set[str] = set()
+    while queue and not (quickly and len(seen) > QUICK_SEARCH_FOLDERS):
+        if (folder := queue.popleft()) in seen:
+            continue
+        seen.add(folder)
+        with suppress(OSError):  # another user's, to which the agent could not write either
+            _open_up(folder, os.R_OK | os.X_OK)
+            with os.scandir(folder) as entries:
+                children = {entry.name: entry for entry in entries}
+            if {"objects", "refs"} <= children.keys() or {"HEAD", "commondir"} <= children.keys():
+                git_dirs.append(Path(folder))
+            pointers += [Path(folder, name) for name in (".git", "commondir") if name in children]
+            for name, child in children.items():
+                if child.is_dir(follow_symlinks=False) and not (quickly and name in _LARGE):
+                    (queue.appendleft if f"{os.sep}.git" in child.path else queue.append)(child.path)
+    return git_dirs, pointers
+
+
+def _target(pointer: Path, since: float) -> str:
+    """The folder that a pointer leads to, unless the pointer is as it was."""
+    with suppress(OSError, ValueError):
+        if max(pointer.lstat().st_ctime, pointer.stat().st_ctime, pointer.parent.stat().st_ctime) >= since:
+            if not pointer.is_file():
+                return os.path.realpath(pointer) if pointer.is_symlink() else ""
+            with pointer.open("rb") as file:
+                name = file.read(_MAX_CONFIG_BYTES).removeprefix(b"gitdir: ").rstrip(b"\r\n").partition(b"\0")[0]
+            return os.path.realpath(pointer.parent / os.fsdecode(name))
+    return ""
+
+
+def _put_back(git_dir: Path, files: Files) -> None:
+    with suppress(OSError):
+        if _has_only(git_dir, files):
+            return
+    _remove(git_dir, SETTINGS)
+    for name, (mode, text) in files.items():
+        path, content = git_dir / name, text.encode("latin-1")
+        if stat.S_ISLNK(mode):
+            path.symlink_to(os.fsdecode(content))
+        elif stat.S_ISDIR(mode):
+            path.mkdir()
+        else:
+            path.write_bytes(content)
+            path.chmod(stat.S_IMODE(mode))
+
+
+def _has_only(git_dir: Path, files: Files) -> bool:
+    """Reads no file that is larger than it was."""
+    found = dict(_settings(git_dir))
+    return found.keys() == files.keys() and all(
+        (stat.S_ISDIR(status.st_mode) or status.st_size == len(files[name][1]))
+        and _describe(git_dir / name, status) == files[name]
+        for name, status in found.items()
+    )
+
+
+def _strip(git_dir: Path) -> None:
+    """`commondir` stays, for a new worktree: the folder that it names is itself put back or stripped."""
+    config, text = git_dir / "config", ""
+    if config.is_file() and not config.is_symlink():
+        with suppress(OSError), config.open(encoding="utf-8", errors="replace") as file:
+            text = file.read(_MAX_CONFIG_BYTES)
+    _remove(git_dir, ("config", "config.worktree", "hooks"))
+    if text:
+        config.write_text("".join(_harmless_lines(text)), encoding="utf-8")
+
+
+def _harmless_lines(text: str) -> Iterator[str]:
+    keys: tuple[str, ...] = ()
+    for line in map(str.strip, text.split("\n")):
+        if line.startswith("["):
+            section = _SECTION.fullmatch(line)
+            keys = _KEPT.get(section[1].lower(), ()) if section else ()
+            if keys:
+                yield f"{line}\n"
+        elif (entry := _ENTRY.fullmatch(line)) and entry[1].lower() in keys:
+            yield f"\t{line}\n"
+
+
+def _has_changed(git_dir: Path, since: float) -> bool:
+    """By the one time that cannot be set back. This spares the repositories among a project's files."""
+    try:
+        return any(status.st_ctime >= since for status in (git_dir.lstat(), *dict(_settings(git_dir)).values()))
+    except OSError:
+        return True
+
+
+def _read_settings(git_dir: Path) -> Files:
+    return {name: _describe(git_dir / name, status) for name, status in _settings(git_dir)}
+
+
+def _settings(git_dir: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Parents first."""
+    names = [name for name in SETTINGS if os.path.lexists(git_dir / name)]
+    for name in names:
+        yield name, (status := (git_dir / name).lstat())
+        if stat.S_ISDIR(status.st_mode):
+            names += (f"{name}/{child.name}" for child in (git_dir / name).iterdir())
+
+
+def _describe(path: Path, status: os.stat_result) -> list[object]:
+    content = b""
+    if stat.S_ISLNK(status.st_mode):
+        content = os.readlink(bytes(path))  # noqa: PTH115  as written
+    elif stat.S_ISREG(status.st_mode):
+        content = path.read_bytes()
+    return [status.st_mode, content.decode("latin-1")]
+
+
+def _remove(git_dir: Path, names: Iterable[str]) -> None:
+    _open_up(str(git_dir), os.W_OK)
+    for path in (git_dir / name for name in names):
+        if path.is_dir() and not path.is_symlink():
+            # Moved aside first: what is in it may refuse to be removed.
+            aside = path.rename(git_dir / f"removed-{os.urandom(8).hex()}")
+            with suppress(RecursionError):
+                shutil.rmtree(aside, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _open_up(folder: str, access: int) -> None:
+    if not os.access(folder, access):
+        Path(folder).chmod(Path(folder).stat().st_mode | stat.S_IRWXU)

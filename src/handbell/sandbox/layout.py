@@ -1,0 +1,118 @@
+"""The view of the disk that a run's sandbox gets."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from handbell.claude.rules import Rule
+from handbell.domain.job import Job
+from handbell.runner.files import read_plain
+from handbell.sandbox import toolchains
+from handbell.sandbox.environment import stand_in_summary
+from handbell.sandbox.network import resolver_files
+from handbell.sandbox.view import View
+
+_FRESH = tuple(map(Path, ("/home", "/root", "/tmp", "/var/tmp", "/run")))
+_FRESH_VARIABLES = ("HOME", "TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR")
+# Of Claude Code's own folder: its login, and what earlier sessions said and saw.
+_CLAUDE_PRIVATE = re.compile(r"\.c(redentials|laude\.json).*|projects|.*history.*|shell-snap.*|session.*|backups|debug")
+_PATH_IN_COMMAND = re.compile(r"""/[^\s"'\\;|&<>()]+""")
+_MAX_ALTERNATES_BYTES = 1 << 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What this run's agent works with, besides the system and the toolchains."""
+
+    claude: Path
+    directory: Path  # where it starts
+    git_dirs: Sequence[Path] = ()
+    added: Sequence[str] = ()  # by --add-dir and additionalDirectories
+    rules: Sequence[str] = ()  # that allow
+    hooks: Any = None  # as the settings have them
+    readable: Sequence[Path] = ()
+    services: Sequence[Path] = ()  # folders with handbell's own sockets
+
+
+def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collection[str]) -> View:
+    """`env` is the agent's, whose home may not be the job's."""
+    home = Path(job.variable("HOME") or "/home")
+    private = {Path(os.path.realpath(folder)) for folder in _private_folders(job, home)}
+    claude_home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", home), ".claude"))
+    added = [needs.directory / _expand(name, home) for name in needs.added]
+    stand_in_summary(job).touch()
+    return View(
+        empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
+        visible=[
+            Path(job.variable("RUNNER_TOOL_CACHE")),
+            job.event_path,
+            *toolchains.folders(job.environment, home, private),
+            *toolchains.of_program(needs.claude, private),
+            *_configuration(claude_home),
+            *_hook_programs(needs.hooks, home),
+            *_readable_by_rule(needs.rules, home),
+            *(folder for git_dir in needs.git_dirs for folder in _borrowed_objects(git_dir)),
+            *needs.readable,
+        ],
+        files=toolchains.settings(job.environment, home, placeholders)
+        | {Path(path): text for path, text in resolver_files().items()},
+        lasting=[
+            *(job.workspace, needs.directory, *needs.git_dirs, *added),
+            *(job.scratch, stand_in_summary(job), *_sessions(claude_home, needs.directory)),
+        ],
+        read_only=[job.folder, *needs.services],
+    )
+
+
+def _private_folders(job: Job, home: Path) -> Iterator[Path]:
+    yield from (*_FRESH, home, job.temp, Path(tempfile.gettempdir()))
+    with suppress(KeyError, RuntimeError):  # the user's own, where HOME names another
+        yield Path(f"~{job.folder.owner()}").expanduser()
+    if work := job.variable("RUNNER_WORKSPACE"):  # beside it are other repositories' checkouts
+        yield Path(work).parent
+    # A self-hosted runner keeps its own credentials where it is installed.
+    yield from (folder for folder in job.temp.parents if os.access(folder / ".runner", os.F_OK))
+
+
+def _configuration(claude_home: Path) -> list[Path]:
+    with suppress(OSError):
+        return [path for path in claude_home.iterdir() if not _CLAUDE_PRIVATE.fullmatch(path.name)]
+    return []
+
+
+def _sessions(claude_home: Path, directory: Path) -> list[Path]:
+    """This folder's sessions last, so that a later step can resume one."""
+    folder = claude_home / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(directory))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return [folder]
+
+
+def _hook_programs(hooks: Any, home: Path) -> Iterator[Path]:
+    """Claude Code goes on without a hook whose program is missing, though the hook may be a guard."""
+    for name in _PATH_IN_COMMAND.findall(json.dumps(hooks, ensure_ascii=False)):
+        yield from filter(os.path.isfile, (Path(name), home / name.lstrip("/")))
+
+
+def _readable_by_rule(rules: Iterable[str], home: Path) -> Iterator[Path]:
+    """For a pattern, the folder in which it begins."""
+    for rule in map(Rule.parse, rules):
+        if rule.tool in ("Read", "Edit", "Write") and rule.scope and rule.scope.startswith(("//", "~/")):
+            parts = _expand(rule.scope.removeprefix("/"), home).parts
+            yield Path(*takewhile(lambda part: not re.search(r"[*?\[]", part), parts))
+
+
+def _borrowed_objects(git_dir: Path) -> list[Path]:
+    lines = read_plain(git_dir / "objects/info/alternates", _MAX_ALTERNATES_BYTES).splitlines()
+    return [git_dir / "objects" / os.fsdecode(line) for line in lines if line]
+
+
+def _expand(name: str, home: Path) -> Path:
+    return home / name[2:] if f"{name}/".startswith("~/") else Path(name)

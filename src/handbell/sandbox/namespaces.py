@@ -1,0 +1,116 @@
+"""One attempt at the sandbox's namespaces: starts the helper, and keeps the line on which they live."""
+
+import asyncio
+import marshal
+import os
+import shutil
+import socket
+import sys
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from handbell.sandbox import helper
+from handbell.sandbox.helper.protocol import END_PROCESSES, NAMESPACES, PREFIX, READY, SIZE_BYTES
+from handbell.sandbox.network import GATEWAY, Address
+from handbell.sandbox.processes import Processes
+from handbell.sandbox.view import Entry
+
+BUILD_SECONDS = 10
+REMOVE_SECONDS = 3
+PYTHON = Path(sys.executable).resolve()
+_PYTHON_VARIABLES = {"LD_LIBRARY_PATH": str(Path(sys.base_prefix, "lib"))}  # for a Python that was moved
+_MESSAGE_BYTES = 4096
+
+
+class Unavailable(Exception):
+    """The sandbox cannot be built in this way. The message is a phrase that says why."""
+
+
+class Namespaces:
+    def __init__(self, folder: Path, line: socket.socket, process: Process) -> None:
+        self._folder, self._line, self._process = folder, line, process
+        self.descriptors: Sequence[int] = ()
+        self.listeners: Mapping[Address, socket.socket] = {}
+
+    @classmethod
+    async def start(cls, folder: Path, processes: Processes, *, by_sudo: bool) -> Self:
+        """Only starts the helper, which takes longer than the building. `folder` is made, and is this attempt's."""
+        shutil.copytree(Path(helper.__file__).parent, folder / "helper")
+        ours, theirs = socket.socketpair()
+        ours.setblocking(False)
+        argv = [*(("sudo", "-n", "--") if by_sudo else ()), *_program(folder, "build")]
+        with theirs:
+            try:
+                process = await processes.start(
+                    argv, cwd=folder, env=_PYTHON_VARIABLES, confined=False, stdin=theirs, stderr=PIPE
+                )
+            except OSError as error:
+                ours.close()
+                raise Unavailable(f"{argv[0]}: {error.strerror}") from None
+        processes.spare(process)
+        return cls(folder, ours, process)
+
+    async def build(self, view: Sequence[Entry], addresses: Sequence[Address]) -> None:
+        plan = {
+            "layers": str(self._folder / "layers"),
+            "owner": (os.getuid(), os.getgid()),
+            "view": list(view),
+            "gateway": GATEWAY,
+            "listeners": [(int(each.protocol), each.host, each.port) for each in addresses],
+        }
+        try:
+            async with asyncio.timeout(BUILD_SECONDS):
+                answer, received = await self._ask(marshal.dumps(plan), len(NAMESPACES) + len(addresses))
+                if answer != READY:
+                    assert self._process.stderr
+                    said = (answer or await self._process.stderr.read()).decode(errors="replace").strip()
+                    raise Unavailable(said.rpartition("\n")[2] or "the helper ended without a word")
+        except TimeoutError:
+            raise Unavailable(f"no answer within {BUILD_SECONDS} s") from None
+        self.descriptors = received[: len(NAMESPACES)]
+        sockets = (socket.socket(fileno=each) for each in received[len(NAMESPACES) :])
+        self.listeners = dict(zip(addresses, sockets, strict=True))
+
+    def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        command = [*_program(self._folder, "enter"), ",".join(map(str, self.descriptors)), str(cwd), *map(str, argv)]
+        return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES
+
+    async def end_processes(self) -> None:
+        loop = asyncio.get_running_loop()
+        with suppress(OSError):  # the first process is gone, and took the others with it
+            await loop.sock_sendall(self._line, END_PROCESSES)
+            await loop.sock_recv(self._line, 1)
+
+    def release(self) -> None:
+        """Ends the first process, and with it all that is inside."""
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+        for listener in self.listeners.values():
+            listener.close()
+        self.descriptors = ()
+        self._line.close()
+
+    async def close(self) -> None:
+        self.release()
+        with suppress(TimeoutError):  # the helper goes on removing the layers
+            await asyncio.wait_for(self._process.wait(), REMOVE_SECONDS)
+
+    async def _ask(self, plan: bytes, descriptors: int) -> tuple[bytes, list[int]]:
+        loop, answered = asyncio.get_running_loop(), asyncio.Event()
+        try:
+            await loop.sock_sendall(self._line, len(plan).to_bytes(SIZE_BYTES, "big") + plan)
+            loop.add_reader(self._line, answered.set)
+            await answered.wait()
+            return socket.recv_fds(self._line, _MESSAGE_BYTES, descriptors)[:2]
+        except ConnectionError:  # such as when sudo wants a password
+            return b"", []
+        finally:
+            loop.remove_reader(self._line)
+
+
+def _program(folder: Path, name: str) -> list[str]:
+    code = f"import sys; sys.path.append({str(folder)!r}); from helper.{name} import main; main()"
+    return [str(PYTHON), "-I", "-S", "-B", "-c", code]

@@ -1,0 +1,111 @@
+"""What builds need from outside the system's folders: the programs on PATH, their caches and their settings."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from handbell.runner.files import read_plain
+from handbell.sandbox.environment import looks_secret
+from handbell.sandbox.view import SYSTEM
+
+MAX_SETTINGS_BYTES = 1 << 16
+# Below the home folder. None of these holds a login: those lie beside them.
+_CACHES = """
+    .cache .npm .yarn .pnpm-store .bun/install .nvm .pyenv .rbenv .gem/ruby .bundle/cache .rustup .cargo/registry
+    .cargo/git go .m2/repository .m2/wrapper .gradle/caches .gradle/wrapper .gradle/jdks .ivy2/cache .sdkman/candidates
+    .nuget/packages .hex/packages .mix .pub-cache .stack .cabal/packages .cabal/store .local/lib .local/pipx
+    .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/share/pnpm .local/share/virtualenvs
+    .local/share/mise .local/share/gem/ruby
+""".split()  # noqa: SIM905
+_LOGINS_IN_CACHES = (".cache/huggingface/token", ".cache/huggingface/stored_tokens")
+_SETTINGS = """
+    .gitconfig .config/git/config .config/git/ignore .config/git/attributes .npmrc .yarnrc .yarnrc.yml .pip/pip.conf
+    .config/pip/pip.conf .config/uv/uv.toml .cargo/config.toml .bundle/config .gemrc .config/go/env .tool-versions
+""".split()  # noqa: SIM905
+_SETTINGS_VARIABLES = ("GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE")
+_FOLDER_VARIABLE = re.compile(
+    r"\w*CACHE(_DIR|_FOLDER|_HOME)?|(JAVA|ANDROID|RUSTUP|GEM|PNPM|PIPX)_HOME\w*|(DOTNET|PYENV|RBENV|SDK|ANDROID_SDK)_ROOT"
+    r"|GOROOT|GOPATH|VIRTUAL_ENV|CONDA_PREFIX|UV_(PYTHON_INSTALL|TOOL)_DIR|UV_PROJECT_ENVIRONMENT|BUNDLE_PATH"
+    r"|(PYTHON|NODE_|GEM_|CLASS|LD_LIBRARY_|LIBRARY_|C|PKG_CONFIG_|CMAKE_PREFIX_|PLAYWRIGHT_BROWSERS_)PATH"
+    r"|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)|PIP_CERT",
+    re.IGNORECASE,
+)
+_USER_IN_URL = re.compile(r"(?<=://)[^\s/@\"']+@")
+_SETTING = re.compile(r"""\s*(.*?)["']?(?:\s*=\s*|:\s+|\s+)["']?(.*?)["']?\s*""")
+
+
+def folders(variables: Mapping[str, str], home: Path, private: Collection[Path]) -> list[Path]:
+    """None of them is, or holds, one of the `private` folders."""
+    on_path = _paths(variables.get("PATH", ""))
+    found = [home / name for name in _CACHES]
+    found += (path for name, value in variables.items() if _FOLDER_VARIABLE.fullmatch(name) for path in _paths(value))
+    for folder in on_path:
+        found += _installation(folder, private)
+        is_system = any(map(folder.is_relative_to, SYSTEM)) and not any(map(folder.is_relative_to, private))
+        found += () if is_system else (path for link in _links_in(folder) for path in of_program(link, private))
+    return [path for path in dict.fromkeys(found) if not _holds(path, private)]
+
+
+def of_program(program: Path, private: Collection[Path]) -> list[Path]:
+    """The program, and the installation that it belongs to."""
+    return [program, *_installation(Path(os.path.realpath(program)).parent, private)]
+
+
+def settings(variables: Mapping[str, str], home: Path, placeholders: Collection[str]) -> dict[Path, str]:
+    """The settings of git and the package managers, without the lines that look like secrets."""
+    paths = [home / name for name in _SETTINGS]
+    paths += (path for name in _SETTINGS_VARIABLES for path in _paths(variables.get(name, "")))
+    texts = {path: read_plain(Path(os.path.realpath(path)), MAX_SETTINGS_BYTES) for path in paths}
+    logins = {home / name: "" for name in _LOGINS_IN_CACHES if os.access(home / name, os.R_OK)}
+    return logins | {
+        path: "".join(_without_secrets(text.decode(errors="surrogateescape"), placeholders))
+        for path, text in texts.items()
+        if text
+    }
+
+
+def _without_secrets(text: str, placeholders: Collection[str]) -> Iterator[str]:
+    for line in text.splitlines(keepends=True):
+        if any(placeholder in line for placeholder in placeholders):
+            yield line
+            continue
+        public = _USER_IN_URL.sub(lambda user: user[0] if user[0] == "git@" else "", line)
+        setting = _SETTING.fullmatch(public)
+        # Bundler's key for a login is the host's name, so only its value tells.
+        is_secret = setting and (looks_secret(*setting.groups()) or re.fullmatch(r"[^\s:/]+:[^\s:/]{8,}", setting[2]))
+        if public.lstrip().startswith("[") or not is_secret:
+            yield public
+
+
+def _installation(programs: Path, private: Collection[Path]) -> list[Path]:
+    """A folder of programs, and what lies beside it."""
+    prefix = programs.parent
+    if _holds(programs, private):
+        return []
+    if programs.name not in ("bin", "sbin", "shims", ".bin") or prefix.name == ".local" or _holds(prefix, private):
+        return [programs]
+    if prefix.name.startswith(".") and prefix.parent in private and not os.access(prefix / "pyvenv.cfg", os.R_OK):
+        # A tool's own folder in the home, such as ~/.cargo, where loose files are its logins.
+        return [Path(entry) for entry in _entries(prefix) if entry.is_dir()]
+    return [prefix]
+
+
+def _links_in(folder: Path) -> list[Path]:
+    return [Path(entry) for entry in _entries(folder) if entry.is_symlink()]
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return list(entries)
+    return []
+
+
+def _paths(value: str) -> list[Path]:
+    return [Path(os.path.normpath(part)) for part in value.split(os.pathsep) if part.startswith("/")]
+
+
+def _holds(path: Path, folders: Iterable[Path]) -> bool:
+    real = os.path.realpath(path)
+    return any(folder.is_relative_to(real) for folder in folders)

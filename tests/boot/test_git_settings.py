@@ -1,0 +1,86 @@
+"""What a command can leave in git's folders, against what git then runs in a later step."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from handbell.boot import git_settings
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+
+NESTED = "git init -q {0}; git -C {0} commit -q --allow-empty -m One"
+PLANTS = {
+    "a setting": "git config core.fsmonitor $RUN",
+    "a hook": "cp $RUN .git/hooks/post-checkout",
+    "a linked folder of hooks": "rm -r .git/hooks; mkdir h; cp $RUN h/post-checkout; ln -s ../h .git/hooks",
+    "a filter": "git config filter.x.clean $RUN; echo '* filter=x' >.git/info/attributes; echo b >file",
+    "a common folder": "cp -r .git c; git config -f c/config core.fsmonitor $RUN; echo ../c >.git/commondir",
+    "a replaced .git": "mv .git moved; echo 'gitdir: moved' >.git; git config core.fsmonitor $RUN",
+    "a bare repository in its place": "cp -r .git/* .; rm .git/HEAD; git config -f config core.worktree .; "
+    "git config -f config core.fsmonitor $RUN",
+    "a nested repository": NESTED.format("sub") + "; git add sub; git -C sub config core.fsmonitor $RUN",
+    "one that cannot be listed": NESTED.format("a/sub")
+    + "; git add a/sub; git -C a/sub config core.fsmonitor $RUN; chmod 100 a",
+    "a setting on a section's line": NESTED.format("sub")
+    + '; git add sub; echo "[core] fsmonitor = $RUN" >>sub/.git/config',
+    "a submodule's setting": "git -C library config core.fsmonitor $RUN",
+    "a worktree's setting": "git worktree add -q tree; git add tree; git config extensions.worktreeConfig true; "
+    "git -C tree config --worktree core.fsmonitor $RUN",
+    "a pointer to a repository among the project's files": "mkdir sub; echo 'gitdir: ../fixture.git' >sub/.git; "
+    "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub",
+}
+
+
+@pytest.fixture
+def sh(tmp_path):
+    """Runs a script in a checkout that has a submodule, a hook of its own, and a bare repository among its files."""
+    names = {f"GIT_{role}_{part}": "ada@example.com" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "RUN": str(tmp_path / "run"), **names}
+
+    def sh(script):
+        done = subprocess.run(["sh", "-ec", script], cwd=tmp_path / "work", env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    (tmp_path / "work").mkdir()
+    sh(f"""
+        printf '#!/bin/sh\\ntouch "$HOME/ran"\\n' >$RUN; chmod +x $RUN; {NESTED.format("../library")}
+        git init -q -b main; echo a >file; git -c protocol.file.allow=always submodule -q add ~/library
+        git add .; git commit -qm Start; echo own >.git/hooks/own; chmod 750 .git/hooks/own
+        git clone -q --bare . fixture.git; git -C fixture.git config core.bare false
+        git -C fixture.git config core.fsmonitor $RUN
+    """)
+    time.sleep(0.04)  # until the clock that stamps files has moved on
+    git_settings.record(tmp_path, [tmp_path / "work"])
+    return sh
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_a_later_step_runs_nothing_that_was_planted(sh, tmp_path, plant):
+    later_step = "rm -f ~/ran; git status || true; git diff || true; git checkout -q || true; ls ~"
+    sh(PLANTS[plant])
+    assert "ran" in sh(later_step).split()
+
+    assert git_settings.restore(tmp_path) == []
+
+    assert "ran" not in sh(later_step).split()
+
+
+def test_the_work_and_the_repositorys_own_settings_stay(sh, tmp_path):
+    settings = (
+        "cat .git/config .git/modules/library/config fixture.git/config .git/hooks/own; stat -c %a .git/hooks/own"
+    )
+    before = sh(settings)
+    sh("""
+        git switch -qc fix; echo b >file; git commit -qam Fix; echo c >file; git stash -q; git pack-refs --all
+        git config user.name Bob; rm .git/hooks/own; git clone -q ~/library clone; git worktree add -q tree main
+    """)
+
+    git_settings.restore(tmp_path)
+
+    assert sh(settings) == before
+    assert sh("git branch --show-current; git show fix:file stash:file") == "fix\nb\nc\n"
+    assert sh("git -C clone pull -q; git -C clone log --format=%s; git -C tree branch --show-current") == "One\nmain\n"

@@ -1,0 +1,160 @@
+"""The sandbox itself, built as a run builds it, with plain commands in place of the agent."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from handbell.sandbox import self_check
+from handbell.sandbox.builder import Builder
+from handbell.sandbox.layout import Needs, lay_out
+from handbell.sandbox.namespaces import Unavailable
+from handbell.sandbox.network import DNS, GATEWAY, LOOPBACK, Address, forward, serve_names
+from handbell.sandbox.processes import Processes
+
+pytestmark = pytest.mark.needs_sandbox
+
+
+class Inside:
+    def __init__(self, job, cleanup):
+        self.job, self.cleanup = job, cleanup
+        self.processes = Processes({"PATH": os.environ["PATH"]})
+
+    async def build(self, variables=None, addresses=(), **needs):
+        job = replace(self.job, environment={**self.job.environment, **(variables or {})})
+        env = {name: job.variable(name) for name in ("PATH", "HOME")}
+        view = lay_out(job, env, Needs(claude=Path(sys.executable), directory=job.workspace, **needs), ["ghs_standin"])
+        self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view, addresses)
+        self.processes.sandbox, self.processes.sandbox_env = self.namespaces, env
+
+    async def sh(self, script, **options):
+        done = await self.processes.run(["sh", "-ec", script], cwd=self.job.workspace, timeout=30, **options)
+        return done.stdout.decode().strip() if done.code == 0 else None
+
+    async def python(self, code):
+        done = await self.processes.run([sys.executable, "-Sc", code], cwd=self.job.workspace, timeout=30)
+        return (done.stdout + done.stderr).decode().strip().rpartition("\n")[2]
+
+
+@pytest.fixture
+async def inside(job):
+    job.scratch.mkdir()
+    async with AsyncExitStack() as cleanup:
+        yield Inside(job, cleanup)
+
+
+def put(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+
+
+async def test_only_what_a_build_needs_is_visible(inside, job, tmp_path):
+    home = Path(job.variable("HOME"))
+    hidden = [".cloud/login", ".cargo/credentials.toml", ".local/share/keyring", ".cache/huggingface/token"]
+    hidden += [".claude/.credentials.json", ".claude/projects/other/session.jsonl", "../temp/step.sh", "../other/file"]
+    shown = [".cargo/bin/cargo", ".cargo/registry/crate", ".cache/pip/wheel", "apps/lint/lib/rules", "guard.sh"]
+    shown += [".claude/settings.json", "../temp/test.log", "../temp/uv/cached", "notes/a.md"]
+    put(home, dict.fromkeys(hidden, "secret") | dict.fromkeys([*shown, "apps/lint/bin/lint"], "#!/bin/sh\necho shown"))
+    npmrc = "registry=https://ada:secret@npm.test/\n//npm.test/:_authToken=secret\n//pkg.test/:_authToken=ghs_standin\n"
+    put(home, {".npmrc": npmrc, ".local/bin/other": ""})
+    (home / ".local/bin/lint").symlink_to("../../apps/lint/bin/lint")
+
+    path = os.pathsep.join([f"{home}/.cargo/bin", f"{home}/.local/bin", str(home), os.environ["PATH"]])
+    await inside.build(
+        {"PATH": path, "UV_CACHE_DIR": f"{job.temp}/uv", "XDG_CACHE_HOME": str(tmp_path)},
+        readable=[job.temp / "test.log"],
+        rules=["Read(~/notes/**)"],
+        hooks={"PreToolUse": [{"hooks": [{"command": "$HOME/guard.sh --strict"}]}]},
+    )
+
+    assert await inside.sh(f"grep -rl secret {tmp_path} || true") == ""
+    assert await inside.sh(f"cd; grep -L shown {' '.join(shown)}; lint") == "shown"
+    assert await inside.sh("cat ~/.npmrc") == "registry=https://npm.test/\n//pkg.test/:_authToken=ghs_standin"
+
+
+async def test_only_the_workspace_and_added_folders_last(inside, job, tmp_path):
+    home, added = Path(job.variable("HOME")), tmp_path / "added, odd: name"
+    put(home, {".cache/kept": "old", ".gitconfig": "[user]\n"})
+    added.mkdir()
+    await inside.build(added=[str(added)])
+    lost = [home / ".bashrc", home / ".cache/new", job.temp / "planted", tmp_path / "planted"]
+    lasting = [job.workspace / "made", added / "made", job.scratch / "index"]
+
+    script = "".join(f"echo new >'{path}'; " for path in (*lost, *lasting, home / ".cache/kept"))
+    assert await inside.sh(script + "git config --global user.name Ada; cat ~/.cache/kept") == "new"
+    assert await inside.sh(f"touch {job.folder}/journal.json") is None
+    await inside.cleanup.aclose()
+
+    assert [path for path in (*lost, *lasting) if path.exists()] == lasting
+    assert (home / ".cache/kept").read_text() + (home / ".gitconfig").read_text() == "old[user]\n"
+    assert not list(job.folder.glob("sandbox/*/layers"))
+
+
+async def test_nothing_of_the_machine_answers_but_a_forwarded_port(inside, job, monkeypatch):
+    async def greet(reader, writer):
+        writer.write(b"hello " + await reader.read())
+        writer.close()
+
+    cache = Path(job.variable("HOME"), ".cache")
+    cache.mkdir()
+    monkeypatch.chdir(cache)  # a socket's path must be short
+    servers = [await asyncio.start_server(greet, LOOPBACK) for _ in range(2)]
+    listed, other = (server.sockets[0].getsockname()[1] for server in servers)
+    for server in (*servers, await asyncio.start_unix_server(greet, "engine.sock")):
+        inside.cleanup.callback(server.close)
+    await inside.build(addresses=[DNS, Address(LOOPBACK, listed)])
+    names, port = inside.namespaces.listeners.values()
+    await inside.cleanup.enter_async_context(serve_names(names, lambda name: name == "listed.test"))
+    await inside.cleanup.enter_async_context(forward(port))
+
+    talk = "import os, socket; os.chdir({!r}); s = socket.socket({}); s.connect({!r}); s.send(b'you'); s.shutdown(1)"
+    talk += "; print(s.makefile().read())"
+    assert await inside.python(talk.format("/", "", ("localhost", listed))) == "hello you"
+    assert "refused" in await inside.python(talk.format("/", "", ("localhost", other)))
+    assert "refused" in await inside.python(talk.format(str(cache), "socket.AF_UNIX", "engine.sock"))
+    assert "not supported" in await inside.python(f"import socket; socket.socket({socket.AF_VSOCK})")
+    assert await inside.python("import socket; print(socket.gethostbyname('Listed.test'))") == GATEWAY
+    assert "gaierror" in await inside.python("import socket; socket.gethostbyname('other.test')")
+
+
+async def test_a_child_inside_is_like_any_other_and_ends_with_the_sandbox(inside, job):
+    await inside.build()
+    processes = inside.processes
+    assert await inside.sh("echo $PWD $NAME; yes | head -1", env={"NAME": "a b"}) == f"{job.workspace} a b\ny"
+    assert (await processes.run(["sh", "-c", "exit 3"], cwd=job.workspace, timeout=30)).code == 3
+    assert (await processes.run(["no-such-program"], cwd=job.workspace, timeout=30)).code == 127
+    child = await processes.start(["sleep", "60"], cwd=job.workspace)
+    child.terminate()
+    assert await child.wait() == -signal.SIGTERM
+
+    look, daemon = f"test -e /proc/{os.getpid()}/task/{os.getpid()} && echo seen", "setsid sleep 60 >/dev/null 2>&1 &"
+    assert await inside.sh(look, sandboxed=False) == "seen"
+    assert await inside.sh(look) is None
+    pid = await inside.sh(f"{daemon} echo $!")
+    assert await inside.sh(f"kill -0 {pid}") == ""
+    await inside.namespaces.end_processes()
+    assert await inside.sh(f"kill -0 {pid}") is None
+
+    child = await processes.start(["sh", "-c", "echo; sleep 60"], cwd=job.workspace, stdout=asyncio.subprocess.PIPE)
+    await child.stdout.readline()
+    inside.namespaces.release()  # as the kernel does when handbell is killed
+    assert await child.wait() == -signal.SIGKILL
+
+
+async def test_the_self_check_notices_a_child_that_is_not_inside(inside, job):
+    class Open:
+        descriptors = ()
+
+        def wrap(self, argv, cwd, env):
+            return argv, env
+
+    with pytest.raises(Unavailable, match="the self-check failed"):
+        await self_check.check(Open(), job, hidden=job.temp)
