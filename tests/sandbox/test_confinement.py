@@ -43,11 +43,11 @@ def test_a_writers_run_writes_anywhere_and_needs_no_hook(in_child, job):
 
 def test_children_cannot_read_a_shielded_process(in_child):
     in_child("""
-        from handbell.sandbox import kernel
+        from handbell.sandbox.helper import linux
         if os.geteuid() == 0:  # root reads everything
             os.setgid(65534)
             os.setuid(65534)
-            kernel.prctl(linux.SET_DUMPABLE, 1)
+            linux.prctl(linux.SET_DUMPABLE, 1)
         command = ["cat", f"/proc/{os.getpid()}/environ"]
         assert (await processes.run(command, cwd=Path("/"), timeout=20)).code == 0
         shield_self()

@@ -39,9 +39,13 @@ Files = dict[str, list[Any]]  # a name below a git folder → its mode and conte
 def record(folder: Path, roots: Iterable[Path]) -> None:
     """Notes in `folder`, which the agent must not be able to change, how the git folders below `roots` are set."""
     real_roots, known = [*map(os.path.realpath, roots)], {}
-    for git_dir in _search(real_roots, quickly=True)[0]:
-        with suppress(OSError):  # another user's
-            known[str(git_dir)] = _read_settings(git_dir)
+    git_dirs, pointers = _search(real_roots, quickly=True)
+    in_use = {*real_roots, *(_target(pointer, since=0) for pointer in pointers)}
+    for git_dir in git_dirs:
+        # Any other, such as a test's fixture, has settings that nobody meant to be used in the checkout.
+        if str(git_dir) in in_use or ".git" in git_dir.parts:
+            with suppress(OSError):  # another user's
+                known[str(git_dir)] = _read_settings(git_dir)
     noted = {"since": time.time() - _CLOCK_SLACK, "roots": real_roots, "known": known}
     (folder / FILE_NAME).write_text(json.dumps(noted), encoding="utf-8")
 
