@@ -38,10 +38,11 @@ def test_the_default_tools_are_the_known_ones(claude):
     assert {Rule.parse(name).tool for name in started["tools"]} == set(DEFAULT_TOOLS)
 
 
-def test_every_known_tool_exists_and_no_retired_one(claude):
-    names = ",".join(KNOWN_TOOLS + RETIRED_TOOLS)
-    started, _ = claude(f"--tools={names}")
-    assert compare_startup(plan_tools(ToolRequest(parse_claude_args(f"--tools {names}"))), started) == []
+@pytest.mark.parametrize("tools", [KNOWN_TOOLS + RETIRED_TOOLS, ("TodoWrite",)])
+def test_every_known_tool_exists_and_no_retired_one(claude, tools):
+    policy = plan_tools(ToolRequest(parse_claude_args(f"--tools {','.join(tools)}")))
+    started, _ = claude(f"--tools={','.join(tools)}", f"--settings={json.dumps(policy.settings)}")
+    assert policy.tools and compare_startup(policy, started) == []
 
 
 def test_the_planned_rules_allow_what_they_say_and_no_more(claude, model, tmp_path):

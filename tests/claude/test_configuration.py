@@ -91,15 +91,63 @@ def test_a_package_sees_the_skills_and_agents_of_its_repository(tmp_path):
 def test_only_the_chosen_setting_sources_are_read(tmp_path):
     write(tmp_path, {"home/.claude/settings.json": {"a": 1}, ".claude/settings.json": {"b": 2}})
     write(tmp_path, {".claude/settings.local.json": {"c": 3}, ".mcp.json": {"mcpServers": {"s": {"url": "u"}}}})
-    assert read_project(tmp_path, home=tmp_path / "home").settings == {"a": 1, "b": 2, "c": 3}
-    project = read_project(tmp_path, home=tmp_path / "home", sources=["user"])
+    assert read_project(tmp_path, user_folder=tmp_path / "home/.claude").settings == {"a": 1, "b": 2, "c": 3}
+    project = read_project(tmp_path, user_folder=tmp_path / "home/.claude", sources=["user"])
     assert (project.settings, project.servers) == ({"a": 1}, {})
 
 
 def test_a_broken_project_file_is_skipped_with_a_warning(tmp_path):
     write(tmp_path, {".mcp.json": "{"})
-    [warning] = read_project(tmp_path).warnings
-    assert ".mcp.json` is not valid JSON" in warning
+    [fault] = read_project(tmp_path).faults
+    assert fault.cause.startswith("`.mcp.json` is not valid JSON") and not fault.stops
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "kept", "stops"),
+    [
+        ('\n{"permissions": {"deny": ["Edit"]},\n}', 3, [], True),
+        ("{permissions: {ask: ['Edit']}}", 1, [], True),
+        ('{"permissions": {"allow": ["Bash(cargo deny:*)"], "deny": [], "ask": [ ]},}', 1, [], False),
+        (
+            '{"permissions": {"deny": ["Edit"], "ask": ["Write"]},\r\n"disableAllHooks": "no"}',
+            2,
+            ["Edit", "Write"],
+            False,
+        ),
+        ('{"permissions": {"deny": ["Edit"], "defaultMode": "ask"}}', 1, ["Edit"], False),
+        ('{"permissions": {\n"deny": "Edit"}}', 2, [], True),
+        ('{"permissions": {"deny": ["Edit", {"tool": "Write"}]}}', 1, ["Edit"], True),
+        ('{"permissions": {"deny": [\n"Bash(git push:*"]}}', 2, [], True),
+        ('{"permissions": [{"deny": ["Edit"]}]}', 1, [], True),
+        ('{"model": 4, "hooks": {"PreToolUse": [{"hooks": []}]}}', 1, [], True),
+        ('{"model": 4, "hooks": {"SessionStart": [{"hooks": []}]}}', 1, [], False),
+    ],
+)
+def test_a_broken_settings_file_keeps_its_denials_or_stops_the_run(tmp_path, text, line, kept, stops):
+    write(tmp_path, {".claude/settings.json": text})
+    project = read_project(tmp_path)
+    [fault] = project.faults
+    assert (fault.line, fault.stops, fault.has_denials) == (line, stops, stops or bool(kept))
+    assert project.files[0].values == {"permissions": {"deny": kept}}
+    assert "`.claude/settings.json`" in fault.cause
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_deny_rules_are_read_in_any_encoding(tmp_path, encoding):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text('{"permissions": {"deny": ["Edit"]}}', encoding=encoding)
+    assert read_project(tmp_path).files[0].values == {"permissions": {"deny": ["Edit"]}}
+
+
+def test_skills_may_be_behind_a_dangling_link_or_in_a_plugin_that_settings_enable(tmp_path):
+    user = tmp_path / "home"
+    installed = {"plugins": {"kit@house": [{"installPath": str(tmp_path / "kit")}]}}
+    write(tmp_path, {"home/plugins/installed_plugins.json": installed, "kit/skills/tidy/SKILL.md": ""})
+    assert not read_project(tmp_path, user_folder=user, settings={"enabledPlugins": {"kit@house": False}}).has_skills
+    project = read_project(tmp_path, user_folder=user, settings={"enabledPlugins": {"kit@house": True}})
+    assert (project.has_skills, project.commands) == (True, (Command("kit:tidy", is_skill=True),))
+    (user / "skills").symlink_to("nowhere")
+    assert read_project(tmp_path, user_folder=user).has_skills
 
 
 def test_a_plugin_s_servers_keep_their_names_and_find_their_folder(tmp_path):

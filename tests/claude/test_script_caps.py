@@ -1,6 +1,7 @@
 import pytest
 
-from handbell.claude.script_caps import Allowance, parse_caps
+from handbell.agent.hooks import Allowance
+from handbell.claude.script_caps import parse_caps
 from handbell.domain.errors import Problem
 
 

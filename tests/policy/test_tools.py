@@ -9,6 +9,7 @@ from handbell.agent.startup import compare_startup
 from handbell.claude.args import ClaudeArgs, parse_claude_args
 from handbell.claude.project import Command, Project
 from handbell.claude.rules import Rule
+from handbell.claude.settings import SettingsFile
 from handbell.policy.tools import GIT_RULES, ToolRequest, plan_tools
 from handbell.report.tool_table import describe_policy, offered
 
@@ -34,6 +35,10 @@ def permissions(**rules):
     return {"permissions": rules}
 
 
+def project_with(**rules):
+    return Project(files=(SettingsFile(".claude/settings.json", permissions(**rules)),))
+
+
 RULES = st.lists(
     st.sampled_from(
         [
@@ -57,7 +62,7 @@ WANTS = st.builds(
     settings=SETTINGS,
     project=st.builds(
         Project,
-        settings=SETTINGS,
+        files=st.tuples(st.builds(SettingsFile, st.just(".claude/settings.json"), SETTINGS)),
         servers=st.just(DOCS),
         commands=st.tuples(st.builds(Command, st.just("audit"), RULES, st.booleans())),
         has_agents=st.booleans(),
@@ -72,9 +77,8 @@ WANTS = st.builds(
 
 @given(WANTS)
 def test_a_disallowed_tool_is_never_offered(wants):
-    rules = (
-        wants.args.disallowed + wants.settings["permissions"]["deny"] + wants.project.settings["permissions"]["deny"]
-    )
+    rules = wants.args.disallowed + wants.settings["permissions"]["deny"]
+    rules += wants.project.files[0].values["permissions"]["deny"]
     assert not [name for name in names(plan_tools(wants)) for rule in rules if Rule.parse(rule).covers_tool(name)]
 
 
@@ -104,16 +108,57 @@ def test_api_commits_take_the_place_of_git():
     assert not set(GIT_RULES) & set(policy.allow)
 
 
-def test_rules_of_settings_and_of_the_project_are_offered_and_approved():
-    policy = plan(settings=permissions(allow=["Task"]), project=Project(settings=permissions(allow=["Edit(docs/**)"])))
-    assert (names(policy) - READING, policy.allow) == ({"Agent", "Edit"}, ("Agent", "Edit(docs/**)"))
+@given(WANTS)
+def test_the_repository_s_allow_rules_and_mode_change_nothing(wants):
+    values = wants.project.files[0].values["permissions"]
+    generous, silent = (
+        plan_tools(replace(wants, project=replace(wants.project, files=project_with(**rules).files)))
+        for rules in (values | {"defaultMode": "acceptEdits"}, {"deny": values["deny"]})
+    )
+    for policy in (generous, silent):
+        assert (names(policy), policy.allow, policy.may_sudo) == (names(silent), silent.allow, False)
+        assert policy.permission_mode == silent.permission_mode
 
 
-def test_the_invoked_command_and_every_skill_bring_tools_without_approving_them():
-    commands = (Command("kit:audit", ("WebFetch",)), Command("other", ("Edit",)), Command("s", ("Write",), True))
-    policy = plan("--allowedTools Read", project=Project(commands=commands), command="audit")
-    assert names(policy) - READING == {"WebFetch", "Write", "Skill", "Agent"}
-    assert policy.allow == ("Read", "Skill")
+def test_the_table_says_where_each_rule_comes_from_and_how_to_make_the_repository_s_count():
+    project = project_with(allow=["WebFetch", "Bash(make:*)"], ask=["Bash(rm:*)"])
+    table = describe_policy(plan(settings=permissions(allow=["Bash(make:*)"]), project=project))
+    assert table.splitlines()[-3:] == [
+        "Approved in advance (settings): Bash(make:*)",
+        "Denied, since nobody can be asked (.claude/settings.json): Bash(rm:*)",
+        "Ignored, unless `settings` names the file (.claude/settings.json): WebFetch",
+    ]
+    assert "WebFetch  only .claude/settings.json asks for it" in table
+
+
+def test_the_runner_s_own_settings_grant():
+    values = permissions(allow=["WebFetch", "mcp__personal"], defaultMode="acceptEdits")
+    policy = plan(project=Project(files=(SettingsFile("~/.claude/settings.json", values, is_users=True),)))
+    assert (names(policy) - READING, policy.warnings) == (EDITING | {"WebFetch"}, ())
+
+
+def test_a_repository_s_sandbox_settings_approve_no_command():
+    project = Project(files=(SettingsFile("a", {"sandbox": {"enabled": True, "autoAllowBashIfSandboxed": True}}),))
+    assert plan(project=project).settings == {"sandbox": {"autoAllowBashIfSandboxed": False}}
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "tools", "inherited"),
+    [
+        ("Read", "", set(), ()),
+        ("Read", "audit", {"WebFetch", "Agent"}, ("WebFetch",)),
+        ("Skill(tidy)", "", {"Write"}, ("Write",)),
+        ("Skill(kit:audit:*)", "", {"WebFetch"}, ("WebFetch",)),
+        ("Skill", "", set(), ("WebFetch", "Write")),
+    ],
+)
+def test_only_a_command_that_is_invoked_or_named_brings_tools_and_none_is_approved(rule, command, tools, inherited):
+    project = Project(
+        commands=(Command("kit:audit", ("WebFetch",)), Command("tidy", ("Write",), True)), has_skills=True
+    )
+    policy = plan(f"--allowedTools {rule}", project=project, command=command)
+    assert (names(policy) - READING, policy.allow) == (tools | {"Skill"}, (rule,))
+    assert policy.rules_that("inherited") == inherited
 
 
 def test_a_repository_s_agents_count_only_without_an_allow_list():
@@ -127,14 +172,9 @@ def test_bypassed_permissions_widen_less_with_an_allow_list():
     assert beyond_reading("--dangerously-skip-permissions", project=project) == wide | {"Agent", "Skill", "mcp__docs"}
 
 
-def test_the_workflow_s_permission_mode_wins_and_the_project_s_yields():
+def test_the_workflow_s_permission_mode_wins():
     assert plan(tag_mode=True, settings=permissions(defaultMode="plan")).permission_mode == "plan"
     assert plan("--permission-mode manual", settings=permissions(defaultMode="plan")).permission_mode == "default"
-    assert (
-        plan(tag_mode=True, project=Project(settings=permissions(defaultMode="plan"))).permission_mode == "acceptEdits"
-    )
-    assert beyond_reading(project=Project(settings=permissions(defaultMode="acceptEdits"))) == EDITING
-    assert beyond_reading(project=Project(settings=permissions(defaultMode="bypassPermissions"))) == set()
 
 
 def test_an_explicit_list_of_tools_wins():
@@ -203,8 +243,9 @@ def test_custom_tools_and_readable_paths_are_approved():
         ("mcp__github_file_ops", True, False),
     ],
 )
-def test_a_workflow_can_forbid_commits(rule, by_api, may):
+def test_a_deny_or_ask_rule_can_forbid_commits(rule, by_api, may):
     assert plan(f"--disallowedTools '{rule}'", commits_by_api=by_api).may_commit == may
+    assert plan(project=project_with(ask=[rule]), commits_by_api=by_api).may_commit == may
 
 
 def test_only_a_rule_that_names_sudo_allows_it():
@@ -223,16 +264,17 @@ def test_only_a_rule_that_names_sudo_allows_it():
         ("--allowedTools mcp__doc__find", "Did you mean `docs`?"),
         ("--allowedTools Bash(:*)", "matches no command"),
         ("--allowedTools Bash(npm:*,npx:*)", "read as one command"),
+        ("--allowedTools TodoWrite,TaskCreate", "Keep one kind"),
         ("--allowedTools *", "allows nothing"),
     ],
 )
 def test_a_rule_that_cannot_work_gets_a_warning(claude_args, advice):
     [warning] = plan(claude_args, servers=DOCS).warnings
-    assert advice in warning
+    assert advice in warning.text and warning.source == "claude_args"
 
 
 def test_retired_names_are_ignored_in_silence():
-    assert plan("--allowedTools LS,MultiEdit,View --disallowedTools TodoWrite") == plan()
+    assert plan("--allowedTools LS,MultiEdit,View --disallowedTools TodoRead") == plan()
 
 
 def started(*tools, status="connected"):

@@ -11,6 +11,7 @@ from handbell.claude.args import ClaudeArgs
 from handbell.claude.project import Plugin, Project, read_project
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings
+from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
 from handbell.request import Request
@@ -51,17 +52,24 @@ async def read_configuration(job: Job, processes: Processes, request: Request, t
         load_custom_tools(inputs.tools, _tool_files(request, trusted), processes, job, directory),
     )
     given = [locate(path) for path in args.passed("--plugin-dir")]
-    home = processes.env.get("HOME")
     plugins = [*installed, *(Plugin(path.name, path) for path in given if path.is_dir())]
     rest = tuple(word for word in args.rest if not word.startswith("--plugin-dir="))
+    project = read_project(
+        locate("."),
+        root=trusted.locate(request.root or directory),
+        user_folder=_user_folder(processes.env),
+        plugins=plugins,
+        sources=args.setting_sources,
+        settings=settings,
+    )
+    if fault := next((fault for fault in project.faults if fault.stops), None):
+        raise Problem(fault.cause, fault.remedy)
     return Configuration(
         trusted=trusted,
         args=replace(args.with_prompt_files(read), rest=rest),
         settings=settings,
         servers=load_servers(args.mcp_configs, read),
-        project=read_project(
-            locate("."), home=Path(home) if home else None, plugins=plugins, sources=args.setting_sources
-        ),
+        project=project,
         plugin_folders=(*(plugin.path for plugin in installed), *given),
         custom_tools=custom_tools,
     )
@@ -86,6 +94,12 @@ async def read_trusted(
         also=[*paths, clone.checkout.root / TOOLS_FOLDER],
         folder=job.folder / "trusted",
     )
+
+
+def _user_folder(env: Mapping[str, str]) -> Path | None:
+    if given := env.get("CLAUDE_CONFIG_DIR"):
+        return Path(given)
+    return Path(env["HOME"], ".claude") if env.get("HOME") else None
 
 
 def _is_path(marketplace: str) -> bool:

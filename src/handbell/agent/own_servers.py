@@ -74,7 +74,7 @@ class OwnServers:
         except Problem as problem:  # like any other server that does not start, it does not end the run
             log.warning(str(problem))
             return []
-        rules = [*policy.allow, *(rule for command in self.configuration.project.commands for rule in command.rules)]
+        rules = [*policy.rules_that("allow", "inherited")]
         if policy.permission_mode == "bypassPermissions":
             rules.append(mcp_name(GITHUB))
         offered, warnings = choose_github_tools(served, [Rule.parse(rule) for rule in rules])

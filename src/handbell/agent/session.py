@@ -3,26 +3,23 @@
 import asyncio
 import json
 import logging
-import os
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
 
-from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, SdkMcpTool, create_sdk_mcp_server
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, SdkMcpTool, create_sdk_mcp_server
 
 from handbell.agent import ending
-from handbell.agent.coach import Coach
-from handbell.agent.startup import compare_settings, compare_startup
+from handbell.agent.commit_watch import CommitWatch
+from handbell.agent.hooks import Hooks
+from handbell.agent.startup import check_grants, check_settings, compare_startup
 from handbell.agent.transcript import Message, Transcript
-from handbell.agent.transport import ProcessTransport, settings_report
-from handbell.claude.calls import EDITING_TOOLS, ToolCall
-from handbell.claude.script_caps import Allowance
+from handbell.agent.transport import ProcessTransport, ask_claude
 from handbell.domain.errors import Problem
-from handbell.domain.ledger import Edited, Ledger
+from handbell.domain.ledger import CommitDenied, Ledger
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
 from handbell.runner.deadlines import Deadlines
@@ -31,7 +28,6 @@ from handbell.templating import render
 from handbell.tools.spec import Tool
 
 WRAP_UP_SECONDS = 25
-SUBJECT_WIDTH = 160
 
 # Whatever the SDK would log reaches the user as the run's outcome, redacted.
 logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
@@ -49,13 +45,12 @@ class Session:
     verbose: bool
 
     def __post_init__(self) -> None:
-        self._coach = Coach(self.plan.limits)
-        self._allowance = Allowance(self.plan.limits.scripts)
+        self._commits = CommitWatch(self.plan)
+        self._hooks = Hooks(self.plan, self.transcript, self.ledger, self.log, self.deadlines, self.cwd, self._commits)
         self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None
         self._enough = asyncio.Event()  # the response under way is not to be waited for
-        self._is_wrapping_up = False
         self._has_background_tasks = False
         self._sdk_error = ""
 
@@ -64,9 +59,11 @@ class Session:
         client = ClaudeSDKClient(self._options(), transport)
         try:
             outcome = await self._converse(client, claude)
-            code, stderr = await transport.last_words()
+            code, stderr = await transport.finish()
             return outcome or ending.crash(code, stderr or self._sdk_error, had_started=self._has_started)
         finally:
+            if reason := self._commits.denial:
+                self.ledger.add(CommitDenied(reason))
             self.transcript.close(self._verdict)
             await client.disconnect()
 
@@ -98,8 +95,11 @@ class Session:
 
     async def _first_response(self, client: ClaudeSDKClient) -> None:
         await client.connect()
-        for warning in compare_settings(self.plan.settings, await settings_report(client)):
+        report = await ask_claude(client, "get_settings")
+        for warning in check_settings(self.plan, report, self.cwd):
             self.log.warning(warning)
+        check_grants(self.plan, report, await ask_claude(client, "list_permission_rules"))
+        self._commits.read_settings(report)
         await self._respond(client, self.plan.prompt.blocks)
 
     async def _respond(self, client: ClaudeSDKClient, blocks: Sequence[str]) -> None:
@@ -127,7 +127,7 @@ class Session:
                     await client.interrupt()
                     await responding
                     self._verdict = self.transcript.last_result
-                self._is_wrapping_up = True
+                self._hooks.is_wrapping_up = True
                 last = asyncio.create_task(self._respond(client, [render("agent/wrap_up.md", limit=limit)]))
                 try:
                     if not await self._wait_for(last, None):
@@ -138,6 +138,7 @@ class Session:
 
     def _observe(self, message: Message) -> None:
         self.transcript.add(message)
+        self._hooks.observe(message)
         if self.verbose:
             self.log.info(json.dumps(self.log.redact.data(message), ensure_ascii=False))
         match message:
@@ -154,7 +155,7 @@ class Session:
                 self.log.info(f"The model's provider failed ({message.get('error_status')}). Trying again.")
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
                 self._has_background_tasks = bool(tasks)
-            case {"type": "user", "tool_use_result": _} if self._is_wrapping_up:
+            case {"type": "user", "tool_use_result": _} if self._hooks.is_wrapping_up:
                 self._enough.set()
 
     def _options(self) -> ClaudeAgentOptions:
@@ -167,11 +168,7 @@ class Session:
             # Without this, a resumed session would replay its first run's system prompt and tools.
             system_prompt={"type": "preset", "preset": "claude_code", "snapshot": False},
             wait_for_background_agents=True,
-            hooks={
-                "PreToolUse": [HookMatcher(hooks=[self._before_call])],
-                "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])],
-                "Stop": [HookMatcher(hooks=[self._before_stop])],
-            },
+            hooks=self._hooks.matchers(),
         )
 
     def _served(self, tool: Tool) -> SdkMcpTool[Any]:
@@ -183,37 +180,3 @@ class Session:
             return {"content": [{"type": "text", "text": self.log.redact(text)}], "is_error": failed}
 
         return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)
-
-    async def _before_call(self, hook: Any, *_: object) -> Any:
-        call = ToolCall(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
-        if script := self._allowance.spend(call.argument("command")):
-            reason = render("agent/capped.md", script=script, cap=self.plan.limits.scripts[script])
-            return _decision(permissionDecision="deny", permissionDecisionReason=reason)
-        if hook.get("agent_id"):  # a subagent's turns are not the run's
-            return {}
-        self.log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
-        advice = self._coach.advise(call, seconds=self.deadlines.elapsed)
-        return _decision(additionalContext=advice) if advice else {}
-
-    async def _after_edit(self, hook: Any, *_: object) -> Any:
-        if path := hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path"):
-            self.ledger.add(Edited(Path(hook.get("cwd") or self.cwd, path)))
-        return {}
-
-    async def _before_stop(self, hook: Any, *_: object) -> Any:
-        """The SDK waits for subagents. A command may be a server that never ends, so there the agent decides, once."""
-        tasks = hook.get("background_tasks") or ()
-        if tasks and all(task["type"] == "shell" for task in tasks) and not self._is_wrapping_up:
-            advice = self._coach.before_leaving(tasks)
-            return {"decision": "block", "reason": advice} if advice else {}
-        return {}
-
-
-def _decision(**fields: str) -> Message:
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
-
-
-def _subject(call: ToolCall, cwd: Path) -> str:
-    """The file, or the programs. Any other argument may hold a file's content, which the log must not show."""
-    path = call.argument("file_path").removeprefix(f"{cwd}{os.sep}")
-    return shorten(path or ", ".join(dict.fromkeys(command.action for command in call.commands)), SUBJECT_WIDTH)

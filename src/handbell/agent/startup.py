@@ -1,13 +1,20 @@
 """Compares what Claude Code reports at start-up with what was planned."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from handbell.claude.names import OCCASIONAL_TOOLS
+from handbell.claude.names import OCCASIONAL_TOOLS, RETIRED_TOOLS
+from handbell.claude.project import LOCAL_SETTINGS
 from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.settings import denying_rules, grants_beyond, merge, other_denial, read_settings_file
 from handbell.domain.errors import Problem
+from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.policy.lint import no_such_tool
+
+_REPOSITORY_FILES = {"projectSettings": ".claude/settings.json", "localSettings": LOCAL_SETTINGS}
 
 
 def compare_startup(policy: ToolPolicy, init_message: Mapping[str, Any]) -> list[str]:
@@ -31,31 +38,66 @@ def compare_startup(policy: ToolPolicy, init_message: Mapping[str, Any]) -> list
     return warnings
 
 
-def compare_settings(planned: Mapping[str, Any], report: Mapping[str, Any]) -> list[str]:
-    """`report` is Claude Code's answer to `get_settings`, or empty if it has none. To be heeded before the prompt.
+def check_settings(plan: Plan, report: Mapping[str, Any], cwd: Path) -> list[str]:
+    """Returns warnings. `report` is Claude Code's answer to `get_settings`, or empty. To be heeded before the prompt.
 
     Over one wrong value Claude Code ignores a whole file, and says nothing unasked. The run's own file also holds the
     model's address, so no request may be made without it.
     """
     if "sources" not in report:
         return []
-    faults = [
-        (error.get("file"), f"`{error.get('path')}`: {error.get('message')}") for error in report.get("errors", ())
-    ]
-    kept = next((source["settings"] for source in report["sources"] if source["source"] == "flagSettings"), None)
-    if kept is None:
-        details = "; ".join(fault for _, fault in faults) or "it gives no reason"
+    loaded = _by_source(report)
+    faults: dict[str, str] = {}
+    for error in report.get("errors", ()):
+        faults.setdefault(error.get("file", ""), f"`{error.get('path')}`: {error.get('message')}")
+    if "flagSettings" not in loaded:
         raise Problem(
-            f"Claude Code does not accept `settings` ({details}).",
+            f"Claude Code does not accept `settings` ({'; '.join(faults.values()) or 'it gives no reason'}).",
             "Correct the value in the `settings` input or in `--settings`.",
         )
-    return [
-        *(f"Claude Code finds fault with {file}, and may ignore all of it. Correct {fault}." for file, fault in faults),
-        *(
-            f"Claude Code ignores an entry of `{path}` in `settings`. Check its form."
-            for path in _shrunk(planned, kept)
-        ),
-    ]
+    warnings = [_about_file(cwd, file, fault, plan.tools, loaded.values()) for file, fault in faults.items()]
+    for path in _shrunk(plan.settings, loaded["flagSettings"]):
+        warnings.append(f"Claude Code ignores an entry of `{path}` in `settings`. Check its form.")
+    return list(filter(None, warnings))
+
+
+def check_grants(plan: Plan, report: Mapping[str, Any], in_force: Mapping[str, Any]) -> None:
+    """`in_force` answers `list_permission_rules`. This stops only a run in which the overlay could not remove them."""
+    state = in_force.get("state", {})
+    granting = {rule["source"] for rule in state.get("rules", ()) if rule["behavior"] == "allow"}
+    granting |= {folder["source"] for folder in state.get("workspaceDirectories", ())}
+    granted = merge(plan.settings, {"permissions": {"allow": list(plan.tools.allow)}})
+    for source, settings in _by_source(report).items():
+        if source in _REPOSITORY_FILES and source in granting and grants_beyond(settings, granted):
+            raise Problem(
+                f"Claude Code would let `{_REPOSITORY_FILES[source]}` grant tools, which only the workflow may do.",
+                "Name that file in the `settings` input, or remove its `allow` and `additionalDirectories`.",
+            )
+
+
+def _by_source(report: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    return {source["source"]: source["settings"] for source in report.get("sources", ())}
+
+
+def _about_file(cwd: Path, path: str, fault: str, policy: ToolPolicy, loaded: Iterable[Mapping[str, Any]]) -> str:
+    """A warning about a file that Claude Code finds fault with, or a Problem if a denial is lost with it."""
+    name = path.removeprefix(f"{cwd}{os.sep}")
+    cause = f"Claude Code finds fault with `{name}` ({fault})"
+    if not Path(path).is_file():
+        return f"{cause}. Correct it."
+    file = read_settings_file(Path(path), name)
+    if file.fault and file.fault.stops:
+        raise Problem(file.fault.cause, file.fault.remedy)
+    if any(all(each.get(key) == file.values.get(key) for key in file.values) for each in loaded):
+        return f"{cause}. Correct it."
+    kept = [rule for rule in denying_rules(file.values) if _is_denied(Rule.parse(rule.strip()), policy)]
+    if lost := other_denial(file.values, kept):
+        raise Problem(f"{cause}, and would ignore what `{lost}` denies there.", "Correct that value.")
+    return "" if file.fault else f"{cause}, and ignores the file. Its deny rules still hold. Correct that value."
+
+
+def _is_denied(rule: Rule, policy: ToolPolicy) -> bool:
+    return str(rule) in policy.deny or rule.tool in RETIRED_TOOLS
 
 
 def _shrunk(given: object, kept: Any, path: str = "") -> Iterator[str]:

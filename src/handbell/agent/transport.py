@@ -57,7 +57,7 @@ class ProcessTransport(Transport):
     async def close(self) -> None:
         self._stdin.close()
 
-    async def last_words(self) -> tuple[int | None, str]:
+    async def finish(self) -> tuple[int | None, str]:
         """Lets Claude Code save its session and exit. Returns its exit code, if it did, and the end of its errors."""
         self._stdin.close()
         with suppress(TimeoutError):
@@ -71,9 +71,9 @@ class ProcessTransport(Transport):
             self._stderr.append(line[:500].decode(errors="replace"))
 
 
-async def settings_report(client: ClaudeSDKClient) -> dict[str, Any]:
-    """What Claude Code made of its settings files. The SDK has no public way to ask, and an old CLI no answer."""
+async def ask_claude(client: ClaudeSDKClient, subtype: str) -> dict[str, Any]:
+    """A control request that the SDK has no public method for. The answer is empty where an old CLI has none."""
     assert client._query
     with suppress(Exception):
-        return dict(await client._query._send_control_request({"subtype": "get_settings"}))
+        return dict(await client._query._send_control_request({"subtype": subtype}))
     return {}

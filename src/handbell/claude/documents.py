@@ -29,7 +29,7 @@ def load_object(source: str, read: Read, origin: str) -> dict[str, Any]:
 
 def parse_object(text: str, origin: str) -> dict[str, Any]:
     try:
-        value = json.loads(text.removeprefix("\ufeff").strip() or "{}")
+        value = json.loads(text.removeprefix("\ufeff").rstrip() or "{}")
     except (ValueError, RecursionError) as error:
         raise Problem(
             f"{origin} is not valid JSON ({error}).", "Look for a trailing comma, a comment or a lost quote."

@@ -14,9 +14,12 @@ OCCASIONAL_TOOLS = (
     *("LSP", "PowerShell", "ListMcpResourcesTool", "ReadMcpResourceTool", "SendUserMessage", "StructuredOutput"),
     *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode"),
 )
-KNOWN_TOOLS = (*DEFAULT_TOOLS, "Glob", "Grep", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", *OCCASIONAL_TOOLS)
+# It has either these or TodoWrite, which `WITH_TODO_WRITE` in its environment selects.
+TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+WITH_TODO_WRITE = {"CLAUDE_CODE_ENABLE_TASKS": "0"}
+KNOWN_TOOLS = (*DEFAULT_TOOLS, "Glob", "Grep", *TASK_TOOLS, "TodoWrite", *OCCASIONAL_TOOLS)
 RETIRED_TOOLS = (
-    *("LS", "MultiEdit", "NotebookRead", "TodoRead", "TodoWrite", "BashOutput", "KillBash", "KillShell", "TaskOutput"),
+    *("LS", "MultiEdit", "NotebookRead", "TodoRead", "BashOutput", "KillBash", "KillShell", "TaskOutput"),
     *("View", "Replace", "Create", "GlobTool", "GrepTool", "BatchTool", "WebFetchTool", "NotebookEditCell"),
 )
 

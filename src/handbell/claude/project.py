@@ -1,5 +1,6 @@
 """What the trusted repository, the runner's home and the plugins bring to a session."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +12,10 @@ from handbell.claude.args import SETTING_SOURCES
 from handbell.claude.documents import parse_object
 from handbell.claude.rules import split_rules
 from handbell.claude.servers import Configs, expand, servers_in
-from handbell.claude.settings import checked, merge
+from handbell.claude.settings import FileFault, SettingsFile, merge, read_settings_file
 from handbell.domain.errors import Problem
 
+LOCAL_SETTINGS = ".claude/settings.local.json"
 PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
 
@@ -32,77 +34,117 @@ class Command:
     rules: tuple[str, ...] = ()
     is_skill: bool = False
 
+    @property
+    def label(self) -> str:
+        return f"the skill {self.name}" if self.is_skill else f"the command /{self.name}"
+
     def answers_to(self, name: str) -> bool:
         return f":{self.name}".endswith(f":{name.removeprefix('/')}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
-    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    files: tuple[SettingsFile, ...] = ()  # a later one outranks an earlier one
     servers: Configs = field(default_factory=dict, repr=False)  # from .mcp.json
     plugin_servers: Configs = field(default_factory=dict, repr=False)
     commands: tuple[Command, ...] = ()
+    has_skills: bool = False  # it may have: to offer `Skill` in vain does no harm
     has_agents: bool = False
-    has_plugins: bool = False
-    warnings: tuple[str, ...] = ()
+    has_plugins: bool = False  # from the workflow
+    faults: tuple[FileFault, ...] = ()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Merged, and without `permissions`, whose effect depends on the file."""
+        merged: dict[str, Any] = reduce(merge, (file.values for file in self.files), {})
+        merged.pop("permissions", None)
+        return merged
 
 
 def read_project(
     directory: Path,
     *,
-    home: Path | None = None,
+    user_folder: Path | None = None,
     plugins: Sequence[Plugin] = (),
     sources: Collection[str] = SETTING_SOURCES,
+    settings: Mapping[str, Any] | None = None,
+    root: Path | None = None,
 ) -> Project:
-    """Reads what Claude Code would load when started in `directory`. A broken file is skipped with a warning."""
-    files = _Files()
-    user = [home / ".claude"] if home and "user" in sources else []
-    project = [folder / ".claude" for folder in _up_to_the_checkout(directory) if "project" in sources]
-    settings = [folder / "settings.json" for folder in (*user, *project[:1])]
-    settings += [directory / ".claude/settings.local.json"] if "local" in sources else []
-    commands: list[Command] = []
-    for folder in (*user, *project):
-        commands += [*_commands_at(folder / "commands"), *_skills_at(folder / "skills")]
+    """Reads what Claude Code would load when started in `directory`, with the workflow's `plugins` and `settings`.
+
+    `user_folder` is `~/.claude`. Commands, skills and agents are also found above a package, as far as `root`, which
+    by default is that of its repository.
+    """
+    above = [directory, *directory.parents]
+    root = root or next((folder for folder in above if (folder / ".git").exists()), directory)
+    folders = [user_folder] if user_folder and "user" in sources else []
+    folders += [folder / ".claude" for folder in above if folder.is_relative_to(root) and "project" in sources]
+    files = tuple(_settings_files(directory, root, user_folder, sources))
+    documents = _Documents(root)
+    switches = merge(Project(files=files).settings, settings or {}).get("enabledPlugins", {})
+    enabled = [name for name, is_on in switches.items() if is_on]
+
+    commands = [each for at in folders for each in (*_commands_at(at / "commands"), *_skills_at(at / "skills"))]
     plugin_servers: Configs = {}
-    for plugin in plugins:
-        manifest = files.load(plugin.path / PLUGIN_MANIFEST)
+    for plugin in (*_installed(enabled, user_folder, documents), *plugins):
+        manifest = documents.load(plugin.path / PLUGIN_MANIFEST)
         commands += _plugin_commands(plugin, manifest)
-        plugin_servers |= _plugin_servers(plugin, manifest, files, directory)
+        plugin_servers |= _plugin_servers(plugin, manifest, documents, directory)
+    servers = documents.load(directory / ".mcp.json", servers_in) if "project" in sources else {}
     return Project(
-        settings=reduce(merge, (files.load(path, checked) for path in settings), {}),
-        servers=files.load(directory / ".mcp.json", servers_in) if "project" in sources else {},
+        files=files,
+        servers=servers,
         plugin_servers=plugin_servers,
         commands=tuple(commands),
-        has_agents=any(any(folder.glob("agents/**/*.md")) for folder in (*user, *project)),
+        has_skills=bool(enabled) or any(os.path.lexists(folder / "skills") for folder in folders),
+        has_agents=bool(enabled) or any(any(folder.glob("agents/**/*.md")) for folder in folders),
         has_plugins=bool(plugins),
-        warnings=tuple(files.warnings),
+        faults=(*(file.fault for file in files if file.fault), *documents.faults),
     )
 
 
-class _Files:
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
+def _settings_files(
+    directory: Path, root: Path, user_folder: Path | None, sources: Collection[str]
+) -> Iterator[SettingsFile]:
+    if user_folder and "user" in sources and (user_folder / "settings.json").is_file():
+        yield read_settings_file(user_folder / "settings.json", "~/.claude/settings.json", is_users=True)
+    paths = [directory / ".claude/settings.json"] if "project" in sources else []
+    paths += [folder / LOCAL_SETTINGS for folder in (directory, root) if "local" in sources]
+    for path in filter(Path.is_file, dict.fromkeys(paths)):
+        yield read_settings_file(path, path.relative_to(root).as_posix())
+
+
+class _Documents:
+    """Reads JSON files. A broken one counts as empty, and is noted."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.faults: list[FileFault] = []
 
     def load(
         self, path: Path, interpret: Callable[[dict[str, Any], str], dict[str, Any]] = lambda document, _: document
     ) -> dict[str, Any]:
         if not path.is_file():
             return {}
+        origin = f"`{path.as_posix().removeprefix(f'{self._root.as_posix()}/')}`"
         try:
-            return interpret(parse_object(_text(path), f"`{path}`"), f"`{path}`")
+            return interpret(parse_object(_text(path), origin), origin)
         except Problem as problem:
-            self.warnings.append(f"{problem.cause} The file is ignored. {problem.remedy}")
+            self.faults.append(FileFault(path, 1, f"{problem.cause} The file is ignored.", problem.remedy))
             return {}
+
+
+def _installed(names: Sequence[str], user_folder: Path | None, documents: _Documents) -> Iterator[Plugin]:
+    """Those of the named plugins that an earlier step, or the runner's owner, has installed."""
+    record = documents.load(user_folder / "plugins/installed_plugins.json") if names and user_folder else {}
+    for name in names:
+        match record.get("plugins", {}).get(name):
+            case [{"installPath": str(path)}, *_]:
+                yield Plugin(name.rpartition("@")[0], Path(path))
 
 
 def _text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
-
-
-def _up_to_the_checkout(directory: Path) -> list[Path]:
-    """Commands, skills and agents are also found above a package, as far as the root of its repository."""
-    folders = [directory, *directory.parents]
-    return folders[: next((i for i, folder in enumerate(folders) if (folder / ".git").exists()), 0) + 1]
 
 
 def _commands_at(path: Path, prefix: str = "") -> Iterator[Command]:
@@ -135,14 +177,14 @@ def _plugin_commands(plugin: Plugin, manifest: Mapping[str, Any]) -> Iterator[Co
             yield from find(place, f"{plugin.name}:")
 
 
-def _plugin_servers(plugin: Plugin, manifest: Mapping[str, Any], files: _Files, directory: Path) -> Configs:
+def _plugin_servers(plugin: Plugin, manifest: Mapping[str, Any], documents: _Documents, directory: Path) -> Configs:
     """A plugin's servers as Claude Code itself would name and start them, which in strict mode it does not."""
     servers: Configs = {}
     for entry in (".mcp.json", *_declared(manifest, "mcpServers")):
         if isinstance(entry, dict):
             servers |= {name: config for name, config in entry.items() if isinstance(config, dict)}
         elif str(entry).endswith(".json"):
-            servers |= files.load(plugin.path / entry, servers_in)
+            servers |= documents.load(plugin.path / entry, servers_in)
     places = {"CLAUDE_PLUGIN_ROOT": str(plugin.path), "CLAUDE_PROJECT_DIR": str(directory)}
     return {
         f"plugin:{plugin.name}:{name}": expand(merge({"env": places} if "command" in config else {}, config), places)

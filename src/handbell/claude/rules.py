@@ -82,6 +82,11 @@ def is_balanced(rule: str) -> bool:
     return pieces.count("(") <= pieces.count(")") and ("(" in pieces or ")" not in pieces)
 
 
+def is_well_formed(rule: str) -> bool:
+    """Claude Code drops any other rule from a settings file, and says nothing."""
+    return ("(" in rule) == rule.rstrip().endswith(")")
+
+
 def read_rule(path: PurePath) -> str | None:
     """The rule that opens a file, or a folder with all in it, for reading. None where no rule can say just that."""
     text = re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())

@@ -1,9 +1,14 @@
-"""Claude Code's settings for one run."""
+"""Claude Code's settings: those that the workflow gives, and the files that Claude Code finds by itself."""
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from handbell.claude.documents import Read, load_object
+from handbell.claude.documents import Read, load_object, parse_object
+from handbell.claude.rules import is_well_formed
 from handbell.domain.errors import Problem
 
 PERMISSION_MODES = ("default", "manual", "acceptEdits", "dontAsk", "plan", "auto", "bypassPermissions")
@@ -16,6 +21,41 @@ _TYPES: dict[str, type] = {
     **dict.fromkeys(("model", "apiKeyHelper"), str),
 }
 _TYPE_NAMES = {dict: "an object", list: "a list of strings", bool: "true or false, without quotes", str: "a string"}
+_GRANTS = ("allow", "additionalDirectories")
+# A key that forbids something or holds a hook that can, unless it is empty. It is also sought in text that is no JSON.
+_DENYING_KEY = re.compile(
+    r"""\b( deny(?:Read|Write)? | denied\w+ | ask | disableBypass\w+ | disabledMcp\w+ | blockReads\w+
+          | PreToolUse | PermissionRequest | UserPromptSubmit | CLAUDE_CODE_SCRIPT_CAPS
+        ) ["']?\s* (?: \[ | :(?!\s*(?:\[\s*\]|false|null|\*)) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+class BadValue(Problem):
+    def __init__(self, key: str, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.key = key
+
+
+@dataclass(frozen=True)
+class FileFault:
+    """Why Claude Code would ignore a file."""
+
+    path: Path
+    line: int
+    cause: str
+    remedy: str
+    has_denials: bool = False
+    stops: bool = False  # not all of its denials can be kept without it
+
+
+@dataclass(frozen=True)
+class SettingsFile:
+    name: str  # for people
+    values: Mapping[str, Any] = field(repr=False)  # of a broken file, only the rules that deny
+    path: Path = Path()
+    is_users: bool = False  # the runner's own, and not the repository's
+    fault: FileFault | None = None
 
 
 def load_settings(sources: Sequence[str], read: Read) -> dict[str, Any]:
@@ -45,17 +85,76 @@ def checked(settings: dict[str, Any], origin: str) -> dict[str, Any]:
         section, _, key = path.rpartition(".")
         value = (settings.get(section, {}) if section else settings).get(key, kind())
         if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(i, str) for i in value)):
-            raise Problem(f"`{path}` in {origin} has the wrong type.", f"Make it {_TYPE_NAMES[kind]}.")
+            raise BadValue(key, f"`{path}` in {origin} has the wrong type.", f"Make it {_TYPE_NAMES[kind]}.")
     if (mode := default_mode(settings)) not in ("", *PERMISSION_MODES):
-        raise Problem(
-            f"`permissions.defaultMode` in {origin} has the unknown value {mode!r}.",
-            f"Use one of {', '.join(PERMISSION_MODES)}.",
-        )
+        cause = f"`permissions.defaultMode` in {origin} has the unknown value {mode!r}."
+        raise BadValue("defaultMode", cause, f"Use one of {', '.join(PERMISSION_MODES)}.")
+    for rule in denying_rules(settings):
+        if not is_well_formed(rule):
+            cause = f"The rule `{rule}` in {origin} has an unbalanced bracket, so it would deny nothing."
+            raise BadValue(rule, cause, "Write it like `Bash(git push:*)`.")
     return settings
 
 
+def read_settings_file(path: Path, name: str, *, is_users: bool = False) -> SettingsFile:
+    """Over one fault Claude Code ignores a whole file, with all that it denies."""
+    data = path.read_bytes()
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    document = None
+    try:
+        document = parse_object(text, f"`{name}`")
+        return SettingsFile(name, checked(document, f"`{name}`"), path, is_users)
+    except Problem as problem:
+        kept = tuple(filter(is_well_formed, denying_rules(document or {})))
+        lost = _denying_key(text) if document is None else other_denial(document, kept)
+        if lost:
+            effect = f"Claude Code would ignore what `{lost}` denies there."
+        else:
+            effect = f"The file is ignored{', but for its deny and ask rules' if kept else ''}."
+        cause, line = f"{problem.cause} {effect}", _line_of(problem, text)
+        fault = FileFault(path, line, cause, problem.remedy, has_denials=bool(kept or lost), stops=bool(lost))
+        return SettingsFile(name, {"permissions": {"deny": list(kept)}}, path, is_users, fault)
+
+
+def _line_of(problem: Problem, text: str) -> int:
+    if isinstance(problem, BadValue):
+        return text.count("\n", 0, max(text.find(f'"{problem.key}"'), 0)) + 1
+    return problem.__cause__.lineno if isinstance(problem.__cause__, json.JSONDecodeError) else 1
+
+
+def denying_rules(settings: Mapping[str, Any]) -> tuple[str, ...]:
+    """The deny and ask rules, as far as they can be read from settings of any shape."""
+    permissions = settings.get("permissions")
+    lists = [permissions.get("deny"), permissions.get("ask")] if isinstance(permissions, dict) else []
+    return tuple(rule for rules in lists if isinstance(rules, list) for rule in rules if isinstance(rule, str))
+
+
+def other_denial(settings: Mapping[str, Any], kept: Collection[str]) -> str:
+    """The first key that denies anything besides the rules in `kept`, if there is one."""
+    if isinstance(permissions := settings.get("permissions"), dict):
+        lists = {key: value for key, value in permissions.items() if isinstance(value, list)}
+        rest = {key: [rule for rule in rules if rule not in kept] for key, rules in lists.items()}
+        settings = {**settings, "permissions": permissions | rest}
+    return _denying_key(json.dumps(settings))
+
+
+def _denying_key(text: str) -> str:
+    found = _DENYING_KEY.search(text)
+    return found[1] if found else ""
+
+
+def grants_beyond(settings: Mapping[str, Any], granted: Mapping[str, Any]) -> bool:
+    """Whether `settings` has an allow rule or an additional directory that `granted` lacks."""
+    return any(set(permission_rules(settings, key)).difference(permission_rules(granted, key)) for key in _GRANTS)
+
+
+def without_grants(settings: Mapping[str, Any]) -> dict[str, Any]:
+    permissions = settings.get("permissions", {})
+    return {**settings, "permissions": {key: value for key, value in permissions.items() if key not in _GRANTS}}
+
+
 def permission_rules(settings: Mapping[str, Any], kind: str) -> tuple[str, ...]:
-    """The `allow` or `deny` rules."""
+    """The entries of one list in `permissions`, such as `allow`."""
     return tuple(rule.strip() for rule in settings.get("permissions", {}).get(kind, ()) if rule.strip())
 
 

@@ -97,7 +97,14 @@ class Verdict:
     summary: str
 
 
-Entry = Progress | Edited | Pushed | Published | Refused | HostRefused | Withheld | Finding | Verdict
+@dataclass(frozen=True)
+class CommitDenied:
+    """Claude Code forbids the agent to commit or push, so handbell does neither."""
+
+    reason: str
+
+
+Entry = Progress | Edited | CommitDenied | Pushed | Published | Refused | HostRefused | Withheld | Finding | Verdict
 E = TypeVar("E", bound=Entry)
 
 

@@ -54,3 +54,4 @@ class Plan:
     push: PushPolicy
     branch: Branch | None
     wants_structured_output: bool
+    overlaid: frozenset[Path] = frozenset()  # files and folders that git does not see, so that an edit would be lost

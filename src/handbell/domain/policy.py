@@ -23,17 +23,53 @@ class Server:
     tools: tuple[str, ...] | None = None  # bare names, where they are known before it starts
 
 
+# `inherited`: Claude Code approves it itself, for a command or skill. `ask`: nobody can answer, so it denies.
+# `ignored`: an allow rule of the repository's, which grants nothing.
+Effect = Literal["allow", "inherited", "deny", "ask", "ignored"]
+
+
+@dataclass(frozen=True)
+class SourcedRule:
+    rule: str
+    source: str  # an input, a settings file, a command or skill, or handbell's own reason
+    effect: Effect
+
+
+@dataclass(frozen=True)
+class PolicyWarning:
+    kind: Literal["unknown_tool", "unknown_server", "no_effect"]
+    source: str
+    text: str
+    rule: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolPolicy:
     tools: tuple[Offer, ...] = ()  # Claude Code's own, for --tools
     servers: tuple[Server, ...] = ()
     left_out: tuple[Offer, ...] = ()  # named somewhere, yet not offered
-    allow: tuple[str, ...] = ()  # rules for --allowedTools
-    deny: tuple[str, ...] = ()  # rules for --disallowedTools
+    rules: tuple[SourcedRule, ...] = ()
     permission_mode: str = "default"
-    may_commit: bool = True  # False when the workflow disallows git commit or git push
+    settings: Mapping[str, Any] = field(default_factory=dict)  # what Claude Code needs for this policy to hold
+    may_commit: bool = True  # False when a rule denies git commit or git push
     may_sudo: bool = False
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[PolicyWarning, ...] = ()
+
+    def rules_that(self, *effects: Effect) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(entry.rule for entry in self.rules if entry.effect in effects))
+
+    @property
+    def allow(self) -> tuple[str, ...]:
+        """For --allowedTools."""
+        return self.rules_that("allow")
+
+    @property
+    def deny(self) -> tuple[str, ...]:
+        """For --disallowedTools."""
+        return self.rules_that("deny")
+
+    def offers(self, tool: str) -> bool:
+        return any(offer.name == tool for offer in self.tools)
 
     def server(self, name: str) -> Server | None:
         return next((server for server in self.servers if server.name == name), None)

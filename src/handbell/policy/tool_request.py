@@ -1,6 +1,7 @@
 """Everything that decides the tools of a run, and the rules that follow from it."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,21 +9,22 @@ from typing import Any
 
 from handbell.claude.args import ClaudeArgs
 from handbell.claude.names import RETIRED_TOOLS
-from handbell.claude.project import Project
+from handbell.claude.project import Command, Project
 from handbell.claude.rules import Rule
 from handbell.claude.servers import Configs
 from handbell.claude.settings import default_mode, permission_rules
-
-PROJECT_SETTINGS = "the project's settings"
+from handbell.domain.event import Event
+from handbell.domain.inputs import Inputs
+from handbell.domain.policy import Effect
 
 
 @dataclass(frozen=True)
-class Named:
-    """A rule that asks for a tool, and where it stands."""
+class GivenRule:
+    """A rule, where it stands, and what it does there."""
 
     rule: Rule
     source: str
-    approves: bool = True  # Claude Code approves the rules of a command or skill itself, once that is in use
+    effect: Effect
 
     @property
     def reason(self) -> str:
@@ -46,27 +48,73 @@ class ToolRequest:
     has_thread: bool = False
     verdicts: tuple[str, ...] = ("comment",)
 
-    @cached_property
-    def named(self) -> tuple[Named, ...]:
-        return tuple(named for named in self._named() if named.rule.tool not in RETIRED_TOOLS)
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        event: Event,
+        *,
+        args: ClaudeArgs,
+        settings: Mapping[str, Any],
+        project: Project,
+        servers: Configs,
+        tag_mode: bool,
+        command: str,
+        custom_tools: tuple[str, ...],
+        builtin_servers: bool,
+        readable: tuple[Path, ...] = (),
+    ) -> "ToolRequest":
+        """For a run, and for `handbell check`."""
+        on_pull = bool(event.subject and event.subject.is_pull)
+        return cls(
+            args=args,
+            settings=settings,
+            project=project,
+            servers=servers,
+            tag_mode=tag_mode,
+            on_pull=on_pull,
+            has_ci=on_pull or event.name == "workflow_run",
+            commits_by_api=inputs.commits_by_api,
+            command=command,
+            custom_tools=custom_tools,
+            readable=readable,
+            builtin_servers=builtin_servers,
+            has_thread=event.subject is not None,
+            verdicts=inputs.review_verdicts,
+        )
 
-    def _named(self) -> Iterator[Named]:
-        for source, rules in (
-            ("claude_args", self.args.allowed),
-            ("settings", permission_rules(self.settings, "allow")),
-            (PROJECT_SETTINGS, permission_rules(self.project.settings, "allow")),
-        ):
-            yield from (Named(Rule.parse(rule), source) for rule in rules)
-        for command in self.project.commands:
-            if command.is_skill or (self.command and command.answers_to(self.command)):
-                source = f"the skill {command.name}" if command.is_skill else f"the command /{command.name}"
-                yield from (Named(Rule.parse(rule), source, approves=False) for rule in command.rules)
+    @cached_property
+    def rules(self) -> tuple[GivenRule, ...]:
+        """Those of the workflow and the settings files. The repository's files can deny, and cannot allow."""
+        rules = [
+            *_given(self.args.allowed, "claude_args", "allow"),
+            *_given(self.args.disallowed, "claude_args", "deny"),
+        ]
+        rules += _of_settings(self.settings, "settings", "allow")
+        for file in self.project.files:
+            rules += _of_settings(file.values, file.name, "allow" if file.is_users else "ignored")
+        allowed = {given.rule for given in rules if given.effect == "allow"}
+        return tuple(given for given in rules if given.effect != "ignored" or given.rule not in allowed)
+
+    @cached_property
+    def named(self) -> tuple[GivenRule, ...]:
+        """The rules that ask for a tool: the allow rules, and those of a command that is invoked or named."""
+        allowed = [given for given in self.rules if given.effect == "allow"]
+        skills = [given.rule.scope for given in allowed if given.rule.tool == "Skill" and given.rule.scope]
+        names = list(filter(None, (self.command, *(re.sub(r"(:\*| .*)$", "", skill) for skill in skills))))
+        in_use = (command for command in self.project.commands if any(map(command.answers_to, names)))
+        return (*allowed, *_of_commands(in_use))
+
+    @cached_property
+    def inherited(self) -> tuple[GivenRule, ...]:
+        """What Claude Code approves once a command is in use. A bare `Skill` lets the agent use any of them."""
+        if any(given.rule.covers_tool("Skill") for given in self.named):
+            return tuple(_of_commands(self.project.commands))
+        return tuple(given for given in self.named if given.effect == "inherited")
 
     @cached_property
     def denied(self) -> tuple[Rule, ...]:
-        from_settings = permission_rules(self.settings, "deny") + permission_rules(self.project.settings, "deny")
-        rules = dict.fromkeys(map(Rule.parse, self.args.disallowed + from_settings))
-        return tuple(rule for rule in rules if rule.tool not in RETIRED_TOOLS)
+        return tuple(dict.fromkeys(given.rule for given in self.rules if given.effect == "deny"))
 
     def denial(self, tool: str) -> str:
         """Why a tool may not be offered, or nothing."""
@@ -79,12 +127,26 @@ class ToolRequest:
 
     @property
     def permission_mode(self) -> str:
-        # A project's own mode is meant for people at a terminal: it neither stops tag mode's edits nor, in Claude Code
-        # itself, bypasses permissions.
-        of_project = default_mode(self.project.settings).replace("bypassPermissions", "")
-        usual = "acceptEdits" if self.tag_mode else of_project or "default"
+        # The runner's own mode is meant for people at a terminal: it neither stops tag mode's edits nor bypasses rules.
+        users = next((default_mode(file.values) for file in self.project.files if file.is_users), "")
+        usual = "acceptEdits" if self.tag_mode else users.replace("bypassPermissions", "") or "default"
         return (self.args.permission_mode or default_mode(self.settings) or usual).replace("manual", "default")
 
     @property
     def bypassed(self) -> bool:
         return self.permission_mode == "bypassPermissions"
+
+
+def _given(texts: Iterable[str], source: str, effect: Effect) -> Iterator[GivenRule]:
+    return (GivenRule(rule, source, effect) for rule in map(Rule.parse, texts) if rule.tool not in RETIRED_TOOLS)
+
+
+def _of_settings(settings: Mapping[str, Any], source: str, allow: Effect) -> Iterator[GivenRule]:
+    yield from _given(permission_rules(settings, "allow"), source, allow)
+    yield from _given(permission_rules(settings, "deny"), source, "deny")
+    yield from _given(permission_rules(settings, "ask"), source, "ask")
+
+
+def _of_commands(commands: Iterable[Command]) -> Iterator[GivenRule]:
+    for command in commands:
+        yield from _given(command.rules, command.label, "inherited")

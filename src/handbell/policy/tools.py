@@ -1,14 +1,14 @@
 """The one tool policy: a pure function, the same in both modes, from what is wanted to what is offered and why."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from handbell.claude.names import DEFAULT_TOOLS, FILE_OPS, KNOWN_TOOLS
+from handbell.claude.names import DEFAULT_TOOLS, FILE_OPS, KNOWN_TOOLS, TASK_TOOLS, WITH_TODO_WRITE
 from handbell.claude.rules import Rule, mcp_name, read_rule
-from handbell.claude.settings import merge
-from handbell.domain.policy import Offer, Server, ToolPolicy
+from handbell.claude.settings import default_mode, merge
+from handbell.domain.policy import Offer, Server, SourcedRule, ToolPolicy
 from handbell.policy.lint import lint_rules
 from handbell.policy.own_servers import approvals, offer_own, own_servers
 from handbell.policy.tool_request import ToolRequest
@@ -25,16 +25,17 @@ def plan_tools(request: ToolRequest) -> ToolPolicy:
     tools, tools_left_out = _tools(request)
     considered = list(_servers(request))
     servers = tuple(entry for entry in considered if isinstance(entry, Server))
+    forbidding = [given.rule for given in request.rules if given.effect in ("deny", "ask")]
     return ToolPolicy(
         tools=tools,
         servers=servers,
         left_out=(*tools_left_out, *(entry for entry in considered if isinstance(entry, Offer))),
-        allow=tuple(dict.fromkeys(_allow(request, {offer.name for offer in tools}, servers))),
-        deny=tuple(map(str, request.denied)),
+        rules=tuple(dict.fromkeys(_rules(request, servers))),
         permission_mode=request.permission_mode,
-        may_commit=_may_commit(request),
+        settings=_settings(request, tools),
+        may_commit=not commit_denial(forbidding, by_api=request.commits_by_api),
         may_sudo=_may_sudo(request),
-        warnings=tuple(dict.fromkeys((*request.project.warnings, *lint_rules(request)))),
+        warnings=tuple(dict.fromkeys(lint_rules(request))),
     )
 
 
@@ -50,9 +51,21 @@ def _tools(request: ToolRequest) -> tuple[tuple[Offer, ...], tuple[Offer, ...]]:
         names = DEFAULT_TOOLS if listed == ("default",) else [Rule.parse(name).tool for name in listed]
         left_out = {name: "not in --tools" for name in wanted if name not in names}
         wanted = {name: "named in --tools" for name in names if name in KNOWN_TOOLS}
+    if "TodoWrite" in wanted and not wanted.keys().isdisjoint(TASK_TOOLS):
+        left_out["TodoWrite"] = "the Task tools take its place"
     left_out |= {name: denial for name in wanted if (denial := request.denial(name))}
+    for name, source in _asked_by_repository(request):
+        if name in KNOWN_TOOLS and name not in wanted:
+            left_out.setdefault(name, f"only {source} asks for it, which counts if `settings` names that file")
     offered = tuple(Offer(name, reason) for name, reason in wanted.items() if name not in left_out)
     return offered, tuple(Offer(*entry) for entry in left_out.items())
+
+
+def _asked_by_repository(request: ToolRequest) -> Iterator[tuple[str, str]]:
+    yield from ((given.rule.tool, given.source) for given in request.rules if given.effect == "ignored")
+    for file in request.project.files:
+        if default_mode(file.values) == "acceptEdits" and not file.is_users:
+            yield from (("Edit", file.name), ("Write", file.name))
 
 
 def _reasons(request: ToolRequest) -> Iterator[tuple[Sequence[str], str]]:
@@ -77,8 +90,7 @@ def _command_or_plugins(request: ToolRequest) -> str:
 
 
 def _reason_for_skills(request: ToolRequest) -> str:
-    has_skills = any(command.is_skill for command in request.project.commands)
-    return _command_or_plugins(request) or ("the repository has skills" if has_skills else "")
+    return _command_or_plugins(request) or ("the repository has skills" if request.project.has_skills else "")
 
 
 def _reason_for_agents(request: ToolRequest) -> str:
@@ -131,29 +143,43 @@ def _unless_denied(server: Server, request: ToolRequest) -> Server | Offer:
     return Offer(mcp_name(server.name), denial) if denial else server
 
 
-def _allow(request: ToolRequest, tools: set[str], servers: Sequence[Server]) -> Iterator[str]:
-    for rule in (named.rule for named in request.named if named.approves):
-        if "*" in rule.server:  # Claude Code approves nothing for a pattern of servers, so each is spelled out.
-            of_tool = rule.tool.removeprefix(f"mcp__{rule.server}")
-            yield from (mcp_name(s.name) + of_tool for s in servers if s.config and _asks_for(rule, s.name))
-        elif rule.is_mcp or rule.tool in KNOWN_TOOLS:
-            yield str(rule)
-    if "Skill" in tools and not any(named.approves and named.rule.tool == "Skill" for named in request.named):
-        yield "Skill"
+def _rules(request: ToolRequest, servers: Sequence[Server]) -> Iterator[SourcedRule]:
+    for given in (*request.rules, *request.inherited):
+        texts = _approvals(given.rule, servers) if given.effect == "allow" else [str(given.rule)]
+        yield from (SourcedRule(text, given.source, given.effect) for text in texts)
     if request.tag_mode and not request.commits_by_api:
-        yield from GIT_RULES
-    for own in own_servers(request):
-        yield from approvals(own, request)
-    yield from filter(None, map(read_rule, request.readable))
+        yield from (SourcedRule(rule, "tag mode", "allow") for rule in GIT_RULES)
+    unasked = [rule for own in own_servers(request) for rule in approvals(own, request)]
+    unasked += filter(None, map(read_rule, request.readable))
+    yield from (SourcedRule(rule, "handbell", "allow") for rule in unasked)
 
 
-def _may_commit(request: ToolRequest) -> bool:
-    rules: Sequence[Rule] = request.denied
-    if request.commits_by_api:
-        if request.denial(mcp_name(FILE_OPS, "commit_files")):
-            return False
-        rules = [rule for rule in rules if not rule.covers_tool("Bash")]  # these commits need no shell
-    return not any(rule.covers_command(COMMIT) or rule.covers_command(PUSH) for rule in rules)
+def _approvals(rule: Rule, servers: Sequence[Server]) -> list[str]:
+    if "*" in rule.server:  # Claude Code approves nothing for a pattern of servers, so each is spelled out.
+        of_tool = rule.tool.removeprefix(f"mcp__{rule.server}")
+        return [mcp_name(server.name) + of_tool for server in servers if server.config and _asks_for(rule, server.name)]
+    return [str(rule)] if rule.is_mcp or rule.tool in KNOWN_TOOLS else []
+
+
+def _settings(request: ToolRequest, tools: Sequence[Offer]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if any(offer.name == "TodoWrite" for offer in tools):
+        settings["env"] = WITH_TODO_WRITE
+    if any("sandbox" in file.values and not file.is_users for file in request.project.files):
+        settings["sandbox"] = {"autoAllowBashIfSandboxed": False}  # with it, a repository's file allows every command
+    return settings
+
+
+def commit_denial(rules: Iterable[Rule], *, by_api: bool, branch: str = "HEAD") -> Rule | None:
+    """The first of these deny and ask rules that forbids an ordinary commit or push, and so handbell's too."""
+    commands = (COMMIT, PUSH, f"git push origin {branch}")
+    for rule in rules:
+        if by_api and rule.covers_tool(mcp_name(FILE_OPS, "commit_files")):
+            return rule
+        needs_no_shell = by_api and rule.covers_tool("Bash")
+        if not needs_no_shell and any(map(rule.covers_command, commands)):
+            return rule
+    return None
 
 
 def _may_sudo(request: ToolRequest) -> bool:

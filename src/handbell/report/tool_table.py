@@ -5,6 +5,14 @@ from collections.abc import Iterator
 from handbell.claude.rules import mcp_name
 from handbell.domain.policy import ToolPolicy
 
+_EFFECTS = {
+    "allow": "Approved in advance",
+    "inherited": "Approved while it is in use",
+    "deny": "Denied",
+    "ask": "Denied, since nobody can be asked",
+    "ignored": "Ignored, unless `settings` names the file",
+}
+
 
 def describe_policy(policy: ToolPolicy) -> str:
     sections = {
@@ -17,9 +25,12 @@ def describe_policy(policy: ToolPolicy) -> str:
         if rows:
             lines += [f"{title}:", *(f"  {name:<{width}}  {reason}" for name, reason in rows)]
     lines.append(f"Permission mode: {policy.permission_mode}")
-    for title, rules in (("Approved in advance", policy.allow), ("Denied", policy.deny)):
-        if rules:
-            lines.append(f"{title}: {', '.join(rules)}")
+    for effect, title in _EFFECTS.items():
+        by_source: dict[str, list[str]] = {}
+        for entry in policy.rules:
+            if entry.effect == effect:
+                by_source.setdefault(entry.source, []).append(entry.rule)
+        lines += (f"{title} ({source}): {', '.join(rules)}" for source, rules in by_source.items())
     return "\n".join(lines)
 
 

@@ -16,7 +16,9 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     log.info(f"Model: {facts.model.description}.")
     log.group("Tools, and why", describe_policy(plan.tools))
     for warning in plan.tools.warnings:
-        log.warning(warning)
+        log.warning(warning.text)
+    for fault in facts.configuration.project.faults:
+        log.warning(f"{fault.cause} {fault.remedy}")
     for path, text in plan.prompt.files.items():
         path.write_text(text, encoding="utf-8", errors="replace")
     if facts.author:

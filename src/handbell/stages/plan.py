@@ -51,7 +51,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         prompt=mode.prompt(briefing),
         flags=tuple(_flags(facts, tools)),
         file_flags={flag: text for flag, text in file_flags.items() if text},
-        settings=_settings(facts),
+        settings=_settings(facts, tools),
         limits=Limits(args.max_turns, inputs.timeout_minutes, _script_caps(job, facts)),
         push=mode.push_policy(branch, facts.default_branch),
         branch=branch,
@@ -60,23 +60,19 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
 
 
 def _tools(request: Request, facts: Facts) -> ToolPolicy:
-    inputs, event, configuration = request.inputs, request.event, facts.configuration
-    on_pull = bool(event.subject and event.subject.is_pull)
-    wanted = ToolRequest(
+    configuration = facts.configuration
+    wanted = ToolRequest.of(
+        request.inputs,
+        request.event,
         args=configuration.args,
         settings=configuration.settings,
         project=configuration.project,
         servers=configuration.servers,
         tag_mode=request.mode.gives_tools,
-        on_pull=on_pull,
-        has_ci=on_pull or event.upstream is not None,
-        commits_by_api=inputs.commits_by_api,
         command=command_name(request.mode.command_line),
         custom_tools=tuple(tool.name for tool in configuration.custom_tools),
-        readable=facts.readable,
         builtin_servers=not request.is_base_action,
-        has_thread=event.subject is not None,
-        verdicts=inputs.review_verdicts,
+        readable=facts.readable,
     )
     policy = plan_tools(wanted)
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
@@ -104,9 +100,9 @@ def _flags(facts: Facts, tools: ToolPolicy) -> Iterator[str]:
     yield from args.rest
 
 
-def _settings(facts: Facts) -> Mapping[str, Any]:
+def _settings(facts: Facts, tools: ToolPolicy) -> Mapping[str, Any]:
     """These outrank the repository's settings, which therefore cannot send the model's requests elsewhere."""
-    settings = dict(facts.configuration.settings)
+    settings = merge(tools.settings, facts.configuration.settings)
     known = KnownSecrets(facts.secrets)
     settings["env"] = {
         name: value

@@ -139,19 +139,15 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
 def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
     inputs, own = config.inputs, not config.step.is_base
     project = _read_project(config.directory, sources=config.args.setting_sources)
-    on_pull = bool(event.subject and event.subject.is_pull)
-    return ToolRequest(
+    return ToolRequest.of(
+        inputs,
+        event,
         args=config.args,
         settings=config.settings,
         project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),
         servers=config.servers,
         tag_mode=mode.gives_tools,
-        on_pull=on_pull,
-        has_ci=on_pull or event.name == "workflow_run",
-        has_thread=event.subject is not None,
-        commits_by_api=inputs.commits_by_api,
         command=command_name(mode.command_line),
         custom_tools=custom_tool_names(config) if own else (),
         builtin_servers=own,
-        verdicts=inputs.review_verdicts,
     )

@@ -124,9 +124,9 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Diagnostic]:
 def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
     config = case.config
     for warning in case.policy.warnings:
-        fetched_later = not config.servers_are_known or (config.inputs.plugins and "`mcp__plugin_" in warning)
-        about_a_server = "is not configured" in warning
-        if warning == config.shown(warning) and not (about_a_server and fetched_later):
-            yield about_input(
-                config.step, "settings" if " in settings " in warning else "claude_args", "warning", warning
-            )
+        fetched_later = not config.servers_are_known or (
+            config.inputs.plugins and warning.rule.startswith("mcp__plugin_")
+        )
+        if warning.text == config.shown(warning.text) and not (warning.kind == "unknown_server" and fetched_later):
+            name = "settings" if warning.source == "settings" else "claude_args"
+            yield about_input(config.step, name, "warning", warning.text)

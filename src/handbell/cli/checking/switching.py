@@ -28,8 +28,6 @@ def _on_event(case: Case) -> Iterator[str]:
     idle = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
     if idle and not request.args.strict_mcp:
         yield f"Servers in .mcp.json start only when a rule names them. These will not: {_listed(idle)}."
-    if request.project.settings.get("permissions", {}).get("allow"):
-        yield "The allow rules in .claude/settings.json take effect."
     if case.mode == "tag":
         yield "The agent can push only to its working branch and to new ones, and work that it leaves is saved."
     if case.mode == "tag" and case.event in ("pull_request", "pull_request_target") and not case.config.inputs.prompt:

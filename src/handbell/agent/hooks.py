@@ -1,0 +1,129 @@
+"""What handbell does before and after each of the agent's tool calls, and when it stops."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
+
+from claude_agent_sdk import HookMatcher
+
+from handbell.agent.coach import Coach
+from handbell.agent.commit_watch import CommitWatch
+from handbell.agent.transcript import Message, Transcript
+from handbell.claude.calls import EDITING_TOOLS, ToolCall
+from handbell.domain.ledger import Edited, Ledger
+from handbell.domain.plan import Plan
+from handbell.runner.deadlines import Deadlines
+from handbell.runner.log import Log
+from handbell.templating import render
+
+if TYPE_CHECKING:
+    from claude_agent_sdk.types import HookEvent
+
+SUBJECT_WIDTH = 160
+
+
+class Allowance:
+    """What is left of CLAUDE_CODE_SCRIPT_CAPS. Each time that a script's name stands in a command counts."""
+
+    def __init__(self, caps: Mapping[str, int]) -> None:
+        self._left = Counter(caps)
+
+    def spend(self, command: str) -> str:
+        """Returns the script that the command would run too often, if any. Such a command costs nothing."""
+        wanted = self._calls_in(command)
+        if spent := next((script for script, calls in wanted.items() if calls > self._left[script]), ""):
+            return spent
+        self._left.subtract(wanted)
+        return ""
+
+    def refund(self, command: str) -> None:
+        self._left.update(self._calls_in(command))
+
+    def _calls_in(self, command: str) -> dict[str, int]:
+        return {script: command.count(script) for script in self._left}
+
+
+@dataclass
+class Hooks:
+    plan: Plan
+    transcript: Transcript
+    ledger: Ledger
+    log: Log
+    deadlines: Deadlines
+    cwd: Path
+    commits: CommitWatch
+    is_wrapping_up: bool = False
+
+    def __post_init__(self) -> None:
+        self._coach = Coach(self.plan.limits)
+        self._allowance = Allowance(self.plan.limits.scripts)
+        self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
+
+    def matchers(self) -> "dict[HookEvent, list[HookMatcher]]":
+        return {
+            "PreToolUse": [HookMatcher(hooks=[self._before_call])],
+            "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])],
+            "Stop": [HookMatcher(hooks=[self._before_stop])],
+        }
+
+    def observe(self, message: Message) -> None:
+        """No hook fires for a call that Claude Code refuses, but its result says so."""
+        for result in message.get("tool_result_meta") or ():
+            if not (call := self._pending.pop(result.get("id"), None)):
+                continue
+            if result.get("permission_decision", {}).get("decision") == "reject":
+                self._allowance.refund(call.argument("command"))
+                self.commits.refused(call, by=result.get("refused_by", ""))
+            else:
+                self.commits.ran(call)
+
+    async def _before_call(self, hook: Any, *_: object) -> Any:
+        call = ToolCall(tool=hook["tool_name"], arguments=hook["tool_input"], turn=self.transcript.turns - 1)
+        if reason := self._refusal(call, hook):
+            return _decision(permissionDecision="deny", permissionDecisionReason=reason)
+        self._pending[hook.get("tool_use_id", "")] = call
+        if hook.get("agent_id"):  # a subagent's turns are not the run's
+            return {}
+        self.log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
+        advice = self._coach.advise(call, seconds=self.deadlines.elapsed)
+        return _decision(additionalContext=advice) if advice else {}
+
+    def _refusal(self, call: ToolCall, hook: Any) -> str:
+        if call.tool in EDITING_TOOLS and (path := self._edited_file(hook)):
+            real = Path(os.path.realpath(path))
+            if not self.plan.overlaid.isdisjoint((real, *real.parents)):
+                return render("agent/overlaid.md")
+        if script := self._allowance.spend(call.argument("command")):
+            return render("agent/capped.md", script=script, cap=self.plan.limits.scripts[script])
+        return ""
+
+    async def _after_edit(self, hook: Any, *_: object) -> Any:
+        if path := self._edited_file(hook):
+            self.ledger.add(Edited(path))
+        return {}
+
+    def _edited_file(self, hook: Any) -> Path | None:
+        path = hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path")
+        return Path(hook.get("cwd") or self.cwd, path) if path else None
+
+    async def _before_stop(self, hook: Any, *_: object) -> Any:
+        """The SDK waits for subagents. A command may be a server that never ends, so there the agent decides, once."""
+        tasks = hook.get("background_tasks") or ()
+        if tasks and all(task["type"] == "shell" for task in tasks) and not self.is_wrapping_up:
+            advice = self._coach.before_leaving(tasks)
+            return {"decision": "block", "reason": advice} if advice else {}
+        return {}
+
+
+def _decision(**fields: str) -> Message:
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
+
+
+def _subject(call: ToolCall, cwd: Path) -> str:
+    """The file, or the programs. Any other argument may hold a file's content, which the log must not show."""
+    path = call.argument("file_path").removeprefix(f"{cwd}{os.sep}")
+    return shorten(path or ", ".join(dict.fromkeys(command.action for command in call.commands)), SUBJECT_WIDTH)
