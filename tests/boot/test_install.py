@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
+import uv
 
 from handbell.boot import bootstrap
 from handbell.boot.commands import RETRY_PAUSES
@@ -18,6 +18,7 @@ from handbell.boot.pending_sdk import VARIABLE, stop_sdk_install
 
 SOURCE = Path(bootstrap.__file__).parents[2]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for the CLI is a shell script")
+UV_PACKAGE = {f"uv/{file.name}": file.read_bytes() for file in Path(uv.__file__).parent.glob("*.py")}
 RUN = """
 import os, sys
 sys.path.append(sys.argv[1])
@@ -39,7 +40,7 @@ class Runner:
             (root / folder).mkdir()
         (root / "requirements/build.txt").touch()
         (root / "pip.conf").write_text(f"[global]\nno-index = true\nfind-links =\n {root}/gone\n {root}/wheels\n")
-        self.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": Path(find_uv_bin()).read_bytes(), "uv/__init__.py": ""})
+        self.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": Path(uv.find_uv_bin()).read_bytes(), **UV_PACKAGE})
         self.lock("action.txt", "library", {"library.py": ""})
         self.lock_sdk()
         self.cache = root / "cache" / "handbell"
@@ -143,7 +144,7 @@ def test_the_step_ends_before_the_sdk_is_there_and_a_stop_leaves_nothing_of_it(r
 def test_a_cancelled_step_leaves_nothing(runner, cancel):
     alive = runner.root / "alive"
     os.mkfifo(alive)
-    script = f'#!/bin/sh\ncase "$*" in *action.txt*) exec sleep 600 > {alive};; *sdk.txt*) exec sleep 600;; esac\n'
+    script = f'#!/bin/sh\ncase "$*" in *action.txt*) exec sleep 600 > {alive};; esac\n'
     runner.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": script})
     process = runner.start("install")
     with alive.open() as pipe:

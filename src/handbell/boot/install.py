@@ -4,18 +4,18 @@ The first comment does not need the Agent SDK, so the step ends while `install_s
 """
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from handbell.boot.background import Background
 from handbell.boot.bootstrap import Uv, download_uv, locked
 from handbell.boot.gate import PYTHON_IN_VENV, SDK, VENV, environment_folder, write_outputs
-from handbell.boot.tool_cache import DISK_REMEDY, make_scratch, publish, remove_abandoned
+from handbell.boot.tool_cache import DISK_REMEDY, UNFINISHED, publish, remove_abandoned
 from handbell.domain.errors import Problem
 
 OLDEST_PYTHON = (3, 11)
@@ -44,23 +44,18 @@ def install(folder: Path) -> Background:
     cache = folder.parent
     (folder / SDK).parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(cache)
-    with ExitStack() as cleanup, ExitStack() as on_failure:
-        scratch = make_scratch(cache)
-        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        pending = Background(make_scratch(cache))
-        on_failure.callback(pending.close)
-        cleanup.enter_context(_compile_own_source())
-
-        uv = download_uv(scratch, _variables(cache, scratch))
+    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=cache, ignore_cleanup_errors=True) as name:
+        scratch = Path(name)
+        with _compile_own_source():
+            uv = download_uv(scratch, _variables(cache, scratch))
         venv = scratch / VENV
         _make_venv(uv, venv)
-        _start_sdk_install(pending, uv, venv, folder)
         uv.install(venv / PYTHON_IN_VENV, "--only-binary", ":all:", *locked("action.txt"))
         _complete(venv, uv)
         _remove_if_broken(folder / VENV, scratch)
         publish(venv, folder / VENV)
-        on_failure.pop_all()
-    return pending
+    # Only now, as the large download would slow the small ones, for which the first comment waits.
+    return _start_sdk_install(folder, uv)
 
 
 def _compile_own_source() -> "subprocess.Popen[bytes]":
@@ -98,15 +93,6 @@ def _make_venv(uv: Uv, venv: Path) -> None:
         ) from None
 
 
-def _start_sdk_install(pending: Background, uv: Uv, venv: Path, folder: Path) -> None:
-    """It outlives this step's scratch folder, so it gets a uv of its own and the interpreter behind the venv's link."""
-    binary = Path(shutil.copy(uv.binary, pending.folder))
-    python = (venv / PYTHON_IN_VENV).resolve()
-    launch: list[str | Path] = [sys.executable, "-I", "-X", "utf8", _SOURCE / "launch.py", "install_sdk"]
-    environment = {**uv.commands.environment, **_temporary_files_in(pending.folder)}
-    pending.start([*launch, folder, binary, python, *uv.index_options], environment)
-
-
 def _complete(venv: Path, uv: Uv) -> None:
     """Adds uv, which is unpacked already and which custom tools need, and the path to the SDK."""
     packages = next(venv.rglob("site-packages"))
@@ -119,6 +105,14 @@ def _remove_if_broken(venv: Path, scratch: Path) -> None:
     if venv.exists() and not (venv / PYTHON_IN_VENV).exists():  # the interpreter that it was made from is gone
         with suppress(FileNotFoundError):
             venv.rename(scratch / "broken")
+
+
+def _start_sdk_install(folder: Path, uv: Uv) -> Background:
+    pending = Background(Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder.parent)))
+    launch: list[str | Path] = [folder / VENV / PYTHON_IN_VENV, "-I", "-X", "utf8", _SOURCE / "launch.py"]
+    environment = {**uv.commands.environment, **_temporary_files_in(pending.folder)}
+    pending.start([*launch, "install_sdk", pending.folder, *uv.index_options], environment)
+    return pending
 
 
 def _fail(message: str) -> int:

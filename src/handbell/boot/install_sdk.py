@@ -1,25 +1,27 @@
 """Installs the Agent SDK, which holds Claude Code and is most of the download.
 
-The install step starts this process in the background, and the run waits for it: see `pending_sdk.py`.
+The install step starts this process in the background, on the new venv. The run waits for it in `pending_sdk.py`.
 """
 
 import os
 import sys
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from handbell.boot.bootstrap import Uv, locked
 from handbell.boot.commands import Commands
 from handbell.boot.gate import REQUIREMENTS, SDK, given
-from handbell.boot.pending_sdk import BUNDLED_CLI
+from handbell.boot.pending_sdk import BUNDLED_CLI, DESTINATION
 from handbell.boot.tool_cache import DISK_REMEDY, publish
 from handbell.domain.errors import Problem
 
 
 def main() -> int:
     """The last line that it prints is the cause of a failure."""
-    folder, binary, python = map(Path, sys.argv[2:5])
+    scratch, *index_options = sys.argv[2:]
     try:
-        _install(Uv(Commands(binary.parent, os.environ), binary, sys.argv[5:]), python, folder / SDK)
+        _install(Uv(Commands(Path(scratch), os.environ), Path(find_uv_bin()), index_options))
     except Problem as problem:
         print(problem)
         return 1
@@ -29,15 +31,15 @@ def main() -> int:
     return 0
 
 
-def _install(uv: Uv, python: Path, destination: Path) -> None:
+def _install(uv: Uv) -> None:
     package = uv.commands.scratch / SDK
     # Where the SDK has no wheel it is built, without the CLI. What builds it is locked too.
     builders = ["--require-build-hashes", "--build-constraints", str(Path(REQUIREMENTS, "build.txt"))]
-    uv.install(python, "--target", package.parent, *locked("sdk.txt"), *builders)
+    uv.install(Path(sys.executable), "--target", package.parent, *locked("sdk.txt"), *builders)
     if not given("path_to_claude_code_executable"):
         _confirm_cli(uv.commands, package / BUNDLED_CLI)
     for part in (*package.parent.glob("*.dist-info"), package):  # the package comes last, as the gate looks for it
-        publish(part, destination.with_name(part.name))
+        publish(part, DESTINATION.with_name(part.name))
 
 
 def _confirm_cli(commands: Commands, cli: Path) -> None:

@@ -1,18 +1,13 @@
 """The tool cache, which jobs may share. A part is built aside and renamed into place, so none sees half of one."""
 
 import shutil
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 ABANDONED_AFTER_SECONDS = 24 * 60 * 60
 DISK_REMEDY = "The runner's tool cache must be writable and have 1 GB free."
-_UNFINISHED = "unfinished-"
-
-
-def make_scratch(cache: Path) -> Path:
-    return Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=cache))
+UNFINISHED = "unfinished-"
 
 
 def publish(built: Path, destination: Path) -> None:
@@ -26,7 +21,7 @@ def publish(built: Path, destination: Path) -> None:
 
 def remove_abandoned(cache: Path) -> None:
     """A killed install cannot clean up after itself."""
-    for folder in cache.glob(f"{_UNFINISHED}*"):
+    for folder in cache.glob(f"{UNFINISHED}*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                 shutil.rmtree(folder)
