@@ -100,7 +100,7 @@ def inputs_of(text):
     return yaml.load(text, yaml.BaseLoader)["jobs"]["j"]["steps"][-1].get("with")
 
 
-@pytest.mark.parametrize(("bom", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+@pytest.mark.parametrize(("bom", "newline"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
 def test_only_what_the_switch_needs_is_changed(migrated, bom, newline):
     text, result = migrated(bom + BEFORE.replace("\n", newline))
     assert text == bom + AFTER.replace("\n", newline)

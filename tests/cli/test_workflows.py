@@ -83,6 +83,7 @@ def test_which_steps_count(read, tmp_path, uses, found):
         ("on: push\njobs: a: b\n", 2, "not valid YAML"),
         ("on: push\non: issues\n", 2, "given twice"),
         (WORKFLOW.replace("trigger_phrase: no", "plugins: [a, b]"), 14, "only text"),
+        (WORKFLOW.replace("uses: actions", "uses:\xa0actions"), 10, "step is text"),
         (WORKFLOW.encode("utf-16"), 1, "UTF-8"),
     ],
 )

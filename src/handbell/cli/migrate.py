@@ -1,8 +1,8 @@
 """`handbell migrate`: switches a repository's steps from claude-code-action to handbell."""
 
-import re
 from collections.abc import Iterator
 from difflib import unified_diff
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,6 +61,8 @@ def command(
 
 def _diff(migration: "Migration") -> Iterator[str]:
     name = shown_path(migration.before.file)
-    before, after = (re.findall(r"[^\n]*\n|[^\n]+", document.text) for document in (migration.before, migration.after))
+    before, after = (
+        StringIO(document.text, newline="").readlines() for document in (migration.before, migration.after)
+    )
     yield from (line.rstrip("\r\n") for line in unified_diff(before, after, f"a/{name}", f"b/{name}"))
     yield ""

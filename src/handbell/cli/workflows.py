@@ -157,6 +157,9 @@ def _defaults(inputs: Node) -> Iterator[tuple[str, object]]:
 
 
 def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, events: Events, root: Path) -> Step:
+    if not node.entries:
+        fault = "This step is text, not keys with values."
+        raise WorkflowError(node.document.file, node.line, fault, "Put a plain space after each colon.")
     action, is_base = _action(node["uses"].text.strip(), root)
     permissions = (job if "permissions" in job.entries else workflow)["permissions"]
     return Step(

@@ -9,7 +9,8 @@ import yaml
 
 from handbell.cli.yaml_nodes import Node
 
-_LINE_END = re.compile(r"\r?\n|\Z")
+_LINE_END = re.compile(r"\r\n?|\n|\Z")
+_INDENT = re.compile(r"(?<=[\r\n])( +)\S")
 _ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
 _WHOLE_FLAG = re.compile(r"""--[\w-]+ ('[^']*'|"[^"]*"|[^\s'"]+)""")
 _COMMENT = re.compile(r"(?<!\S)#[^\r\n]*")
@@ -80,7 +81,7 @@ class Entries:
     def prepend(self, entry: Node, name: str, text: str) -> Splice:
         """Puts lines before those that a value has. One that is no block becomes one."""
         start, end = _span(entry.node)
-        first_line = re.compile(r"^([ ]+)\S", re.MULTILINE).search(self._text, start, end)
+        first_line = _INDENT.search(self._text, start, end)
         survives_folding = all(_WHOLE_FLAG.fullmatch(line) for line in text.split("\n"))
         is_block = entry.style == "|" or (entry.style == ">" and survives_folding)
         if is_block and first_line and not self._alias(entry):
@@ -104,7 +105,7 @@ class Entries:
         return "" if self._alias(entry) else self._text[key_end:start]
 
     def _line_start(self, position: int) -> int:
-        return self._text.rfind("\n", 0, position) + 1
+        return max(self._text.rfind(line_end, 0, position) for line_end in "\r\n") + 1
 
     def _lines(self, lines: Iterable[str], indent: str) -> str:
         return "".join((indent + line if line else "") + self._newline for line in lines)
