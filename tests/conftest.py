@@ -10,7 +10,8 @@
     github.posts_on(issue), github.git.refs(), github.git.read("main", "app.py"), github.seen("PATCH"), github.writes
 
 `job` is the `Job` of a `workflow_dispatch` on it, with an empty workspace, and `job.token` may write. `log` is a `Log`,
-and `logged()` what it has written. `http` is the HTTP client and `client` a `GitHub` client with the job's token.
+and `logged()` what it has written. `http` is the HTTP client. `forge` is the `Forge` with the job's token,
+and `client` the `GitHub` client behind it.
 `waits` skips the test's sleeps, such as those between retries, and lists their seconds.
 `snapshot(name, text)` returns the stored text to compare with; with UPDATE_SNAPSHOTS set, it stores `text` first.
 `clone()` checks out into the job's workspace and returns a git for it.
@@ -45,6 +46,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from handbell.auth.github import GivenToken
+from handbell.forge.connect import connect
 from handbell.forge.github.client import GitHub
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
@@ -175,6 +177,11 @@ async def http():
 @pytest.fixture
 def client(http, job):
     return GitHub(http, job, GivenToken(job.token))
+
+
+@pytest.fixture
+def forge(http, job):
+    return connect(http, job, GivenToken(job.token))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import httpx2
 
-from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
+from handbell.auth.oidc import can_prove_identity, how_to_prove_identity, identity_token
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
@@ -25,7 +25,7 @@ _SERVICE = "The model's token service"
 def federation_faults(variables: Mapping[str, str], job: Job, *, bypasses: bool) -> list[str]:
     faults = [f"Federation needs `{name.lower()}`." for name in (RULE, _ORGANIZATION) if name not in variables]
     if not can_prove_identity(job):
-        faults.append(f"Federation needs the job's identity token. {GRANT_IDENTITY}.")
+        faults.append(f"Federation needs the job's identity token. {how_to_prove_identity(job)}")
     if bypasses:
         faults.append("Federation cannot be used with `bypass_relay: model`, because the relay renews its token.")
     return faults

@@ -1,4 +1,4 @@
-"""Chooses the run's GitHub token: `github_token`, else the user's own app, else the Claude app."""
+"""Chooses the run's token for the forge: `github_token`, else the user's own app, else the Claude app."""
 
 import re
 from functools import partial
@@ -31,6 +31,11 @@ def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, log: Log) -
         if not re.fullmatch(r"[!-~]+", inputs.github_token):
             raise Problem("`github_token` holds spaces or characters that no token has.", "Give it the token alone.")
         return GivenToken(inputs.github_token)
+    if reason := job.platform.lacks.get("apps"):
+        raise Problem(
+            f"No `github_token` is given. {reason}",
+            "Set `github_token` to `${{ github.token }}` or to a personal token.",
+        )
     permissions = read_permissions(inputs.additional_permissions)
     if names_app:
         from handbell.auth.app import read_app  # cryptography is slow to load

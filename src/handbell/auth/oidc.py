@@ -9,7 +9,7 @@ from handbell.forge.errors import ForgeError
 from handbell.forge.retries import Retries, send
 from handbell.runner.log import Log
 
-_SERVICE = "GitHub's identity service"
+_SERVICE = "The job's identity service"
 _URL, _BEARER = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
 GRANT_IDENTITY = "Add `id-token: write` to the workflow's `permissions` (a fork's pull request never gets it)"
 
@@ -18,10 +18,14 @@ def can_prove_identity(job: Job) -> bool:
     return bool(job.variable(_URL) and job.variable(_BEARER))
 
 
+def how_to_prove_identity(job: Job) -> str:
+    return job.platform.lacks.get("identity_tokens", f"{GRANT_IDENTITY}.")
+
+
 async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience: str) -> str:
     """A fresh, masked token. Some services accept each only once."""
     if not can_prove_identity(job):
-        raise Problem("The job may not ask for an identity token.", f"{GRANT_IDENTITY}.")
+        raise Problem("The job may not ask for an identity token.", how_to_prove_identity(job))
     request = http.build_request(
         "GET",
         httpx2.URL(job.variable(_URL)).copy_set_param("audience", audience),
@@ -34,6 +38,6 @@ async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience:
     token = json_object(response).get("value")
     if not response.is_success or not isinstance(token, str) or not token:
         cause = f"{_SERVICE} gave no identity token (HTTP {response.status_code}: {detail_of(response)})."
-        raise Problem(cause, f"{GRANT_IDENTITY}.")
+        raise Problem(cause, how_to_prove_identity(job))
     log.mask(token)
     return token

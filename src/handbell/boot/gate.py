@@ -40,13 +40,18 @@ def may_trigger(payload: object, *, phrase: str, label: str, assignee: str) -> b
     """False only if the full check would certainly find no trigger. A blank setting has its default."""
     written = _at(payload, "comment") or _at(payload, "review")
     subject = _at(payload, "pull_request") or _at(payload, "issue")
-    texts = [_at(written, "body")] if written else [_at(subject, "title"), _at(subject, "body")]
+    # Gitea has its own words: a review's `content`, the `added_labels`, and all `assignees` for the new one.
+    texts = (
+        [_at(written, "body"), _at(written, "content")] if written else [_at(subject, "title"), _at(subject, "body")]
+    )
+    labels = [_at(payload, "label"), *_list(_at(payload, "changes", "added_labels"))]
+    is_assignment = _at(payload, "action") == "assigned"
+    people = [_at(payload, "assignee"), *(_list(_at(subject, "assignees")) if is_assignment else ())]
     wanted = _fold(phrase) or DEFAULT_PHRASE
-    assigned = _login(_at(payload, "assignee", "login"))
     return (
         any(wanted in _fold(text) for text in texts)
-        or _fold(_at(payload, "label", "name")) == (_fold(label) or DEFAULT_LABEL)
-        or (assigned != "" and assigned == _login(assignee))
+        or any(_fold(_at(each, "name")) == (_fold(label) or DEFAULT_LABEL) for each in labels)
+        or any(_login(_at(each, "login")) == _login(assignee) != "" for each in people)
     )
 
 
@@ -88,6 +93,10 @@ def _at(value: object, *keys: str) -> object:
             raise TypeError(f"`{key}` is not in an object")
         value = value and value.get(key)
     return value
+
+
+def _list(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
 
 
 def _fold(text: object) -> str:

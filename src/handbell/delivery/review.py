@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from urllib.parse import quote
 
 from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName, Withheld
 from handbell.domain.thread import Thread
@@ -87,7 +86,14 @@ class _Sender:
 
     def text(self, draft: Draft, *, stands_alone: bool = False) -> str:
         """The review's text. One that `stands_alone` also has what GitHub shows apart: verdict and line comments."""
-        text = render("delivery/review.md", draft=draft, commit=self.commit, link=self._link, stands_alone=stands_alone)
+        text = render(
+            "delivery/review.md",
+            forge=self.forge.job.platform.name,
+            draft=draft,
+            commit=self.commit,
+            link=self._link,
+            stands_alone=stands_alone,
+        )
         return outgoing(text, self.redact)
 
     async def _post(self, draft: Draft) -> tuple[str, list[str]]:
@@ -107,9 +113,7 @@ class _Sender:
         return [first + ending, *rest]
 
     def _link(self, finding: Finding) -> str:
-        repository = self.forge.job.repository_url
         if finding.side == "LEFT":
-            return f"{repository}/pull/{self.thread.number}/files"
+            return self.forge.job.diff_url(self.thread.number)
         lines = "-".join(f"L{line}" for line in finding.ends)
-        # Without `plain`, a Markdown file is shown rendered, with no lines to point at.
-        return f"{repository}/blob/{self.commit}/{quote(finding.path)}?plain=1#{lines}"
+        return f"{self.forge.job.file_url(self.commit, finding.path)}#{lines}"

@@ -54,7 +54,7 @@ class Event:
     subject: Subject | None = None
     post: Post | None = None
     position: DiffPosition | None = None
-    label: str = ""
+    added_labels: tuple[str, ...] = ()
     assignee: str = ""
     before_edit: Mapping[str, str] = field(default_factory=dict)  # the former `title` or `body`
     upstream: UpstreamRun | None = None

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from handbell.domain.platform import Platform
+from handbell.domain.thread import Account
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class Job:
     folder: Path  # private to this use of the action, and removed after it
     token: str = field(repr=False)  # the job's own github.token
     environment: Mapping[str, str] = field(repr=False)
+    public_url: str = ""  # where it is not `server_url`
+    run_page: str = ""  # the number in the address of the run's page, where it is not `run_id`
 
     @property
     def host(self) -> str:
@@ -35,8 +38,13 @@ class Job:
         return f"{self.server_url}/{self.repository}"
 
     @property
+    def page(self) -> str:
+        """The repository's address for people. A runner may reach the forge by an internal one."""
+        return f"{self.public_url or self.server_url}/{self.repository}"
+
+    @property
     def url(self) -> str:
-        return f"{self.repository_url}/actions/runs/{self.run_id}"
+        return f"{self.page}/actions/runs/{self.run_page or self.run_id}"
 
     @property
     def downloads(self) -> Path:
@@ -49,7 +57,19 @@ class Job:
         return self.folder / "scratch"
 
     def branch_url(self, branch: str) -> str:
-        return f"{self.repository_url}/tree/{quote(branch)}"
+        return f"{self.page}/{self.platform.branch_page.format(branch=quote(branch))}"
+
+    def diff_url(self, number: int) -> str:
+        return f"{self.page}/{self.platform.diff_page.format(number=number)}"
+
+    def file_url(self, commit: str, path: str) -> str:
+        return f"{self.page}/{self.platform.file_page.format(commit=commit, path=quote(path))}"
+
+    def email(self, account: Account) -> str:
+        site, prefix = urlsplit(self.public_url or self.server_url), f"{account.id}+" if account.id else ""
+        return self.platform.email.format(
+            id_prefix=prefix, login=account.login, host=site.netloc, hostname=site.hostname
+        )
 
     def variable(self, name: str) -> str:
         return self.environment.get(name, "").strip()

@@ -12,6 +12,11 @@ class Platform:
     name: str  # for people to read. Code asks `lacks`, and never compares the name
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # each with the reason, a whole sentence
     grant: str  # how a job gets a `{permission}`, a whole sentence
+    establish_access: str  # what to do when it is not known whether a person may write
+    email: str  # of an account, in commits
+    branch_page: str  # these three are below the repository's page
+    diff_page: str
+    file_page: str
 
     def remedy(self, permission: str) -> str:
         """`permission` is spelled as in a workflow, such as `actions: read`."""

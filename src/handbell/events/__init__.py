@@ -1,1 +1,1 @@
-"""What happened on GitHub, and whether it is a request."""
+"""What happened on the forge, and whether it is a request."""

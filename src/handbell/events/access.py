@@ -9,30 +9,31 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account, account_key
 from handbell.events.trigger import Trigger
 
-# GitHub itself lets only people with write access cause these.
+# The forge itself lets only people with write access cause these.
 _WRITERS_ONLY = ("workflow_dispatch", "repository_dispatch", "push", "release", "create", "delete", "merge_group")
 
 
 @dataclass(frozen=True)
 class Lookups:
-    can_write: Callable[[str], Awaitable[bool]]
+    can_write: Callable[[str], Awaitable[bool | None]]  # None if that cannot be established
     find_account: Callable[[str], Awaitable[Account | None]]
+    remedy: str = ""  # what would establish it
 
 
 async def check_access(event: Event, trigger: Trigger | None, inputs: Inputs, lookups: Lookups) -> list[Account]:
     """Raises unless everyone behind the event may ask. Returns those who were let in without write access."""
-    strangers = []
+    waived = []
     for account in _behind(event, trigger):
         if account.is_bot:
             _check_bot(account, inputs)
-        elif event.name in _WRITERS_ONLY or await lookups.can_write(account.login):
+        elif event.name in _WRITERS_ONLY or (may_write := await lookups.can_write(account.login)):
             continue
         elif (found := await lookups.find_account(account.login)) is None or found.is_bot:
             _check_bot(account, inputs)  # some apps, such as Copilot, act under a name that no user has
         else:
-            _check_waiver(account, inputs)
-            strangers.append(account)
-    return strangers
+            _check_waiver(account, inputs, lookups.remedy if may_write is None else "")
+            waived.append(account)
+    return waived
 
 
 def _behind(event: Event, trigger: Trigger | None) -> list[Account]:
@@ -54,9 +55,11 @@ def _check_bot(account: Account, inputs: Inputs) -> None:
         )
 
 
-def _check_waiver(account: Account, inputs: Inputs) -> None:
-    cause = f"{account.login} has no write access to this repository."
+def _check_waiver(account: Account, inputs: Inputs, to_establish: str) -> None:
+    cause = f"{account.login} {'is not known to have' if to_establish else 'has no'} write access to this repository."
     if not _is_listed(account, inputs.allowed_non_write_users):
-        raise Problem(cause, "Someone who has can ask instead; `allowed_non_write_users` waives the check.")
+        raise Problem(
+            cause, to_establish or "Someone who has can ask instead; `allowed_non_write_users` waives the check."
+        )
     if not inputs.github_token:
         raise Problem(cause, "`allowed_non_write_users` counts only with `github_token: ${{ github.token }}`.")

@@ -33,7 +33,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "its top level"
         raise Problem(
-            f"The payload of the `{name}` event is not as GitHub documents it at {where}: {fault['msg']}.",
+            f"The payload of the `{name}` event is not as documented at {where}: {fault['msg']}.",
             "If it was written by hand, compare it with a real one.",
         ) from error
     issue = data.pull_request or data.issue
@@ -51,7 +51,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,
         post=_post(_POST_KINDS[name], comment, at) if comment and at else None,
         position=_position(comment) if comment else None,
-        label=data.label.name if data.label else "",
+        added_labels=tuple(label.name for label in (data.label, *data.added_labels) if label),
         assignee=data.assignee.login if data.assignee else "",
         before_edit=_before_edit(data),
         upstream=_upstream(data.workflow_run) if data.workflow_run else None,

@@ -76,6 +76,7 @@ class Payload(BaseModel):
     comment: Comment | None = None
     review: Comment | None = None
     label: Label | None = None
+    added_labels: list[Label] = []  # for a forge that reports several in one event
     assignee: User | None = None
     changes: dict[str, object] | None = None
     workflow_run: WorkflowRun | None = None

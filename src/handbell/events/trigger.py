@@ -26,7 +26,8 @@ def find_trigger(event: Event, inputs: Inputs) -> Trigger | None:
         return None
     if event.post:
         return _in_post(event, inputs.trigger_phrase)
-    if event.action == "labeled" and event.label.strip().casefold() == inputs.label_trigger.casefold():
+    added = [label.strip().casefold() for label in event.added_labels]
+    if event.action == "labeled" and inputs.label_trigger.casefold() in added:
         return Trigger(kind="label", description=f"the label `{inputs.label_trigger}`", author=event.actor)
     assignee = account_key(inputs.assignee_trigger)
     if event.action == "assigned" and assignee and account_key(event.assignee) == assignee:

@@ -74,7 +74,7 @@ def raise_if_passing(response: httpx2.Response, service: str) -> None:
 
 def redirect_target(response: httpx2.Response) -> str:
     if not response.next_request:
-        raise ForgeError(f"GitHub gave no link for {describe(response.request)}.", status=response.status_code)
+        raise ForgeError(f"No link came for {describe(response.request)}.", status=response.status_code)
     return str(response.next_request.url)
 
 

@@ -4,8 +4,49 @@ from collections.abc import Mapping
 
 from handbell.domain.platform import Platform
 
-GITHUB = Platform(name="GitHub", grant="Add `{permission}` to the job's `permissions`.")
+GITHUB = Platform(
+    name="GitHub",
+    grant="Add `{permission}` to the job's `permissions`.",
+    establish_access="Give it a token that may read this repository's collaborators.",
+    email="{id_prefix}{login}@users.noreply.{host}",
+    branch_page="tree/{branch}",
+    diff_page="pull/{number}/files",
+    # Without `plain`, a Markdown file is shown rendered, with no lines to point at.
+    file_page="blob/{commit}/{path}?plain=1",
+)
+
+
+def _like_gitea(name: str) -> Platform:
+    return Platform(
+        name=name,
+        lacks={
+            "api_commits": f"{name}'s API cannot build a commit from git's objects.",
+            "apps": f"{name} has no apps, and the Claude app serves only github.com.",
+            "folding": f"{name} cannot fold a comment.",
+            "graphql": f"{name} has no GraphQL API, which most of gh's commands need.",
+            "identity_tokens": f"{name} gives this job none: use an API key.",
+            "mcp_server": f"GitHub's MCP server does not work with {name}.",
+            "resolving": f"{name}'s API cannot resolve a thread.",
+        },
+        grant=(
+            "Check that the repository has that unit turned on under Settings, and that the token's account may use "
+            "it. A personal token in `github_token` needs the scopes `write:repository`, `write:issue` and `read:user`."
+        ),
+        establish_access=(
+            f"Ask in a comment, for which {name} says so itself, or set `github_token` to the personal token of one of "
+            "the repository's administrators, who may look it up."
+        ),
+        email="{login}@noreply.{hostname}",
+        branch_page="src/branch/{branch}",
+        diff_page="pulls/{number}/files",
+        file_page="src/commit/{commit}/{path}?display=source",
+    )
+
+
+GITEA, FORGEJO = _like_gitea("Gitea"), _like_gitea("Forgejo")
 
 
 def platform_of(environment: Mapping[str, str]) -> Platform:
-    return GITHUB
+    if environment.get("FORGEJO_ACTIONS") == "true":
+        return FORGEJO
+    return GITEA if environment.get("GITEA_ACTIONS") == "true" else GITHUB

@@ -32,6 +32,14 @@ class Forge(Protocol):
 
     def of_repository(self, repository: str) -> "Forge": ...
 
+    # The job
+
+    async def complete_job(self) -> Job:
+        """The job with the addresses that its runner does not know. Never raises."""
+
+    async def translate_event(self, payload: object) -> object:
+        """The payload of the job's event in the shape that GitHub gives it."""
+
     # People
 
     async def viewer(self) -> Account:
@@ -40,7 +48,7 @@ class Forge(Protocol):
     async def find_account(self, login: str) -> Account | None: ...
 
     async def can_write(self, login: str) -> bool | None:
-        """None if the forge will not tell this credential."""
+        """None if that cannot be established with this credential."""
 
     # Issues and pull requests
 

@@ -10,14 +10,15 @@ from handbell.forge.platforms import platform_of
 
 def read_job(environment: Mapping[str, str]) -> Job:
     # Without its ref, so that a workflow keeps its identity from one pull request event to the next.
-    workflow = environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0]
+    workflow = environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0] or environment.get("GITHUB_WORKFLOW", "")
     identity = "\n".join((workflow, environment.get("GITHUB_JOB", ""), environment.get("HANDBELL_MATRIX", "")))
+    platform = platform_of(environment)
     return Job(
-        platform=platform_of(environment),
+        platform=platform,
         repository=environment["GITHUB_REPOSITORY"],
         server_url=environment["GITHUB_SERVER_URL"].rstrip("/"),
         api_url=environment["GITHUB_API_URL"].rstrip("/"),
-        graphql_url=environment["GITHUB_GRAPHQL_URL"],
+        graphql_url="" if "graphql" in platform.lacks else environment["GITHUB_GRAPHQL_URL"],
         event_name=environment["GITHUB_EVENT_NAME"],
         event_path=Path(environment["GITHUB_EVENT_PATH"]),
         actor=environment["GITHUB_ACTOR"],

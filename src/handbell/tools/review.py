@@ -154,12 +154,12 @@ class Review:
         return _unposted("Held for the review that is posted when you finish.", buffered=True)
 
     async def _post(self, finding: Finding) -> dict[str, Any]:
-        what = f"a comment on {finding.place}"
+        what, name = f"a comment on {finding.place}", self._forge.job.platform.name
         with self._recording_refusal(what, publishes=True):
             try:
                 comment = await self._forge.post_finding(self._thread, self._commit, finding)
             except Invalid as error:
-                return self._hold(finding, f"GitHub would not put it on that line of the diff ({error.detail}).")
+                return self._hold(finding, f"{name} would not put it on that line of the diff ({error.detail}).")
         self._ledger.add(Published(what, comment.url))
         where = {"path": finding.path, "line": finding.line}
         return {"success": True, "comment_id": comment.id, "html_url": comment.url, **where, "message": "Posted."}

@@ -1,8 +1,8 @@
 import pytest
 
 from handbell.domain.thread import Account
+from handbell.forge.accounts import can_write, find_account
 from handbell.forge.errors import Unauthorized
-from handbell.forge.github.accounts import can_write, find_account, viewer
 
 
 @pytest.mark.parametrize("role", ["admin", "maintain", "write", "triage", "read", "none"])
@@ -25,5 +25,5 @@ async def test_a_dead_token_is_not_blamed_on_the_user(client, github):
 
 async def test_rest_and_graphql_agree_on_a_bot(client, github):
     bot = Account("github-actions[bot]", github.user("github-actions[bot]").id, is_bot=True)
-    assert await viewer(client) == await find_account(client, bot.login) == bot
+    assert await client.viewer() == await find_account(client, bot.login) == bot
     assert await find_account(client, "Copilot") is None

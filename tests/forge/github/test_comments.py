@@ -4,9 +4,9 @@ import pytest
 
 from handbell.auth.github import GivenToken
 from handbell.domain.ledger import Ledger, Withheld
+from handbell.forge import comments
 from handbell.forge.connect import connect
 from handbell.forge.errors import NotFound
-from handbell.forge.github import comments
 from handbell.forge.github.client import GitHub
 from handbell.forge.write_gate import WriteGate
 

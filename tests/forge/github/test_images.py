@@ -1,7 +1,6 @@
 import pytest
 
-from handbell.forge.github import images
-from handbell.forge.github.threads import fetch_thread
+from handbell.forge import images
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
@@ -12,12 +11,12 @@ def warnings():
 
 
 @pytest.fixture
-def download(client, http, job, warnings):
+def download(forge, warnings):
     async def download(issue, *, is_pull=False):
-        thread = await fetch_thread(client, issue.number, is_pull=is_pull)
+        thread = await forge.thread(issue.number, is_pull=is_pull)
         posts = [*thread.comments, *thread.reviews, *(post for talk in thread.review_threads for post in talk.posts)]
         sources = [(None, issue.body), *((post, post.body) for post in posts)]
-        return await images.download_images(client, http, job, issue.number, sources, warnings.append)
+        return await forge.download_images(issue.number, sources, warnings.append)
 
     return download
 

@@ -130,7 +130,7 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
         actor=person,
         subject=Subject(number=1, is_pull=on != "issue", title="", body=words, author=person),
         post=Post(kind=kind, id=1, author=person, body=words, created_at=datetime.now(UTC)) if kind else None,
-        label=inputs.label_trigger,
+        added_labels=(inputs.label_trigger,),
         assignee=inputs.assignee_trigger,
         before_edit={"body": ""},
     )

@@ -13,8 +13,8 @@ from handbell.cli.trial.user_variables import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
+from handbell.forge.accounts import can_write
 from handbell.forge.errors import ForgeError
-from handbell.forge.github.accounts import can_write
 from handbell.forge.github.client import GitHub
 from handbell.forge.github.threads import fetch_thread
 from handbell.forge.platforms import GITHUB

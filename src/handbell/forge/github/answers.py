@@ -1,4 +1,4 @@
-"""GitHub's refusals, and the answers of its GraphQL API. No I/O."""
+"""Reads an answer of GitHub's GraphQL API. No I/O."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,6 @@ from handbell.forge.answers import (
     LIMIT_WORDS,
     detail_of,
     json_object,
-    raise_if_passing,
     rate_limited,
     refusal,
     rest_value,
@@ -19,15 +18,9 @@ from handbell.forge.answers import (
 from handbell.forge.errors import ForgeError
 from handbell.forge.github.permissions import remedy_for_refusal
 
-__all__ = ["detail_of", "graphql_value", "json_object", "raise_if_refused"]
+__all__ = ["detail_of", "graphql_value", "json_object"]
 
 _PASSING_WORDS = re.compile(r"something went wrong|timed ?out|in time", re.IGNORECASE)
-
-
-def raise_if_refused(response: httpx2.Response) -> None:
-    raise_if_passing(response, "GitHub")
-    if response.is_error:
-        raise _refusal(response, response.status_code)
 
 
 def graphql_value(response: httpx2.Response) -> Any:

@@ -1,66 +1,47 @@
 """The `Forge` protocol on GitHub."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
-from handbell.domain.thread import Account, Comment, Post, PullRequest, ReviewThread, Thread
-from handbell.forge.github import accounts, comments, images, pulls, refs, reviews, threads
+from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
+from handbell.forge import pulls
+from handbell.forge.github import images, refs, reviews, threads
 from handbell.forge.github.apps import GitHubApps
 from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
 from handbell.forge.github.endpoints import endpoints
 from handbell.forge.github.git_data import GitHubGitData
-from handbell.forge.protocol import CI, Apps, Classifier, Forge, GitData, Service
+from handbell.forge.protocol import CI, Apps, Classifier, GitData, Service
+from handbell.forge.rest import RestForge
 
 
-class GitHubForge(Forge):
-    def __init__(self, client: GitHub) -> None:
-        self.client = client
+class GitHubForge(RestForge[GitHub]):
+    async def complete_job(self) -> Job:
+        return self.job
 
-    @property
-    def job(self) -> Job:
-        return self.client.job
-
-    @property
-    def is_dry_run(self) -> bool:
-        return self.client.is_dry_run
-
-    def of_repository(self, repository: str) -> Forge:
-        return GitHubForge(self.client.of_repository(repository))
-
-    async def viewer(self) -> Account:
-        return await accounts.viewer(self.client)
-
-    async def find_account(self, login: str) -> Account | None:
-        return await accounts.find_account(self.client, login)
-
-    async def can_write(self, login: str) -> bool | None:
-        return await accounts.can_write(self.client, login)
+    async def translate_event(self, payload: object) -> object:
+        return payload
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
         return await threads.fetch_thread(self.client, number, is_pull=is_pull)
 
     async def pull_request(self, number: int) -> PullRequest:
-        return await pulls.pull_request(self.client, number)
+        return pulls.read_pull(await self.client.get(f"pulls/{number}"))
 
     async def download_images(
         self, number: int, sources: Sequence[tuple[Post | None, str]], warn: Callable[[str], None]
     ) -> dict[str, Path]:
-        return await images.download_images(self.client, self.client.http, self.job, number, sources, warn)
+        return await images.download_images(self.client, number, sources, warn)
 
     async def open_pull_request(self, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
-        return await pulls.open_or_update(self.client, head=head, base=base, title=title, body=body, draft=draft)
-
-    async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
-        return await comments.post(self.client, number, body, reply_to=reply_to)
-
-    async def edit_comment(self, comment: Comment, body: str) -> Comment:
-        return await comments.edit(self.client, comment, body)
-
-    async def delete_comment(self, comment: Comment) -> None:
-        await comments.delete(self.client, comment)
+        already_open = partial(self.client.pages, "pulls", head=f"{self.client.owner}:{head}", state="open")
+        pull = await pulls.open_or_update(
+            self.client, already_open, head=head, base=base, title=title, body=body, draft=draft
+        )
+        return str(pull.get("html_url", ""))
 
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
@@ -72,12 +53,6 @@ class GitHubForge(Forge):
 
     async def resolve_thread(self, opened: ReviewThread) -> None:
         await reviews.resolve(self.client, opened)
-
-    async def default_branch(self) -> str:
-        return await refs.default_branch(self.client)
-
-    async def branch_tip(self, branch: str) -> str | None:
-        return await refs.branch_tip(self.client, branch)
 
     async def ref_tip(self, ref: str) -> str | None:
         return await refs.ref_tip(self.client, ref)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from handbell.domain.errors import Problem
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.refs import branch_tip
+from handbell.forge.github.refs import ref_tip
 from handbell.forge.protocol import TreeEntry
 
 _TYPES = {"160000": "commit"}  # by mode; any other is a blob's
@@ -50,7 +50,7 @@ class GitHubGitData:
 
     async def move_branch(self, branch: str, tip: str | None, sha: str) -> None:
         async def find_existing() -> str | None:
-            return sha if await branch_tip(self.github, branch) == sha else None
+            return sha if await ref_tip(self.github, f"refs/heads/{branch}") == sha else None
 
         if not tip:
             await self.github.write(

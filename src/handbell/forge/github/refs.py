@@ -6,14 +6,6 @@ from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github.client import GitHub
 
 
-async def default_branch(github: GitHub) -> str:
-    return str((await github.get(""))["default_branch"])
-
-
-async def branch_tip(github: GitHub, branch: str) -> str | None:
-    return await ref_tip(github, f"refs/heads/{branch}")
-
-
 async def ref_tip(github: GitHub, ref: str) -> str | None:
     try:
         return str((await github.get(f"git/ref/{quote(ref.removeprefix('refs/'))}"))["object"]["sha"])

@@ -5,8 +5,8 @@ from typing import Any
 
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, ReviewThread, Thread
+from handbell.forge.accounts import from_rest, is_same
 from handbell.forge.errors import Forbidden, Unavailable
-from handbell.forge.github.accounts import from_rest, is_same
 from handbell.forge.github.client import GitHub
 from handbell.forge.reviews import marked_body
 

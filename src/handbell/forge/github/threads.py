@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from handbell.domain.thread import Account, Post, PostKind, PullRequest, ReviewThread, Thread
-from handbell.forge.github.accounts import from_graphql, is_same
+from handbell.forge.accounts import is_same
+from handbell.forge.github.accounts import from_graphql
 from handbell.forge.github.client import GitHub
 
 REQUEST_LIMIT = 70

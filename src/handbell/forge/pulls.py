@@ -1,16 +1,16 @@
-"""Opens a branch's pull request, once."""
+"""Reads a pull request, and opens a branch's, once."""
 
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from handbell.domain.thread import PullRequest
+from handbell.forge.accounts import from_rest, is_same
+from handbell.forge.client import Client
 from handbell.forge.errors import Invalid
-from handbell.forge.github.accounts import from_rest, is_same, viewer
-from handbell.forge.github.client import GitHub
 from handbell.text.split import BODY_LIMIT
 
 
-async def pull_request(github: GitHub, number: int) -> PullRequest:
-    pull = await github.get(f"pulls/{number}")
+def read_pull(pull: Mapping[str, Any]) -> PullRequest:
     head, base = pull["head"], pull["base"]
     source = head["repo"]["full_name"] if head["repo"] else ""
     return PullRequest(
@@ -21,32 +21,44 @@ async def pull_request(github: GitHub, number: int) -> PullRequest:
         is_merged=bool(pull["merged_at"]),
         is_fork=source != base["repo"]["full_name"],
         head_repository=source,
+        additions=pull.get("additions") or 0,
+        deletions=pull.get("deletions") or 0,
+        file_count=pull.get("changed_files") or 0,
     )
 
 
-async def open_or_update(github: GitHub, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
-    """Returns its URL, which is empty when a dry run would have opened it.
+async def open_or_update(
+    client: Client,
+    already_open: Callable[[], Awaitable[list[Any]]],
+    *,
+    head: str,
+    base: str,
+    title: str,
+    body: str,
+    draft: bool,
+) -> Mapping[str, Any]:
+    """Returns it, or nothing when a dry run would have opened it. `already_open` lists those from the branch.
 
     An open one keeps its title, base, state and text, which people may have changed. If it is the token's own, its
     text gains `body`.
     """
 
     async def find() -> Any:
-        pulls = await github.pages("pulls", head=f"{github.owner}:{head}", state="open")
+        pulls = await already_open()
         return min(pulls, key=lambda pull: pull["base"]["ref"] != base, default=None)
 
     if pull := await find():
         text = _continued(pull["body"] or "", body)
-        if text and is_same(from_rest(pull["user"]), await viewer(github)):
-            await github.write("PATCH", f"pulls/{pull['number']}", {"body": text})
+        if text and is_same(from_rest(pull["user"]), await client.viewer()):
+            await client.write("PATCH", f"pulls/{pull['number']}", {"body": text})
     else:
         fields = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
         try:
-            pull = await github.write("POST", "pulls", fields, find_existing=find, shown=f"**{title}**\n\n{body}")
+            pull = await client.write("POST", "pulls", fields, find_existing=find, shown=f"**{title}**\n\n{body}")
         except Invalid:
             if not (pull := await find()):  # else it was opened meanwhile
                 raise
-    return str(pull.get("html_url", ""))
+    return dict(pull)
 
 
 def _continued(old: str, new: str) -> str:

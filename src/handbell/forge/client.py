@@ -1,0 +1,157 @@
+"""The one way to a forge's API."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import httpx2
+
+from handbell.domain.job import Job
+from handbell.domain.thread import Account
+from handbell.domain.write import Author, Write, kind_of
+from handbell.forge.answers import detail_of, refusal, rest_value, server_time
+from handbell.forge.errors import Forbidden, ForgeError, Unavailable, Unreachable
+from handbell.forge.protocol import Credential
+from handbell.forge.retries import Retries, send
+from handbell.forge.write_gate import WriteGate
+from handbell.policy.writes import Refusal
+
+T = TypeVar("T")
+
+ITEM_LIMIT = 3000
+REDIRECT_LIMIT = 3
+
+
+class Client(ABC):
+    """A path that starts with `/` is from the API's root, any other from the repository. The caller quotes it."""
+
+    HEADERS: ClassVar[Mapping[str, str]] = {"Accept": "application/json"}
+
+    def __init__(
+        self,
+        http: httpx2.AsyncClient,
+        job: Job,
+        credential: Credential,
+        *,
+        gate: WriteGate | None = None,
+        author: Author = "handbell",
+    ) -> None:
+        self.http = http
+        self.job = job
+        self.owner, self.name = job.repository.split("/")
+        self.posted: set[int] = set()  # comments known to be this run's
+        self.gate = gate  # a client without one reads, or makes and revokes tokens
+        self.is_dry_run = bool(gate and gate.dry_run)
+        self._credential = credential
+        self._author = author
+        self._retries = Retries(job.platform.name)
+        self._clock = time.time() - time.monotonic()
+
+    @abstractmethod
+    async def viewer(self) -> Account:
+        """The credential's own account."""
+
+    @abstractmethod
+    async def pages(self, path: str, *, key: str | None = None, limit: int = ITEM_LIMIT, **params: Any) -> list[Any]:
+        """The first `limit` items of a list, which is each page itself or its field `key`."""
+
+    @abstractmethod
+    def _remedy_for_403(self, request: httpx2.Request, detail: str) -> str: ...
+
+    def of_repository(self, repository: str) -> Self:
+        return type(self)(self.http, replace(self.job, repository=repository), self._credential, gate=self.gate)
+
+    def time_at(self, monotonic: float) -> int:
+        """The forge's clock at a moment of `time.monotonic()`: never more, and about a second less at most."""
+        return int(monotonic + self._clock)
+
+    async def get(self, path: str, *, accept: str = "", **params: Any) -> Any:
+        return await self._read(self._url(path, params), rest_value, accept)
+
+    async def write(
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        find_existing: Callable[[], Awaitable[Any]] | None = None,
+        repeatable: bool = False,
+        shown: str = "",
+    ) -> Any:
+        """Sends a write so that it takes effect once.
+
+        When the answer is lost, `find_existing` looks for the write's result, and the write is sent again only if that
+        returns None. A POST without `find_existing` is not sent again, unless it is `repeatable`: harmless to do twice.
+        A dry run shows `shown`, or else the request's `body` field.
+        """
+        in_doubt = False
+
+        async def attempt() -> Any:
+            nonlocal in_doubt
+            if in_doubt and find_existing and (result := await find_existing()) is not None:
+                return result
+            try:
+                return rest_value(await self._request(method, self._url(path), body))
+            except Unavailable as error:
+                in_doubt |= not isinstance(error, Unreachable)
+                raise
+
+        what, fields = f"{method} {path}", body or {}
+        write = Write(what, shown or fields.get("body") or "", kind_of(what, fields))
+        may_repeat = repeatable or method != "POST" or find_existing is not None
+        return await self._through_gate(write, lambda: self._retries.run(attempt, repeatable=may_repeat))
+
+    async def _through_gate(self, write: Write, send: Callable[[], Awaitable[Any]]) -> Any:
+        if not self.gate:
+            return await send()
+        try:
+            return await self.gate.send(replace(write, author=self._author), send)
+        except Refusal as refusal:
+            raise Forbidden(str(refusal)) from refusal
+
+    def _refusal(self, response: httpx2.Response) -> ForgeError:
+        remedy = self._remedy_for_403(response.request, detail_of(response))
+        return refusal(response, response.status_code, self.job.platform.name, remedy)
+
+    def _url(self, path: str, params: Mapping[str, Any] | None = None) -> httpx2.URL:
+        if not path.startswith("/"):
+            path = f"/repos/{self.job.repository}/{path}".removesuffix("/")
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        return httpx2.URL(self.job.api_url + path).copy_merge_params(given)
+
+    async def _read(self, url: httpx2.URL, parse: Callable[[httpx2.Response], T], accept: str = "") -> T:
+        async def attempt() -> T:
+            return parse(await self._request("GET", url, accept=accept))
+
+        return await self._retries.run(attempt)
+
+    async def _request(
+        self, method: str, url: httpx2.URL, body: Mapping[str, Any] | None = None, accept: str = ""
+    ) -> httpx2.Response:
+        """One try. It follows redirects, as to a renamed repository, for as long as they stay within the API."""
+        headers = {**self.HEADERS, "Content-Type": "application/json"} | ({"Accept": accept} if accept else {})
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        for _ in range(REDIRECT_LIMIT + 1):
+            response = await self._send(self.http.build_request(method, url, content=content, headers=headers))
+            if not response.next_request or not str(response.next_request.url).startswith(f"{self.job.api_url}/"):
+                break
+            url = response.next_request.url
+        if response.is_error:
+            raise self._refusal(response)
+        return response
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        token = await self._credential.token()
+        response = await self._send_as(token, request)
+        if response.status_code == 401 and await self._credential.renew(token):
+            response = await self._send_as(await self._credential.token(), request)
+        return response
+
+    async def _send_as(self, token: str, request: httpx2.Request) -> httpx2.Response:
+        request.headers["Authorization"] = f"Bearer {token}"
+        response = await send(self.http, request, self.job.platform.name)
+        self._clock = server_time(response) - time.monotonic()
+        return response

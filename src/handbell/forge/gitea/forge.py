@@ -1,0 +1,142 @@
+"""The `Forge` protocol on Gitea."""
+
+import json
+import re
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from handbell.domain.errors import Problem
+from handbell.domain.job import Job
+from handbell.domain.ledger import Finding, VerdictName
+from handbell.domain.platform import Feature
+from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
+from handbell.forge import images
+from handbell.forge.errors import ForgeError, NotFound, Unsupported
+from handbell.forge.gitea import events, pulls, reviews, threads
+from handbell.forge.gitea.access import proven_access
+from handbell.forge.gitea.ci import GiteaCI
+from handbell.forge.gitea.client import Gitea
+from handbell.forge.protocol import CI, Apps, Classifier, GitData, Service
+from handbell.forge.pulls import read_pull
+from handbell.forge.rest import RestForge
+
+__all__ = ["Gitea", "GiteaForge"]
+
+_BARE_COMMITS: dict[str, Any] = {"stat": False, "files": False, "verification": False}
+
+
+class GiteaForge(RestForge[Gitea]):
+    async def complete_job(self) -> Job:
+        """A run's page goes by its number up to Gitea 1.25 and on Forgejo, and by its id after that."""
+        job = self.job
+        with suppress(ForgeError):
+            page = (await self.client.get(f"actions/runs/{job.run_id}")).get("html_url", "")
+            if found := re.fullmatch(r"(.+)/[^/]+/[^/]+/actions/runs/(\d+)", page):
+                return replace(job, public_url=found[1], run_page=found[2])
+        return replace(job, run_page=job.variable("GITHUB_RUN_NUMBER"))
+
+    async def translate_event(self, payload: object) -> object:
+        return await events.translate(self.client, payload) if isinstance(payload, dict) else payload
+
+    async def can_write(self, login: str) -> bool | None:
+        proven = proven_access(self.job.event_name, json.loads(self.job.event_path.read_bytes())).get(login.lower())
+        # An administrator is told `read` of someone who may push through a team's rights on single units.
+        return proven if proven is not None else await super().can_write(login) or None
+
+    async def thread(self, number: int, *, is_pull: bool) -> Thread:
+        return await threads.fetch_thread(self.client, number, is_pull=is_pull)
+
+    async def pull_request(self, number: int) -> PullRequest:
+        return read_pull(pulls.translated(await self.client.get(f"pulls/{number}")))
+
+    async def download_images(
+        self, number: int, sources: Sequence[tuple[Post | None, str]], warn: Callable[[str], None]
+    ) -> dict[str, Path]:
+        job = self.job
+
+        async def fetch(attachment: images.Attachment) -> AsyncIterator[bytes]:
+            try:
+                async for chunk in self.client.download(f"{job.server_url}/attachments/{attachment.uuid}"):
+                    yield chunk
+            except NotFound as error:
+                remedy = "In a private repository, only a personal token in `github_token` can."
+                raise Problem("It is gone, or the token cannot see it.", remedy) from error
+
+        address = rf"(?:{re.escape(job.public_url or job.server_url)})?/?(?:[\w.-]+/){{0,3}}attachments/"
+        return await images.download(images.find_attachments(address, sources), fetch, job.downloads, warn)
+
+    async def open_pull_request(self, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
+        return await pulls.open_pull(self.client, head=head, base=base, title=title, body=body, draft=draft)
+
+    async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
+        if reply_to:
+            return await reviews.post_reply(self.client, number, reply_to, body)
+        return await super().post_comment(number, body)
+
+    async def post_review(
+        self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
+    ) -> str:
+        return await reviews.post_review(self.client, thread.number, commit, verdict, body, findings, shown=shown)
+
+    async def post_finding(self, thread: Thread, commit: str, finding: Finding) -> Comment:
+        return await reviews.post_finding(self.client, thread.number, commit, finding)
+
+    async def resolve_thread(self, opened: ReviewThread) -> None:
+        raise self._lacking("resolving")
+
+    async def ref_tip(self, ref: str) -> str | None:
+        try:
+            found = await self.client.get(f"git/{quote(ref)}")  # all whose names begin so
+        except NotFound:
+            return None
+        listed = found if isinstance(found, list) else [found]
+        return next((each["object"]["sha"] for each in listed if each["ref"] == ref), None)
+
+    async def is_ancestor(self, ancestor: str, commit: str) -> bool:
+        try:
+            await self.client.get(f"git/commits/{commit}", **_BARE_COMMITS)  # an unknown one would be a server error
+            lacking = await self.client.get("commits", sha=ancestor, limit=1, **{"not": commit, **_BARE_COMMITS})
+        except NotFound:
+            return False
+        return not lacking
+
+    async def was_merged(self, branch: str) -> bool:
+        return any(pull["merged"] for pull in await pulls.pulls_from(self.client, branch, "closed"))
+
+    @property
+    def ci(self) -> CI:
+        return GiteaCI(self.client)
+
+    @property
+    def git_data(self) -> GitData:
+        raise self._lacking("api_commits")
+
+    @property
+    def apps(self) -> Apps:
+        raise self._lacking("apps")
+
+    @property
+    def classifier(self) -> Classifier:
+        from handbell.forge.gitea import classify  # the first comment does without it
+
+        return classify
+
+    @property
+    def endpoints(self) -> Mapping[str, Service]:
+        server = self.job.server_url
+        return {
+            server: "site",
+            self.job.api_url: "api",
+            f"{server}/api/packages": "packages",
+            f"{server}/v2": "packages",
+        }
+
+    async def locate_node(self, node: str) -> tuple[str, str] | None:
+        raise self._lacking("graphql")
+
+    def _lacking(self, feature: Feature) -> Unsupported:
+        return Unsupported(self.job.platform.lacks[feature])

@@ -1,0 +1,127 @@
+"""Fetches an issue or pull request with what was said on it, within a budget of requests."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from handbell.domain.thread import Account, Post, PostKind, PullRequest, ReviewThread, Thread
+from handbell.forge.accounts import from_rest, is_same
+from handbell.forge.gitea.client import Gitea
+from handbell.forge.gitea.pulls import translated
+from handbell.forge.pulls import read_pull
+from handbell.text.marker import read_marker
+
+REVIEW_LIMIT = 70  # the comments on lines take a request for each review, and those of the newest are fetched
+
+Node = Mapping[str, Any]
+_VERDICTS = {"APPROVED": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
+
+
+async def fetch_thread(gitea: Gitea, number: int, *, is_pull: bool) -> Thread:
+    if not is_pull:
+        return await _conversation(gitea, number)
+    thread, pull, listed = await asyncio.gather(
+        _conversation(gitea, number), _pull_request(gitea, number), gitea.pages(f"pulls/{number}/reviews")
+    )
+    reviews = list(filter(is_submitted, listed))
+    commented = [review for review in reviews if review["comments_count"]]
+    threads = await _review_threads(gitea, number, commented[-REVIEW_LIMIT:], thread.viewer, pull.head_sha)
+    whole: Thread = replace(
+        thread,
+        state="merged" if pull.is_merged else thread.state,
+        pull=pull,
+        reviews=tuple(_review(review, thread.viewer) for review in reviews),
+        review_count=len(reviews),
+        review_threads=threads,
+        review_thread_count=len(threads) + sum(review["comments_count"] for review in commented[:-REVIEW_LIMIT]),
+    )
+    return whole
+
+
+def is_submitted(review: Node) -> bool:
+    """The list also holds requests for a review, and the token's own draft."""
+    return review["state"] in _VERDICTS and bool(review["user"])
+
+
+async def _conversation(gitea: Gitea, number: int) -> Thread:
+    me, issue, comments = await asyncio.gather(
+        gitea.viewer(), gitea.get(f"issues/{number}"), gitea.get(f"issues/{number}/comments")
+    )
+    posts = tuple(_post("comment", node, me, node["created_at"]) for node in comments)
+    return Thread(number=number, state=issue["state"], viewer=me, comments=posts, comment_count=len(posts))
+
+
+async def _pull_request(gitea: Gitea, number: int) -> PullRequest:
+    node, commits = await asyncio.gather(gitea.get(f"pulls/{number}"), gitea.count(f"pulls/{number}/commits"))
+    pull = replace(read_pull(translated(node)), commit_count=commits)
+    return replace(pull, fork_pushed_at=await _pushed_at(gitea, number, pull.head_sha)) if pull.is_fork else pull
+
+
+async def _pushed_at(gitea: Gitea, number: int, head: str) -> datetime:
+    """The timeline lags behind a push, so one that it lacks is taken to have happened just now."""
+    pushes = [entry for entry in await gitea.get(f"issues/{number}/timeline") or () if entry["type"] == "pull_push"]
+    if pushes and head in (json.loads(pushes[-1]["body"]).get("commit_ids") or ()):
+        return datetime.fromisoformat(pushes[-1]["created_at"])
+    return datetime.now(UTC)
+
+
+def _post(kind: PostKind, node: Node, me: Account, created: str) -> Post:
+    author, created_at, updated_at = from_rest(node["user"]), _time(created), _time(node["updated_at"])
+    return Post(
+        kind=kind,
+        id=node["id"],
+        author=author,
+        body=node["body"],
+        created_at=created_at,
+        edited_at=updated_at if updated_at > created_at else None,
+        url=node["html_url"],
+        is_own=is_same(author, me),
+    )
+
+
+def _review(node: Node, me: Account) -> Post:
+    # `submitted_at` is when the draft was begun. What counts is when others could read it.
+    post = _post("review", node, me, node["updated_at"])
+    return replace(
+        post, verdict="DISMISSED" if node["dismissed"] else _VERDICTS[node["state"]], commit=node["commit_id"]
+    )
+
+
+async def _review_threads(
+    gitea: Gitea, number: int, reviews: Sequence[Node], me: Account, head: str
+) -> tuple[ReviewThread, ...]:
+    """No comment names its parent: those on one line are a thread. A finding always opens one of its own."""
+    lists = await asyncio.gather(*(gitea.get(f"pulls/{number}/reviews/{review['id']}/comments") for review in reviews))
+    comments = [(node, review) for review, nodes in zip(reviews, lists, strict=True) for node in nodes]
+    threads: dict[str, ReviewThread] = {}
+    newest: dict[tuple[str, int, int], ReviewThread] = {}
+    for node, review in sorted(comments, key=lambda pair: pair[0]["id"]):
+        post = _post("inline", node, me, max(node["created_at"], review["updated_at"], key=_time))
+        post = replace(post, commit=review["commit_id"], review_id=review["id"])
+        place, marker = (node["path"], node["position"], node["original_position"]), read_marker(post.body)
+        is_finding = post.is_own and marker and marker.kind == "finding"
+        thread = newest[place] if place in newest and not is_finding else _opened(node, review["commit_id"] == head)
+        thread = replace(thread, posts=(*thread.posts, post), post_count=thread.post_count + 1)
+        newest[place] = threads[thread.id] = thread
+    return tuple(threads.values())
+
+
+def _opened(node: Node, is_on_head: bool) -> ReviewThread:
+    """Gitea does not follow a line through later commits."""
+    line = node["position"] or node["original_position"] or None
+    return ReviewThread(
+        id=str(node["id"]),
+        path=node["path"],
+        line=line if is_on_head else None,
+        original_line=line,
+        side="LEFT" if node["original_position"] else "RIGHT",
+        hunk=node["diff_hunk"],
+        is_resolved=bool(node["resolver"]),
+    )
+
+
+def _time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
