@@ -93,6 +93,8 @@ def test_what_the_page_shows_is_kept(source):
         "a\n    ```|a\n-|-\n<b title='W'>|a",
         ">>1. \t<!-- W -->",
         "<div\n\n---\n<!--<b> W",
+        "[r]: W\n''a",
+        "[^n]: - \ta[^n] W",
         "<!a W",
         "a <!-- <!A W>",
         "a <!W> <![CDATA[W]]]> <!-- W --->",

@@ -75,6 +75,7 @@ def footnote(state: StateBlock, line: int, end: int, silent: bool) -> bool:
         state.push("footnote_open", "", 1)
         state.blkIndent += 4
         state.bMarks[line], state.tShift[line], state.sCount[line] = opening.end(), 0, state.blkIndent
+        state.bsCount[line] = _column(state, opening.end()) - state.blkIndent
         state.md.block.tokenize(state, line, end)
         state.bMarks[line], state.tShift[line], state.sCount[line] = saved
         state.blkIndent -= 4
@@ -97,9 +98,12 @@ def align_tabs(state: StateBlock, first: int, end: int, silent: bool) -> bool:
     if state.level > 1 and not silent and state.tokens[-1].type == "blockquote_open":
         for line in range(first, end):
             start = state.bMarks[line]
-            marks = state.src[state.src.rfind("\n", 0, start) + 1 : start]
-            state.bsCount[line] = len(marks.expandtabs(4)) + (marks.endswith(">") and state.src.startswith("\t", start))
+            state.bsCount[line] = _column(state, start) + state.src.startswith(">\t", start - 1)
     return False
+
+
+def _column(state: StateBlock, position: int) -> int:
+    return len(state.src[state.src.rfind("\n", 0, position) + 1 : position].expandtabs(4))
 
 
 def table(state: StateBlock, line: int, end: int, silent: bool) -> bool:
@@ -139,12 +143,21 @@ def _line(state: StateBlock, line: int) -> str:
 def opening_a_paragraph(definition: RuleFuncBlockType, *prose: RuleFuncBlockType) -> RuleFuncBlockType:
     """On GitHub link definitions are the start of a paragraph, so no code block or rule can follow one at once."""
 
+    def define(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+        if definition(state, line, end, silent):
+            return True
+        # markdown-it rejects a whole definition if the next line starts with an empty title and goes on.
+        line_max, state.lineMax = state.lineMax, line + 1
+        matched = definition(state, line, end, silent)
+        state.lineMax = line_max
+        return matched
+
     def rule(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-        if not definition(state, line, end, silent):
+        if not define(state, line, end, silent):
             return False
         while (line := state.line) < end and (getNextLine(state, line) is not None or _is_underline(state, line)):
             state.sCount[line] = state.blkIndent
-            if not definition(state, line, end, False):
+            if not define(state, line, end, False):
                 return any(candidate(state, line, end, False) for candidate in prose)
         return True
 
