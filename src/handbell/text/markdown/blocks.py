@@ -101,7 +101,7 @@ class _Parser(MarkdownIt):
         for rule, interrupts in (
             (_check_limits, anything),
             (dialect.align_tabs, []),
-            (_recorded("table", dialect.indented_table), []),
+            (_recorded("table", dialect.table_after_paragraph), []),
             (_recorded("code", rules_block.code), []),
             (_recorded("fence", rules_block.fence), anything),
             (_recorded("blockquote", rules_block.blockquote), anything),

@@ -16,7 +16,7 @@ _FOOTNOTE_OPENING = re.compile(_FOOTNOTE.pattern + r":[ \t]*")
 _LONE_TAG = re.compile(rf" {{0,3}}(?:{open_tag}|{close_tag})[ \t]*")
 _ADDRESS_SYNTAX = re.compile(r"\\[\\()]|[() \t\n]|\Z")
 _MAX_PARENTHESES = 32
-_DELIMITER_ROW = re.compile(r"\|?(?:[ \t]*+:?-++:?[ \t]*+(?:\||\Z))++[ \t]*")
+_DELIMITER_ROW = re.compile(r"(?!-[ \t])\|?(?:[ \t]*+:?-++:?[ \t]*+(?:\||\Z))++[ \t]*")
 _LOWER_CASE_DECLARATION = re.compile(r"<![a-z]")  # starts no HTML block on GitHub
 _DOMAIN = re.compile(r"(?:\\?[A-Za-z0-9_.-])*+")
 _URL_REST = re.compile(r"[^ \t\n<]*")
@@ -107,27 +107,53 @@ def _column(state: StateBlock, position: int) -> int:
 
 
 def table(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """Within a paragraph a table's header may be indented. Such a header is noted for `indented_table`."""
+    """A header that is a paragraph's last line may be indented, and is noted for `table_after_paragraph`."""
     header = line
     while header + 2 < end and not state.isEmpty(header + 1) and state.is_code_block(header + 1):
         header += 1
     if header > line:
         indent, state.sCount[header] = state.sCount[header], state.blkIndent
         if _starts_table(state, header, end):
-            state.env["indented_header"] = header
+            state.env["table_header"] = header
         else:
             state.sCount[header] = indent
-    return _starts_table(state, line, end) and rules_block.table(state, line, end, silent)
+    if not _starts_table(state, line, end):
+        return False
+    state.env["table_header"] = line
+    return silent or _read_rows(state, line, end)
 
 
-def indented_table(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+def table_after_paragraph(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     """Tried before the other blocks, since its header is no fence or list, whatever it starts with."""
-    return state.env.get("indented_header") == line and rules_block.table(state, line, end, silent)
+    return state.env.get("table_header") == line and (silent or _read_rows(state, line, end))
+
+
+def _read_rows(state: StateBlock, header: int, end: int) -> bool:
+    interrupters = state.md.block.ruler.getRules("blockquote")
+    parent, state.parentType = state.parentType, "table"
+    line = header + 2
+    while _goes_on(state, line, end) and _cell_count(state, line):
+        if any(rule(state, line, end, True) for rule in interrupters):
+            break
+        line += 1
+    state.parentType, state.line = parent, line
+    return True
+
+
+def _goes_on(state: StateBlock, line: int, end: int) -> bool:
+    return line < end and state.sCount[line] >= state.blkIndent and not state.is_code_block(line)
+
+
+def _cell_count(state: StateBlock, line: int) -> int:
+    row = _line(state, line).rstrip(" \t").replace("\\|", "x").removeprefix("|")
+    return row.removesuffix("|").count("|") + 1 if row else 0
 
 
 def _starts_table(state: StateBlock, line: int, end: int) -> bool:
-    """Dashes alone underline a heading, and only a paragraph's first delimiter row can start a table."""
-    if not rules_block.table(state, line, end, True) or _is_underline(state, line + 1):
+    """A header needs no `|`, dashes alone underline a heading, and only a paragraph's first delimiter row counts."""
+    if not _goes_on(state, line + 1, end) or not _DELIMITER_ROW.fullmatch(_line(state, line + 1)):
+        return False
+    if _is_underline(state, line + 1) or _cell_count(state, line) != _cell_count(state, line + 1):
         return False
     return not any(_DELIMITER_ROW.fullmatch(_line(state, above)) for above in range(line, state.line, -1))
 
