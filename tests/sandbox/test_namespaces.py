@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from handbell.claude.rules import Rule
 from handbell.sandbox import self_check
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.layout import Needs, lay_out
@@ -71,7 +72,7 @@ async def test_only_what_a_build_needs_is_visible(inside, job, tmp_path):
     await inside.build(
         {"PATH": path, "UV_CACHE_DIR": f"{job.temp}/uv", "XDG_CACHE_HOME": str(tmp_path)},
         readable=[job.temp / "test.log"],
-        rules=["Read(~/notes/**)"],
+        rules=[Rule("Read", "~/notes/**")],
         hooks={"PreToolUse": [{"hooks": [{"command": "$HOME/guard.sh --strict"}]}]},
     )
 
@@ -111,7 +112,7 @@ async def test_nothing_of_the_machine_answers_but_a_forwarded_port(inside, job, 
     for server in (*servers, await asyncio.start_unix_server(greet, "engine.sock")):
         inside.cleanup.callback(server.close)
     await inside.build(addresses=[DNS, Address(LOOPBACK, listed)])
-    names, port = inside.namespaces.listeners.values()
+    names, port = inside.namespaces.take_listeners().values()
     await inside.cleanup.enter_async_context(serve_names(names, lambda name: name == "listed.test"))
     await inside.cleanup.enter_async_context(forward(port))
 

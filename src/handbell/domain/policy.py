@@ -92,3 +92,4 @@ class PushPolicy:
     protected_paths: str = ""
     max_writes: int | None = None
     commands_only_push: bool = False  # what the agent runs may push with git, and write in no other way
+    commands_only_read: bool = False  # nor push, since GitHub is to sign the commits

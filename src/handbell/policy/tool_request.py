@@ -47,6 +47,7 @@ class ToolRequest:
     builtin_servers: bool = True
     has_thread: bool = False
     verdicts: tuple[str, ...] = ("comment",)
+    unasked_shell: bool = False  # the sandbox lets any command run without a rule
 
     @classmethod
     def of(

@@ -84,6 +84,8 @@ def _is_understood(write: Write, *_: object) -> str:
 
 
 def _is_for_this_author(write: Write, policy: PushPolicy, _: State) -> str:
+    if policy.commands_only_read and write.author == "agent":
+        return "In this run, commands can only read the repository. Commit with the tool that signs the commits."
     if policy.commands_only_push and write.author == "agent" and write.kind != "push":
         return (
             "In this run, commands can read the repository and `git push`, and write nothing else. Say in your answer "

@@ -75,6 +75,7 @@ class Container:
                 cwd=self._job.folder,
                 env=self._env,
                 pass_fds=[reading],
+                sandboxed=False,
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,

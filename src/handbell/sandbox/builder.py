@@ -46,9 +46,12 @@ class Builder:
                 return namespaces, way
         raise Unavailable("; ".join(failures))
 
-    def _ways(self) -> list[str]:
+    def require_linux(self) -> None:
         if sys.platform != "linux":
             raise Unavailable("it needs Linux")
+
+    def _ways(self) -> list[str]:
+        self.require_linux()
         if os.geteuid() == 0:
             return ["as root"]
         # Hosted runners restrict a user's namespaces. Elsewhere, a refused sudo may be reported to an administrator.

@@ -10,16 +10,6 @@ from urllib.parse import urlsplit
 
 from handbell.domain.sandbox import Hosts
 
-LOCK_FILES = (
-    *("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"),
-    *("uv.lock", "poetry.lock", "Gemfile.lock", "gems.locked"),
-)
-# For `git grep -E`: a key that says where a package comes from, and its address up to the path. A link to a sponsor,
-# which npm calls "url" too, is no match.
-DOWNLOAD = (
-    r"""("resolved": *"|^ +resolved "?|^ +resolution: "[^" ]*@|tarball: |(url|registry|git) = "|^ +remote: )"""
-    r"""(git\+)?https?://[^/"'[:space:]]+"""
-)
 _ORIGIN = re.compile(r"""https?://[^/"'\s,|]+""", re.IGNORECASE)
 _INDEX_VARIABLE = re.compile(
     r"(PIP|UV|PDM)_\w*(INDEX|INDEX_URL|FIND_LINKS|PYPI_URL)|(NPM_CONFIG|YARN|COREPACK|BUN_CONFIG)_\S*REGISTRY(_SERVER)?"
@@ -31,9 +21,9 @@ _LOCAL = ("localhost", "127.0.0.1")
 
 
 def from_lock_files(matches: Iterable[str]) -> Hosts:
-    """`matches` are those of DOWNLOAD. A lock file opens no address and no port of the machine, only names."""
+    """`matches` are addresses with their keys. A lock file opens no address and no port of the machine, only names."""
     names = set()
-    for match in set(matches):
+    for match in matches:
         for host, _ in _origins(match):
             if host not in _LOCAL and not host.rpartition(".")[2].isdecimal():
                 # Bundler reads a source's list of gems from this name below it.

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -35,7 +36,7 @@ class Needs:
     directory: Path  # where it starts
     git_dirs: Sequence[Path] = ()
     added: Sequence[str] = ()  # by --add-dir and additionalDirectories
-    rules: Sequence[str] = ()  # that allow
+    rules: Sequence[Rule] = ()  # that allow
     hooks: Any = None  # as the settings have them
     readable: Sequence[Path] = ()
     services: Sequence[Path] = ()  # folders with handbell's own sockets
@@ -54,12 +55,13 @@ def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collec
             Path(job.variable("RUNNER_TOOL_CACHE")),
             job.event_path,
             *toolchains.folders(job.environment, home, private),
-            *toolchains.of_program(needs.claude, private),
+            # On a cold runner Claude Code is still on its way, to a folder beside handbell's own environment.
+            *(toolchains.of_program(needs.claude, private) if needs.claude.exists() else [Path(sys.prefix).parent]),
             *_configuration(claude_home),
             *_hook_programs(needs.hooks, home),
             *_readable_by_rule(needs.rules, home),
             *(folder for git_dir in needs.git_dirs for folder in _borrowed_objects(git_dir)),
-            *needs.readable,
+            *(path for path in needs.readable if path != job.downloads),  # which is live, in the job's folder
         ],
         files=toolchains.settings(job.environment, home, placeholders)
         | {Path(path): text for path, text in resolver_files().items()},
@@ -101,9 +103,9 @@ def _hook_programs(hooks: Any, home: Path) -> Iterator[Path]:
         yield from filter(os.path.isfile, (Path(name), home / name.lstrip("/")))
 
 
-def _readable_by_rule(rules: Iterable[str], home: Path) -> Iterator[Path]:
+def _readable_by_rule(rules: Iterable[Rule], home: Path) -> Iterator[Path]:
     """For a pattern, the folder in which it begins."""
-    for rule in map(Rule.parse, rules):
+    for rule in rules:
         if rule.tool in ("Read", "Edit", "Write") and rule.scope and rule.scope.startswith(("//", "~/")):
             parts = _expand(rule.scope.removeprefix("/"), home).parts
             yield Path(*takewhile(lambda part: not re.search(r"[*?\[]", part), parts))

@@ -33,7 +33,7 @@ class Namespaces:
     def __init__(self, folder: Path, line: socket.socket, process: Process) -> None:
         self._folder, self._line, self._process = folder, line, process
         self.descriptors: Sequence[int] = ()
-        self.listeners: Mapping[Address, socket.socket] = {}
+        self._listeners: Mapping[Address, socket.socket] = {}
 
     @classmethod
     async def start(cls, folder: Path, processes: Processes, *, by_sudo: bool) -> Self:
@@ -72,11 +72,16 @@ class Namespaces:
             raise Unavailable(f"no answer within {BUILD_SECONDS} s") from None
         self.descriptors = received[: len(NAMESPACES)]
         sockets = (socket.socket(fileno=each) for each in received[len(NAMESPACES) :])
-        self.listeners = dict(zip(addresses, sockets, strict=True))
+        self._listeners = dict(zip(addresses, sockets, strict=True))
 
     def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         command = [*_program(self._folder, "enter"), ",".join(map(str, self.descriptors)), str(cwd), *map(str, argv)]
         return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES
+
+    def take_listeners(self) -> Mapping[Address, socket.socket]:
+        """The sockets that listen inside. They are then the caller's to close."""
+        listeners, self._listeners = self._listeners, {}
+        return listeners
 
     async def end_processes(self) -> None:
         loop = asyncio.get_running_loop()
@@ -88,7 +93,7 @@ class Namespaces:
         """Ends the first process, and with it all that is inside."""
         for descriptor in self.descriptors:
             os.close(descriptor)
-        for listener in self.listeners.values():
+        for listener in self.take_listeners().values():
             listener.close()
         self.descriptors = ()
         self._line.close()

@@ -30,7 +30,7 @@ class Launcher:
             with self.export() as export:
                 env = {"HANDBELL_DIR": str(export)}
                 done = await self.processes.run(
-                    argv, cwd=self.cwd, env=env, stdin=stdin, timeout=timeout, limit=STREAM_LIMIT
+                    argv, cwd=self.cwd, env=env, stdin=stdin, timeout=timeout, limit=STREAM_LIMIT, sandboxed=False
                 )
         except TimeoutError:
             raise ToolError(f"The tool timed out after {timeout:g} s and was stopped. Ask it for less.") from None

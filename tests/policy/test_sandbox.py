@@ -1,0 +1,65 @@
+import pytest
+
+from handbell.claude.args import parse_claude_args
+from handbell.domain.errors import Problem
+from handbell.domain.sandbox import Hosts
+from handbell.policy.sandbox import choose_sandbox
+from handbell.policy.tools import ToolRequest
+from handbell.runner.inputs import parse_inputs
+
+NONE, NO_SHELL, SHELL = (False, False), (True, False), (True, True)
+
+
+def choose(*, tag_mode=True, settings=None, servers=None, outsider=False, fork=False, cloud=False, bot=False, **given):
+    inputs = parse_inputs(given)
+    args = parse_claude_args(inputs.claude_args)
+    request = ToolRequest(args=args, tag_mode=tag_mode, settings=settings or {}, servers=servers or {})
+    return choose_sandbox(inputs, request, untrusted_actor=outsider, fork=fork, cloud=cloud, bot=bot)
+
+
+@pytest.mark.parametrize(
+    ("run", "auto", "forced", "why"),
+    [
+        ({}, SHELL, SHELL, "no allow list"),
+        ({"claude_args": "--disallowedTools 'Bash(rm:*)'"}, SHELL, SHELL, "no allow list"),
+        ({"tag_mode": False}, NONE, NO_SHELL, "agent mode"),
+        ({"claude_args": "--allowedTools Read"}, NONE, NO_SHELL, "has an allow list"),
+        ({"settings": {"permissions": {"allow": ["Read"]}}}, NONE, NO_SHELL, "has an allow list"),
+        ({"servers": {"docs": {"command": "docs"}}}, NONE, NO_SHELL, "MCP server docs"),
+        ({"claude_args": "--dangerously-skip-permissions"}, NONE, NO_SHELL, "bypasses"),
+        ({"bypass_relay": "model"}, NONE, NO_SHELL, "bypass_relay"),
+        ({"cloud": True}, NONE, NO_SHELL, "cloud"),
+        ({"settings": {"apiKeyHelper": "get-key"}, "cloud": True}, NONE, NO_SHELL, "apiKeyHelper"),
+        ({"fork": True}, NO_SHELL, NO_SHELL, "fork"),
+        ({"bot": True}, NO_SHELL, NO_SHELL, "not a person"),
+        ({"outsider": True}, NO_SHELL, NO_SHELL, "write access"),
+        ({"outsider": True, "tag_mode": False, "claude_args": "--allowedTools Bash"}, NO_SHELL, NO_SHELL, "access"),
+        ({"outsider": True, "claude_args": "--allowedTools WebFetch"}, NONE, NO_SHELL, "every host"),
+        ({"claude_args": "--disallowedTools Bash"}, NO_SHELL, NO_SHELL, "Bash is not offered"),
+        ({"claude_args": "--disallowedTools Edit,Write"}, NO_SHELL, NO_SHELL, "Edit is not offered"),
+        ({"claude_args": "--permission-mode plan"}, NO_SHELL, NO_SHELL, "mode is plan"),
+    ],
+)
+def test_who_gets_a_sandbox_and_who_a_shell(run, auto, forced, why):
+    policies = [choose(sandbox=value, **run) for value in ("", "True", "false")]
+    assert [(policy.applies, policy.shell) for policy in policies] == [auto, forced, NONE]
+    assert [policy.required for policy in policies] == [False, True, False]
+    assert why in policies[0].reason + policies[0].no_shell
+
+
+def test_hosts_come_from_the_input_and_from_rules_for_web_fetch():
+    listed = "\ufeff Example.COM.,\r\n\r\n*.cdn.test bücher.test\r\nLocalhost:5432, 127.0.0.1:6379"
+    hosts = choose(
+        sandbox="true", allowed_hosts=listed, claude_args="--allowedTools 'WebFetch(domain:docs.test)'"
+    ).hosts
+    assert hosts == Hosts(("example.com", "*.cdn.test", "xn--bcher-kva.test", "docs.test"), (), (5432, 6379))
+    reachable = ("example.com", "a.b.cdn.test", "www.example.com", "cdn.test", "evilcdn.test", "example.com.evil.test")
+    assert [host for host in reachable if hosts.access(host) == "tunnel"] == ["example.com", "a.b.cdn.test"]
+
+
+@pytest.mark.parametrize(
+    "entry", ["*", "https://a.test", "a.test/b", "a.test:8080", "localhost", "localhost:0", "a*.b"]
+)
+def test_an_entry_that_is_no_host_is_named(entry):
+    with pytest.raises(Problem, match="`allowed_hosts` has"):
+        choose(sandbox="false", allowed_hosts=entry)
