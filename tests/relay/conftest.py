@@ -82,7 +82,7 @@ async def start(job, http, log, tmp_path):
         ledger, processes = Ledger(), Processes(git_variables() | home)
         processes.env |= {name: value for name, value in dict(variables).items() if value not in model.secrets}
         credential = credential or GivenToken(job.token)
-        gate = WriteGate(connect(http, own, credential), ledger, log.redact, dry_run=inputs.dry_run)
+        gate = WriteGate(connect(http, own, credential), ledger, log.redact, dry_run=inputs.dry_run, warn=log.warning)
         relay = Relay(
             own,
             http,

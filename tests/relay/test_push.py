@@ -1,5 +1,3 @@
-import hashlib
-import io
 import zlib
 from contextlib import suppress
 
@@ -8,9 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.policy.writes import Refusal
-from handbell.rehearsal.bare import BareRepository
-from handbell.relay import pack
-from handbell.relay.pack import ancestry, read_parents
 from handbell.relay.push import FLUSH, Command, Push, packet, read_push, read_report, write_report
 
 A, B, ZERO = "a" * 40, "b" * 40, "0" * 40
@@ -75,40 +70,3 @@ def test_a_report_is_read_as_written(commands, sideband, data):
 def test_what_git_would_not_send_is_refused(head):
     with pytest.raises(Refusal):
         read_push(head)
-
-
-@pytest.fixture(scope="module")
-def history(tmp_path_factory):
-    """Commits with long, similar messages, which git packs as deltas."""
-    git, line = BareRepository(tmp_path_factory.mktemp("pack") / "repo", "main"), [None]
-    for number in range(6):
-        line.append(git.commit("refs/heads/main", line[-1], {"a": str(number)}, f"{list(range(400))} {number}", "ann"))
-    return git, line[:0:-1]
-
-
-@pytest.mark.parametrize("options", [["--delta-base-offset"], []])
-def test_the_ancestry_in_a_real_pack_ends_at_what_the_server_has(history, options):
-    git, commits = history
-    data = git.raw("pack-objects", "--stdout", "--revs", "--thin", *options, stdin=f"main\n^{commits[4]}\n".encode())
-    assert len(data) < 2 * len(zlib.compress(git.raw("cat-file", "commit", "main"))) + 1000  # so there are deltas
-    assert ancestry(commits[0], read_parents(io.BytesIO(data))) == commits[:5]
-
-
-def pack_of(commit):
-    return io.BytesIO(b"PACK\0\0\0\2\0\0\0\1\x10" + zlib.compress(commit))
-
-
-def test_a_commit_is_known_by_its_content_and_only_its_header_names_parents():
-    commit = f"tree {A}\nparent {A}\nauthor ann\nparent {B}\n\nparent {B}\n".encode()
-    sha = hashlib.sha1(b"commit %d\0%s" % (len(commit), commit)).hexdigest()
-    assert read_parents(pack_of(commit)) == {sha: [A]}
-
-
-def test_commits_past_the_limit_prove_nothing(monkeypatch):
-    monkeypatch.setattr(pack, "COMMIT_BYTES_LIMIT", 1000)
-    assert read_parents(pack_of(f"tree {A}\nparent {B}\n{' ' * 1000}".encode())) == {}
-
-
-@given(st.binary())
-def test_a_damaged_pack_proves_nothing(data):
-    assert read_parents(io.BytesIO(b"PACK\0\0\0\2\xff\xff\xff\xff" + data)) == {}

@@ -17,7 +17,7 @@ FILES = {"a.txt": "a\n", "b.txt": "b\n", "long.txt": LONG, "pkg/deep/c.txt": "c\
 class Agent(Run):
     def start(self, branch, cwd):
         self.root, self.local = self.git.root, bare.Git(self.git.root)
-        self.committer = ApiCommitter(self.git, self.client, self.ledger, self.job)
+        self.committer = ApiCommitter(self.git, self.client, self.gate, self.job)
         more = {"ledger": self.ledger, "redact": self.redact}
 
         async def target():

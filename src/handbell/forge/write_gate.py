@@ -208,10 +208,10 @@ class WriteGate:
                 if self.policy.protected_paths and self.files_of and _commit(move.new):
                     write = replace(write, files=write.files + await self.files_of(replace(move, old=tip or "")))
             return Admitted(write, tips=tips)
-        except Problem as error:
-            objection = f"handbell could not find out what this would change. {error.cause}"
         except Refusal as refusal:
             objection = str(refusal)
+        except Problem as error:
+            objection = f"handbell could not find out what this would change. {error.cause}"
         return Admitted(replace(write, objection=objection))
 
     async def _located(self, move: Move) -> Move:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from handbell.domain.errors import Problem
 from handbell.domain.policy import PushPolicy
 from handbell.domain.write import File, Write
 from handbell.policy import refs
@@ -18,7 +19,7 @@ PATHS_SHOWN = 5
 UNTRUSTED_WRITE_LIMIT = 20
 
 
-class Refusal(Exception):
+class Refusal(Problem):
     """Why a request is not passed on. `reasons` has one for each of its refused writes, by `Write.what`."""
 
     def __init__(self, reason: str, status: int = 403, *, reasons: Mapping[str, str] | None = None) -> None:

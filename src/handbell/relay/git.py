@@ -1,21 +1,32 @@
 """git over HTTP, for any repository on the server. Fetches stream through; pushes answer to the push policy."""
 
 import re
+from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import replace
 
 import httpx2
 from starlette.responses import Response
 
+from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.domain.write import Move, Write
+from handbell.domain.write import Author, Move, Write
 from handbell.forge.github.client import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.refs import is_repository
 from handbell.policy.writes import Refusal
 from handbell.relay.call import Call, basic, rewritten, untouched
 from handbell.relay.lfs import Lfs
-from handbell.relay.pack import ancestry, read_parents
-from handbell.relay.push import COMMANDS_LIMIT, Command, Push, advertise_for_push, read_push, read_report, write_report
+from handbell.relay.push import (
+    COMMANDS_LIMIT,
+    Command,
+    Push,
+    advertise_for_push,
+    asking_for_whole_packs,
+    read_push,
+    read_report,
+    write_report,
+)
+from handbell.relay.quarantine import Pack, Quarantine
 
 GIT = "/git"
 COMPARISON_LIMIT = 8  # questions to GitHub about the ancestry of one pushed ref
@@ -26,11 +37,12 @@ _ALONGSIDE = "Not sent, because another ref of this push was refused."
 
 
 class Git:
-    def __init__(self, job: Job, credential: Credential, gate: WriteGate, lfs: Lfs) -> None:
+    def __init__(self, job: Job, credential: Credential, gate: WriteGate, lfs: Lfs, quarantine: Quarantine) -> None:
         self._job = job
         self._credential = credential
         self._gate = gate
         self._lfs = lfs
+        self._quarantine = quarantine
 
     async def answer(self, call: Call, relay_url: str) -> Response:
         found = _PATH.fullmatch(call.path)
@@ -41,10 +53,7 @@ class Git:
             case "GET", "info/refs", "service=git-receive-pack" if self._gate.dry_run:
                 answer = await self._imagine_refs(call, url)
             case "GET", "info/refs", "service=git-receive-pack":
-                answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
-                if answer.status_code == 403:
-                    reason = "The token may not write to it. The job's own token needs `contents: write` for that."
-                    self._gate.refused(Write(f"git push to {repository}", author=self._gate.pusher), reason)
+                answer = await self._refs_for_push(call, repository, url)
             case "GET", "info/refs", "service=git-upload-pack":
                 answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
             case "POST", "git-upload-pack", "":
@@ -67,6 +76,14 @@ class Git:
             raise Refusal("GitHub did not accept this run's token for the repository.")
         return response
 
+    async def _refs_for_push(self, call: Call, repository: str, url: str) -> Response:
+        response = await self._send(call, call.at(url))
+        content = await response.aread()
+        if response.status_code == 403:
+            reason = f"The token may not write to it. {self._job.platform.remedy('contents: write')}"
+            self._gate.refused(Write(f"git push to {repository}", kind="push", author=self._gate.pusher), reason)
+        return rewritten(response, asking_for_whole_packs(content) if response.is_success else content)
+
     async def _imagine_refs(self, call: Call, url: str) -> Response:
         """A dry run needs no permission to write, so it does not ask GitHub whether it has one."""
         url, headers = f"{url}?service=git-upload-pack", call.only(["user-agent"])
@@ -78,9 +95,9 @@ class Git:
 
     async def _push(self, call: Call, repository: str, url: str) -> Response:
         push = read_push(await call.body.head(COMMANDS_LIMIT))
-        if not push.commands:  # before a large push, git tries the door with an empty one
+        if not push.commands:  # before a large push, git sends an empty one to see whether it may
             return _result(b"")
-        writes = {command.ref: await self._describe(call, push, repository, command) for command in push.commands}
+        writes = {write.moves[0].ref: write for write in await self._describe(call, push, repository)}
         try:
             admitted = await self._gate.admit_all(list(writes.values()))
         except Refusal as refusal:
@@ -91,32 +108,58 @@ class Git:
         response = await self._send(call, url)
         report = dict(read_report(push, await response.aread()))
         for ref, each in zip(writes, admitted, strict=True):
-            if reason := report.get(ref, f"GitHub did not confirm it (HTTP {response.status_code})."):
+            if reason := report.get(
+                ref, f"{self._job.platform.name} did not confirm it (HTTP {response.status_code})."
+            ):
                 self._gate.refused(each.write, reason)
             else:
                 await self._gate.accepted(each)
         return rewritten(response, response.content)
 
-    async def _describe(self, call: Call, push: Push, repository: str, command: Command) -> Write:
-        move = Move(command.kind, repository, command.ref, old=command.old, new=command.new)
-        # A push does not say whether it is forced, so that is looked into only where it matters.
-        if await self._gate.minds_force(move) and await self._moves_forward(call, push, repository, command):
-            move = replace(move, kind="forward")
-        action = "deletion of" if command.kind == "delete" else f"{command.new[:7]} to"
-        what = f"git push: {action} {command.ref} in {repository}"
-        return Write(what, kind="push", moves=(move,), author=self._gate.pusher)
+    async def _describe(self, call: Call, push: Push, repository: str) -> list[Write]:
+        writes = [_write(repository, command, self._gate.pusher) for command in push.commands]
+        tips = [command.new for command in push.commands if command.kind != "delete"]
+        if not tips:
+            return writes
+        try:
+            async with self._quarantine.holding(_after(push.pack_offset, call.body), tips[0]) as pack:
+                return [await self._with_content(write, pack) for write in writes]
+        except Problem as problem:
+            objection = f"handbell could not read what this push holds, so it is not sent. {problem.cause}"
+            remedy = " Push with `--no-thin`." if "unresolved delta" in problem.cause else ""
+            return [replace(write, objection=objection + remedy) for write in writes]
 
-    async def _moves_forward(self, call: Call, push: Push, repository: str, command: Command) -> bool:
-        pack = await call.body.whole()
-        pack.seek(push.pack_offset)
-        parents = read_parents(pack)
-        commits = ancestry(command.new, parents)
-        if command.old in commits:
+    async def _with_content(self, write: Write, pack: Pack) -> Write:
+        """A push does not say whether it is forced, so that is looked into where it matters."""
+        [move], gate = write.moves, self._gate
+        if gate.may_restore(move) and await self._contains(move, pack, gate.policy.start):
+            forge = gate.forge.of_repository(move.repository)
+            move = replace(move, restores=not await forge.is_ancestor(gate.policy.start, move.old))
+        if await gate.minds_force(move) and await self._contains(move, pack, move.old):
+            move = replace(move, kind="forward")
+        return replace(write, moves=(move,), files=await self._quarantine.files_of(move, pack))
+
+    async def _contains(self, move: Move, pack: Pack, ancestor: str) -> bool:
+        """Whether the pushed commit is known to descend from `ancestor`."""
+        commits, forge = pack.ancestry(move.new), self._gate.forge.of_repository(move.repository)
+        if ancestor in commits:
             return True
-        for known_to_github in [commit for commit in commits if commit not in parents][:COMPARISON_LIMIT]:
-            if await self._gate.forge.of_repository(repository).is_ancestor(command.old, known_to_github):
+        for on_forge in [commit for commit in commits if commit not in pack.found.parents][:COMPARISON_LIMIT]:
+            if await forge.is_ancestor(ancestor, on_forge):
                 return True
         return False
+
+
+def _write(repository: str, command: Command, author: Author) -> Write:
+    action = "deletion of" if command.kind == "delete" else f"{command.new[:7]} to"
+    move = Move(command.kind, repository, command.ref, old=command.old, new=command.new)
+    return Write(f"git push: {action} {command.ref} in {repository}", kind="push", moves=(move,), author=author)
+
+
+async def _after(offset: int, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        yield chunk[offset:]
+        offset = max(offset - len(chunk), 0)
 
 
 def _result(report: bytes) -> Response:

@@ -15,7 +15,6 @@ from handbell.forge.github.classify_mcp import classify
 from handbell.forge.github.client import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.requests import cleaned
-from handbell.policy.writes import Refusal
 from handbell.relay.api import without_clone_tokens
 from handbell.relay.container import Container
 from handbell.relay.server import Relay
@@ -54,10 +53,10 @@ class _Bridge:
         name, clean = tool["name"], cleaned(arguments, self._gate.clean)
         write = None if tool.get("annotations", {}).get("readOnlyHint") else classify(name, clean)
         try:
-            return await (
-                self._write(replace(write, author="tool"), name, clean) if write else self._run(name, arguments)
-            )
-        except (Refusal, Problem) as error:
+            if write:
+                return await self._write(replace(write, author="tool"), name, clean)
+            return await self._run(name, arguments)
+        except Problem as error:
             raise ToolError(self._gate.redact(str(error))) from error
 
     async def _write(self, write: Write, tool: str, arguments: dict[str, Any]) -> str:

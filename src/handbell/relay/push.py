@@ -102,8 +102,15 @@ def advertise_for_push(for_fetch: bytes) -> bytes:
     """What a server would tell a push about its refs, made from what it tells a fetch."""
     lines = read_section(for_fetch, read_section(for_fetch)[1])[0]
     first, *others = [line for line in lines if _REF.fullmatch(line)] or [b"0" * 40 + b" capabilities^{}"]
-    opening = first.rstrip() + b"\0report-status delete-refs side-band-64k ofs-delta atomic push-options\n"
+    opening = first.rstrip() + b"\0report-status delete-refs side-band-64k ofs-delta no-thin atomic push-options\n"
     return _section([b"# service=git-receive-pack\n"]) + _section([opening, *others])
+
+
+def asking_for_whole_packs(advertisement: bytes) -> bytes:
+    """A server's refs, with the capability that makes git send each file whole and not as a change to the server's."""
+    service, start = read_section(advertisement)
+    lines = read_section(advertisement, start)[0]
+    return _section(service) + _section(line.rstrip(b"\n") + b" no-thin\n" if b"\0" in line else line for line in lines)
 
 
 def _section(payloads: Iterable[bytes]) -> bytes:

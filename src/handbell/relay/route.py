@@ -107,8 +107,6 @@ async def to_git(job: Job, url: str, placeholder: str, processes: Processes) -> 
     """
     relay = f"{url}{GIT}/"
     config = [*_authorization(relay, placeholder), (f"http.{url}.proxy", ""), (f"credential.{url}.helper", "")]
-    # Bitmaps can put other objects before a pack's commits, which is where the relay stops reading.
-    config.append(("push.useBitmaps", "false"))
     config.append((f"lfs.{relay}.locksverify", "false"))  # left open, LFS may write the relay's address to .git/config
     if sys.platform == "win32" or not shutil.which("git", path=processes.env.get("PATH")):
         return Route(git_config=[*config, *_addresses(job, relay)])

@@ -28,6 +28,7 @@ from handbell.relay.git import GIT, Git
 from handbell.relay.lfs import TRANSFERS, Lfs
 from handbell.relay.listener import listen
 from handbell.relay.model import MODEL, ask_model
+from handbell.relay.quarantine import Quarantine
 from handbell.relay.route import Route
 from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes
@@ -70,7 +71,9 @@ class Relay:
         self.github: GitHubSide | None = None
         if github and gate:
             lfs = Lfs(job, github, gate, self._placeholder)
-            self.github = GitHubSide(github, gate, Api(job, github, gate), Git(job, github, gate, lfs), lfs)
+            quarantine = Quarantine(job, processes, gate)
+            gate.files_of, gate.placeholders = quarantine.files_of, {self._placeholder, self._model_placeholder}
+            self.github = GitHubSide(github, gate, Api(job, github, gate), Git(job, github, gate, lfs, quarantine), lfs)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:

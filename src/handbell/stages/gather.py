@@ -139,11 +139,11 @@ async def _thread(services: Services, request: Request, connection: Connection) 
 def _clone(
     services: Services, request: Request, connection: Connection, checkout: Checkout | None, pull: PullRequest | None
 ) -> Clone | None:
-    if not (checkout and connection.forge):
+    if not (checkout and connection.forge and connection.gate):
         return None
     code = pull or request.event.upstream
     source, by_api = code.head_repository if code else "", request.inputs.commits_by_api
-    return open_clone(checkout, connection.forge, services.ledger, source=source, commits_by_api=by_api)
+    return open_clone(checkout, connection.forge, connection.gate, source=source, commits_by_api=by_api)
 
 
 async def _revisions(request: Request, clone: Clone | None, thread: Thread | None, default: str) -> Revisions | None:

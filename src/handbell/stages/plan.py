@@ -10,10 +10,11 @@ from handbell.claude import script_caps
 from handbell.claude.servers import expand
 from handbell.claude.settings import merge
 from handbell.domain.job import Job
-from handbell.domain.plan import Limits, Plan
-from handbell.domain.policy import ToolPolicy
+from handbell.domain.plan import Branch, Limits, Plan
+from handbell.domain.policy import PushPolicy, ToolPolicy
 from handbell.mode import command_name
 from handbell.policy.tools import ToolRequest, plan_tools
+from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.prompt.briefing import Briefing
 from handbell.request import Request
 from handbell.sandbox.known_secrets import KnownSecrets
@@ -53,7 +54,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         file_flags={flag: text for flag, text in file_flags.items() if text},
         settings=_settings(facts, tools),
         limits=Limits(args.max_turns, inputs.timeout_minutes, _script_caps(job, facts)),
-        push=mode.push_policy(branch, facts.default_branch),
+        push=_push_policy(request, facts, branch),
         branch=branch,
         wants_structured_output=args.json_schema is not None,
     )
@@ -78,6 +79,25 @@ def _tools(request: Request, facts: Facts) -> ToolPolicy:
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
     servers = (replace(server, config=expand(server.config, facts.withheld_variables)) for server in policy.servers)
     return replace(policy, servers=tuple(servers))
+
+
+def _push_policy(request: Request, facts: Facts, branch: Branch | None) -> PushPolicy:
+    inputs, pull = request.inputs, facts.thread and facts.thread.pull
+    policy = replace(
+        request.mode.push_policy(branch, facts.default_branch),
+        protected_paths=inputs.protected_paths,
+        max_writes=inputs.max_writes,
+    )
+    if request.untrusted_actor and inputs.max_writes is None:
+        policy = replace(policy, max_writes=UNTRUSTED_WRITE_LIMIT)
+    if branch:
+        policy = replace(policy, base_branch=branch.base, start=branch.start if branch.exists else "")
+    if pull and request.event.subject:
+        policy = replace(policy, base_branch=pull.base_ref, pull=request.event.subject.number)
+    if pull and branch and not branch.is_own:
+        may_force = request.mode.asker and not request.untrusted_actor and branch.name != facts.default_branch
+        policy = replace(policy, start=pull.head_sha, lease=pull.head_sha if may_force else "")
+    return policy
 
 
 def _script_caps(job: Job, facts: Facts) -> Mapping[str, int]:

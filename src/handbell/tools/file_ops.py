@@ -12,6 +12,7 @@ from typing import Any
 
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Refused
+from handbell.policy.writes import Refusal
 from handbell.text.outgoing import outgoing
 from handbell.tools.custom.function import as_tool
 from handbell.tools.paths import repository_path
@@ -100,7 +101,8 @@ class _FileOps:
             local = await self._commit_locally(paths, message, how)
             published = await self.committer.publish(local, branch)
         except Problem as problem:
-            self.ledger.add(Refused(f"a commit to {branch}", str(problem)))
+            if not isinstance(problem, Refusal):  # which the gate has recorded
+                self.ledger.add(Refused(f"a commit to {branch}", str(problem)))
             raise ToolError(str(problem)) from problem
         await self.git("update-ref", "HEAD", local)
         await self.git("reset", "--quiet", *FROM_STDIN, stdin=path_list(paths))

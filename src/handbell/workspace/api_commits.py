@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.domain.ledger import Ledger, Pushed, Withheld
+from handbell.domain.write import File
 from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge, TreeEntry
+from handbell.forge.write_gate import Admitted, WriteGate
 from handbell.workspace.git import Git, GitError, path_list
+from handbell.workspace.outgoing import files_of_changes, own_push, scan
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
 
 UPLOAD_LIMIT = 400  # each file is a request, and GitHub allows 500 that create content in an hour
@@ -23,8 +25,8 @@ _USE_GIT = "Commit such changes with git; `ssh_signing_key` signs those commits.
 class ApiCommitter:
     """`remote` is how git reaches the job's repository."""
 
-    def __init__(self, git: Git, forge: Forge, ledger: Ledger, job: Job, remote: str = "origin") -> None:
-        self._git, self._forge, self._ledger, self._job = git, forge, ledger, job
+    def __init__(self, git: Git, forge: Forge, gate: WriteGate, job: Job, remote: str = "origin") -> None:
+        self._git, self._forge, self._gate, self._job = git, forge, gate, job
         self.remote = remote
         self.published: dict[str, str] = {}  # GitHub's commit for each local one
         self.unsigned: set[str] = set()  # GitHub signs for apps only, not for a person's token
@@ -36,16 +38,22 @@ class ApiCommitter:
         """
         message = await self._git("log", "-1", "--no-show-signature", "--format=%B", commit)
         if self._forge.is_dry_run:
-            await self._check_uploads(await changes(self._git, f"{commit}^", commit))
-            self._ledger.add(Withheld(f"A commit to {branch}", message))
+            await self._check_uploads(wanted := await changes(self._git, f"{commit}^", commit))
+            await self._admit(wanted, message, branch)
             return commit
-        sha = self.published[commit] = await self._replay(commit, message, branch, RACE_RETRIES)
-        self._ledger.add(Pushed(self._job.repository, f"refs/heads/{branch}", sha))
-        return sha
+        self.published[commit] = await self._replay(commit, message, branch, RACE_RETRIES)
+        return self.published[commit]
+
+    async def _admit(self, wanted: Sequence[Change], message: str, branch: str) -> Admitted:
+        secrets = self._gate.secrets
+        found = await scan(self._git, secrets, {change.sha for change in wanted if change.sha})
+        files = [*await files_of_changes(self._git, secrets, found, wanted), File("", message.encode())]
+        return await self._gate.admit(own_push(f"A commit to {branch}", self._job.repository, branch, files, message))
 
     async def _replay(self, commit: str, message: str, branch: str, retries: int) -> str:
         tip = await self._forge.branch_tip(branch)
         parent, wanted = await (self._onto(tip, commit, branch) if tip else self._from_checkout(commit))
+        admitted = await self._admit(wanted, message, branch)
         sha = await self._create_commit(parent, wanted, message) if wanted else parent
         try:
             await self._forge.git_data.move_branch(branch, tip, sha)
@@ -53,6 +61,7 @@ class ApiCommitter:
             if not retries or await self._forge.branch_tip(branch) == tip:
                 raise
             return await self._replay(commit, message, branch, retries - 1)
+        self._gate.moved(admitted.write.moves[0], tip, sha)
         return sha
 
     async def _onto(self, tip: str, commit: str, branch: str) -> tuple[str, list[Change]]:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from handbell.domain.ledger import Ledger
 from handbell.forge.protocol import Forge
+from handbell.forge.write_gate import WriteGate
 from handbell.workspace.api_commits import ApiCommitter
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.history import History
@@ -18,7 +18,7 @@ class Clone:
     committer: ApiCommitter | None  # with use_commit_signing
 
 
-def open_clone(checkout: Checkout, forge: Forge, ledger: Ledger, *, source: str, commits_by_api: bool) -> Clone:
+def open_clone(checkout: Checkout, forge: Forge, gate: WriteGate, *, source: str, commits_by_api: bool) -> Clone:
     """`source` is the repository that the event's code comes from, which may be a fork."""
     job, origin = forge.job, checkout.repository.lower()
     is_ours = origin == job.repository.lower()
@@ -26,5 +26,5 @@ def open_clone(checkout: Checkout, forge: Forge, ledger: Ledger, *, source: str,
     remote = "origin" if is_ours or is_foreign else f"{job.repository_url}.git"
     if is_foreign:
         forge = forge.of_repository(checkout.repository)
-    committer = ApiCommitter(checkout.git, forge, ledger, forge.job, remote) if commits_by_api else None
+    committer = ApiCommitter(checkout.git, forge, gate, forge.job, remote) if commits_by_api else None
     return Clone(checkout, History(checkout.git, remote, is_shallow=checkout.is_shallow), forge, is_foreign, committer)

@@ -1,14 +1,19 @@
 """The one way in which handbell runs git: in the agent's environment, with hooks and fsmonitor off."""
 
+import asyncio
 import os
 import re
-from collections.abc import Iterable, Mapping
+from asyncio.subprocess import PIPE, Process
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import stamina
 
 from handbell.domain.errors import Problem
-from handbell.sandbox.processes import Completed, Processes
+from handbell.sandbox.processes import END_SECONDS, Completed, Processes
+from handbell.sandbox.tree import kill_group
 
 TIMEOUT_SECONDS = 900
 RETRY_SECONDS = 45
@@ -37,9 +42,18 @@ class GitError(Problem):
         self.stderr = stderr
 
 
+@dataclass(frozen=True)
+class Isolation:
+    """For a repository that the agent must not touch. Its git is not confined, so it uses nothing of the agent's."""
+
+    program: str
+    settings: Sequence[str]
+    env: Mapping[str, str]
+
+
 class Git:
-    def __init__(self, processes: Processes, root: Path) -> None:
-        self._processes = processes
+    def __init__(self, processes: Processes, root: Path, isolation: Isolation | None = None) -> None:
+        self._processes, self._isolation = processes, isolation
         self.root = root
 
     async def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
@@ -69,16 +83,66 @@ class Git:
             with attempt:
                 await self.raw(*args)
 
+    @asynccontextmanager
+    async def stream(self, *args: str, stdin: bytes | AsyncIterable[bytes]) -> AsyncIterator[asyncio.StreamReader]:
+        """For input or output that is too large to keep. Read the output to its end."""
+        async with self._started(args, None) as process:
+            assert process.stdout and process.stderr
+            feeding, complaint = asyncio.create_task(_feed(process, stdin)), asyncio.create_task(process.stderr.read())
+            try:
+                with suppress(asyncio.IncompleteReadError):  # git then says why
+                    yield process.stdout
+                await feeding
+                if await process.wait():
+                    raise GitError(args[0], (await complaint).decode(errors="replace"))
+            finally:
+                feeding.cancel()
+                complaint.cancel()
+
     async def _run(self, args: tuple[str, ...], stdin: bytes, env: Mapping[str, str] | None) -> Completed:
-        argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
+        async with self._started(args, env) as process:
+            out, err = await process.communicate(stdin)
+            return Completed(await process.wait(), out, err)
+
+    @asynccontextmanager
+    async def _started(self, args: tuple[str, ...], env: Mapping[str, str] | None) -> AsyncIterator[Process]:
+        own = self._isolation or Isolation("git", (), {})
+        argv = [own.program, *(word for setting in (*_SETTINGS, *own.settings) for word in ("-c", setting)), *args]
+        env = {**_ENVIRONMENT, **own.env, **(env or {})}
+        is_agents, process = not self._isolation, None
         try:
-            return await self._processes.run(
-                argv, cwd=self.root, env={**_ENVIRONMENT, **(env or {})}, stdin=stdin, timeout=TIMEOUT_SECONDS
-            )
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                process = await self._processes.start(
+                    argv,
+                    cwd=self.root,
+                    env=env,
+                    confined=is_agents,
+                    sandboxed=is_agents,
+                    stdin=PIPE,
+                    stdout=PIPE,
+                    stderr=PIPE,
+                )
+                yield process
         except TimeoutError:
             raise GitError(args[0], f"it did not end within {TIMEOUT_SECONDS} s.") from None
         except FileNotFoundError:
             raise Problem("git is not installed on this runner.", "Install git 2.31 or later.") from None
+        finally:
+            if process and process.returncode is None:
+                kill_group(process.pid)
+                with suppress(TimeoutError):  # a child that left the group may still hold the pipes
+                    await asyncio.wait_for(process.wait(), END_SECONDS)
+
+
+async def _feed(process: Process, content: bytes | AsyncIterable[bytes]) -> None:
+    assert process.stdin
+    with suppress(ConnectionError), closing(process.stdin):  # if git has ended, its exit code says why
+        if isinstance(content, bytes):
+            process.stdin.write(content)
+            return
+        async for chunk in content:
+            process.stdin.write(chunk)
+            await process.stdin.drain()
 
 
 def path_list(paths: Iterable[str]) -> bytes:

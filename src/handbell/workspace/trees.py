@@ -1,6 +1,7 @@
 """Trees and their differences, built and read without touching the checkout's files or its index."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -11,6 +12,8 @@ from pathlib import Path
 from handbell.workspace.git import Git
 
 SUBMODULE_MODE = "160000"
+
+_RAW = re.compile(r":(\d{6}) (\d{6}) (\w+) (\w+) (\w)\0([^\0]+)\0")
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,15 @@ class Change:
 
 async def changes(git: Git, before: str, after: str) -> list[Change]:
     """Each may be a commit or a tree."""
-    fields = await git.paths("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", before, after)
+    return read_changes(
+        await git.raw("diff-tree", "-z", "-r", "--no-renames", "--ignore-submodules=none", before, after)
+    )
+
+
+def read_changes(raw: bytes) -> list[Change]:
+    """From git's `--raw -z` output, of one comparison or of several commits."""
     found = []
-    for summary, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, mode, old_sha, sha, status = summary.removeprefix(":").split()
+    for old_mode, mode, old_sha, sha, status, path in _RAW.findall(os.fsdecode(raw)):
         found.append(Change(path, old_mode, None, old_sha) if status == "D" else Change(path, mode, sha, old_sha))
     return found
 
