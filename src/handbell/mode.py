@@ -92,16 +92,18 @@ def choose_mode(event: Event, inputs: Inputs) -> Mode:
     return AgentMode("`prompt`", trigger, inputs.prompt)
 
 
-def unused_inputs(mode: Mode, event: Event, inputs: Inputs) -> list[str]:
-    """Warnings for what the workflow asks and this event or mode cannot give."""
-    warnings = []
+def unused_inputs(mode: Mode, event: Event, inputs: Inputs) -> dict[str, str]:
+    """Warnings for what the workflow asks and this event or mode cannot give, each with its input."""
+    warnings = {}
     if event.subject is None:
         asked = [name for name in ("track_progress", "use_sticky_comment") if getattr(inputs, name)]
-        warnings += [f"`{name}` has no effect: a `{event.name}` event has no issue or pull request." for name in asked]
+        for name in asked:
+            warnings[f"`{name}` has no effect: a `{event.name}` event has no issue or pull request."] = name
     if inputs.create_pull_request != "false" and not mode.has_working_branch:
-        warnings.append("`create_pull_request` has no effect in agent mode. Allow `Bash(gh pr create:*)` instead.")
+        warning = "`create_pull_request` has no effect in agent mode. Allow `Bash(gh pr create:*)` instead."
+        warnings[warning] = "create_pull_request"
     if "*" in inputs.allowed_bots:
-        warnings.append("`allowed_bots: '*'` lets anyone's app start a run. Name the bots that you trust.")
+        warnings["`allowed_bots: '*'` lets anyone's app start a run. Name the bots that you trust."] = "allowed_bots"
     return warnings
 
 

@@ -121,6 +121,10 @@ FORK = {
         ({"claude_args": "--allowedTools Wirte"}, "warning", "Did you mean `Write`?"),
         ({"claude_args": """--mcp-config '{"mcpServers": {},}'"""}, "error", "not valid JSON"),
         ({"settings": "made-later.json"}, "warning", "cannot be read"),
+        ({"allowed_hosts": "https://a.example/b"}, "error", "no scheme or path"),
+        ({"sandbox": True, "job": {"runs-on": "macos-15"}}, "error", "Linux"),
+        ({"max_writes": "many"}, "error", "`max_writes`"),
+        ({"track_progress": True, "prompt": "Run `npm test`, then gh pr comment."}, "warning", "gh pr comment"),
         ({"plugins": "../x"}, "error", "not a plugin's name"),
         ({"tools": "- identifier: count"}, "error", "has no `run`"),
         ({"tools": "identifier: count"}, "error", "not a list"),
@@ -158,6 +162,52 @@ def test_each_fault_is_one_problem_with_a_remedy(step, level, said):
 )
 def test_what_may_well_work_is_no_problem(step):
     assert check(**step)["problems"] == []
+
+
+def test_each_rule_for_bash_is_shown_with_its_source():
+    write(".claude/settings.json", '{"permissions": {"allow": ["Bash(*)"], "deny": ["Bash(rm:*)"]}}')
+    write(".claude/commands/sort.md", "---\nallowed-tools: Bash(gh label list)\n---\nSort.")
+    [event] = check(prompt="/sort", claude_args="--allowedTools Read,Bash(make:*)")["events"]
+    assert sorted(tuple(entry.values()) for entry in event["bash"]) == [
+        ("Bash(*)", ".claude/settings.json", "ignored"),
+        ("Bash(gh label list)", "the command /sort", "inherited"),
+        ("Bash(make:*)", "claude_args", "allow"),
+        ("Bash(rm:*)", ".claude/settings.json", "deny"),
+    ]
+    said = " ".join(invoke(check_command).stdout.split())
+    assert "Bash may make:* (claude_args)" in said and "Bash may not rm:* (.claude/settings.json)" in said
+    assert "grants nothing any command (.claude/settings.json)" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "level"), [('{"permissions":\n{"deny": ["Edit",]}}', "error"), ('{"model":\n"opus",}', "warning")]
+)
+def test_a_broken_settings_file_is_an_error_if_it_has_denials(text, level):
+    write(".claude/settings.json", text)
+    [problem] = check(on=["push", "schedule"])["problems"]
+    assert (problem["file"], problem["line"], problem["level"]) == (".claude/settings.json", 2, level)
+
+
+@pytest.mark.parametrize(
+    ("step", "expected", "said"),
+    [
+        ({"on": "issues", "prompt": ""}, [(None, True, True)], "yes (a mention with no allow list)"),
+        ({"prompt": ""}, [(None, True, True), ("on a fork's code", True, False)], "keeps to its rules"),
+        ({}, [(None, False, False)], "no (the run is in agent mode)"),
+        (
+            {"allowed_non_write_users": "*"},
+            [(None, False, False), ("without write access", True, False)],
+            "access: yes",
+        ),
+        ({"prompt": "", "use_bedrock": True}, [(None, False, False)], "cloud"),
+        ({"prompt": "", "job": {"runs-on": ["self-hosted", "Windows"]}}, [(None, False, False)], "not run on Linux"),
+        ({"sandbox": "${{ vars.S }}"}, [(None, False, False)], "as far as can be known"),
+    ],
+)
+def test_each_event_says_whether_it_is_in_the_sandbox_and_why(step, expected, said):
+    [event] = check(**step)["events"]
+    assert [(one["case"], one["applies"], one["shell"]) for one in event["sandbox"]] == expected
+    assert said in " ".join(invoke(check_command).stdout.split())
 
 
 def test_python_tools_are_read_and_never_run():

@@ -59,11 +59,7 @@ def choose_model_access(
     for secret in dict.fromkeys([*secrets, *model_secrets(variables)]):
         log.mask(secret)
 
-    clouds = [
-        cloud
-        for cloud in CLOUDS
-        if getattr(inputs, cloud.input) or variables.get(cloud.switch, "").lower() in ("1", "true", "yes", "on")
-    ]
+    clouds = [cloud for cloud in CLOUDS if cloud.is_chosen(inputs, variables)]
     credentials = _credentials(variables)
     federates = not credentials and any(name in variables for name in IDENTIFIERS[:2])
     has_helper = bool(settings.get("apiKeyHelper"))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from handbell.domain.inputs import Inputs
+
 
 @dataclass(frozen=True)
 class Cloud:
@@ -12,6 +14,9 @@ class Cloud:
     required: tuple[tuple[str, ...], ...]  # one variable of each group
     addresses: tuple[str, ...]  # the variables that decide where requests go
     prefixes: tuple[str, ...]  # of the variables that its SDK reads
+
+    def is_chosen(self, inputs: Inputs, variables: Mapping[str, object]) -> bool:
+        return getattr(inputs, self.input) or str(variables.get(self.switch)).lower() in ("1", "true", "yes", "on")
 
     def missing(self, variables: Mapping[str, str]) -> list[str]:
         return [

@@ -21,9 +21,9 @@ class _TextConsole(Console):
         """A message: wrapped between words on a terminal, and left on one line for `grep`."""
         self.print(text, style=style, soft_wrap=not self.is_terminal)
 
-    def print_lines(self, lines: Iterable[tuple[str, str]]) -> None:
-        """Lines with their styles, as they are. It takes a fraction of the time that laying them out would."""
-        self.print(Segments(Segment(f"{text}\n", Style.parse(style)) for text, style in lines), crop=False)
+    def print_parts(self, parts: Iterable[tuple[str, str]]) -> None:
+        """Texts with their styles, as they are. It takes a fraction of the time that laying them out would."""
+        self.print(Segments(Segment(text, Style.parse(style)) for text, style in parts), crop=False)
 
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
         for segment in super().render(renderable, options):

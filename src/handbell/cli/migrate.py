@@ -46,7 +46,7 @@ def command(
     for migration in changed:
         if not only_check:
             migration.after.write()
-        out.print_lines((line, _DIFF_STYLES.get(line[:1], "")) for line in _diff(migration))
+        out.print_parts((f"{line}\n", _DIFF_STYLES.get(line[:1], "")) for line in _diff(migration))
     steps = plural(sum(migration.changed_steps for migration in changed), "step")
     done = f"{'Would rewrite' if only_check else 'Rewrote'} {steps} in {plural(len(changed), 'file')}."
     out.say(done if changed else "Nothing was rewritten.", "bold")

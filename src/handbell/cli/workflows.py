@@ -37,6 +37,7 @@ class Step:
     name: str
     uses: str
     run: str
+    runs_on: str
     events: Events
     defaults: Mapping[str, Mapping[str, object]]  # by event: what its `inputs` are when nobody gives them
     conditions: tuple[str, ...]  # the job's `if` and the step's
@@ -59,8 +60,12 @@ class Step:
         return f"job {self.job}" if self.job else "composite action"
 
     @property
+    def is_checkout(self) -> bool:
+        return "checkout" in self.uses.lower()
+
+    @property
     def checkouts(self) -> list["Step"]:
-        return [step for step in self.earlier if "checkout" in step.uses.lower()]
+        return [step for step in self.earlier if step.is_checkout]
 
     def words(self, root: Path) -> str:
         """All that the step says, with the text of the repository's own action if it uses one."""
@@ -171,6 +176,7 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
         name=node["name"].text,
         uses=node["uses"].text.strip(),
         run=node["run"].text,
+        runs_on=" ".join(label.text for label in job["runs-on"].items),
         events=events,
         defaults={event: dict(_defaults(workflow["on"][event]["inputs"])) for event in events if event in _WITH_INPUTS},
         conditions=(job["if"].text, node["if"].text),

@@ -1,6 +1,6 @@
 """What a step does on each event of its workflow, decided by the action's own `choose_mode` and `plan_tools`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from handbell.claude.project import read_project
 from handbell.cli.checking.custom_tools import custom_tool_names
+from handbell.cli.checking.sandbox import sandboxes
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step
@@ -15,6 +16,7 @@ from handbell.domain.errors import Skip
 from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
+from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Account, Post, PostKind
 from handbell.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.policy.tools import ToolRequest, plan_tools
@@ -44,7 +46,12 @@ class Case:
     mode: str  # tag, agent, unknown, skipped, or excluded by an `if`
     why: str
     request: ToolRequest = field(default_factory=ToolRequest)
-    policy: ToolPolicy = field(default_factory=ToolPolicy)
+    policy: ToolPolicy = field(default_factory=ToolPolicy)  # without the shell that the sandbox may add
+    sandboxes: Mapping[str, SandboxPolicy] = field(default_factory=dict)
+
+    @property
+    def has_unasked_shell(self) -> bool:
+        return any(sandbox.shell for sandbox in self.sandboxes.values())
 
     @property
     def runs(self) -> bool:
@@ -87,11 +94,12 @@ def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) ->
         return replace(case, mode="skipped", why="this event cannot ask for the agent, and there is no `prompt`")
     request = _tool_request(config, event, mode)
     case = replace(case, mode=mode.name, why=config.shown(mode.why), request=request, policy=plan_tools(request))
+    case = replace(case, sandboxes=sandboxes(config, request))
     if deciding := _undecided(config, event):
         why = f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
         return replace(case, mode="unknown", why=why)
-    for warning in unused_inputs(mode, event, config.inputs):
-        config.warn(next((name for name in step.inputs if warning.startswith(f"`{name}")), ""), warning)
+    for warning, about in unused_inputs(mode, event, config.inputs).items():
+        config.warn(about, warning)
     return case
 
 

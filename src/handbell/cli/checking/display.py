@@ -6,16 +6,25 @@ from typing import Any
 
 from rich.text import Text
 
-from handbell.claude.rules import mcp_name
+from handbell.claude.rules import Rule, mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.diagnostics import Diagnostic, by_importance
+from handbell.cli.checking.sandbox import depends_on_unknown
 from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import out, shown_path
-from handbell.domain.policy import ToolPolicy
+from handbell.domain.policy import SourcedRule, ToolPolicy
+from handbell.domain.sandbox import SandboxPolicy
 from handbell.report.tool_table import offered
 
 _NARROWEST = 30
 _MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "excluded": "not run"}
+_EFFECTS = {
+    "allow": "Bash may",
+    "inherited": "Bash may",
+    "deny": "Bash may not",
+    "ask": "Bash may not",
+    "ignored": "grants nothing",
+}
 
 
 def show(report: StepReport) -> None:
@@ -24,7 +33,7 @@ def show(report: StepReport) -> None:
     out.say(title)
     alike: dict[tuple[object, ...], list[Case]] = {}
     for case in report.cases:
-        alike.setdefault((case.mode, *_rows(case.policy)), []).append(case)
+        alike.setdefault((case.mode, *_rows(case)), []).append(case)
     for group in alike.values():
         _show_cases(group)
     if report.unknown:
@@ -44,7 +53,7 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
     for (level, message, remedy), (first, *others) in alike.items():
         style = "bold red" if level == "error" else "bold yellow"
         out.say(Text.assemble(f"{first}: ", (f"{level}:", style), f" {message}"))
-        out.print_lines((f"  also {place}", "dim") for place in others)
+        out.print_parts((f"  also {place}\n", "dim") for place in others)
         out.say(Text.assemble(("  hint: ", "cyan"), remedy, "\n"))
 
 
@@ -53,10 +62,50 @@ def _show_cases(group: list[Case]) -> None:
     for case in group:
         mode = (_MODES.get(case.mode, case.mode), "bold")
         out.say(Text.assemble("  ", (case.label, "bold cyan"), ": ", mode, f" ({case.why})"))
-    _show_rows([(reason, group[0].config.shown(names)) for reason, names in _rows(group[0].policy)])
+    _show_rows([(label, group[0].config.shown(text)) for label, text in _rows(group[0])])
 
 
-def _rows(policy: ToolPolicy) -> Iterator[tuple[str, str]]:
+def _rows(case: Case) -> Iterator[tuple[str, str]]:
+    if case.runs:
+        yield from _tool_rows(case.policy)
+        yield from _bash_rows(case)
+        yield from (("sandbox", _sandbox_text(case, asker, policy)) for asker, policy in case.sandboxes.items())
+
+
+def _bash_rules(case: Case) -> list[SourcedRule]:
+    return [entry for entry in case.policy.rules if Rule.parse(entry.rule).tool == "Bash"]
+
+
+def _bash_rows(case: Case) -> Iterator[tuple[str, str]]:
+    """What needs no rule, and then the rules by their effect and their source."""
+    if not case.policy.offers("Bash"):
+        return
+    if case.request.bypassed:
+        yield "Bash may", "any command (permissions are bypassed)"
+    elif case.has_unasked_shell:
+        yield "Bash may", "any command, though on GitHub it can only read and push (the sandbox)"
+    else:
+        edits = ", or that change files in the workspace" if case.policy.permission_mode == "acceptEdits" else ""
+        yield "Bash may", f"simple commands that only read{edits} (Claude Code)"
+    commands: dict[tuple[str, str], list[str]] = {}
+    for entry in sorted(_bash_rules(case), key=lambda entry: list(_EFFECTS).index(entry.effect)):
+        scope = Rule.parse(entry.rule).scope
+        commands.setdefault((_EFFECTS[entry.effect], entry.source), []).append(
+            "any command" if scope in (None, "", "*") else str(scope)
+        )
+    yield from ((label, f"{', '.join(scopes)} ({source})") for (label, source), scopes in commands.items())
+
+
+def _sandbox_text(case: Case, asker: str, policy: SandboxPolicy) -> str:
+    text = f"{'yes' if policy.applies else 'no'} ({policy.reason})"
+    if policy.applies and not policy.shell:
+        text += f", but Bash keeps to its rules ({policy.no_shell})"
+    if case.mode == "unknown" or depends_on_unknown(case.config):
+        text += ", as far as can be known"
+    return f"{asker}: {text}" if asker else text
+
+
+def _tool_rows(policy: ToolPolicy) -> Iterator[tuple[str, str]]:
     """The tools, gathered by their reason."""
     by_reason: dict[str, list[str]] = {}
     for offer in policy.tools:
@@ -73,10 +122,12 @@ def _show_rows(rows: Sequence[tuple[str, str]]) -> None:
     indent = max((len(label) for label, _ in rows), default=0) + 6
     is_stacked = out.width - indent < _NARROWEST
     margin = " " * (6 if is_stacked else indent)
+    parts = []
     for label, text in rows:
         lines = wrap(text, max(out.width - len(margin), 1), break_long_words=False, break_on_hyphens=False)
         lead = f"    {label}\n{margin}" if is_stacked else f"    {label}".ljust(indent)
-        out.print(Text.assemble((lead, "dim"), f"\n{margin}".join(lines)), soft_wrap=True)
+        parts += [(lead, "dim"), (f"\n{margin}".join(lines) + "\n", "")]
+    out.print_parts(parts)
 
 
 def as_json(report: StepReport) -> dict[str, Any]:
@@ -117,6 +168,11 @@ def _case_json(case: Case) -> dict[str, Any]:
         "why": case.why,
         "tools": {case.config.shown(name): reason for name, reason in offered(case.policy)},
         "left_out": {case.config.shown(offer.name): offer.reason for offer in case.policy.left_out},
+        "bash": [vars(entry) | {"rule": case.config.shown(entry.rule)} for entry in _bash_rules(case)],
+        "sandbox": [
+            {"case": asker or None, "applies": policy.applies, "reason": policy.reason, "shell": policy.shell}
+            for asker, policy in case.sandboxes.items()
+        ],
     }
 
 

@@ -67,6 +67,8 @@ def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
         line = " ".join(command.words)
         if any(rule.covers_command(line) and rule.covers_command(f"{line} x") for rule in case.request.denied):
             yield command.action, ""
+        elif case.has_unasked_shell and (command.reads_github or not re.match(r"gh (?!api)", command.action)):
+            continue  # that shell can do all but write to GitHub
         elif not (case.request.bypassed or any(_may_cover(rule, command) for rule in _allowing(case))):
             yield command.action, f"Bash({PUSH if command.action == 'git push' else command.pattern})"
 
@@ -98,7 +100,7 @@ def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
 
 
 def _allowing(case: Case) -> list[Rule]:
-    return [*map(Rule.parse, case.policy.allow), *(named.rule for named in case.request.named)]
+    return [*map(Rule.parse, case.policy.rules_that("allow", "inherited")), *(one.rule for one in case.request.named)]
 
 
 def _needs_no_rule(rule: Rule, tools: dict[str, str], case: Case) -> bool:

@@ -30,9 +30,9 @@ def risks(case: Case) -> Iterator[Diagnostic]:
 
 
 def _runs_any_code(case: Case) -> bool:
-    if "Bash" not in (offer.name for offer in case.policy.tools):
+    if not case.policy.offers("Bash"):
         return False
-    rules = [Rule.parse(rule) for rule in case.policy.allow]
+    rules = [Rule.parse(rule) for rule in case.policy.rules_that("allow", "inherited")]
     return case.request.bypassed or any(rule.covers_command(command) for rule in rules for command in _RUN_ANY_CODE)
 
 

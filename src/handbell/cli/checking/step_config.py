@@ -13,6 +13,7 @@ from handbell.claude.flags import read_flags
 from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings, merge
+from handbell.claude.words import split_words
 from handbell.cli.checking.diagnostics import Diagnostic, Level, about_input
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
@@ -67,9 +68,11 @@ class StepConfig:
 
     def is_written_earlier(self, path: str) -> bool:
         """Whether an earlier step names the file, or could have made one that lies outside the repository."""
-        earlier = [step.words(self.root) for step in self.step.earlier if step not in self.step.checkouts]
+        earlier = [step.words(self.root) for step in self.step.earlier if not step.is_checkout]
         is_outside = path.startswith(("/", "~", "..")) and bool(earlier or not self.step.job)
-        return is_outside or any(PurePosixPath(path).name in words for words in earlier)
+        # Of a file that is there, the name alone is too weak a sign: many are called settings.json.
+        name = path.removeprefix("./") if (self.directory / path).exists() else PurePosixPath(path).name
+        return is_outside or any(name in words for words in earlier)
 
     def warn(self, name: str, warning: str) -> None:
         if not has_unknown(warning):
@@ -129,7 +132,10 @@ class StepConfig:
             args = interpret_flags(known, warnings)
             for warning in args.warnings:
                 self.warn("claude_args", warning)
-            if has_unknown(" ".join(args.warnings)) or any(map(is_unknown, args.allowed)):
+            values = " ".join(value for flag in flags for value in flag.values)
+            words = " ".join(split_words(self.inputs.claude_args))
+            has_stray_unknown = set(_UNKNOWN_WORD.findall(words)) > set(_UNKNOWN_WORD.findall(values))
+            if has_stray_unknown or any(map(is_unknown, args.allowed)):
                 self.rules_are_known = self.servers_are_known = False  # it could be any flag
             with self.reporting("claude_args", " ".join((args.system_prompt_file, *args.append_system_prompt_files))):
                 args.with_prompt_files(self._read)

@@ -1,5 +1,6 @@
 """All that `handbell check` has to say about one step."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,12 +8,12 @@ from pathlib import Path
 from handbell.claude.names import CI, INLINE, did_you_mean
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case, cases
-from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input, by_importance
+from handbell.cli.checking.diagnostics import Diagnostic, Level, Rank, about_input, by_importance
 from handbell.cli.checking.left_on_runner import later_steps, missing_programs
 from handbell.cli.checking.prompt import unmet_by_tools
 from handbell.cli.checking.requirements import missing_requirements
 from handbell.cli.checking.risks import risks
-from handbell.cli.checking.step_config import StepConfig, is_unknown
+from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.checking.switching import changes
 from handbell.cli.migration.inputs import Undecidable, changed_switches, is_v0, retired_inputs, translate
 from handbell.cli.workflows import Step
@@ -63,7 +64,7 @@ def _on_events(step: Step, found: Sequence[Case]) -> Iterator[Diagnostic]:
     yield from _differences(step, running)
     for case in running:
         yield from case.config.diagnostics
-        for check in (_rule_warnings, missing_programs, missing_requirements, unmet_by_tools, risks):
+        for check in (_broken_files, _rule_warnings, missing_programs, missing_requirements, unmet_by_tools, risks):
             yield from check(case)
 
 
@@ -124,9 +125,15 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Diagnostic]:
 def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
     config = case.config
     for warning in case.policy.warnings:
-        fetched_later = not config.servers_are_known or (
-            config.inputs.plugins and warning.rule.startswith("mcp__plugin_")
-        )
-        if warning.text == config.shown(warning.text) and not (warning.kind == "unknown_server" and fetched_later):
-            name = "settings" if warning.source == "settings" else "claude_args"
-            yield about_input(config.step, name, "warning", warning.text)
+        is_a_plugins = bool(config.inputs.plugins) and warning.rule.startswith("mcp__plugin_")
+        may_appear = warning.kind == "unknown_server" and (is_a_plugins or not config.servers_are_known)
+        if not (may_appear or has_unknown(warning.text)):
+            yield about_input(config.step, warning.source, "warning", warning.text)
+
+
+def _broken_files(case: Case) -> Iterator[Diagnostic]:
+    """Claude Code ignores such a file whole, which is an error if denials go with it."""
+    for fault in case.request.project.faults:
+        if not case.config.is_written_earlier(os.path.relpath(fault.path, case.config.directory)):
+            level: Level = "error" if fault.has_denials else "warning"
+            yield Diagnostic(fault.path, fault.line, level, fault.cause, fault.remedy)

@@ -22,12 +22,14 @@ def changes(step: Step, cases: Sequence[Case]) -> list[str]:
 
 def _on_event(case: Case) -> Iterator[str]:
     policy, request = case.policy, case.request
-    lacks_agents = request.project.has_agents and "Agent" not in (offer.name for offer in policy.tools)
+    lacks_agents = request.project.has_agents and not policy.offers("Agent")
     if lacks_agents and case.config.rules_are_known and request.args.tools is None and not request.denial("Agent"):
         yield "The repository's subagents are no longer offered unless `--allowedTools` names `Agent`."
     idle = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
     if idle and not request.args.strict_mcp:
         yield f"Servers in .mcp.json start only when a rule names them. These will not: {_listed(idle)}."
+    if case.has_unasked_shell:
+        yield "For a person with write access, the agent can run any command, in a sandbox. `sandbox: false` ends that."
     if case.mode == "tag":
         yield "The agent can push only to its working branch and to new ones, and work that it leaves is saved."
     if case.mode == "tag" and case.event in ("pull_request", "pull_request_target") and not case.config.inputs.prompt:

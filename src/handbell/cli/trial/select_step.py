@@ -106,7 +106,7 @@ class SelectedStep:
 
     @property
     def skipped_steps(self) -> list[Step]:
-        return [step for step in self.step.earlier if step not in self.step.checkouts]
+        return [step for step in self.step.earlier if not step.is_checkout]
 
     def prepare(self, runner: LocalRunner) -> tuple[LocalJob, dict[str, str]]:
         """The job up to the step, and the step's inputs."""
