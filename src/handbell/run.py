@@ -29,7 +29,8 @@ async def perform(services: Services) -> Result:
         (log.warning if skip.surprising else log.info)(str(skip))
         return Result(Outputs(conclusion="skipped", skip_reason=skip.reason), str(skip) if skip.surprising else "")
     finally:
-        stop_sdk_install(services.job.environment)
+        if printed := stop_sdk_install(services.job.environment):
+            log.group("Installing Claude Code", printed)
     return await deliver(services, debts, outcome)
 
 

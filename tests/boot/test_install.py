@@ -28,7 +28,7 @@ try:
     import claude_agent_sdk
 except Problem as problem:
     print(problem)
-stop_sdk_install(os.environ)
+print(stop_sdk_install(os.environ), end="")
 """
 
 
@@ -137,6 +137,14 @@ def test_the_step_ends_before_the_sdk_is_there_and_a_stop_leaves_nothing_of_it(r
         assert pipe.read() == ""  # its writer has ended
     assert not list(runner.cache.glob("*/sdk/*")) and not list(runner.cache.glob("unfinished-*"))
     assert runner.python_from_gate() == ""
+
+
+@posix
+def test_a_killed_install_is_not_waited_for(runner):
+    runner.lock_sdk(script="kill -KILL $PPID")
+    assert runner.run("install")[0] == 0
+    assert "was killed" in runner.finish()
+    assert not list(runner.cache.glob("unfinished-*")) and not runner.python_from_gate()
 
 
 @posix

@@ -15,12 +15,12 @@ from handbell.boot.pending_sdk import VARIABLE
 from handbell.rehearsal import events
 
 SOURCE = Path(REQUIREMENTS).with_name("src")
-AFTER_THE_WAIT = ("handbell.agent.session", "handbell.agent.transport")
+AFTER_THE_WAIT = ("handbell.agent",)  # but for the part that other modules import
 NOT_IN_THE_ACTION = ("handbell.cli", "handbell.rehearsal")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="there the install step waits for the SDK")
 
 
-def test_all_but_the_session_imports_only_what_the_install_step_leaves():
+def test_all_before_the_agent_imports_only_what_the_install_step_leaves():
     locks = "".join(Path(REQUIREMENTS, name).read_text() for name in ("action.txt", "uv.txt"))
     locked = {"handbell", *re.findall(r"^([\w-]+)==", locks, re.MULTILINE)}
     absent = [
@@ -44,11 +44,12 @@ def install(tmp_path_factory):
 
 @posix
 def test_a_failed_install_reaches_the_askers_comment(github, runner, model, install):
-    install.start(["sh", "-c", "echo Trying again.; echo The index is down.; exit 1"], os.environ)
+    install.start(["sh", "-c", "echo private.test is down.; echo Remedy: Check the index.; exit 1"], os.environ)
     issue = github.open_issue("Crash", "It crashes.")
     result = runner.job(events.mention(github, "@claude why?", issue), env={VARIABLE: str(install.folder)}).run()
     [comment] = [post.body for post in github.posts_on(issue) if "@claude" not in post.body]
-    assert "could not install Claude Code" in comment and "The index is down." in comment
+    assert "could not install Claude Code" in comment and "Check the index." in comment
+    assert "private.test" in str(result.log) and "private.test" not in comment
     assert result.conclusion == "failure" and not model.requests and not install.folder.exists()
 
 

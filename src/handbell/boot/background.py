@@ -26,38 +26,41 @@ class Background:
         with (self.folder / "log").open("wb") as log, (self.folder / "lock").open("wb") as lock:
             if sys.platform == "win32":
                 subprocess.run(command, env=environment, stdout=log, stderr=log)
-                return
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-            )
-            (self.folder / "pid").write_text(str(process.pid))
+            else:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                process = subprocess.Popen(
+                    command,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[lock.fileno()],
+                    start_new_session=True,
+                )
+                (self.folder / "pid").write_text(str(process.pid))
 
     def wait(self) -> str:
         """Returns what it printed."""
         self._await_lock(kill=False)
         return (self.folder / "log").read_text(encoding="utf-8", errors="replace")
 
-    def close(self) -> None:
-        """Kills it if it is still running, and removes its folder."""
-        with suppress(FileNotFoundError):  # never started, or closed already
+    def close(self) -> str:
+        """Kills it if it is still running, removes its folder, and returns what it printed."""
+        try:
             self._await_lock(kill=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+            return self.wait()
+        except OSError:  # the folder is gone
+            return ""
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def _await_lock(self, *, kill: bool) -> None:
-        if sys.platform == "win32":
-            return
-        with (self.folder / "lock").open("r+b") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if kill:  # while the lock is held, the number cannot have passed to another process
-                    with suppress(ProcessLookupError, PermissionError):
-                        os.killpg(int((self.folder / "pid").read_text()), signal.SIGKILL)
-                fcntl.flock(lock, fcntl.LOCK_SH)
+        if sys.platform != "win32":
+            with (self.folder / "lock").open("r+b") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    if kill:  # while the lock is held, the number cannot have passed to another process
+                        with suppress(ProcessLookupError, PermissionError):
+                            os.killpg(int((self.folder / "pid").read_text()), signal.SIGKILL)
+                    fcntl.flock(lock, fcntl.LOCK_SH)

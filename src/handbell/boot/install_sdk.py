@@ -12,21 +12,20 @@ from uv import find_uv_bin
 from handbell.boot.bootstrap import Uv, locked
 from handbell.boot.commands import Commands
 from handbell.boot.gate import REQUIREMENTS, SDK, given
-from handbell.boot.pending_sdk import BUNDLED_CLI, DESTINATION
+from handbell.boot.pending_sdk import BUNDLED_CLI, DESTINATION, REMEDY
 from handbell.boot.tool_cache import DISK_REMEDY, publish
 from handbell.domain.errors import Problem
 
 
 def main() -> int:
-    """The last line that it prints is the cause of a failure."""
     scratch, *index_options = sys.argv[2:]
     try:
         _install(Uv(Commands(Path(scratch), os.environ), Path(find_uv_bin()), index_options))
     except Problem as problem:
-        print(problem)
+        print(f"{problem.cause}{REMEDY}{problem.remedy}")
         return 1
     except OSError as error:
-        print(f"{error}. {DISK_REMEDY}")
+        print(f"{error}.{REMEDY}{DISK_REMEDY}")
         return 1
     return 0
 

@@ -10,6 +10,7 @@ from handbell.boot.gate import SDK
 from handbell.domain.errors import Problem
 
 VARIABLE = "HANDBELL_PENDING_SDK"  # the folder of the background install
+REMEDY = "\nRemedy: "
 DESTINATION = Path(sys.prefix).parent / SDK
 BUNDLED_CLI = Path("_bundled", "claude.exe" if sys.platform == "win32" else "claude")
 
@@ -22,15 +23,16 @@ def pending_sdk(environment: Mapping[str, str]) -> Path | None:
 def wait_for_sdk(environment: Mapping[str, str]) -> None:
     if not (package := pending_sdk(environment)):
         return
-    printed = Background(Path(environment[VARIABLE])).wait().splitlines()
+    printed = Background(Path(environment[VARIABLE])).wait()
     if not package.exists():
-        raise Problem(
-            "handbell could not install Claude Code.",
-            printed[-1] if printed else "The install was killed, probably for lack of memory. Run the job again.",
-        )
+        # The cause may name a private index, or a token in its address, so it stays out of the comment.
+        _, found, remedy = printed.partition(REMEDY)
+        if not found:
+            raise Problem("The install of Claude Code was killed, probably for lack of memory.", "Run the job again.")
+        raise Problem("handbell could not install Claude Code, and the job's log says why.", remedy.strip())
     importlib.invalidate_caches()
 
 
-def stop_sdk_install(environment: Mapping[str, str]) -> None:
-    if pending_sdk(environment):
-        Background(Path(environment[VARIABLE])).close()
+def stop_sdk_install(environment: Mapping[str, str]) -> str:
+    """Returns what it printed: its retries, and its failure."""
+    return Background(Path(environment[VARIABLE])).close() if pending_sdk(environment) else ""

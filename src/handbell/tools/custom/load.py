@@ -7,7 +7,6 @@ from pathlib import Path
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.sandbox.processes import Processes
-from handbell.tools.custom.command import command_tool
 from handbell.tools.custom.declared import Entry, parse_tools_input
 from handbell.tools.custom.launcher import Launcher
 from handbell.tools.custom.python_files import PythonTool, read_tools, tool_files
@@ -22,6 +21,8 @@ async def load_custom_tools(
 
 
 async def load_tools(entries: list[Entry], launcher: Launcher) -> list[Tool]:
+    from handbell.tools.custom.command import command_tool  # JSON Schema is slow to load
+
     functions = await _python_tools(entries, launcher)
     for entry in entries:
         _check(entry, functions)
