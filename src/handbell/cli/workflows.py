@@ -37,6 +37,7 @@ class Step:
     name: str
     uses: str
     run: str
+    text: str = field(repr=False)  # all that it says, with the manifest of a local action
     runs_on: str
     events: Events
     defaults: Mapping[str, Mapping[str, object]]  # by event: what its `inputs` are when nobody gives them
@@ -66,13 +67,6 @@ class Step:
     @property
     def checkouts(self) -> list["Step"]:
         return [step for step in self.earlier if step.is_checkout]
-
-    def words(self, root: Path) -> str:
-        """All that the step says, with the text of the repository's own action if it uses one."""
-        manifests = (root / self.uses).glob(_MANIFEST) if self.uses.startswith("./") else ()
-        own = (file.read_text(encoding="utf-8", errors="replace") for file in manifests)
-        values = (f"{name}: {value.text}" for name, value in (*self.env.items(), *self.inputs.items()))
-        return "\n".join((self.uses, self.run, *values, *own))
 
     def permission(self, scope: str) -> str | None:
         return None if self.permissions is None else self.permissions.get(scope, self.permissions.get("*", "none"))
@@ -165,7 +159,12 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
     if not node.entries:
         fault = "This step is text, not keys with values."
         raise WorkflowError(node.document.file, node.line, fault, "Put a plain space after each colon.")
-    action, is_base = _action(node["uses"].text.strip(), root)
+    uses = node["uses"].text.strip()
+    manifests = (root / uses).glob(_MANIFEST) if uses.startswith("./") else ()
+    manifest = "".join(file.read_text(encoding="utf-8-sig", errors="replace") for file in manifests)
+    action, is_base = _action(uses, manifest)
+    env = _environment((workflow, job, node))
+    given = (*env.items(), *node["with"].values)
     permissions = (job if "permissions" in job.entries else workflow)["permissions"]
     return Step(
         file=node.document.file,
@@ -174,15 +173,16 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
         node=node,
         id=node["id"].text,
         name=node["name"].text,
-        uses=node["uses"].text.strip(),
+        uses=uses,
         run=node["run"].text,
+        text="\n".join((uses, node["run"].text, manifest, *(f"{name}: {value.text}" for name, value in given))),
         runs_on=" ".join(label.text for label in job["runs-on"].items),
         events=events,
         defaults={event: dict(_defaults(workflow["on"][event]["inputs"])) for event in events if event in _WITH_INPUTS},
         conditions=(job["if"].text, node["if"].text),
         permissions=_permissions(permissions),
         permissions_line=permissions.line if permissions.node else job.line,
-        env=_environment((workflow, job, node)),
+        env=env,
         inputs={name.lower(): value for name, value in node["with"].values},
         action=action,
         is_base=is_base,
@@ -201,12 +201,8 @@ def _permissions(node: Node) -> dict[str, str] | None:
     return {scope: level.text for scope, level in node.values}
 
 
-def _action(uses: str, root: Path) -> tuple[Literal["handbell", "reference", "other"], bool]:
-    if uses.startswith("./"):
-        manifest = root / uses / "action.yml"
-        found = manifest.is_file() and _LOCAL_NAME.search(manifest.read_text(encoding="utf-8-sig", errors="replace"))
-    else:
-        found = _OURS.fullmatch(uses)
+def _action(uses: str, manifest: str) -> tuple[Literal["handbell", "reference", "other"], bool]:
+    found = _LOCAL_NAME.search(manifest) if uses.startswith("./") else _OURS.fullmatch(uses)
     if found:
         return "handbell", bool(found["base"])
     found = _REFERENCE.fullmatch(uses)

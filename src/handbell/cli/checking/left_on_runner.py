@@ -1,8 +1,8 @@
 """What relies on something that the reference action leaves on the runner: Bun, `claude`, and git's author."""
 
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 from handbell.claude.rules import Rule
@@ -30,27 +30,26 @@ _SETS_AUTHOR = re.compile(r"user\.(name|email)|GIT_(AUTHOR|COMMITTER)_|git-user|
 
 def missing_programs(case: Case) -> Iterator[Diagnostic]:
     step = case.config.step
-    for name, user, word in _uses(case):
-        if (program := _PROGRAMS.get(word)) and not _is_installed(program, step.earlier, case.config.root):
-            yield about_input(step, name, "warning", _cause(user, word), _REMEDIES[program], Rank.BREAKS)
+    yield from (_about(step, name, user, word) for name, user, word in _uses(case) if _is_missing(word, step.earlier))
 
 
-def later_steps(step: Step, root: Path) -> Iterator[Diagnostic]:
-    for index, later in enumerate(step.later):
-        before = (*step.earlier, *step.later[: index + 1])
+def later_steps(step: Step) -> Iterator[Diagnostic]:
+    """Those up to the job's next agent, which answers for the rest."""
+    before = list(step.earlier)
+    for later in takewhile(lambda later: later.action == "other", step.later):
+        before.append(later)
         actions = [command.action for command in split_commands(later.run)]
         for word in (action.partition(" ")[0] for action in actions):
-            if (program := _PROGRAMS.get(word)) and not _is_installed(program, before, root):
-                yield about_input(
-                    later, "", "warning", _cause("This later step", word), _REMEDIES[program], Rank.BREAKS
-                )
-        if "git commit" in actions and not step.is_base and not any(_SETS_AUTHOR.search(s.words(root)) for s in before):
+            if _is_missing(word, before):
+                yield _about(later, "", "This later step", word)
+        if "git commit" in actions and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
             cause = "This later step commits, and handbell leaves no author in git's settings."
             yield about_input(later, "", "warning", cause, "Set `user.name` and `user.email` in it.", Rank.BREAKS)
 
 
-def _cause(user: str, word: str) -> str:
-    return f"{user} runs `{word}`, which claude-code-action installs and handbell does not."
+def _about(step: Step, name: str, user: str, word: str) -> Diagnostic:
+    cause = f"{user} runs `{word}`, which claude-code-action installs and handbell does not."
+    return about_input(step, name, "warning", cause, _REMEDIES[_PROGRAMS[word]], Rank.BREAKS)
 
 
 def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
@@ -61,8 +60,7 @@ def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
         if named.rule.tool == "Bash":
             yield named.source, f"The rule `{named.rule}`", _program_of(named.rule)
     for server in case.policy.servers:
-        command = PurePosixPath(str((server.config or {}).get("command", "")))
-        yield "claude_args", f"The MCP server `{server.name}`", str(command)
+        yield "claude_args", f"The MCP server `{server.name}`", str((server.config or {}).get("command"))
     for name, settings in (("settings", case.request.settings), ("", case.request.project.settings)):
         for line in _commands_in(settings.get("hooks")):
             yield from ((name, "A hook", command.action.partition(" ")[0]) for command in split_commands(line))
@@ -80,5 +78,6 @@ def _commands_in(hooks: Any) -> Iterator[str]:
         yield from _commands_in(item)
 
 
-def _is_installed(program: str, steps: tuple[Step, ...], root: Path) -> bool:
-    return any(_INSTALLS[program].search(step.words(root)) for step in steps if step.action == "other")
+def _is_missing(word: str, before: Iterable[Step]) -> bool:
+    others = (step for step in before if step.action == "other")
+    return word in _PROGRAMS and not any(_INSTALLS[_PROGRAMS[word]].search(step.text) for step in others)

@@ -68,11 +68,11 @@ class StepConfig:
 
     def is_written_earlier(self, path: str) -> bool:
         """Whether an earlier step names the file, or could have made one that lies outside the repository."""
-        earlier = [step.words(self.root) for step in self.step.earlier if not step.is_checkout]
+        earlier = [step.text for step in self.step.earlier if not step.is_checkout]
         is_outside = path.startswith(("/", "~", "..")) and bool(earlier or not self.step.job)
         # Of a file that is there, the name alone is too weak a sign: many are called settings.json.
         name = path.removeprefix("./") if (self.directory / path).exists() else PurePosixPath(path).name
-        return is_outside or any(name in words for words in earlier)
+        return is_outside or any(name in text for text in earlier)
 
     def warn(self, name: str, warning: str) -> None:
         if not has_unknown(warning):

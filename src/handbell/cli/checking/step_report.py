@@ -43,7 +43,7 @@ class StepReport:
 def check_step(step: Step, root: Path) -> StepReport:
     """A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it."""
     config = StepConfig(step, {}, root)
-    diagnostics = [*config.diagnostics, *_names(config), *later_steps(step, root)]
+    diagnostics = [*config.diagnostics, *_names(config), *later_steps(step)]
     found: tuple[Case, ...] = ()
     try:
         switched = replace(step, inputs=translate(step).applied_to(step)) if is_v0(step) else step
