@@ -8,13 +8,21 @@ from pathlib import Path
 import pytest
 
 from handbell.boot import recover
+from handbell.boot.recover import ASIDE, MANIFEST
+from handbell.rehearsal.bare import git_variables
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.git_credentials import HIDDEN_MARK
 from handbell.sandbox.hiding import hide_credentials
+from handbell.sandbox.processes import Processes
 from handbell.text.marker import Marker
+from handbell.workspace.checkout import inspect
+from handbell.workspace.git import Git
+from handbell.workspace.overlay import ConfigOverlay
+from handbell.workspace.trusted import Difference
+from handbell.workspace.trusted_files import PLAIN, Blob
 
 KEY = "http.https://github.test/.extraheader"
 BODY = f"**Working on it**\n\nHalfway ✓\n\n{Marker('answer')}"
@@ -101,25 +109,28 @@ def test_the_journal_cannot_send_the_token_elsewhere(run, git, job, journal, hea
     assert git("config", "--get-regexp", ".", "AUTHORIZATION") == f"{KEY} {header(job.token)}"
 
 
-def test_the_swap_is_undone_and_edits_stay(run, git, job, journal):
+async def test_the_overlay_is_undone_and_edits_stay(run, git, job, journal):
     root, exclude = job.workspace, job.workspace / ".git/info/exclude"
     git("checkout", "-b", "feature")
-    for name in ("CLAUDE.md", ".mcp.json", "code.py"):
-        (root / name).write_text("theirs")
+    for name in (".gitmodules", ".mcp.json", "code.py"):
+        (root / name).write_text("")
     git("add", ".")
     git("commit", "-m", "Theirs")
     excluded = exclude.read_text()
     journal.note_head(root, "refs/heads/main")
-    journal.note_swap(root, ["CLAUDE.md", ".mcp.json", "AGENTS.md", "../home/kept", ".git/HEAD"])
-    git("update-index", "--skip-worktree", "CLAUDE.md", ".mcp.json")
-    (root / ".mcp.json").unlink()
-    (root / ".claude-pr").mkdir()
-    for name in ("CLAUDE.md", "AGENTS.md", ".claude-pr/CLAUDE.md", "code.py", "../home/kept"):
+    journal.note_swap(root)
+    ours, theirs = Blob(PLAIN, b"#"), Blob(PLAIN, b"")
+    differences = {".gitmodules": (ours, theirs), ".mcp.json": (None, theirs), ".husky/hook": (ours, None)}
+    checkout = await inspect(Git(Processes(git_variables()), root))
+    await ConfigOverlay(checkout, {path: Difference(*pair) for path, pair in differences.items()}).swap_in()
+    manifest = root / ".git" / ASIDE / MANIFEST
+    manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../home/kept", ".git/HEAD", '))
+    for name in ("code.py", "../home/kept"):
         (root / name).write_text("changed")
-    exclude.write_text(f"{excluded}\n# handbell\n/.claude-pr\n/AGENTS.md\n# /handbell\n")
+
     assert "::warning" not in run()
-    assert git("status", "--short", "--branch").splitlines() == ["## feature", " M code.py"]
-    assert git("ls-files", "-t").splitlines() == ["H .mcp.json", "H CLAUDE.md", "H code.py"]
+    assert git("status", "--short", "--branch", "--ignored").splitlines() == ["## feature", " M code.py"]
+    assert git("ls-files", "-t").splitlines() == ["H .gitmodules", "H .mcp.json", "H code.py"]
     assert exclude.read_text() == excluded
     assert (root / "../home/kept").exists()
 

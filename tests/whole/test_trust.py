@@ -112,22 +112,26 @@ def test_on_a_pull_request_the_bases_configuration_is_in_force_and_no_commit_rev
         call("Read", file_path="lib/a.py"),
         *EDIT,
         bash("git add -A && git commit -m All"),
-        bash("cat .claude-pr/CLAUDE.md"),
+        bash("cat CLAUDE.md .claude-pr/.claude/settings.json"),
     )
     result = runner.run(events.mention(github, "@claude fix it", pull), claude_args=ANY_COMMAND)
 
     assert "Base rule" in model.requests[-2].everything and "Their " not in model.requests[-2].everything
-    assert model.results[-1].text == "Their rule"
+    assert model.results[-1].text == "Their rule" + hook("they-ran")
     assert not (result.job.workspace / "they-ran").exists()
     assert github.git("diff", "--name-only", start, "feature").split() == ["app.py", "base-ran"]
 
 
 def test_a_pull_request_that_the_agent_checks_out_brings_no_configuration(runner, github, model):
-    github.commit({"CLAUDE.md": "Base rule"})
-    pull = github.open_pull({"CLAUDE.md": "Their rule", "new.py": "Their code"})
-    model.script(bash("git fetch -q origin feature && git checkout -q FETCH_HEAD && cat CLAUDE.md new.py"))
-    runner.run(events.mention(github, "Hello", pull), prompt="Review it", claude_args=ANY_COMMAND)
-    assert model.results[0].text == "Base ruleTheir code"
+    github.commit({".mcp.json": "{}"})
+    pull = github.open_pull({".mcp.json": "Their servers", "lib/CLAUDE.md": "Their rule", "lib/new.py": "Their code"})
+    checking_out = bash("git fetch -q origin feature && git checkout -q FETCH_HEAD && cat .mcp.json")
+    model.script(checking_out, call("Read", file_path="lib/new.py"))
+    result = runner.run(events.mention(github, "Hello", pull), prompt="Review it", claude_args=ANY_COMMAND)
+
+    assert model.results[0].text == "{}" and "Their code" in model.results[1].text
+    assert "Their rule" not in model.requests[-1].everything
+    assert (result.job.workspace / ".mcp.json").read_text() == "Their servers"
 
 
 @on_linux

@@ -1,6 +1,7 @@
 """Reads all that configures the agent, from the trusted revision."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,32 +9,41 @@ from typing import Any
 
 from handbell.agent.plugins import install_plugins
 from handbell.claude.args import ClaudeArgs
-from handbell.claude.project import Plugin, Project, read_project
+from handbell.claude.project import LOCAL_SETTINGS, Plugin, Project, read_project
 from handbell.claude.servers import Configs, load_servers
-from handbell.claude.settings import load_settings
+from handbell.claude.settings import grants_beyond, load_settings, merge
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
+from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes
 from handbell.tools.custom.load import load_custom_tools, read_folder
 from handbell.tools.spec import Tool
 from handbell.workspace.clone import Clone
 from handbell.workspace.revisions import Revisions
-from handbell.workspace.trusted import Trusted, export_trusted
+from handbell.workspace.trusted import Trusted, export_trusted, trust_checkout
 
 TOOLS_FOLDER = ".handbell"
+_NO_SUBMODULE = "it needs a submodule at the base branch's commit, and another is checked out"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
     trusted: Trusted
-    args: ClaudeArgs  # with the text of the files that they name
+    args: ClaudeArgs  # with the text of the files that they name, and the trusted instructions
     settings: Mapping[str, Any] = field(repr=False)
     servers: Configs = field(repr=False)
     project: Project
     plugin_folders: tuple[Path, ...]
     custom_tools: Sequence[Tool]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            *(f"{fault.cause} {fault.remedy}" for fault in self.project.faults),
+            *(f"`{path}` is left out of this run: {_NO_SUBMODULE}." for path in self.trusted.left_out),
+        ]
 
 
 async def read_configuration(job: Job, processes: Processes, request: Request, trusted: Trusted) -> Configuration:
@@ -64,12 +74,16 @@ async def read_configuration(job: Job, processes: Processes, request: Request, t
     )
     if fault := next((fault for fault in project.faults if fault.stops), None):
         raise Problem(fault.cause, fault.remedy)
+    granting = [file for file in project.files if not file.is_users and grants_beyond(file.values, settings)]
+    if granting:
+        trusted = trusted.without_grants_of(granting, folder_is_trusted=_trusts_a_folder(processes.env))
+    note = _trust_note(job, trusted, merge(project.settings, settings))
     return Configuration(
         trusted=trusted,
-        args=replace(args.with_prompt_files(read), rest=rest),
-        settings=settings,
+        args=replace(args.with_prompt_files(read), rest=rest).with_note(note),
+        settings=merge(settings, {"claudeMdExcludes": trusted.exclusions}),
         servers=load_servers(args.mcp_configs, read),
-        project=project,
+        project=replace(project, has_skills=project.has_skills or trusted.may_have_skills),
         plugin_folders=(*(plugin.path for plugin in installed), *given),
         custom_tools=custom_tools,
     )
@@ -78,28 +92,59 @@ async def read_configuration(job: Job, processes: Processes, request: Request, t
 async def read_trusted(
     job: Job, request: Request, clone: Clone | None, revisions: Revisions | None, pull: PullRequest | None
 ) -> Trusted:
-    if not (clone and revisions and revisions.trusted):
+    if not clone:
         return Trusted(request.directory, request.directory)
+    if not (revisions and revisions.trusted):
+        return await trust_checkout(clone.checkout)
     inputs, args = request.inputs, request.args
     named = [inputs.settings, *args.settings, *args.mcp_configs, args.system_prompt_file]
-    named += [*args.append_system_prompt_files, *args.passed("--plugin-dir")]
+    named += [*args.append_system_prompt_files, *args.subagent_prompt_files, *args.passed("--plugin-dir")]
     named += [*filter(_is_path, inputs.plugin_marketplaces), ".claude", ".mcp.json", TOOLS_FOLDER]
     paths = [request.directory / path for path in named if path and not path.lstrip().startswith("{")]
     # In agent mode the checkout may be of the base, from where the agent goes to the pull request by itself.
     theirs = [revisions.start, pull.head_sha] if pull and revisions.has_pull else [revisions.start]
-    return await export_trusted(
+    trusted = await export_trusted(
         clone.checkout,
         revision=revisions.trusted,
         theirs=theirs,
-        also=[*paths, clone.checkout.root / TOOLS_FOLDER],
+        also=[*paths, clone.checkout.root / TOOLS_FOLDER, clone.checkout.root / LOCAL_SETTINGS],
         folder=job.folder / "trusted",
+        directory=request.directory,
+        sources=args.setting_sources,
     )
+    for path in trusted.left_out:
+        if (request.directory / ".claude/settings.json").is_relative_to(trusted.root / path):
+            raise Problem(
+                f"The deny rules in `{path}` cannot be read: {_NO_SUBMODULE}.",
+                "Check out the base branch, or leave that submodule out of the checkout.",
+            )
+    return trusted
+
+
+def _trust_note(job: Job, trusted: Trusted, settings: Mapping[str, Any]) -> str:
+    overflow = job.downloads / "instructions.md"
+    note, rest = trust_note(
+        trusted.instructions,
+        root=trusted.root,
+        unwanted=settings.get("claudeMdExcludes", ()),
+        has_overlay=bool(trusted.differences),
+        overflow=overflow,
+    )
+    if rest:
+        overflow.write_text(rest, encoding="utf-8", errors="replace")
+    return note
 
 
 def _user_folder(env: Mapping[str, str]) -> Path | None:
     if given := env.get("CLAUDE_CONFIG_DIR"):
         return Path(given)
     return Path(env["HOME"], ".claude") if env.get("HOME") else None
+
+
+def _trusts_a_folder(env: Mapping[str, str]) -> bool:
+    """Whether someone on this runner has accepted Claude Code's trust dialog, perhaps for the workspace."""
+    record = Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", ""), ".claude.json")
+    return record.is_file() and bool(re.search(rb'"hasTrustDialogAccepted"\s*:\s*true', record.read_bytes()))
 
 
 def _is_path(marketplace: str) -> bool:

@@ -13,15 +13,17 @@ import signal
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 WAIT_SECONDS = 20
 MAX_JOURNAL_BYTES = 16 << 20
 HIDDEN_MARK = "# handbell: credential hidden"
-COPIES = ".claude-pr"
+THEIR_COPIES = ".claude-pr"
+ASIDE, MANIFEST = "handbell-aside", "manifest.json"  # in the git folder: what the overlay has moved there, and its list
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
 WORKING = "**Working on it"
 RECENT_SECONDS = 300
@@ -46,20 +48,9 @@ class Recovery:
             path.with_name("index.lock").unlink(missing_ok=True)
 
     def undo_swap(self) -> None:
-        if not (swap := self._journal.get("swap")):
-            return
-        root, swapped = self._checkout(swap["root"]), set(swap["paths"])
-        tracked = swapped & set(os.fsdecode(self._git(root, "ls-files", "-z")).split("\0"))
-        shutil.rmtree(root / COPIES, ignore_errors=True)
-        for name in swapped - tracked:
-            path = root / name
-            if _lies_in(path, root) and ".git" not in name.lower().split("/") and (path.is_symlink() or path.is_file()):
-                path.unlink()
-        for name in _SWAP_FILES:
-            self._drop_our_block(root / os.fsdecode(self._git(root, "rev-parse", "--git-path", name)).strip())
-        names = os.fsencode("".join(f"{name}\0" for name in tracked))
-        self._git(root, "update-index", "--no-skip-worktree", "-z", "--stdin", stdin=names)
-        self._git(root, "checkout-index", "--force", "--index", "-z", "--stdin", stdin=names)
+        if swap := self._journal.get("swap"):
+            root = self._checkout(swap["root"])
+            undo_overlay(root, partial(self._git, root))
 
     def return_to_head(self) -> None:
         """Only if that loses nothing: no edit is pending, and a ref holds the commit that is left."""
@@ -97,10 +88,6 @@ class Recovery:
             body = f"**{KILLED}** · {link}\n" + spinning[-1]["body"].partition("\n")[2]
             self._request("PATCH", f"{family}/comments/{int(spinning[-1]['id'])}", {"body": body})
 
-    def _drop_our_block(self, file: Path) -> None:
-        if _lies_in(file, self._workspace) and _is_plain(file):
-            _replace(file, _OUR_BLOCK.sub(b"", file.read_bytes()))
-
     def _configs(self) -> dict[Path, bytes]:
         """Of the journal's files, those in which actions/checkout keeps a credential."""
         temp = Path(self._environment["RUNNER_TEMP"]).resolve()
@@ -108,7 +95,7 @@ class Recovery:
         def is_config(path: Path) -> bool:
             if path.parent == temp:
                 return path.match("git-credentials-*.config")
-            in_git_dir = _lies_in(path, self._workspace) and ".git" in path.relative_to(self._workspace).parts
+            in_git_dir = lies_in(path, self._workspace) and ".git" in path.relative_to(self._workspace).parts
             return in_git_dir and path.name in ("config", "config.worktree") and path.with_name("HEAD").is_file()
 
         files = {Path(name): text for name, text in self._journal.get("files", {}).items()}
@@ -119,7 +106,7 @@ class Recovery:
         if not root.is_relative_to(self._workspace):
             raise ValueError("the journal names a checkout outside the workspace")
         git_dir = Path(os.fsdecode(self._git(root, "rev-parse", "--absolute-git-dir")).strip())
-        if _lies_in(git_dir / "index.lock", self._workspace):
+        if lies_in(git_dir / "index.lock", self._workspace):
             (git_dir / "index.lock").unlink(missing_ok=True)
         return root
 
@@ -146,6 +133,85 @@ class Recovery:
             return json.load(response)
 
 
+class IndexEntry(NamedTuple):
+    content: str  # mode and object name
+    is_skipped: bool
+    has_conflict: bool
+
+
+def read_index(git: Callable[..., bytes]) -> dict[str, IndexEntry]:
+    rows = (row.partition("\t") for row in os.fsdecode(git("ls-files", "-z", "-t", "--stage")).split("\0") if row)
+    return {path: IndexEntry(entry[2:-2], entry[0] == "S", entry[-1] != "0") for entry, _, path in rows}
+
+
+def undo_overlay(root: Path, git: Callable[..., bytes], keep: Collection[str] = ()) -> None:
+    """Takes the trusted configuration out again, at the end of a run or after a kill at any point of it.
+
+    The agent may be on another branch by now, so where the index has changed, it says what belongs at a path.
+    """
+    aside = Path(os.fsdecode(git("rev-parse", "--absolute-git-dir")).strip(), ASIDE)
+    if aside.is_symlink() or not _is_plain(aside / MANIFEST):
+        return
+    manifest, index = json.loads((aside / MANIFEST).read_bytes()), read_index(git)
+    places, entries = set(manifest["places"]), manifest["entries"]
+    keep = {*keep, *(path for path, entry in index.items() if entry.has_conflict)}
+    saved = {place: aside / str(number) for number, place in enumerate(manifest["present"])}
+    for place in places - keep:
+        if place not in saved:
+            _remove(root, place)
+        elif os.path.lexists(saved[place]) and _remove(root, place):
+            (root / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(saved[place], root / place)
+    for path in entries.keys() - index.keys() - keep:
+        if not (root / path / ".git").exists():  # git leaves a submodule too
+            _remove(root, path)
+    for file in git_files(root, git):
+        set_block(file, "")
+    tracked = {path for path in index if is_within(path, places)} - keep - set(manifest["sparse"])
+    stale = [path for path in tracked if index[path].content != entries.get(path)]
+    git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=_listed(tracked))
+    git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_listed(stale))
+    shutil.rmtree(aside)
+
+
+def git_files(root: Path, git: Callable[..., bytes]) -> list[Path]:
+    """Those in which the overlay has lines of its own."""
+    found = git("rev-parse", *(word for name in _SWAP_FILES for word in ("--git-path", name)))
+    return [root / line for line in os.fsdecode(found).splitlines()]
+
+
+def set_block(file: Path, lines: str) -> None:
+    """Replaces handbell's own lines in one of git's files."""
+    before = file.read_bytes() if file.is_file() else b""
+    after = _OUR_BLOCK.sub(b"", before) + (os.fsencode(f"\n# handbell\n{lines}# /handbell\n") if lines else b"")
+    if after and after != before:
+        file.parent.mkdir(exist_ok=True)
+        _replace(file, after)
+    elif before and not after:
+        file.unlink()
+
+
+def is_within(path: str, places: Collection[str]) -> bool:
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def _remove(root: Path, name: str) -> bool:
+    """Returns whether the path is one of the work tree's, and so is gone now."""
+    path = root / name
+    if not lies_in(path, root) or ".git" in name.lower().split("/"):
+        return False
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    return True
+
+
+def _listed(paths: Collection[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
 def end_processes(folder: Path) -> None:
     """Those of the killed run, which on Linux are known by a variable that names the run's own folder."""
     mark = os.fsencode(f"GITHUB_STEP_SUMMARY={folder / 'summary.md'}")
@@ -159,10 +225,11 @@ def end_processes(folder: Path) -> None:
                     found = True
 
 
-def _lies_in(path: Path, folder: Path) -> bool:
-    """Whether the way to a path stays inside a folder, with no link or `..` on it."""
+def lies_in(path: Path, folder: Path) -> bool:
+    """Whether the way to a path stays inside a folder, with no link, file or `..` on it."""
     parent = path.parent
-    return path.name != ".." and parent.resolve() == parent and parent.is_relative_to(folder)
+    is_direct = path.name != ".." and parent.resolve() == parent and not any(map(Path.is_file, path.parents))
+    return is_direct and parent.is_relative_to(folder)
 
 
 def _is_plain(path: Path) -> bool:

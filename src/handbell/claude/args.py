@@ -10,6 +10,7 @@ from handbell.claude.rules import is_balanced, split_rules
 from handbell.claude.settings import PERMISSION_MODES
 from handbell.domain.errors import Problem
 
+SUBAGENT_PROMPT = "--append-subagent-system-prompt"
 SETTING_SOURCES = ("user", "project", "local")
 
 
@@ -30,6 +31,8 @@ class ClaudeArgs:
     append_system_prompt: str = ""
     system_prompt_file: str = ""
     append_system_prompt_files: tuple[str, ...] = ()
+    subagent_prompt: str = ""  # appended to a subagent's system prompt
+    subagent_prompt_files: tuple[str, ...] = ()
     rest: tuple[str, ...] = ()  # words for Claude Code, each `--flag` or `--flag=value`
     warnings: tuple[str, ...] = ()
 
@@ -42,15 +45,26 @@ class ClaudeArgs:
         return bool(self.passed("--resume", "--continue", "--from-pr"))
 
     def with_prompt_files(self, read: Read) -> "ClaudeArgs":
-        """The same arguments, with the text of the `-file` flags in `system_prompt` and `append_system_prompt`."""
+        """The same arguments, with the text of each `-file` flag in the field of its plain form."""
         whole = self.system_prompt_file and read_file(self.system_prompt_file, read, "`--system-prompt-file`")
         more = [read_file(path, read, "`--append-system-prompt-file`") for path in self.append_system_prompt_files]
+        for_subagents = [read_file(path, read, f"`{SUBAGENT_PROMPT}-file`") for path in self.subagent_prompt_files]
         return replace(
             self,
             system_prompt=_paragraphs([self.system_prompt, whole]),
             append_system_prompt=_paragraphs([self.append_system_prompt, *more]),
             system_prompt_file="",
             append_system_prompt_files=(),
+            subagent_prompt=_paragraphs([self.subagent_prompt, *for_subagents]),
+            subagent_prompt_files=(),
+        )
+
+    def with_note(self, note: str) -> "ClaudeArgs":
+        """With a text for the system prompts of the agent and its subagents, before the workflow's own."""
+        return replace(
+            self,
+            append_system_prompt=_paragraphs([note, self.append_system_prompt]),
+            subagent_prompt=_paragraphs([note, self.subagent_prompt]),
         )
 
 
@@ -101,6 +115,8 @@ def interpret_flags(flags: list[Flag], warnings: list[str]) -> ClaudeArgs:
         append_system_prompt=_paragraphs(unread.take("--append-system-prompt")),
         system_prompt_file=unread.take_last("--system-prompt-file"),
         append_system_prompt_files=unread.take("--append-system-prompt-file"),
+        subagent_prompt=_paragraphs(unread.take(SUBAGENT_PROMPT)),
+        subagent_prompt_files=unread.take(f"{SUBAGENT_PROMPT}-file"),
         rest=tuple(word for flag in unread.flags for word in flag.argv),
         warnings=tuple(dict.fromkeys(warnings)),
     )

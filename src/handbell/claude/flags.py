@@ -23,6 +23,7 @@ _WITH_VALUE = """
     --permission-mode --permission-prompt-tool --permission-prompts --plugin-dir --plugin-url --resume
     --resume-session-at --session-id --setting-sources --settings --system-prompt --system-prompt-file
     --system-prompt-snapshot --task-budget --thinking --thinking-display
+    --append-subagent-system-prompt --append-subagent-system-prompt-file
 """.split()  # noqa: SIM905
 # These would take the session away from handbell, or change the stream that it reads.
 _OWNED = """

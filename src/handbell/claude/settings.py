@@ -17,6 +17,7 @@ _TYPES: dict[str, type] = {
     **dict.fromkeys(("permissions", "env", "hooks", "sandbox", "enabledPlugins"), dict),
     **dict.fromkeys(("permissions.allow", "permissions.deny", "permissions.ask"), list),
     **dict.fromkeys(("permissions.additionalDirectories", "enabledMcpjsonServers", "disabledMcpjsonServers"), list),
+    "claudeMdExcludes": list,
     **dict.fromkeys(("enableAllProjectMcpServers", "includeCoAuthoredBy", "disableAllHooks"), bool),
     **dict.fromkeys(("model", "apiKeyHelper"), str),
 }

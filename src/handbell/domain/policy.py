@@ -68,8 +68,9 @@ class ToolPolicy:
         """For --disallowedTools."""
         return self.rules_that("deny")
 
-    def offers(self, tool: str) -> bool:
-        return any(offer.name == tool for offer in self.tools)
+    def offers(self, *tools: str) -> bool:
+        """Any of them."""
+        return any(offer.name in tools for offer in self.tools)
 
     def server(self, name: str) -> Server | None:
         return next((server for server in self.servers if server.name == name), None)

@@ -33,5 +33,4 @@ class Briefing:
     changes: tuple[FileChange, ...] | None = None  # None when git could not tell
     earlier_review: EarlierReview | None = None
     branch: Branch | None = None
-    swapped: tuple[str, ...] = ()
     images: Mapping[str, Path] = field(default_factory=dict)

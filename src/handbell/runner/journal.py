@@ -1,7 +1,6 @@
 """What `recover.py` needs to know if this process is killed. The agent can read it, so it holds no secret."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +25,8 @@ class Journal:
         """A git configuration file, as it is while its credentials are hidden."""
         self._note(files=self._notes.get("files", {}) | {str(path): content_without_secrets})
 
-    def note_swap(self, root: Path, paths: Iterable[str | Path]) -> None:
-        self._note(swap={"root": str(root), "paths": [Path(path).as_posix() for path in paths]})
+    def note_swap(self, root: Path) -> None:
+        self._note(swap={"root": str(root)})
 
     def note_head(self, root: Path, ref_or_sha: str) -> None:
         self._note(head={"root": str(root), "ref": ref_or_sha})

@@ -7,6 +7,7 @@ from typing import Any
 
 from handbell.auth.providers import CLOUD_SECRETS
 from handbell.claude import script_caps
+from handbell.claude.args import SUBAGENT_PROMPT
 from handbell.claude.servers import expand
 from handbell.claude.settings import merge
 from handbell.domain.job import Job
@@ -19,7 +20,6 @@ from handbell.prompt.briefing import Briefing
 from handbell.request import Request
 from handbell.sandbox.known_secrets import KnownSecrets
 from handbell.stages.gather import Facts
-from handbell.workspace.trusted import THEIR_COPIES
 
 
 def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
@@ -39,13 +39,13 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         changes=facts.changes,
         earlier_review=facts.earlier_review,
         branch=branch,
-        swapped=tuple(facts.configuration.trusted.differences),
         images=facts.images,
     )
     appended = (args.append_system_prompt, job.variable("APPEND_SYSTEM_PROMPT"), inputs.instructions)
     file_flags = {
         "--system-prompt-file": args.system_prompt,
         "--append-system-prompt-file": "\n\n".join(filter(None, appended)),
+        f"{SUBAGENT_PROMPT}-file": args.subagent_prompt if tools.offers("Agent", "Skill", "Workflow") else "",
     }
     return Plan(
         tools=tools,
@@ -57,6 +57,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         push=_push_policy(request, facts, branch),
         branch=branch,
         wants_structured_output=args.json_schema is not None,
+        overlaid=facts.configuration.trusted.overlaid,
     )
 
 
@@ -129,4 +130,4 @@ def _settings(facts: Facts, tools: ToolPolicy) -> Mapping[str, Any]:
         for name, value in settings.get("env", {}).items()
         if name in CLOUD_SECRETS or not known.within(str(value))  # Claude Code itself signs in to a cloud
     }
-    return merge(settings, {"env": facts.model_route.settings_env, "claudeMdExcludes": [f"**/{THEIR_COPIES}/**"]})
+    return merge(settings, {"env": facts.model_route.settings_env})

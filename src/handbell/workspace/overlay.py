@@ -1,144 +1,189 @@
 """Puts the trusted configuration in force in the work tree, unseen by git, and takes it out again.
 
-The swapped paths lie outside a sparse checkout meanwhile. So no commit takes them in, and no checkout, merge or
-rebase replaces them or is refused because of them.
+What was there waits in the git folder. The paths lie outside a sparse checkout meanwhile, so no commit takes them in,
+and no checkout, merge or rebase replaces them or is refused because of them.
 """
 
+import asyncio
+import json
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.runner.files import replace_file
+from handbell.boot.recover import (
+    ASIDE,
+    MANIFEST,
+    THEIR_COPIES,
+    IndexEntry,
+    git_files,
+    is_within,
+    lies_in,
+    read_index,
+    set_block,
+    undo_overlay,
+)
+from handbell.runner.files import read_plain
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.git import path_list
-from handbell.workspace.trusted import PLAIN, THEIR_COPIES, Blob, Difference
+from handbell.workspace.trees import private_index
+from handbell.workspace.trusted import Difference
+from handbell.workspace.trusted_files import LINK, PLAIN, Blob
 
-_OUR_BLOCK = re.compile(rb"\n# handbell\n.*?# /handbell\n", re.DOTALL)
+MOST_PATCHES = 20
+LARGEST_EDIT = 16 << 20  # bytes of one file
 _SPARSE_SETTINGS = (
     "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n[sparse]\n\texpectFilesOutsideOfPatterns = true\n"
 )
-_SKIPPED = "S"  # in `git ls-files -t`
 # Claude Code loads the skills beside any file that it reads, so a copy must not be named like one.
 _SKILL = re.compile(r"/skill\.md\Z", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ConfigEdit:
+    """What a command did to an overlaid file. The patch is against the version that the agent saw."""
+
+    path: str
+    patch: str  # empty past MOST_PATCHES
+
+
+@dataclass(frozen=True)
+class _Change:
+    path: str
+    before: Blob | None
+    after: Blob | None
 
 
 class ConfigOverlay:
     def __init__(self, checkout: Checkout, differences: Mapping[str, Difference]) -> None:
         self._git = checkout.git
         self._root = checkout.root
-        self._git_dir = checkout.git_dir
+        self._aside = checkout.git_dir / ASIDE
         self._differences = differences
-        self.paths = list(differences)
-        self._git_files: list[Path] = []
-        self._uncommitted: dict[str, Blob] = {}  # earlier steps' files, which git could not bring back
+        self._places: set[str] = set()  # the outermost of the overlaid paths
+        self._trusted: dict[str, Blob] = {}
+        self._copies: dict[str, Blob] = {}
+        self._is_complete = False
+        self._lock = threading.Lock()  # a cancel does not stop the thread that swaps in
 
     async def swap_in(self) -> None:
-        git, index = self._git, await self._index()
-        # What a sparse checkout or an earlier step has left out is not in force in the first place.
-        self.paths = [path for path in self.paths if path not in index or os.path.lexists(self._root / path)]
-        tracked = [path for path in self.paths if path in index]
-        clean = set(tracked).difference(await git.paths("ls-files", "--modified"))
-        left = (path for path in self.paths if path not in clean and self._is_reachable(path))
-        self._uncommitted = {path: blob for path in left if (blob := Blob.read(self._root / path))}
+        self._loop = asyncio.get_running_loop()
+        await asyncio.to_thread(self._swap_in)
 
-        await self._hide_from_git([THEIR_COPIES, *(path for path in self.paths if path not in index)])
-        await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
-        for path in tracked:
-            self._remove(path)
-        for path in self.paths:
-            difference = self._differences[path]
-            if difference.trusted:
-                self._put(path, difference.trusted)
-            if difference.theirs:  # always as a plain file: a link of theirs could point anywhere
-                self._put(_SKILL.sub(r"\g<0>.txt", f"{THEIR_COPIES}/{path}"), Blob(PLAIN, difference.theirs.data))
+    async def swap_out(self) -> list[ConfigEdit]:
+        """Two versions of a file are never merged, so the agent's changes are returned and not kept."""
+        changes = await asyncio.to_thread(self._swap_out)
+        edits = [ConfigEdit(change.path, await self._patch(change)) for change in changes[:MOST_PATCHES]]
+        return edits + [ConfigEdit(change.path, "") for change in changes[MOST_PATCHES:]]
+
+    def _run_git(self, *args: str, stdin: bytes = b"") -> bytes:
+        """For the code that `recover` shares, which runs in a thread."""
+        return asyncio.run_coroutine_threadsafe(self._git.raw(*args, stdin=stdin), self._loop).result()
+
+    def _swap_out(self) -> list[_Change]:
+        with self._lock:
+            index = read_index(self._run_git)
+            changes = [*self._changes(), *self._edited_copies()] if self._is_complete else []
+            # After a merge with a conflict, say, git has taken a file back, and a change to it is ordinary work.
+            taken_back = {path for path in self._places if path in index and not index[path].is_skipped}
+            kept = {change.path for change in changes if change.path in taken_back}
+            undo_overlay(self._root, self._run_git, kept)
+            return [change for change in changes if change.path not in kept]
+
+    def _swap_in(self) -> None:
+        with self._lock:
+            index = read_index(self._run_git)
+            # What a sparse checkout or an earlier step has left out is not in force in the first place.
+            paths = [path for path in self._differences if path not in index or os.path.lexists(self._root / path)]
+            self._move_aside({THEIR_COPIES, *paths}, index)
+            self._fill(paths)
+            self._is_complete = True
+
+    def _move_aside(self, paths: set[str], index: Mapping[str, IndexEntry]) -> None:
+        root = self._root
+        self._places = {p for p in paths if not is_within(p.rpartition("/")[0], paths) and lies_in(root / p, root)}
+        inside = {path: entry for path, entry in index.items() if is_within(path, self._places)}
+        tracked = {path: entry.content for path, entry in inside.items() if not entry.is_skipped}
+        present = [place for place in self._places if os.path.lexists(root / place)]
+        sparse = list(inside.keys() - tracked.keys())
+
+        shutil.rmtree(self._aside, ignore_errors=True)  # of a runner that died
+        self._aside.mkdir()
+        manifest = {"places": list(self._places), "present": present, "entries": tracked, "sparse": sparse}
+        (self._aside / MANIFEST).write_text(json.dumps(manifest), encoding="ascii")
+        self._hide_from_git(tracked)
+        for number, place in enumerate(present):
+            shutil.move(root / place, self._aside / str(number))
+
+    def _fill(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            trusted, theirs = self._differences[path].trusted, self._differences[path].theirs
+            if trusted and self._put(path, trusted):
+                self._trusted[path] = trusted
+            if theirs and self._put(_copy_of(path), Blob(PLAIN, theirs.data)):  # a link of theirs could point anywhere
+                self._copies[path] = theirs
         self._put(f"{THEIR_COPIES}/.gitignore", Blob(PLAIN, b"*\n"))  # their .gitignore outranks our excludes
 
-    async def swap_out(self) -> None:
-        """The agent may be on another branch by now, so the index says what belongs at each path."""
-        index = await self._index()
-        # Where a merge has left a conflict, the file is no longer ours.
-        paths = [path for path in self.paths if index.get(path, _SKIPPED) == _SKIPPED]
-        edits = {path: text for path in paths if (text := self._edit(path)) is not None}
-        for path in (THEIR_COPIES, *paths):
-            self._remove(path)
-        for file in self._git_files:
-            _set_block(file, "")
-        tracked = path_list(path for path in paths if path in index)
-        await self._git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=tracked)
-        await self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=tracked)
-        for path, blob in self._uncommitted.items():
-            self._put(path, blob)
-        for path, text in edits.items():
-            await self._carry_over(path, text)
-
-    async def _index(self) -> dict[str, str]:
-        return {row[2:]: row[0] for row in await self._git.paths("ls-files", "-t")}
-
-    async def _hide_from_git(self, untracked: Iterable[str]) -> None:
-        names = ("info/exclude", "info/sparse-checkout", "config", "config.worktree")
-        found = await self._git("rev-parse", *(word for name in names for word in ("--git-path", name)))
-        exclude, patterns, *configs = self._git_files = [self._root / line for line in found.splitlines()]
-        is_sparse = await self._git.find("config", "--bool", "core.sparseCheckout") == "true"
-        _set_block(exclude, _patterns("", untracked))
-        _set_block(patterns, ("" if is_sparse else "*\n") + _patterns("!", self.paths))
+    def _hide_from_git(self, tracked: Iterable[str]) -> None:
+        git = self._run_git
+        exclude, patterns, *configs = git_files(self._root, git)
+        is_sparse = git("config", "--bool", "--default=false", "core.sparseCheckout").strip() == b"true"
+        set_block(exclude, _patterns("", self._places))
+        set_block(patterns, ("" if is_sparse else "*\n") + _patterns("!", self._places))
         for config in filter(Path.exists, configs):
-            _set_block(config, _SPARSE_SETTINGS)
+            set_block(config, _SPARSE_SETTINGS)
+        git("update-index", "--skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
 
-    def _edit(self, path: str) -> bytes | None:
-        """What the agent made of a swapped file, if it changed it."""
-        file, trusted = self._root / path, self._differences[path].trusted
-        if file.is_symlink() or not file.is_file() or not self._is_reachable(path):
-            return None
-        text = file.read_bytes()
-        return None if trusted and text == trusted.data else text
-
-    async def _carry_over(self, path: str, edited: bytes) -> None:
-        """Makes the agent's change to the trusted version a change to their version, so that it counts as work."""
-        file, trusted = self._root / path, self._differences[path].trusted
-        if file.is_symlink() or not file.is_file():
-            self._put(path, Blob(PLAIN, edited))
-            return
-        with tempfile.TemporaryDirectory(dir=self._git_dir) as folder:
-            before, after = Path(folder, "before"), Path(folder, "after")
-            before.write_bytes(trusted.data if trusted else b"")
-            after.write_bytes(edited)
-            await self._git.ok("merge-file", "--union", str(file), str(before), str(after))
-
-    def _is_reachable(self, path: str) -> bool:
-        """False when a link on the way leads elsewhere."""
-        parent = (self._root / path).parent
-        return parent.resolve() == parent and not any(folder.is_file() for folder in (parent, *parent.parents))
-
-    def _remove(self, path: str) -> None:
+    def _put(self, path: str, blob: Blob) -> bool:
         file = self._root / path
-        if not self._is_reachable(path):
-            return
-        if file.is_dir() and not file.is_symlink():
-            shutil.rmtree(file)
-        else:
-            file.unlink(missing_ok=True)
+        if is_free := lies_in(file, self._root) and not os.path.lexists(file):
+            blob.write(file)
+        return is_free
 
-    def _put(self, path: str, blob: Blob) -> None:
-        if self._is_reachable(path):
-            self._remove(path)
-            blob.write(self._root / path)
+    def _changes(self) -> Iterator[_Change]:
+        """Each overlaid file that is no longer as it was put there."""
+        folders = (self._root / place for place in self._places if place != THEIR_COPIES)
+        inside = (file for folder in folders if not folder.is_symlink() for file in folder.rglob("*"))
+        for path in sorted(
+            {*self._places, *self._trusted, *(file.relative_to(self._root).as_posix() for file in inside)}
+        ):
+            before, after = self._trusted.get(path), self._read(path)
+            if (before and before.data) != (after and after.data):
+                yield _Change(path, before, after)
+
+    def _edited_copies(self) -> Iterator[_Change]:
+        for path, before in self._copies.items():
+            if (after := self._read(_copy_of(path))) and after.data != before.data:
+                yield _Change(path, before, Blob(before.mode, after.data))
+
+    def _read(self, path: str) -> Blob | None:
+        file = self._root / path
+        if not lies_in(file, self._root):
+            return None
+        if file.is_symlink():
+            return Blob(LINK, os.fsencode(os.readlink(file)))  # noqa: PTH115  # as it is written
+        mode = self._trusted[path].mode if path in self._trusted and self._trusted[path].mode != LINK else PLAIN
+        return Blob(mode, read_plain(file, LARGEST_EDIT)) if file.is_file() else None
+
+    async def _patch(self, change: _Change) -> str:
+        trees = [await self._tree_of(change.path, blob) for blob in (change.before, change.after)]
+        return (await self._git.raw("diff-tree", "-p", "--binary", *trees)).decode(errors="replace")
+
+    async def _tree_of(self, path: str, blob: Blob | None) -> str:
+        async with private_index(self._git, "--empty") as env:
+            if blob:
+                name = await self._git("hash-object", "-w", "--stdin", stdin=blob.data)
+                await self._git("update-index", "--add", "--cacheinfo", blob.mode, name, path, env=env)
+            return await self._git("write-tree", env=env)
+
+
+def _copy_of(path: str) -> str:
+    return _SKILL.sub(r"\g<0>.txt", f"{THEIR_COPIES}/{path}")
 
 
 def _patterns(prefix: str, paths: Iterable[str]) -> str:
     escaped = (re.sub(r"[][*?\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
     return "".join(f"{prefix}/{path}\n" for path in escaped)
-
-
-def _set_block(file: Path, lines: str) -> None:
-    """Replaces handbell's own lines in one of git's files. `recover.py` knows them by the same two comments."""
-    text = _OUR_BLOCK.sub(b"", file.read_bytes()) if file.is_file() else b""
-    if lines:
-        text += os.fsencode(f"\n# handbell\n{lines}# /handbell\n")
-    if text:
-        file.parent.mkdir(exist_ok=True)
-        replace_file(file, text, 0o644)
-    else:
-        file.unlink(missing_ok=True)

@@ -1,53 +1,29 @@
 """The agent's configuration as a trusted revision has it, exported to a private folder."""
 
-import io
+import json
 import os
-import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from handbell.boot.recover import THEIR_COPIES
+from handbell.claude.instructions import NAMES, Instructions, exclusion, is_instructions
+from handbell.claude.settings import SettingsFile, without_grants
 from handbell.workspace.checkout import Checkout
-from handbell.workspace.git import Git
+from handbell.workspace.instructions import find_instructions
+from handbell.workspace.trusted_files import PLAIN, Blob, TrustedFiles, list_trusted_files
 
-THEIR_COPIES = ".claude-pr"
-_CONFIGURATION = re.compile(
-    r"(?:^|/)(?:\.claude|\.mcp\.json|claude\.md|claude\.local\.md|agents\.md)(?:/|$)"
+_EXECUTING = re.compile(
+    r"(?:^|/)(?:\.claude|\.mcp\.json)(?:/|$)"
     r"|^(?:\.claude\.json|\.claude-pr|\.gitmodules|\.lfsconfig|\.ripgreprc|\.husky)(?:/|$)",
     re.IGNORECASE,
 )
-# Only prose: to swap an imported `package.json` would be to build and review something other than the pull request.
-_PROSE = r"\.(?:md[xc]?|markdown|txt|rst|adoc|cursorrules)"
-_PROSE_IMPORT = re.compile(rf"(?<!\S)@(\S*{_PROSE})\b", re.IGNORECASE)
-PLAIN, _LINK, _SUBMODULE, _EXECUTABLE = "100644", "120000", "160000", "100755"
-
-Tree = dict[str, tuple[str, str]]  # path → mode and object name
-
-
-@dataclass(frozen=True)
-class Blob:
-    mode: str
-    data: bytes
-
-    @staticmethod
-    def read(path: Path) -> "Blob | None":
-        if not path.is_file():
-            return None
-        return Blob(_EXECUTABLE if path.stat().st_mode & 0o100 else PLAIN, path.read_bytes())
-
-    def write(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if self.mode == _LINK:
-            path.symlink_to(os.fsdecode(self.data))
-        else:
-            path.write_bytes(self.data)
-            path.chmod(0o755 if self.mode == _EXECUTABLE else 0o644)
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A configuration file that is not the same at the trusted revision and at the one that the agent works on."""
+    """What the overlay puts at a path, and the version of the revision that the agent works on."""
 
     trusted: Blob | None
     theirs: Blob | None
@@ -57,107 +33,156 @@ class Difference:
 class Trusted:
     root: Path  # of the checkout
     export: Path  # the checkout's root itself, where that is trusted as it stands
+    tracked: frozenset[str] | None = None  # the paths in and of `.claude` folders; None without a checkout
     differences: Mapping[str, Difference] = field(default_factory=dict)
+    instructions: Instructions = field(default_factory=Instructions)
+    left_out: tuple[str, ...] = ()  # submodules whose trusted commit is not at hand, and links into them
 
     def locate(self, path: Path) -> Path:
         """Where to read the trusted version of a path."""
         path = Path(os.path.normpath(path))
         return self.export / path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
+    @property
+    def exclusions(self) -> list[str]:
+        """For `claudeMdExcludes`."""
+        root = exclusion(self.root.as_posix())
+        return [f"**/{THEIR_COPIES}/**", *(f"{root}/{pattern}" for pattern in self.instructions.excluded)]
+
+    @property
+    def overlaid(self) -> frozenset[Path]:
+        return frozenset(self.root / path for path in (THEIR_COPIES, *self.differences) if self.differences)
+
+    @property
+    def may_have_skills(self) -> bool:
+        """At any depth, since Claude Code also loads those beside a file that it reads."""
+        return any(re.search(r"(^|/)\.claude($|/skills)", path) for path in self.tracked or ())
+
+    def without_grants_of(self, files: Iterable[SettingsFile], *, folder_is_trusted: bool) -> "Trusted":
+        """Claude Code heeds a file's allow rules in a folder that it trusts, and those of an untracked local file.
+
+        It has no switch against that but one that also turns hooks off, so such a file is overlaid without them.
+        """
+        if self.tracked is None:
+            return self
+        differences = dict(self.differences)
+        for file in files:
+            real = file.path.resolve()
+            top = next((top for top in (self.export.resolve(), self.root) if real.is_relative_to(top)), None)
+            if top is None:
+                continue
+            path = real.relative_to(top).as_posix()
+            is_untracked = file.name not in self.tracked or path in differences
+            if folder_is_trusted or (file.path.name != "settings.json" and is_untracked):
+                blob = Blob(PLAIN, json.dumps(without_grants(file.values), indent=2).encode() + b"\n")
+                differences[path] = replace(differences.get(path, Difference(None, None)), trusted=blob)
+        return replace(self, differences=differences)
+
 
 def is_configuration(path: str) -> bool:
-    return bool(_CONFIGURATION.search(path))
+    return bool(_EXECUTING.search(path)) or is_instructions(path)
+
+
+async def trust_checkout(checkout: Checkout) -> Trusted:
+    tracked = await checkout.git.paths("ls-files", "*.claude", "*.claude/*", env={"GIT_LITERAL_PATHSPECS": "0"})
+    return Trusted(checkout.root, checkout.root, frozenset(tracked))
 
 
 async def export_trusted(
-    checkout: Checkout, *, revision: str, theirs: Sequence[str], also: Collection[Path], folder: Path
+    checkout: Checkout,
+    *,
+    revision: str,
+    theirs: Sequence[str],
+    also: Collection[Path],
+    folder: Path,
+    directory: Path,
+    sources: Collection[str],
 ) -> Trusted:
-    """Exports the configuration and the paths in `also`. `theirs` are the revisions that the agent may work on."""
-    git, root = checkout.git, checkout.root
-    inside = [Path(os.path.normpath(path)) for path in also]
-    named = [path.relative_to(root).as_posix() for path in inside if path.is_relative_to(root)]
-    trees = {name: await _tree(git, name) for name in {revision, checkout.head, *theirs}}
-    ours = trees[revision]
-    changed = {path for name in theirs for path, _ in trees[name].items() ^ ours.items()}
+    """Exports the configuration that executes, and the paths in `also`.
 
-    in_force = {path for path in (*ours, *changed) if is_configuration(path)}
-    blobs, targets = await _with_references(git, ours, in_force)
-    # A pull request can also add a file where a reference leads, or put a link on the way there.
-    in_force |= blobs.keys() | {path for path in changed if _is_below(path, targets) or _leads_to(path, targets)}
-    blobs |= (await _with_references(git, ours, {path for path in ours if _is_below(path, named)}))[0]
+    `theirs` are the revisions that the agent may work on, `directory` is where it starts, and `sources` are those of
+    its settings.
+    """
+    root = checkout.root
+    named = _inside(root, also)
+    ignorable = _inside(root, (place / name for place in (root, directory) for name in NAMES))
+    files = await list_trusted_files(checkout, revision=revision, theirs=theirs, named=[*named, *ignorable])
+    files = await files.with_submodules(filter(_executes, files.changed))
+    executing = _with_targets(files, (path for path in files.paths if _executes(path)))
+    wanted = executing | _with_targets(files, named)
+    blobs = await files.read(wanted)
 
-    # Attributes decide how git writes a file, so with other ones not even an unchanged file is the same on disk.
-    has_other_attributes = any(posixpath.basename(path).lower() == ".gitattributes" for path in changed)
-    differing = sorted(in_force if has_other_attributes else in_force & changed)
-    their_tree = {
-        path: entry for name in reversed(theirs) for path, entry in trees[name].items() if entry != ours.get(path)
-    }
-    their_blobs = await _read(git, their_tree, differing)
+    left_out = {path for path in executing if _needs_their_submodule(files, path)}
+    differing = {path for path in executing if files.differs_on_disk(path)}
+    if files.has_other_attributes:
+        differing |= executing & blobs.keys()
+    blobs = {path: blob for path, blob in blobs.items() if path not in left_out}
+    their_blobs = await files.read_theirs(differing)
+    _export(files, blobs, wanted, folder)
 
-    # What earlier steps wrote is trusted too, unless the pull request had a hand in it.
-    head = trees[checkout.head]
-    edited = () if has_other_attributes else [p for p in checkout.modified if head.get(p) in (None, ours.get(p))]
-    written = {path for path in (*edited, *checkout.untracked) if path in in_force or _is_below(path, named)}
-    written.update(await git.paths("ls-files", "--others", "--", *named) if named else ())  # ignored files too
-    on_disk = {path: Blob.read(root / path) for path in _files_in(root, written)}
-    own = {path: blob for path, blob in on_disk.items() if not blob or blob != their_blobs.get(path)}
-    exported = {path: blob for path, blob in (blobs | own).items() if blob}
+    start = "".join(f"{name}/" for name in directory.relative_to(root).parts) if directory.is_relative_to(root) else ""
+    return Trusted(
+        root,
+        folder,
+        tracked=frozenset(path for path in files.tree if ".claude" in path),
+        differences={path: Difference(blobs.get(path), their_blobs.get(path)) for path in sorted(differing | left_out)},
+        instructions=await find_instructions(files, start, sources),
+        left_out=tuple(sorted(left_out)),
+    )
 
+
+def _inside(root: Path, paths: Iterable[Path]) -> list[str]:
+    plain = (Path(os.path.normpath(path)) for path in paths)
+    return [path.relative_to(root).as_posix() for path in plain if path.is_relative_to(root)]
+
+
+def _executes(path: str) -> bool:
+    return bool(_EXECUTING.search(path)) and not is_instructions(path)
+
+
+def _with_targets(files: TrustedFiles, places: Iterable[str]) -> set[str]:
+    """The places, all in them, and wherever their links lead. With whatever the pull request puts on the way there."""
+    found: set[str] = set()
+    ahead, listed = list(places), set[str]()
+    while ahead:
+        place = ahead.pop()
+        if place in files.links and "/.claude/rules/" in f"/{place}/":
+            found.add(place)  # it leads to instructions
+            continue
+        resolved = files.resolve(place)
+        found.update(step for step in resolved.way if step in files.links or _is_planted(files, step))
+        if resolved.real and resolved.real not in listed:
+            listed.add(resolved.real)
+            below = files.below(resolved.real)
+            found.update(below or [resolved.real])
+            ahead += (path for path in below if path in files.links)
+    return found
+
+
+def _is_planted(files: TrustedFiles, step: str) -> bool:
+    """A submodule that a link only leads into stays, to be worked on."""
+    return step in files.changed and not files.is_submodule(step)
+
+
+def _needs_their_submodule(files: TrustedFiles, path: str) -> bool:
+    if not (path in files.links or files.is_submodule(path)):
+        return False
+    return any(files.lacks_submodule(step) for step in files.resolve(path).way)
+
+
+def _export(files: TrustedFiles, blobs: Mapping[str, Blob], wanted: Iterable[str], folder: Path) -> None:
     folder.mkdir()
-    for path, blob in exported.items():
-        blob.write(folder / path)
-    return Trusted(root, folder, {path: Difference(exported.get(path), their_blobs.get(path)) for path in differing})
+    real_folder = folder.resolve()
 
+    def is_free(path: str) -> bool:
+        parent = (real_folder / path).parent
+        return not os.path.lexists(folder / path) and parent.resolve() == parent
 
-async def _tree(git: Git, revision: str) -> Tree:
-    rows = (row.partition("\t") for row in await git.paths("ls-tree", "-r", revision))
-    return {path: (entry[:6], entry.rpartition(" ")[2]) for entry, _, path in rows}
-
-
-async def _read(git: Git, tree: Tree, paths: Collection[str]) -> dict[str, Blob]:
-    blobs = {path: Blob(_SUBMODULE, b"") for path in paths if path in tree and tree[path][0] == _SUBMODULE}
-    if wanted := [path for path in paths if path in tree and path not in blobs]:
-        names = "".join(f"{tree[path][1]}\n" for path in wanted)
-        output = io.BytesIO(await git.raw("cat-file", "--batch=%(objectsize)", stdin=names.encode()))
-        for path in wanted:
-            blobs[path] = Blob(tree[path][0], output.read(int(output.readline()) + 1)[:-1])
-    return blobs
-
-
-async def _with_references(git: Git, tree: Tree, paths: set[str]) -> tuple[dict[str, Blob], set[str]]:
-    """The files with all that they link to or import, and those targets: a CLAUDE.md may only name another file."""
-    blobs: dict[str, Blob] = {}
-    targets: set[str] = set()
-    while found := await _read(git, tree, paths - blobs.keys()):
-        blobs |= found
-        targets |= {target for path, blob in found.items() for target in _references(path, blob)}
-        paths = {path for path in tree if _is_below(path, targets)} if targets else set()
-    return {path: blob for path, blob in blobs.items() if blob.mode != _SUBMODULE}, targets
-
-
-def _references(path: str, blob: Blob) -> Iterator[str]:
-    if blob.mode == _LINK:
-        targets = [os.fsdecode(blob.data)]
-    else:
-        is_prose = re.search(f"{_PROSE}$", path, re.IGNORECASE)
-        targets = _PROSE_IMPORT.findall(blob.data.decode(errors="replace")) if is_prose else []
-    for target in targets:
-        yield posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-
-
-def _is_below(path: str, places: Collection[str]) -> bool:
-    return any(place in (".", path) or path.startswith(f"{place}/") for place in places)
-
-
-def _leads_to(path: str, places: Collection[str]) -> bool:
-    return any(place.startswith(f"{path}/") for place in places)
-
-
-def _files_in(root: Path, entries: Iterable[str]) -> Iterator[str]:
-    """git lists a checkout within the checkout as one entry."""
-    for entry in entries:
-        if (root / entry).is_dir():
-            files = (file.relative_to(root) for file in (root / entry).rglob("*") if not file.is_dir())
-            yield from (file.as_posix() for file in files if ".git" not in file.parts)
-        else:
-            yield entry
+    for path in sorted(blobs):
+        if is_free(path):
+            blobs[path].write(folder / path)
+    # Submodules and installed dependencies are in no tree, and are read where they are.
+    for path in sorted(wanted):
+        if files.is_untouched(path) and is_free(path) and (files.git.root / path).exists():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).symlink_to(files.git.root / path)

@@ -31,7 +31,7 @@ class Worktree:
                 self._baseline = await inspect(self._git)
         if differences:
             self._swap = ConfigOverlay(self._found, differences)
-            self._journal.note_swap(self._found.root, self._swap.paths)
+            self._journal.note_swap(self._found.root)
             await self._swap.swap_in()
 
     async def collect(self, *, written: Iterable[Path], message: str, sign: bool) -> Work:
