@@ -210,7 +210,7 @@ def test_what_v1_ignores_stays_off_where_it_would_change_who_can_do_what(migrate
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (step("v1", prompt="Go", allowed_tools="Edit"), "now has: `allowed_tools`"),
+        (step("v1", prompt="Go", allowed_tools="Edit"), "take effect: `allowed_tools`"),
         (step("v1", prompt="Go", show_full_output="True"), "reads `True` as false"),
         (step(direct_prompt="Go"), "v0 let the agent edit"),
         (step("v1", prompt="Run `bun test`."), "setup-bun"),

@@ -15,7 +15,7 @@ from handbell.cli.checking.requirements import missing_requirements
 from handbell.cli.checking.risks import risks
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.checking.switching import changes
-from handbell.cli.migration.inputs import Undecidable, changed_switches, is_v0, retired_inputs, translate
+from handbell.cli.retired_inputs import Undecidable, changed_switches, is_v0, retired_inputs, translate
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
 from handbell.runner.retired import RETIRED, check_retired

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
-from handbell.cli.migration.inputs import is_v0
+from handbell.cli.retired_inputs import is_v0
 from handbell.cli.workflows import Step
 
 

@@ -13,8 +13,9 @@ import yaml
 from handbell.cli.action_name import PLACEHOLDER, base_action, is_pinned
 from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
 from handbell.cli.checking.step_report import check_step
-from handbell.cli.migration.inputs import Translation, Undecidable, translate, words_of
 from handbell.cli.migration.splices import Entries, Splice, rename, replace_text, spliced
+from handbell.cli.quoting import words_of
+from handbell.cli.retired_inputs import Translation, Undecidable, translate
 from handbell.cli.workflows import Step, all_steps
 from handbell.cli.yaml_nodes import Document, Value
 from handbell.domain.errors import Problem

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from handbell.claude.flags import read_flags
-from handbell.claude.words import split_words
 from handbell.cli.expressions import EXPRESSION
+from handbell.cli.quoting import quoted, tool_list, words_of
 from handbell.cli.workflows import CALLED, Step
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
@@ -55,11 +55,6 @@ class Translation:
         self.added["claude_args"] = f"{self.added.get('claude_args', '')}\n{lines}".strip()
 
 
-def words_of(claude_args: str) -> list[str]:
-    """With each expression as one word, since a quote inside one is not the value's."""
-    return split_words(EXPRESSION.sub(lambda found: f"x{found[0].encode().hex()}", claude_args))
-
-
 def is_v0(step: Step) -> bool:
     """Whether the retired inputs are in force. A commit is judged by its version comment, or else by the inputs."""
     if step.action != "reference":
@@ -72,7 +67,7 @@ def is_v0(step: Step) -> bool:
 def translate(step: Step) -> Translation:
     translation, retired, v0 = Translation(), retired_inputs(step), is_v0(step)
     translation.removed += [name for name, text in retired.items() if not text or name == "mode"]
-    if "experimental_allowed_domains" in step.inputs and step.action == "reference":
+    if _text(step, "experimental_allowed_domains") and step.action == "reference":
         cause = "`experimental_allowed_domains` limits the network, and handbell would ignore it."
         remedy = "Replace it with `sandbox: true` and `allowed_hosts`, where `.name` is written `*.name`."
         raise Undecidable("experimental_allowed_domains", cause, remedy)
@@ -86,7 +81,8 @@ def translate(step: Step) -> Translation:
     _translate_settings(step, given, translation)
     if not v0 and (revived := [name for name in given if name != "mode"]):
         names = ", ".join(f"`{name}`" for name in revived)
-        translation.notes.append(("", f"What had no effect so far now has: {names}.", "Remove what is out of date."))
+        cause = f"These inputs were ignored so far, and their replacements take effect: {names}."
+        translation.notes.append(("", cause, "Remove any that is out of date."))
     translation.notes += changed_switches(step)
     if v0 and not _named_version(step):
         cause = "No version is named, so the step was taken for v0, whose inputs it has."
@@ -96,7 +92,7 @@ def translate(step: Step) -> Translation:
 
 def changed_switches(step: Step) -> Iterator[tuple[str, str, str]]:
     for name, _, default in input_table() if step.action == "reference" else ():
-        text = step.inputs[name].text.strip() if name in step.inputs else ""
+        text = _text(step, name)
         if default is False and text != "true" and text.lower() in ("true", "yes", "on", "1"):
             yield name, f"claude-code-action reads `{text}` as false, and handbell as true.", "Write `true` or `false`."
 
@@ -151,7 +147,7 @@ def _safe_to_bring_into_force(step: Step, given: dict[str, str], translation: Tr
     flags = _flag_names(step)
     for name, text in given.items():
         if name in ("direct_prompt", "override_prompt"):
-            has_task = "prompt" in step.inputs or "prompt" in translation.renamed.values()
+            has_task = {"prompt", "track_progress"} & {*step.inputs, *translation.renamed.values()}
             if has_task or step.events.keys() & _MENTION_EVENTS or _V0_VARIABLE.search(text):
                 cause = f"`{name}` has no effect today, and as `prompt` it would change when and why the agent runs."
                 translation.notes.append((name, cause, "Remove it, or move its text to `instructions` or `prompt`."))
@@ -170,13 +166,13 @@ def _flag(name: str) -> str:
     return FLAGS.get(name) or _BASE_FLAGS.get(name, "")
 
 
-def _claude_args(step: Step) -> str:
-    return step.inputs["claude_args"].text if "claude_args" in step.inputs else ""
+def _text(step: Step, name: str) -> str:
+    return step.inputs[name].text.strip() if name in step.inputs else ""
 
 
 def _flag_names(step: Step) -> list[str]:
     with suppress(Problem):  # `check` reports it
-        return [flag.name for flag in read_flags(EXPRESSION.sub("x", _claude_args(step)))[0]]
+        return [flag.name for flag in read_flags(EXPRESSION.sub("x", _text(step, "claude_args")))[0]]
     return []
 
 
@@ -191,13 +187,13 @@ def _translate_settings(step: Step, given: dict[str, str], translation: Translat
         elif name == "claude_env":
             _translate_variables(step, text, translation)
         elif name in _TOOL_LISTS:
-            translation.add_flag(name, _tool_list(FLAGS[name], text))
+            translation.add_flag(name, tool_list(FLAGS[name], text))
         elif name in _BASE_FLAGS and EXPRESSION.search(text):
             cause = f"`{name}` holds an expression, and a quote in its value would end it in `claude_args`."
             raise Undecidable(name, cause, f"Move it to the step's `env`, as `INPUT_{name.upper()}`.")
         elif flag := _flag(name):
-            translation.add_flag(name, f"{flag} {_quoted(text)}")
-        if name in (*_TOOL_LISTS, "mcp_config") and EXPRESSION.search(text):
+            translation.add_flag(name, f"{flag} {quoted(text)}")
+        if name in FLAGS and EXPRESSION.search(text):
             cause = f"An expression from `{name}` now stands between single quotes in `claude_args`."
             translation.notes.append(("claude_args", cause, "Make sure that its value has no single quote."))
     if "claude_args" in translation.added:
@@ -207,42 +203,12 @@ def _translate_settings(step: Step, given: dict[str, str], translation: Translat
 def _check_that_flags_can_go_first(step: Step) -> None:
     """They go first so that what `claude_args` says still wins."""
     try:
-        first = words_of(_claude_args(step))[:1]
+        first = words_of(_text(step, "claude_args"))[:1]
     except Problem as problem:
         raise Undecidable("claude_args", problem.cause, problem.remedy) from problem
-    if first and not first[0].startswith("-") and not _claude_args(step).lstrip().startswith("${{"):
+    if first and not first[0].startswith("-") and not _text(step, "claude_args").startswith("${{"):
         cause = "`claude_args` starts with words that belong to no flag, and a flag before them would take them."
         raise Undecidable("claude_args", cause, "Remove them.")
-
-
-def _tool_list(flag: str, text: str) -> str:
-    """A list of several lines keeps them, and its comments."""
-    entries = []
-    for line in EXPRESSION.sub(lambda found: re.sub(r"\s*\n\s*", " ", found[0]), text).splitlines():
-        rules, comment = (line, "") if "${{" in line else _without_comment(line)
-        rules = rules.strip(", \t")
-        entries.append(f"{_quoted(rules) if rules else ''} {comment}".strip())
-    entries = list(filter(None, entries))
-    return f"{flag} {entries[0]}" if len(entries) == 1 else "\n  ".join([flag, *entries])
-
-
-def _without_comment(line: str) -> tuple[str, str]:
-    """A `#` inside a rule's brackets is part of the rule."""
-    for found in re.finditer(r"(?<!\S)#", line):
-        if line.count("(", 0, found.start()) <= line.count(")", 0, found.start()):
-            return line[: found.start()], line[found.start() :]
-    return line, ""
-
-
-def _quoted(text: str) -> str:
-    """As one word of `claude_args`. GitHub replaces the expressions first, so their own quotes stay."""
-    if re.fullmatch(r"\w[\w@%+=:,./-]*", text):
-        return text
-    if "'" in text and not re.search(r'["\\$`]', text):
-        return f'"{text}"'
-    parts = EXPRESSION.split(text)
-    escaped = (f"${{{{{part}}}}}" if index % 2 else part.replace("'", "'\\''") for index, part in enumerate(parts))
-    return f"'{''.join(escaped)}'"
 
 
 def _translate_variables(step: Step, text: str, translation: Translation) -> None:
@@ -261,7 +227,7 @@ def _translate_variables(step: Step, text: str, translation: Translation) -> Non
     elif EXPRESSION.search(text):
         raise Undecidable("claude_env", "`claude_env` holds an expression, and the step has `settings`.", by_hand)
     else:
-        translation.add_flag("claude_env", "--settings " + _quoted('{"env": {' + ", ".join(entries) + "}}"))
+        translation.add_flag("claude_env", "--settings " + quoted('{"env": {' + ", ".join(entries) + "}}"))
 
 
 def _json_string(text: str, remedy: str) -> str:
