@@ -11,12 +11,15 @@ from handbell.auth.model import choose_model_access
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
+from handbell.domain.thread import Account
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
-from handbell.rehearsal.bare import git_variables
+from handbell.relay.child_env import set_git_identity, start_relay
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
-from handbell.sandbox.processes import Processes
+from handbell.request import Request
+from handbell.runner.journal import Journal
+from handbell.runner.services import Services
 
 TAG_MODE = PushPolicy(scope="working_branch", working_branch="work", default_branch="main")
 AGENT_MODE = PushPolicy(scope="any_branch", default_branch="main")
@@ -26,10 +29,14 @@ COMMIT = 'commit() { echo "$1" >> "$1.txt"; git add -A; git commit -qm "$1"; }'
 @dataclass
 class Agent:
     relay: Relay
-    route: Route
+    route: Route  # Claude Code's
     gate: WriteGate
     ledger: Ledger
     http: httpx2.AsyncClient
+
+    @property
+    def env(self):
+        return self.relay.processes.env | self.route.env
 
     async def sh(self, script, *, fails=False):
         """All that a shell script prints. It may use `commit NAME`."""
@@ -41,7 +48,7 @@ class Agent:
     async def api(self, method, path, body=None, *, headers=(), **how):
         """Sends the path exactly as written. `~` is the repository."""
         target = "/api/v3" + path.replace("~", "/repos/acme/widgets")
-        headers = {"authorization": f"token {self.route.env['GITHUB_TOKEN']}", **dict(headers)}
+        headers = {"authorization": f"token {self.env['GITHUB_TOKEN']}", **dict(headers)}
         extensions = {"target": target.encode()}
         return await self.http.request(method, self.relay.url, json=body, headers=headers, extensions=extensions, **how)
 
@@ -70,36 +77,26 @@ def renewing(github):
 
 
 @pytest.fixture
-async def start(job, http, log, tmp_path):
-    # `git lfs install` replaces the global configuration's file, so that must not be the null device.
-    home = {"HOME": str(tmp_path), "GIT_CONFIG_GLOBAL": str(tmp_path / ".gitconfig")}
-
-    async def start(policy=TAG_MODE, *, credential=None, variables=(), settings=(), **given):
+async def start(github, job, http, log):
+    async def start(
+        policy=TAG_MODE, *, credential=None, variables=(), settings=(), job=job, http=http, private=False, **given
+    ):
         inputs = Inputs(**given) if variables else Inputs(anthropic_api_key="made-up-key", **given)
-        own = replace(job, environment={**job.environment, **dict(variables)})
+        dead_end = {"HTTPS_PROXY": github.url}  # so that no tunnel leaves the machine
+        own = replace(job, environment={**job.environment, **dead_end, **dict(variables)})
         model = choose_model_access(inputs, own, dict(settings), http, log)
-        log.mask(job.token)
-        ledger, processes = Ledger(), Processes(git_variables() | home)
-        processes.env |= {name: value for name, value in dict(variables).items() if value not in model.secrets}
         credential = credential or GivenToken(job.token)
+        log.mask(job.token)
+        log.mask(credential.current)
+        ledger = Ledger()
         gate = WriteGate(connect(http, own, credential), ledger, log.redact, dry_run=inputs.dry_run, warn=log.warning)
-        relay = Relay(
-            own,
-            http,
-            github=credential,
-            gate=gate,
-            log=log,
-            processes=processes,
-            checkout=job.workspace,
-            bypass=inputs.bypass_relay,
-        )
-        await relays.enter_async_context(relay)
+        services = Services(own, log, http, None, ledger, Journal(job.folder))
+        unused = dict.fromkeys(("args", "event", "mode", "claude"))
+        request = Request(inputs=inputs, directory=job.workspace, root=job.workspace, **unused)
+        relay, _ = await start_relay(services, request, credential, gate, relays)
+        set_git_identity(own, Account("agent"))
         gate.policy = policy
-        route = await relay.route() | relay.serve_model(model)
-        processes.env |= route.env | {"GIT_CONFIG_COUNT": str(len(route.git_config))}
-        for index, (key, value) in enumerate(route.git_config):
-            processes.env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        return Agent(relay, route, gate, ledger, http)
+        return Agent(relay, relay.model_route(model, private=private), gate, ledger, http)
 
     async with AsyncExitStack() as relays:
         yield start

@@ -2,7 +2,6 @@ import asyncio
 import gzip
 import json
 import signal
-from dataclasses import replace
 
 import httpx2
 import pytest
@@ -11,15 +10,11 @@ from handbell.auth.github import GivenToken
 from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
-from handbell.domain.ledger import Ledger, Published, Pushed, Refused, Withheld
+from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import Account
-from handbell.forge.connect import connect
-from handbell.forge.write_gate import WriteGate
 from handbell.relay import call
-from handbell.relay.server import Relay
 from handbell.request import validate
-from handbell.sandbox.processes import Processes
 from handbell.text.marker import Marker
 
 FILE = {"message": "Add", "content": "eA=="}
@@ -31,19 +26,25 @@ async def agent(start):
     return await start()
 
 
-async def test_only_this_runs_placeholder_for_github_is_accepted(github, job, agent):
-    for token in ("", job.token, agent.route.env["ANTHROPIC_API_KEY"]):
-        assert (await agent.api("GET", "~", headers={"authorization": f"token {token}".strip()})).status_code == 401
-    assert not github.requests
+async def test_only_this_runs_placeholder_for_github_is_swapped(github, job, agent):
+    own = github.issue_token("ann")
+    for token in (own, agent.env["ANTHROPIC_API_KEY"]):
+        await agent.api("GET", "/user", headers={"authorization": f"token {token}"})
+        assert github.requests[-1].headers["authorization"] == f"token {token}"
     assert (await agent.api("GET", "~")).json()["full_name"] == "acme/widgets"
-    assert job.token not in repr(vars(agent.route))
+    assert job.token not in repr(agent.env)
+
+
+async def test_a_copy_of_the_token_itself_meets_the_gate_too(github, job, agent):
+    answer = await agent.api("DELETE", "~/git/refs/heads/main", headers={"authorization": f"token {job.token}"})
+    assert (answer.status_code, github.writes) == (403, [])
 
 
 async def test_paging_links_lead_back_to_the_relay(github, agent):
     github.open_issue()
     github.open_issue()
     page = await agent.api("GET", "~/issues?per_page=1")
-    assert page.links["next"]["url"].startswith(agent.route.env["GITHUB_API_URL"])
+    assert page.links["next"]["url"].startswith(agent.env["GITHUB_API_URL"])
 
 
 async def test_a_redirect_elsewhere_is_handed_back_to_a_script(github, agent):
@@ -188,11 +189,6 @@ def test_a_dry_run_cannot_bypass_the_relay(job):
         validate(job, Inputs(dry_run=True, bypass_relay=("github",)), Event(name="push", actor=Account("ann")))
 
 
-async def test_loopback_joins_the_hosts_that_skip_the_proxy(start):
-    agent = await start(variables={"ANTHROPIC_API_KEY": "made-up-key", "NO_PROXY": ".corp"})
-    assert agent.route.env["no_proxy"] == agent.route.settings_env["NO_PROXY"] == ".corp,127.0.0.1,localhost"
-
-
 @pytest.mark.needs_gh
 async def test_gh_reads_comments_and_opens_a_pull_request(github, tagged):
     issue = github.open_issue("Crash")
@@ -222,43 +218,6 @@ async def test_in_a_dry_run_gh_succeeds_and_writes_nothing(github, start, clone)
     texts = [each.text for each in agent.ledger.all(Withheld)]
     assert texts == ["One", "Two", "Three", "Four\n\nFive", "", "Six\n\nSeven"]
     assert (github.writes, agent.ledger.all(Published)) == ([], [])
-
-
-@pytest.mark.parametrize(
-    ("server", "api", "uploads"),
-    [
-        ("github.com", "api.github.com", "uploads.github.com"),
-        ("acme.ghe.com", "api.acme.ghe.com", "uploads.acme.ghe.com"),
-        ("ghe.example.com", "ghe.example.com/api/v3", "ghe.example.com/api/uploads"),
-    ],
-)
-async def test_ghs_socket_sends_the_token_only_to_the_servers_own_hosts(job, log, server, api, uploads):
-    sent = []
-
-    def upstream(request):
-        sent.append((str(request.url), request.headers.get("authorization")))
-        redirect = {"location": "https://storage.example.com/log"} if request.url.path.endswith("/logs") else {}
-        return httpx2.Response(302 if redirect else 200, headers=redirect, stream=httpx2.ByteStream(b"{}"))
-
-    job = replace(job, server_url=f"https://{server}", api_url=f"https://{api}", graphql_url=f"https://{api}/graphql")
-    http = httpx2.AsyncClient(transport=httpx2.MockTransport(upstream))
-    gate = WriteGate(connect(http, job, GivenToken("real")), Ledger(), log.redact, dry_run=False)
-    others = {"gate": gate, "log": log, "processes": Processes({}), "checkout": None, "bypass": ()}
-    async with Relay(job, http, github=GivenToken("real"), **others) as relay:
-        gate.policy, env = PushPolicy(scope="any_branch"), (await relay.route()).env
-        transport = httpx2.AsyncHTTPTransport(uds=f"{env['GH_CONFIG_DIR']}/gh")
-        async with httpx2.AsyncClient(transport=transport, headers={"authorization": f"token {env['GH_TOKEN']}"}) as gh:
-            assert (await gh.get(f"http://{api}/logs")).status_code == 200
-            await gh.post(f"http://{uploads}/repos/a/b/releases/1/assets?name=x", content=b"\xff")
-            await gh.post(f"http://{api}/graphql", json={"query": "{ viewer { login } }"})
-            for elsewhere in ("example.com/user", f"{server}.example.com/api/v3/user", f"{server}/settings/tokens"):
-                assert (await gh.get(f"http://{elsewhere}")).status_code == 403
-    assert sent == [
-        (f"https://{api}/logs", "Bearer real"),
-        ("https://storage.example.com/log", None),
-        (f"https://{uploads}/repos/a/b/releases/1/assets?name=x", "Bearer real"),
-        (f"https://{api}/graphql", "Bearer real"),
-    ]
 
 
 async def test_the_relay_leaves_signals_alone_and_stops_with_a_request_hanging(github, start, capfd):

@@ -163,17 +163,17 @@ async def test_past_the_relay_git_has_the_token_and_no_policy(github, job, start
     clone(credentials="v4")
     agent = await start(bypass_relay=("github",))
     assert await agent.sh("commit a; git push -q origin HEAD:main; echo $GH_TOKEN") == f"{job.token}\n"
-    assert "GITHUB_API_URL" not in agent.route.env
+    assert agent.env["GITHUB_API_URL"] == job.api_url
 
 
 STORE = "git lfs install; git lfs track '*.bin'; echo weights > model.bin; commit a; git push origin HEAD:work"
 
 
 @needs_lfs
-async def test_lfs_objects_go_both_ways_in_any_clone(github, tagged):
+async def test_lfs_objects_go_both_ways_in_any_clone(github, job, tagged):
     await tagged.sh(STORE)
     assert list(github.lfs_objects.values()) == [b"weights\n"]
-    script = "git clone -qb work git@127.0.0.1:acme/widgets.git ../other; cat ../other/model.bin"
+    script = f"git clone -qb work {job.repository_url} ../other; cat ../other/model.bin"
     assert (await tagged.sh(script)).endswith("weights\n")
     assert tagged.relay.url not in await tagged.sh("cat .git/config")
 
@@ -191,9 +191,9 @@ async def test_lfs_credentials_stay_in_the_relay(github, http, tagged):
         "header": {"Authorization": f"token {(secret := github.issue_token('ann'))}"},
     }
     github.fail("objects/batch", 200, json={"objects": [{"oid": "1", "size": 1, "actions": {"download": action}}]})
-    url, auth = f"{tagged.relay.url}/git/acme/widgets.git/info/lfs/objects/batch", ("", tagged.route.env["GH_TOKEN"])
+    url, auth = f"{tagged.relay.url}/site/acme/widgets.git/info/lfs/objects/batch", ("", tagged.env["GH_TOKEN"])
     batch = await http.post(url, json={"operation": "download"}, auth=auth)
     ticket = batch.json()["objects"][0]["actions"]["download"]
     assert secret not in batch.text
-    assert (await http.get(ticket["href"], headers=ticket["header"])).json()["login"] == "ann"
-    assert (await http.put(ticket["href"], headers=ticket["header"])).status_code == 404
+    assert (await http.get(ticket["href"])).json()["login"] == "ann"
+    assert (await http.put(ticket["href"])).status_code == 404

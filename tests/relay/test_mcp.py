@@ -24,7 +24,7 @@ def serve(tmp_path):
         if docker:
             (tmp_path / "docker").write_text(f"#!/bin/sh\n{docker}\n")
             (tmp_path / "docker").chmod(0o755)
-        agent.relay.processes.env["PATH"] = str(tmp_path)
+        agent.relay.processes.env |= dict.fromkeys(("PATH", "HOME"), str(tmp_path))
         async with github_mcp_tools(agent.relay) as tools:
             yield {tool.name: tool.call for tool in tools}
 

@@ -60,9 +60,9 @@ def claude(job, stand_in):
         settings = json.dumps(settings | {"env": agent.route.settings_env})
         argv = [CLI, "-p", "Hi", "--model=sonnet", "--tools=Bash", "--allowedTools=Bash", "--settings", settings]
         offline = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "AWS_EC2_METADATA_DISABLED": "true"}
-        offline |= {"METADATA_SERVER_DETECTION": "none", "HTTPS_PROXY": elsewhere.url}
+        offline |= {"METADATA_SERVER_DETECTION": "none"}
         process = await agent.relay.processes.start(
-            argv, cwd=job.workspace, env=offline, pass_fds=agent.route.pass_fds, stdout=PIPE
+            argv, cwd=job.workspace, env=offline | agent.route.env, pass_fds=agent.route.pass_fds, stdout=PIPE
         )
         try:
             output, _ = await asyncio.wait_for(process.communicate(), 30)
@@ -76,7 +76,7 @@ def claude(job, stand_in):
 
 
 async def ask(agent, path="/v1/messages", method="POST", key=None):
-    env = agent.route.env
+    env = agent.env
     headers = {"x-api-key": key or env["ANTHROPIC_API_KEY"] or env["ANTHROPIC_AUTH_TOKEN"]}
     extensions = {"target": path.encode()}
     return await agent.http.request(method, agent.relay.url, headers=headers, json={}, extensions=extensions)
@@ -100,7 +100,7 @@ async def test_a_gateway_from_settings_gets_its_token_and_headers(model, start, 
     [asked] = model.requests
     assert (asked.path, asked.headers["x-gateway-key"]) == ("/team/v1/messages", "second-secret")
     assert "second-secret" not in repr(agent.relay.processes.env)
-    assert "handbell-" not in repr(dict(asked.headers))
+    assert not agent.relay.placeholders.within(repr(dict(asked.headers)))
 
 
 async def test_a_key_helper_is_left_to_claude_code(model, start, claude):
@@ -178,7 +178,7 @@ async def test_only_inference_is_served_and_only_for_the_models_placeholder(star
     ):
         assert (await ask(agent, path)).is_client_error
     assert (await ask(agent, "/v1/models/..", "GET")).status_code == 404
-    assert (await ask(agent, key=agent.route.env["GH_TOKEN"])).status_code == 401
+    assert (await ask(agent, key=agent.env["GH_TOKEN"])).status_code == 401
     assert not server.requests
 
 
@@ -196,7 +196,7 @@ async def test_an_answer_streams_over_a_connection_that_is_kept(start, stand_in,
 
     server = stand_in(answer)
     agent = await start(variables={"ANTHROPIC_BASE_URL": server.url}, anthropic_api_key="made-up-key")
-    headers = {"x-api-key": agent.route.env["ANTHROPIC_API_KEY"]}
+    headers = {"x-api-key": agent.env["ANTHROPIC_API_KEY"]}
     async with asyncio.timeout(10), http.stream("POST", f"{agent.relay.url}/v1/messages", headers=headers) as response:
         async for line in response.aiter_lines():
             received.append(line)

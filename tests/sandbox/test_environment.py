@@ -50,7 +50,7 @@ def test_credentials_and_command_files_are_withheld(given):
 
 def test_a_copy_of_a_secret_is_withheld_under_any_name(given, job, header):
     copies = {"A": "key=model/secret!", "B": header(job.token), "C": "model%2Fsecret", "D": "first line\r\nsecond line"}
-    assert not given(copies, ["model/secret", "first line\nsecond line"], keep=copies).keys() & copies.keys()
+    assert not given(copies, [job.token, "model/secret", "first line\nsecond line"], keep=copies).keys() & copies.keys()
 
 
 def test_a_dummy_key_takes_nothing_with_it(given):
@@ -83,7 +83,7 @@ def test_git_still_starts_when_one_of_its_numbered_settings_is_withheld(given, g
         "GIT_CONFIG_KEY_0": "http.extraheader",
         "GIT_CONFIG_VALUE_0": header(job.token),
     }
-    assert "extraheader" not in git("config", "--list", env=given(settings))
+    assert "extraheader" not in git("config", "--list", env=given(settings, [job.token]))
 
 
 def test_the_agent_gets_a_stand_in_summary_and_handbells_name(given, job):

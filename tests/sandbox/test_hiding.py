@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from handbell.credentials.git_config import entries
+from handbell.credentials.hiding import hide_credentials
+from handbell.credentials.placeholders import Placeholders
 from handbell.runner.journal import Journal
-from handbell.sandbox.git_config import entries
-from handbell.sandbox.hiding import hide_credentials
 
 TOKEN = "the-checkouts-token"
 KEY = "http.https://github.test/.extraheader"
@@ -17,7 +18,9 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and mode
 
 @pytest.fixture
 def hidden(job, log):
-    return lambda git_dir=job.workspace / ".git": hide_credentials(job, git_dir, log, Journal(job.folder))
+    return lambda git_dir=job.workspace / ".git": hide_credentials(
+        job, git_dir, log, Journal(job.folder), Placeholders()
+    )
 
 
 @pytest.fixture
@@ -35,8 +38,7 @@ def assert_hidden_and_restored(hidden, git, job, log, header, tmp_path):
         assert holders(*forms)
         with hidden(**options):
             assert not holders(*forms)
-            assert "extraheader" not in git("config", "--list")
-            assert git("remote", "get-url", "origin") == job.repository_url
+            assert git("remote", "get-url", "origin").endswith(job.repository_url.removeprefix("https://"))
         assert files() == before
         assert secret in log.redact.secrets
 
@@ -141,7 +143,7 @@ def test_nothing_is_restored_into_a_replaced_folder(git, header, job, log, hidde
     git("config", KEY, header(TOKEN))
     with hidden():
         plant(job.workspace / ".git", (job.workspace / ".git").rename(job.workspace / "upload"))
-    assert not any("AUTHORIZATION" in path.read_text() for path in job.workspace.glob("*/config"))
+    assert not any(header(TOKEN) in path.read_text() for path in job.workspace.glob("*/config"))
     assert "put back" in log.warnings[0]
 
 

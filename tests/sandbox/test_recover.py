@@ -9,13 +9,14 @@ import pytest
 
 from handbell.boot import recover
 from handbell.boot.recover import ASIDE, MANIFEST
+from handbell.credentials.git_credentials import HIDDEN_MARK
+from handbell.credentials.hiding import hide_credentials
+from handbell.credentials.placeholders import Placeholders
 from handbell.rehearsal.bare import git_variables
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.environment import stand_in_summary
-from handbell.sandbox.git_credentials import HIDDEN_MARK
-from handbell.sandbox.hiding import hide_credentials
 from handbell.sandbox.processes import Processes
 from handbell.text.marker import Marker
 from handbell.workspace.checkout import inspect
@@ -49,7 +50,7 @@ def run(variables):
 def hide(job, log, journal):
     """Hides the credentials and, like a killed run, does not put them back."""
     with ExitStack() as stack:
-        yield lambda: stack.enter_context(hide_credentials(job, job.workspace / ".git", log, journal))
+        yield lambda: stack.enter_context(hide_credentials(job, job.workspace / ".git", log, journal, Placeholders()))
 
 
 @pytest.fixture

@@ -18,9 +18,11 @@ from handbell.text.redact import SHORTEST_SECRET
 
 _KEY, _BEARER, _OAUTH = CREDENTIAL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _BASE_URL, _HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
-_ANTHROPIC = "https://api.anthropic.com"
+ANTHROPIC = "https://api.anthropic.com"
+_UNMINTED = "sk-ant-oat01-" + "0" * 95  # the shape of the tokens that federation brings
 _NAMES = {_KEY: "an API key", _BEARER: "a bearer token", _OAUTH: "an OAuth token"}
 _INPUTS = (_KEY, _OAUTH, *IDENTIFIERS, AUDIENCE)  # in lower case, each is the name of an input
+_NETWORK = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "NODE_EXTRA_CA_CERTS")
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([ -~]*?)\s*", re.ASCII)
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|passw|credential|cookie|signature")
 _NO_CREDENTIAL = (
@@ -36,16 +38,22 @@ class ModelAccess:
     secrets: list[str] = field(default_factory=list, repr=False)  # to be kept from the agent
     needs: tuple[str, ...] = ()  # variables that Claude Code needs even in a stranger's run
     fixed: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables that no repository may change
+    network: Mapping[str, str] = field(default_factory=dict, repr=False)  # its proxy and authorities
 
     # Past the relay, Claude Code is handed `variables`.
     direct: bool = False
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
-    # Through the relay, Claude Code finds a placeholder in the variable `kind`.
+    # Through the relay, Claude Code finds the placeholder of `credential` in the variable `kind`.
     kind: str = _KEY
-    base_url: str = field(default=_ANTHROPIC, repr=False)
+    credential: str = field(default=_UNMINTED, repr=False)
+    base_url: str = field(default=ANTHROPIC, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     federation: Federation | None = None
+
+    @property
+    def has_gateway(self) -> bool:
+        return self.base_url.lower() != ANTHROPIC
 
 
 def choose_model_access(
@@ -75,15 +83,16 @@ def choose_model_access(
     if faults:
         raise Problem(" ".join(faults), "Correct the step's `with:` and `env:`, or the secrets that they name.")
 
+    network = _subset(variables, *_NETWORK)
     if clouds:
-        return replace(_in_cloud(clouds[0], variables), secrets=secrets)
+        return replace(_in_cloud(clouds[0], variables), secrets=secrets, network=network)
     if credentials and RULE in variables:
         log.warning("Workload identity federation is not used, because a key or token for the model is given too.")
     access = _at_anthropic(credentials, variables, direct=bypasses or not (credentials or federates))
     if federates:
         federation = Federation(job, http, log, variables, access.base_url, access.headers)
         access = replace(access, description=f"{access.description} by federation", kind=_BEARER, federation=federation)
-    return replace(access, secrets=secrets)
+    return replace(access, secrets=secrets, network=network)
 
 
 def model_secrets(variables: Mapping[str, str]) -> list[str]:
@@ -97,7 +106,7 @@ def _credentials(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _at_anthropic(credentials: Mapping[str, str], variables: Mapping[str, str], *, direct: bool) -> ModelAccess:
-    base_url = variables.get(_BASE_URL, _ANTHROPIC).rstrip("/")
+    base_url = variables.get(_BASE_URL, ANTHROPIC).rstrip("/")
     means = " and ".join(_NAMES[name] for name in credentials) or ("`apiKeyHelper`" if direct else "")
     description = f"{urlsplit(base_url).hostname}{' with ' if means else ''}{means}"
     if direct:
@@ -112,6 +121,7 @@ def _at_anthropic(credentials: Mapping[str, str], variables: Mapping[str, str], 
         description=description,
         fixed=dict.fromkeys(SWITCHES, ""),
         kind=next(iter(credentials), _KEY),
+        credential=next(iter(credentials.values()), _UNMINTED),
         base_url=base_url,
         headers=headers | _custom_headers(variables),
     )
@@ -159,7 +169,7 @@ def _gateway_faults(variables: Mapping[str, str]) -> list[str]:
         if not re.fullmatch(r"[!-~]+", value)
     ]
     if not re.fullmatch(
-        r"https?://([^\s/?#@]*@)?([\w.-]+|\[[\w:]+\])(:\d+)?(/[^\s?#]*)?", variables.get(_BASE_URL, _ANTHROPIC)
+        r"https?://([^\s/?#@]*@)?([\w.-]+|\[[\w:]+\])(:\d+)?(/[^\s?#]*)?", variables.get(_BASE_URL, ANTHROPIC)
     ):
         faults.append(f"`{_BASE_URL}` is not an address such as `https://gateway.example.com/anthropic`.")
     if not all(_header_lines(variables)):

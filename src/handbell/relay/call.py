@@ -2,7 +2,7 @@
 
 import base64
 import json
-import secrets
+import re
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from tempfile import SpooledTemporaryFile
@@ -12,16 +12,33 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from handbell.forge.github.client import Credential
+from handbell.forge.protocol import Credential
 from handbell.policy.writes import Refusal
+from handbell.relay.origin import Origin
+from handbell.relay.proxy import HostPolicy
 
 JSON_LIMIT = 16 << 20
 MEMORY_LIMIT = 4 << 20  # of a body that is kept for a second try; the rest goes to disk
 TIMEOUT = httpx2.Timeout(600, connect=10)  # for each silence, not for the whole transfer
 
 _CHUNK_BYTES = 1 << 16
-# The connection's own headers, and those that would bind a client to the upstream host or its session.
-_NOT_RETURNED = ("connection", "keep-alive", "transfer-encoding", "set-cookie", "www-authenticate", "alt-svc")
+_OF_THE_CONNECTION = re.compile(r"connection|keep-alive|transfer-encoding|te|upgrade|expect|host|proxy-.+|alt-svc")
+# What would bind a client to a session of the run's token, or make git ask for a password.
+_NOT_RETURNED = ("set-cookie", "www-authenticate")
+# What could make a server take a request for another, or for somebody else's.
+_NOT_WITH_TOKEN = re.compile(
+    r"authorization|cookie|sudo|content-length|x-(api-key|nuget-apikey|(http-)?method.*|(forwarded|original|rewrite)-.+)"
+)
+_ABSOLUTE = re.compile(r"(\w+://[^/]*)(.*)")
+
+
+def bearer(token: str) -> str:
+    return f"Bearer {token}"
+
+
+def basic(token: str) -> str:
+    """How git presents a token."""
+    return "Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
 class Body:
@@ -74,22 +91,39 @@ class Call:
     """Whatever it opens stays open until `resources` closes, once the answer has been sent."""
 
     def __init__(self, request: Request, http: httpx2.AsyncClient, resources: AsyncExitStack) -> None:
+        """Raises ValueError if the request does not say where it is to go."""
+        scope = request.scope
+        target: str = scope["raw_path"].decode("latin-1")  # as sent, with its escapes
+        address, path = found.groups() if (found := _ABSOLUTE.fullmatch(target)) else ("", target)
+        if path and not path.startswith("/"):
+            raise ValueError("not a path")
         self.method = request.method
-        self.path: str = request.scope["raw_path"].decode("latin-1")  # as sent, with its escapes
-        self.query: str = request.scope["query_string"].decode("latin-1")
+        self.path = path or "/"
+        self.query: str = scope["query_string"].decode("latin-1")
         self.headers = request.headers
         self.body = Body(request.stream(), resources.enter_context(SpooledTemporaryFile(MEMORY_LIMIT)))  # noqa: SIM115
+        self.policy: HostPolicy | None = scope["state"]["policy"]  # of a client in the sandbox
+        self.credential: Credential | None = None  # that its placeholder stands for
         self._http = http
         self._resources = resources
+        # Inside TLS, no header leads elsewhere than the connection does.
+        self.move_to(scope["state"]["origin"] or Origin.of(address or f"http://{self.headers.get('host', '')}"))
 
-    def require(self, placeholder: str, remedy: str) -> None:
-        scheme, _, value = self.headers.get("authorization", "").partition(" ")
-        offered = [self.headers.get("x-api-key", "").encode(), value.strip().encode()]
-        if scheme.lower() == "basic":
+    def move_to(self, origin: Origin) -> None:
+        self.origin, self.url = origin, origin.url + self.path
+
+    @property
+    def is_read(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
+    def offered(self) -> set[str]:
+        """All that the client may have meant as its credential."""
+        offered = {self.headers.get(name, "") for name in ("x-api-key", "x-nuget-apikey")}
+        for header in self.headers.getlist("authorization"):
+            offered.add(value := header.strip().rpartition(" ")[2])
             with suppress(ValueError):
-                offered += base64.b64decode(value).split(b":")
-        if not any(secrets.compare_digest(each, placeholder.encode()) for each in offered):
-            raise Refusal(f"Bad credentials: the relay accepts only this run's placeholder. {remedy}", 401)
+                offered.update(base64.b64decode(value).decode().split(":"))
+        return offered
 
     def only(self, names: Collection[str]) -> dict[str, str]:
         return {name: self.headers[name] for name in names if name in self.headers}
@@ -97,6 +131,38 @@ class Call:
     def at(self, url: str) -> str:
         """An address upstream, with this request's query."""
         return f"{url}?{self.query}" if self.query else url
+
+    async def pass_on(self, content: bytes | None = None, *, readable: bool = False) -> httpx2.Response:
+        """Sends the request with its credential. A `readable` answer is in an encoding that the relay can undo."""
+        headers = {name: value for name, value in self._end_to_end().items() if not _NOT_WITH_TOKEN.fullmatch(name)}
+        if readable:
+            headers["accept-encoding"] = "identity"
+        is_bearer = self.headers.get("authorization", "").lower().startswith(("bearer ", "token "))
+        return await self.send(
+            self.method,
+            self.at(self.url),
+            headers,
+            self._own_body() if content is None and not self.is_read else content,
+            credential=self.credential,
+            authorization=bearer if is_bearer else basic,
+        )
+
+    async def forward(self) -> Response:
+        """What a proxy does that adds nothing. A read from the sandbox carries no body out."""
+        headers, body = self._end_to_end(), None if self.policy and self.is_read else self._own_body()
+        headers.pop("content-length", None)
+        response = await self.send(self.method, self.at(self.url), headers, body)
+        answer = StreamingResponse(response.aiter_raw(), response.status_code)
+        returned = ((name.lower(), value) for name, value in response.headers.raw)
+        answer.raw_headers = [pair for pair in returned if not _OF_THE_CONNECTION.fullmatch(pair[0].decode())]
+        return answer
+
+    def _end_to_end(self) -> dict[str, str]:
+        passed = self.only([name for name in self.headers if not _OF_THE_CONNECTION.fullmatch(name)])
+        return {"accept-encoding": "identity"} | passed
+
+    def _own_body(self) -> Body | None:
+        return self.body if self.only(["content-length", "transfer-encoding"]) else None
 
     async def send(
         self,
@@ -106,7 +172,7 @@ class Call:
         content: bytes | Body | None = None,
         *,
         credential: Credential | None = None,
-        authorization: Callable[[str], str] = "Bearer {}".format,
+        authorization: Callable[[str], str] = bearer,
     ) -> httpx2.Response:
         """Sends a request upstream, and once more if its token has expired. The answer's body is yet to be read."""
         if isinstance(content, Body):
@@ -115,7 +181,11 @@ class Call:
         async def attempt(token: str) -> httpx2.Response:
             proof = {"authorization": authorization(token)} if token else {}
             request = self._http.build_request(
-                method, url, headers={**headers, **proof}, content=content, timeout=TIMEOUT
+                method,
+                url,
+                headers=httpx2.Headers({**headers, **proof}, encoding="latin-1"),
+                content=content,
+                timeout=TIMEOUT,
             )
             response = await self._http.send(request, stream=True, follow_redirects=False)
             self._resources.push_async_callback(response.aclose)
@@ -141,11 +211,7 @@ def rewritten(response: httpx2.Response, content: bytes | AsyncIterator[bytes]) 
     return StreamingResponse(content, response.status_code, headers)
 
 
-def basic(token: str) -> str:
-    """How git presents a GitHub token."""
-    return "Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
-
-
 def _returned(response: httpx2.Response, *dropped: str) -> dict[str, str]:
     headers = httpx2.Headers(response.headers, encoding="latin-1")
-    return {name: value for name, value in headers.items() if name not in (*_NOT_RETURNED, *dropped)}
+    kept = (name for name in headers if name not in (*_NOT_RETURNED, *dropped))
+    return {name: headers[name] for name in kept if not _OF_THE_CONNECTION.fullmatch(name)}

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from handbell.auth.providers import CLOUD_SECRETS
 from handbell.auth.tokens import Token
+from handbell.credentials.hiding import hide_credentials
+from handbell.credentials.placeholders import Placeholders
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
 from handbell.forge.write_gate import WriteGate
@@ -15,7 +17,6 @@ from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.confinement import private_home
 from handbell.sandbox.environment import agent_environment
-from handbell.sandbox.hiding import hide_credentials
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.signing import ssh_signer
 
@@ -23,6 +24,7 @@ from handbell.sandbox.signing import ssh_signer
 _CLAUDE_DEFAULTS = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # a task that outlives the last turn loses its result
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # the runner forgets, and a reused one must
+    "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",  # two calls to the model, for a title that nobody sees
     "DISABLE_AUTOUPDATER": "1",
 }
 
@@ -32,28 +34,38 @@ async def start_relay(
 ) -> tuple[Relay, Processes]:
     """The relay, read-only for now, and the means to start children that use it."""
     job, inputs, root = services.job, request.inputs, request.root
+    placeholders, found = Placeholders(), None
+    # Past the relay a placeholder is worth nothing, so there the forge's tokens stay where they stand.
+    exposed = {await token.token(), job.token} if token and "github" in inputs.bypass_relay else set()
     if token:
         git_dir = root / ".git" if root and (root / ".git").is_dir() else None
-        cleanup.enter_context(hide_credentials(job, git_dir, services.log, services.journal))
-    env = _CLAUDE_DEFAULTS | agent_environment(job, _credentials(services), untrusted_actor=request.untrusted_actor)
+        hiding = hide_credentials(job, git_dir, services.log, services.journal, placeholders, exposed=exposed)
+        found = cleanup.enter_context(hiding)
+    secrets = _credentials(services) - exposed
+    env = _CLAUDE_DEFAULTS | agent_environment(
+        job, secrets, placeholder=placeholders.of, untrusted_actor=request.untrusted_actor
+    )
     git_config = [("push.default", "current"), ("include.path", str(_identity_file(job)))]
+    git_config.append(("safe.directory", str(root or request.directory)))  # in a container job it is another user's
     if request.untrusted_actor:
         env |= private_home(job)
-        git_config.append(("safe.directory", str(root or request.directory)))  # a container job's home is left behind
 
     processes = Processes(env)
     cleanup.push_async_callback(processes.end_all)
     relay = Relay(
         job,
         services.http,
-        github=token,
+        token=token,
         gate=gate,
         log=services.log,
         processes=processes,
-        checkout=root,
+        placeholders=placeholders,
         bypass=inputs.bypass_relay,
     )
-    route = await (await cleanup.enter_async_context(relay)).route()
+    await cleanup.enter_async_context(relay)
+    if relay.forge and found:
+        relay.forge.tokens.add(found.tokens, found.by_repository, "\n".join([*env.values(), found.logins]))
+    route = await relay.forge_route(has_checkout=bool(root))
     if inputs.ssh_signing_key:
         signer = await cleanup.enter_async_context(ssh_signer(inputs.ssh_signing_key, processes, job))
         env |= signer.env

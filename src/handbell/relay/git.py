@@ -10,7 +10,6 @@ from starlette.responses import Response
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.write import Author, Move, Write
-from handbell.forge.github.client import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.refs import is_repository
 from handbell.policy.writes import Refusal
@@ -28,27 +27,30 @@ from handbell.relay.push import (
 )
 from handbell.relay.quarantine import Pack, Quarantine
 
-GIT = "/git"
 COMPARISON_LIMIT = 8  # questions to GitHub about the ancestry of one pushed ref
 
-_PATH = re.compile(rf"{GIT}/+([^/]+/[^/]+)/+(info/refs|git-upload-pack|git-receive-pack|info/lfs/[\w/]+)", re.ASCII)
+_PATH = re.compile(r"/+([^/]+/[^/]+)/+(info/refs|git-upload-pack|git-receive-pack|info/lfs/[\w/]+)", re.ASCII)
 _PASSED = ("accept", "content-type", "git-protocol", "user-agent")
 _ALONGSIDE = "Not sent, because another ref of this push was refused."
 
 
+def repository_of(path: str) -> str:
+    """`owner/name` in lower case if the path is one of git's or LFS's, and else nothing."""
+    found = _PATH.fullmatch(path)
+    return found[1].lower().removesuffix(".git") if found and is_repository(found[1]) else ""
+
+
 class Git:
-    def __init__(self, job: Job, credential: Credential, gate: WriteGate, lfs: Lfs, quarantine: Quarantine) -> None:
+    def __init__(self, job: Job, gate: WriteGate, lfs: Lfs, quarantine: Quarantine) -> None:
         self._job = job
-        self._credential = credential
         self._gate = gate
         self._lfs = lfs
         self._quarantine = quarantine
 
-    async def answer(self, call: Call, relay_url: str) -> Response:
+    async def answer(self, call: Call) -> Response:
         found = _PATH.fullmatch(call.path)
-        if not found or not is_repository(found[1]):
-            raise Refusal(f"The relay serves git for the repositories on {self._job.host}, and nothing else.", 404)
-        repository, url = found[1].lower().removesuffix(".git"), f"{self._job.server_url}/{found[1]}/{found[2]}"
+        assert found
+        repository, url = repository_of(call.path), f"{self._job.server_url}/{found[1]}/{found[2]}"
         match call.method, found[2], call.query:
             case "GET", "info/refs", "service=git-receive-pack" if self._gate.dry_run:
                 answer = await self._imagine_refs(call, url)
@@ -61,17 +63,15 @@ class Git:
             case "POST", "git-receive-pack", "":
                 answer = await self._push(call, repository, url)
             case _, path, _ if path.startswith("info/lfs/"):
-                answer = await self._lfs.answer(call, url, relay_url)
+                answer = await self._lfs.answer(call, url)
             case _:
                 raise Refusal("The relay serves only git's smart protocol.", 404)
-        if answer.headers.get("location", "").startswith(server := f"{self._job.server_url}/"):
-            answer.headers["location"] = f"{relay_url}{GIT}/{answer.headers['location'].removeprefix(server)}"
         return answer
 
     async def _send(self, call: Call, url: str, *also_passed: str) -> httpx2.Response:
         headers = {"accept-encoding": "identity"} | call.only([*_PASSED, *also_passed])
         body = call.body if call.method == "POST" else None
-        response = await call.send(call.method, url, headers, body, credential=self._credential, authorization=basic)
+        response = await call.send(call.method, url, headers, body, credential=call.credential, authorization=basic)
         if response.status_code == 401:  # git would take that for a request to ask someone for a password
             raise Refusal("GitHub did not accept this run's token for the repository.")
         return response
@@ -87,7 +87,7 @@ class Git:
     async def _imagine_refs(self, call: Call, url: str) -> Response:
         """A dry run needs no permission to write, so it does not ask GitHub whether it has one."""
         url, headers = f"{url}?service=git-upload-pack", call.only(["user-agent"])
-        response = await call.send("GET", url, headers, credential=self._credential, authorization=basic)
+        response = await call.send("GET", url, headers, credential=call.credential, authorization=basic)
         content = await response.aread()
         if not response.is_success:
             return rewritten(response, content)

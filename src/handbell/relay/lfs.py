@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
 from handbell.domain.write import Write
-from handbell.forge.github.client import Credential
+from handbell.forge.protocol import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay.call import Body, Call, basic, rewritten, untouched
@@ -28,21 +28,20 @@ class _Transfer:
     method: str
     url: str
     headers: Mapping[str, str]
-    needs_token: bool
+    credential: Credential | None  # unless the address or the headers are signed
 
 
 class Lfs:
-    def __init__(self, job: Job, credential: Credential, gate: WriteGate, placeholder: str) -> None:
+    def __init__(self, job: Job, gate: WriteGate, relay_url: str) -> None:
         self._job = job
-        self._credential = credential
+        self._relay_url = relay_url
         self._gate = gate
-        self._placeholder = placeholder
         self._tickets: dict[str, _Transfer] = {}
 
-    async def answer(self, call: Call, url: str, relay_url: str) -> Response:
+    async def answer(self, call: Call, url: str) -> Response:
         match call.method, url.rpartition("/info/lfs/")[2]:
             case "POST", "objects/batch":
-                return await self._batch(call, url, relay_url)
+                return await self._batch(call, url)
             case "GET", "locks":
                 return untouched(await self._send(call, call.at(url), None))
             case "POST", "locks/verify":
@@ -60,15 +59,12 @@ class Lfs:
         headers = (
             {"accept-encoding": "identity"} | call.only(["accept", "content-type", "range"]) | {**transfer.headers}
         )
-        credential, body = (
-            self._credential if transfer.needs_token else None,
-            None if call.method == "GET" else call.body,
-        )
+        credential, body = transfer.credential, None if call.method == "GET" else call.body
         return untouched(
             await call.send(call.method, transfer.url, headers, body, credential=credential, authorization=basic)
         )
 
-    async def _batch(self, call: Call, url: str, relay_url: str) -> Response:
+    async def _batch(self, call: Call, url: str) -> Response:
         request = await call.body.json()
         if not isinstance(request, dict):
             raise Refusal("A Git LFS batch request is a JSON object.", 400)
@@ -79,10 +75,10 @@ class Lfs:
         content = await response.aread()
         if not response.is_success:
             return rewritten(response, content)
-        objects = [self._with_tickets(each, relay_url) for each in json.loads(content).get("objects") or ()]
+        objects = [self._with_tickets(each, call.credential) for each in json.loads(content).get("objects") or ()]
         return JSONResponse({"transfer": "basic", "objects": objects}, media_type=_TYPE)
 
-    def _with_tickets(self, entry: Mapping[str, Any], relay_url: str) -> dict[str, Any]:
+    def _with_tickets(self, entry: Mapping[str, Any], credential: Credential | None) -> dict[str, Any]:
         actions = {}
         for name, action in (entry.get("actions") or {}).items():
             if name in _METHODS:
@@ -90,10 +86,10 @@ class Lfs:
                 headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
                 is_signed = entry.get("authenticated") or "authorization" in headers
                 needs_token = not is_signed and action["href"].startswith(f"{self._job.server_url}/")
-                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers, needs_token)
+                lent = credential if needs_token else None
+                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers, lent)
                 expiry = {key: action[key] for key in ("expires_in", "expires_at") if key in action}
-                header = {"Authorization": basic(self._placeholder)}
-                actions[name] = {"href": f"{relay_url}{TRANSFERS}/{ticket}", "header": header, **expiry}
+                actions[name] = {"href": f"{self._relay_url}{TRANSFERS}/{ticket}", **expiry}
         kept = {key: entry[key] for key in ("oid", "size", "error") if key in entry}
         return {**kept, "authenticated": True, "actions": actions}
 
@@ -102,4 +98,4 @@ class Lfs:
 
     async def _send(self, call: Call, url: str, content: bytes | Body | None) -> httpx2.Response:
         headers = {"accept": _TYPE, "content-type": _TYPE, "accept-encoding": "identity", **call.only(["user-agent"])}
-        return await call.send(call.method, url, headers, content, credential=self._credential, authorization=basic)
+        return await call.send(call.method, url, headers, content, credential=call.credential, authorization=basic)

@@ -1,12 +1,11 @@
-"""Serves an ASGI application inside a program that has other things to do.
+"""Serves HTTP connections inside a program that has other things to do.
 
 uvicorn's own server takes over the signals, polls, and waits for requests to end. Only its protocol is used here.
 """
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import ssl
 
 from starlette.types import ASGIApp
 from uvicorn.config import Config
@@ -17,31 +16,33 @@ IDLE_SECONDS = 3600  # closing an idle connection races with the client's next r
 STOP_SECONDS = 1
 
 
-@asynccontextmanager
-async def listen(app: ASGIApp, listening: socket.socket) -> AsyncIterator[None]:
-    """Takes over a bound socket. On exit every connection is cut at once."""
-    config = Config(
-        app,
-        interface="asgi3",
-        http=H11Protocol,
-        ws="none",
-        lifespan="off",
-        proxy_headers=False,
-        log_config=None,
-        log_level="critical",
-        access_log=False,
-        timeout_keep_alive=IDLE_SECONDS,
-    )
-    config.load()
-    state = ServerState()
-    server = await asyncio.get_running_loop().create_server(lambda: H11Protocol(config, state, {}), sock=listening)
-    try:
-        yield
-    finally:
-        server.close()
-        for connection in list(state.connections):
+class HttpServer:
+    def __init__(self, app: ASGIApp) -> None:
+        self._config = Config(
+            app,
+            interface="asgi3",
+            http=H11Protocol,
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+            timeout_keep_alive=IDLE_SECONDS,
+        )
+        self._state = ServerState()
+
+    async def adopt(self, connected: socket.socket, context: ssl.SSLContext | None, **state: object) -> None:
+        """Takes over a connection, and returns after any handshake. Its requests find `state` in their scope."""
+        await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: H11Protocol(self._config, self._state, state), connected, ssl=context
+        )
+
+    async def stop(self) -> None:
+        """Cuts every connection at once."""
+        for connection in list(self._state.connections):
             connection.transport.abort()
-        for task in state.tasks:
+        for task in self._state.tasks:
             task.cancel()
-        if state.tasks:
-            await asyncio.wait(state.tasks, timeout=STOP_SECONDS)
+        if self._state.tasks:
+            await asyncio.wait(self._state.tasks, timeout=STOP_SECONDS)

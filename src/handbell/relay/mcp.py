@@ -26,9 +26,9 @@ _EXPIRED = re.compile(r"401.*Bad credentials", re.DOTALL)
 @asynccontextmanager
 async def github_mcp_tools(relay: Relay) -> AsyncIterator[list[Tool]]:
     """Runs the server, and yields its tools. Raises Problem if it cannot start."""
-    assert relay.github
+    assert relay.forge
     container = Container(relay.job, relay.processes)
-    bridge = _Bridge(container, relay.github.credential, relay.github.gate)
+    bridge = _Bridge(container, relay.forge.tokens.run, relay.forge.gate)
     try:
         yield await bridge.tools()
     finally:

@@ -1,31 +1,27 @@
-"""The variables, git settings and files that lead the agent's processes to the relay, or past it."""
+"""The variables and git settings that lead the agent's processes to the relay, or past it."""
 
-import json
 import os
-import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from shlex import quote
-from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from handbell.auth.model import CREDENTIAL_VARIABLES, ModelAccess
 from handbell.domain.job import Job
-from handbell.relay.api import GRAPHQL, REST
 from handbell.relay.call import basic
-from handbell.relay.git import GIT
-from handbell.sandbox.processes import Processes
-from handbell.templating import render
-
-GIT_SECONDS = 10
+from handbell.relay.forge_side import GIT_HEADER, GRAPHQL, REST, SITE
+from handbell.relay.origin import Origin
+from handbell.relay.tunnel import Upstream
 
 _TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_KEY = "ANTHROPIC_API_KEY"
 _DESCRIPTORS = {
-    "ANTHROPIC_API_KEY": "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
+    _KEY: "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
     "CLAUDE_CODE_OAUTH_TOKEN": "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
 }
+_LOOPBACK = ("localhost", "127.0.0.1")
 
 
 @dataclass(frozen=True)
@@ -44,16 +40,27 @@ class Route:
         )
 
 
-def past_proxy(job: Job) -> Route:
-    given = job.variable("no_proxy") or job.variable("NO_PROXY")
-    hosts = "*" if given == "*" else ",".join(filter(None, [given, "127.0.0.1", "localhost"]))
-    return _fixed({"NO_PROXY": hosts, "no_proxy": hosts})
+def to_proxy(url: str, served: Collection[Origin], upstream: Upstream, trust: Mapping[str, str]) -> Route:
+    """The relay obeys the job's own proxy settings, so their exceptions for the hosts that it serves can go."""
+    exceptions = [*upstream.setting("no_proxy").replace(",", " ").split(), *_LOOPBACK]
+    kept = [entry for entry in dict.fromkeys(exceptions) if not any(_covers(entry, origin) for origin in served)]
+    is_plain_too = upstream.setting("http_proxy") or any(o.scheme == "http" and not o.is_loopback for o in served)
+    proxies = {"https_proxy": url, "http_proxy": url if is_plain_too else "", "no_proxy": ",".join(kept)}
+    in_both_cases = proxies | {name.upper(): value for name, value in proxies.items()}
+    return _fixed({**in_both_cases, **trust}) | Route({"NODE_USE_ENV_PROXY": "1"})
 
 
-def to_model(access: ModelAccess, url: str, placeholder: str) -> Route:
-    """The placeholder takes the real credential's variable, because Claude Code's requests depend on the kind."""
+def to_model(access: ModelAccess, url: str, placeholder: str, descriptors: AsyncExitStack | None) -> Route:
+    """The placeholder takes the real credential's variable, because Claude Code's requests depend on the kind.
+
+    Given `descriptors`, it goes by one of those instead, which commands do not inherit.
+    """
     blank = dict.fromkeys([*CREDENTIAL_VARIABLES, "ANTHROPIC_CUSTOM_HEADERS"], "")
-    return _fixed({**access.fixed, **blank, "ANTHROPIC_BASE_URL": url, access.kind: placeholder})
+    base = {"ANTHROPIC_BASE_URL": url if access.has_gateway else "", "CLAUDE_CODE_ZSTD_REQUEST_BODIES": "0"}
+    route = _fixed({**access.fixed, **blank, **base})
+    if descriptors is None:
+        return route | _fixed({access.kind: placeholder})
+    return route | _by_descriptor(access.kind if access.kind in _DESCRIPTORS else _KEY, placeholder, descriptors)
 
 
 def to_provider(access: ModelAccess, resources: AsyncExitStack) -> Route:
@@ -61,12 +68,8 @@ def to_provider(access: ModelAccess, resources: AsyncExitStack) -> Route:
     unused = [name for name in CREDENTIAL_VARIABLES if name not in access.variables]
     route = _fixed({**access.fixed, **dict.fromkeys(unused, "")})
     for name, value in access.variables.items():
-        if name in _DESCRIPTORS and sys.platform != "win32":
-            reading = filled_pipe(value)
-            resources.callback(os.close, reading)
-            route |= Route({_DESCRIPTORS[name]: str(reading)}, settings_env={name: ""}, pass_fds=(reading,))
-        else:
-            route |= Route({name: value})
+        is_piped = name in _DESCRIPTORS and sys.platform != "win32"
+        route |= _by_descriptor(name, value, resources) if is_piped else Route({name: value})
     return route
 
 
@@ -78,81 +81,74 @@ def filled_pipe(secret: str) -> int:
     return reading
 
 
-def straight_to_github(job: Job, token: str) -> Route:
-    config = [*_authorization(f"{job.server_url}/", token), *_addresses(job, f"{job.server_url}/")]
-    return Route({**dict.fromkeys(_TOKEN_VARIABLES, token), "GH_HOST": job.host}, config)
+def straight_to_forge(job: Job, token: str, by_repository: Mapping[str, str]) -> Route:
+    tokens = {f"{job.server_url}/": token}
+    tokens |= {f"{job.server_url}/{name}{end}": own for name, own in by_repository.items() for end in ("", ".git")}
+    headers = [pair for url, each in tokens.items() for pair in _only_header(url, f"Authorization: {basic(each)}")]
+    return Route({**dict.fromkeys(_TOKEN_VARIABLES, token), "GH_HOST": job.host}, [*headers, *_instead_of_ssh(job)])
 
 
-def to_api(job: Job, url: str, gh_socket: Path | None, placeholder: str, *, has_checkout: bool) -> Route:
+def to_api(job: Job, url: str, placeholder: str, gh_folder: Path | None, *, has_checkout: bool) -> Route:
     env = {
         "GITHUB_API_URL": url + REST,
-        "GITHUB_GRAPHQL_URL": url + GRAPHQL,
-        "GH_HOST": urlsplit(job.server_url).hostname or "",  # gh compares it with remotes, from which it drops the port
+        "GITHUB_GRAPHQL_URL": job.graphql_url and url + GRAPHQL,
+        "GH_HOST": Origin.of(job.server_url).host,  # gh compares it with remotes, from which it drops the port
         "GH_NO_UPDATE_NOTIFIER": "1",
         "GH_TELEMETRY": "false",
     }
     if not has_checkout:
         env["GH_REPO"] = job.variable("GH_REPO") or job.repository
-    if gh_socket:
-        settings = json.dumps({"version": "1", "http_unix_socket": str(gh_socket)})
-        gh_socket.with_name("config.yml").write_text(settings, encoding="utf-8")
-        env["GH_CONFIG_DIR"] = str(gh_socket.parent)
+    if gh_folder:
+        env["GH_CONFIG_DIR"] = str(gh_folder)
     return Route(env) | _fixed(dict.fromkeys(_TOKEN_VARIABLES, placeholder))
 
 
-async def to_git(job: Job, url: str, placeholder: str, processes: Processes) -> Route:
-    """Replaces git's HTTP transport, so that every clone uses the relay and `git remote -v`, which gh reads, is true.
-
-    On Windows, where gh cannot use the relay anyway, the addresses are rewritten instead.
-    """
-    relay = f"{url}{GIT}/"
-    config = [*_authorization(relay, placeholder), (f"http.{url}.proxy", ""), (f"credential.{url}.helper", "")]
-    config.append((f"lfs.{relay}.locksverify", "false"))  # left open, LFS may write the relay's address to .git/config
-    if sys.platform == "win32" or not shutil.which("git", path=processes.env.get("PATH")):
-        return Route(git_config=[*config, *_addresses(job, relay)])
-    found = await processes.run(["git", "--exec-path"], cwd=job.folder, timeout=GIT_SECONDS)
-    programs = job.folder / "git-core"
-    real = Path(os.fsdecode(found.stdout.strip()))
-    _imitate(real, programs, _scripts(real, job, relay, placeholder, processes.env.get("PATH", "")))
-    return Route({"GIT_EXEC_PATH": str(programs)}, [*config, *_addresses(job, f"{job.server_url}/")])
-
-
-def _scripts(real: Path, job: Job, relay: str, placeholder: str, path: str) -> dict[str, str]:
-    scheme = urlsplit(job.server_url).scheme
-    transport = f"git-remote-{scheme}"
-    values = {"scheme": scheme, "host": job.host, "relay": relay, "placeholder": placeholder}
-    scripts = {transport: _script("git-remote", values | {"transport": str(real / transport)})}
-    if lfs := shutil.which("git-lfs", path=f"{real}{os.pathsep}{path}"):
-        values = {"setting": f"=url.{job.server_url}/.insteadOf", "replacement": f"url.{relay}.insteadOf", "lfs": lfs}
-        scripts["git-lfs"] = _script("git-lfs", values)
-    return scripts
+def to_git(job: Job, url: str, placeholder: str, bundle: Path) -> Route:
+    """git signs in through a helper and not with a fixed header, so that a token in a remote's URL wins."""
+    server = f"{job.server_url}/"
+    helper = f"!printf 'username=x-access-token\\npassword=%s\\n' {placeholder} #"
+    config = [
+        *_only_header(server, f"{GIT_HEADER}: {placeholder}"),
+        *((f"credential.{server}.helper", value) for value in ("", helper)),
+        (f"http.{server}.proxy", url),
+        (f"http.{server}.sslCAInfo", str(bundle)),
+        (f"http.{server}.schannelUseSSLCAInfo", "true"),  # or git on Windows asks only the system's store
+        (f"http.{server}.schannelCheckRevoke", "false"),
+        (f"http.{url}.proxy", ""),  # for LFS's transfers
+        # Left open, LFS writes these two to the repository's configuration.
+        (f"lfs.{server}.access", "basic"),
+        (f"lfs.{server}.locksverify", "false"),
+    ]
+    return Route(git_config=[*config, *_instead_of_ssh(job)])
 
 
-def _imitate(real: Path, programs: Path, scripts: Mapping[str, str]) -> None:
-    """Fills a folder with links to git's own programs, but for those that `scripts` replace."""
-    programs.mkdir()
-    for name, script in scripts.items():
-        (programs / name).write_text(script, encoding="utf-8")
-        (programs / name).chmod(0o700)
-    for program in real.iterdir():
-        if program.name not in scripts:
-            (programs / program.name).symlink_to(program)
+def to_loopback_lfs(job: Job, url: str, placeholder: str, file: Path) -> Route:
+    """Git LFS asks no proxy for a loopback address, so clones of this repository are given the relay's own."""
+    file.write_text(f"[lfs]\n\turl = {url}{SITE}/{job.repository}.git/info/lfs\n", encoding="utf-8")
+    clones = [(f"includeIf.hasconfig:remote.*.url:{job.repository_url}{end}.path", str(file)) for end in ("", ".git")]
+    header = _only_header(f"{url}{SITE}/", f"Authorization: {basic(placeholder)}")
+    return Route(git_config=[*clones, *header, (f"lfs.{url}{SITE}/.locksverify", "false")])
 
 
-def _script(name: str, values: Mapping[str, str]) -> str:
-    return render(f"relay/{name}.sh", **{key: quote(value) for key, value in values.items()}) + "\n"
+def _covers(exception: str, origin: Origin) -> bool:
+    return bool(proxy_bypass_environment(origin.authority, {"no": exception.lstrip("*") or "*"}))
 
 
-def _authorization(url: str, token: str) -> list[tuple[str, str]]:
+def _by_descriptor(name: str, value: str, resources: AsyncExitStack) -> Route:
+    reading = filled_pipe(value)
+    resources.callback(os.close, reading)
+    return _fixed({name: ""}) | Route({_DESCRIPTORS[name]: str(reading)}, pass_fds=(reading,))
+
+
+def _only_header(url: str, header: str) -> list[tuple[str, str]]:
     """The empty value clears the headers that other settings add."""
-    return [(f"http.{url}.extraHeader", value) for value in ("", f"Authorization: {basic(token)}")]
+    return [(f"http.{url}.extraHeader", value) for value in ("", header)]
 
 
-def _addresses(job: Job, base: str) -> list[tuple[str, str]]:
-    """Every way to write the address of a repository on the server means `base`."""
-    host = urlsplit(job.server_url).hostname
-    spellings = (f"{job.server_url}/", f"git@{host}:", f"ssh://git@{host}/", f"ssh://git@{host}:22/")
-    return [(f"url.{base}.insteadOf", spelling) for spelling in spellings]
+def _instead_of_ssh(job: Job) -> list[tuple[str, str]]:
+    host = Origin.of(job.server_url).host
+    spellings = (f"git@{host}:", f"ssh://git@{host}/", f"ssh://git@{host}:22/")
+    return [(f"url.{job.server_url}/.insteadOf", spelling) for spelling in spellings]
 
 
 def _fixed(variables: Mapping[str, str]) -> Route:

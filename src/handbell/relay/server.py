@@ -1,12 +1,11 @@
-"""The relay: it holds the credentials, and lends them to the requests that carry this run's placeholders."""
+"""The relay: a proxy that holds the credentials, and lends them to the requests that carry this run's placeholders."""
 
-import secrets
+import json
 import socket
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -15,34 +14,28 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from handbell.auth.model import ModelAccess
+from handbell.auth.model import ANTHROPIC, ModelAccess
+from handbell.auth.tokens import Token
+from handbell.credentials.placeholders import Placeholders
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.forge.github.client import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay import route
-from handbell.relay.api import Api
 from handbell.relay.call import Call
-from handbell.relay.git import GIT, Git
-from handbell.relay.lfs import TRANSFERS, Lfs
-from handbell.relay.listener import listen
-from handbell.relay.model import MODEL, ask_model
+from handbell.relay.forge_side import ForgeSide
+from handbell.relay.model import MODEL, ModelSide
+from handbell.relay.origin import Origin
+from handbell.relay.proxy import Access, HostPolicy, Proxy, access_to, not_allowed
 from handbell.relay.quarantine import Quarantine
 from handbell.relay.route import Route
+from handbell.relay.tokens import ForgeTokens
+from handbell.relay.trust import EXTRA, Trust
+from handbell.relay.tunnel import Upstream
 from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes
 
-_USE_TOKEN = "Send $GITHUB_TOKEN, or set `bypass_relay: github` to use a token of your own."
-
-
-@dataclass(frozen=True)
-class GitHubSide:
-    credential: Credential
-    gate: WriteGate
-    api: Api
-    git: Git
-    lfs: Lfs
+_ANTHROPIC = Origin.of(ANTHROPIC)
 
 
 class Relay:
@@ -53,125 +46,177 @@ class Relay:
         job: Job,
         http: httpx2.AsyncClient,
         *,
-        github: Credential | None,
+        token: Token | None,
         gate: WriteGate | None,
+        placeholders: Placeholders,
         log: Log,
         processes: Processes,
-        checkout: Path | None,
         bypass: Collection[str],
     ) -> None:
-        self.job, self.processes = job, processes
-        self.url = ""
-        self._http, self._log = http, log
-        self._model: ModelAccess | None = None
-        self._checkout, self._bypass = checkout, bypass
-        self._model_placeholder, self._placeholder = (f"handbell-{secrets.token_hex(20)}" for _ in range(2))
+        self.job, self.processes, self.placeholders = job, processes, placeholders
+        self.folder = job.folder / "relay"
+        self.gh_folder: Path | None = None
+        self.trust = Trust(job, self.folder)
+        self._http, self._log, self._bypass = http, log, bypass
+        self._upstream = Upstream(dict(job.environment))
+        self._proxy = Proxy(self._app, self._serves, self.trust, self._upstream, self._warn_of_distrust)
         self._resources = AsyncExitStack()
-        self._gh_socket: Path | None = None
-        self.github: GitHubSide | None = None
-        if github and gate:
-            lfs = Lfs(job, github, gate, self._placeholder)
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        self.port: int = self._socket.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._own = Origin.of(self.url)
+        self._model: ModelSide | None = None
+        self.forge: ForgeSide | None = None
+        if gate and token:
             quarantine = Quarantine(job, processes, gate)
-            gate.files_of, gate.placeholders = quarantine.files_of, {self._placeholder, self._model_placeholder}
-            self.github = GitHubSide(github, gate, Api(job, github, gate), Git(job, github, gate, lfs, quarantine), lfs)
+            gate.files_of, gate.placeholders = quarantine.files_of, placeholders.values
+            self.forge = ForgeSide(gate, ForgeTokens(token, job.token, placeholders), quarantine, self.url)
+        self._forge_origins = self.forge.origins if self.forge and "github" not in bypass else set()
+        self.hosts = {origin.host for origin in (*self._forge_origins, _ANTHROPIC)}
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
-            # asyncio sets TCP_NODELAY only on a socket that names its protocol.
-            port = resources.enter_context(socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP))
-            port.bind(("127.0.0.1", 0))
-            self.url = f"http://127.0.0.1:{port.getsockname()[1]}"
-            await resources.enter_async_context(listen(self._serving(self._on_port), port))
-            if self.github and sys.platform != "win32":
-                # Not in the run's folder, whose path may be longer than a socket's can be.
-                folder = resources.enter_context(
-                    tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True)
-                )
-                self._gh_socket = Path(folder, "gh")
-                unix = resources.enter_context(socket.socket(socket.AF_UNIX))
-                unix.bind(str(self._gh_socket))
-                await resources.enter_async_context(listen(self._serving(self._on_socket), unix))
+            resources.enter_context(self._socket)
+            self.folder.mkdir(exist_ok=True)
+            self.trust_for(self.hosts)
+            resources.push_async_callback(self._proxy.stop)
+            await self._proxy.listen(self._socket)
+            if self._forge_origins and _gh_needs_socket(self.job):
+                await self._listen_for_gh(resources)
             self._resources = resources.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._resources.aclose()
 
-    async def route(self) -> Route:
-        """What every child needs to reach GitHub."""
-        return route.past_proxy(self.job) | await self._github_route()
+    async def listen(self, bound: socket.socket, policy: HostPolicy) -> None:
+        """Serves another socket too, from which other hosts than `hosts` are reached only as the policy says."""
+        await self._proxy.listen(bound, policy)
 
-    def serve_model(self, model: ModelAccess) -> Route:
-        """Opens the way to the model, and returns what Claude Code needs to take it."""
-        if model.direct:
-            return route.to_provider(model, self._resources)
-        self._model = model
-        return route.to_model(model, self.url, self._model_placeholder)
+    def trust_for(self, hosts: Collection[str]) -> None:
+        """Lets the relay read the requests to these hosts and their subdomains, of programs that start later."""
+        if hosts:
+            self.trust.add(hosts)
 
-    async def _github_route(self) -> Route:
-        if not self.github:
+    async def forge_route(self, *, has_checkout: bool) -> Route:
+        """What every child needs to reach the forge."""
+        if not self.forge:
             return Route()
+        job, tokens = self.job, self.forge.tokens
         if "github" in self._bypass:
-            return route.straight_to_github(self.job, await self.github.credential.token())
-        if not self._gh_socket:
+            return route.straight_to_forge(job, await tokens.run.token(), tokens.by_repository)
+        if sys.platform == "win32":
             self._log.notice("On Windows gh cannot use the relay. If the agent needs it, set `bypass_relay: github`.")
-        api = route.to_api(self.job, self.url, self._gh_socket, self._placeholder, has_checkout=bool(self._checkout))
-        return api | await route.to_git(self.job, self.url, self._placeholder, self.processes)
+        api = route.to_api(job, self.url, tokens.placeholder, self.gh_folder, has_checkout=has_checkout)
+        git = route.to_git(job, self.url, tokens.placeholder, self.trust.bundle)
+        if Origin.of(job.server_url).is_loopback:
+            git |= route.to_loopback_lfs(job, self.url, tokens.placeholder, self.folder / "lfs.gitconfig")
+        return self._proxy_route() | api | git
 
-    async def _on_port(self, call: Call) -> Response:
-        if call.path.startswith(f"{MODEL}/") and self._model:
-            call.require(self._model_placeholder, "Leave the model's credentials as handbell set them.")
-            return await ask_model(call, self._model, self._log.redact)
-        github = self._authorised(call)
-        if call.path.startswith(f"{GIT}/"):
-            return await github.git.answer(call, self.url)
-        if call.path.startswith(f"{TRANSFERS}/"):
-            return await github.lfs.transfer(call)
-        return await github.api.for_script(call, self.url)
+    def model_route(self, model: ModelAccess, *, private: bool = False) -> Route:
+        """Opens the way to the model, and returns what Claude Code needs. A `private` way is not for its commands."""
+        if model.direct:  # by a tunnel, for which `settings` too may name a proxy and an authority
+            self._upstream.variables |= model.network
+            self.trust.include(model.network.get(EXTRA, ""))
+            through_relay = self._proxy_route() if self._forge_origins else Route()
+            return through_relay | route.to_provider(model, self._resources)
+        placeholder = self.placeholders.like(model.credential) if private else self.placeholders.of(model.credential)
+        self._model = ModelSide(model, [placeholder], self._log.redact)
+        return self._proxy_route() | route.to_model(model, self.url, placeholder, self._resources if private else None)
 
-    async def _on_socket(self, call: Call) -> Response:
-        return await self._authorised(call).api.for_gh(call)
+    def _proxy_route(self) -> Route:
+        return route.to_proxy(self.url, {*self._forge_origins, _ANTHROPIC}, self._upstream, self.trust.variables)
 
-    def _authorised(self, call: Call) -> GitHubSide:
-        call.require(self._placeholder, _USE_TOKEN)
-        assert self.github  # or the placeholder would never have been handed out
-        return self.github
+    async def _listen_for_gh(self, resources: AsyncExitStack) -> None:
+        # Not in the run's folder, whose path may be longer than a socket's can be.
+        folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True))
+        self.gh_folder, path = Path(folder), str(Path(folder, "gh"))
+        Path(folder, "config.yml").write_text(json.dumps({"version": "1", "http_unix_socket": path}), encoding="utf-8")
+        unix = socket.socket(socket.AF_UNIX)
+        unix.bind(path)
+        await self.listen(unix, _only_the_forge)
 
-    def _serving(
-        self, handle: Callable[[Call], Awaitable[Response]]
-    ) -> Callable[[Scope, Receive, Send], Awaitable[None]]:
-        async def app(scope: Scope, receive: Receive, send: Send) -> None:
-            async with AsyncExitStack() as resources:
+    def _serves(self, origin: Origin) -> bool:
+        return origin == self._own or origin in self._forge_origins or (origin == _ANTHROPIC and bool(self._model))
+
+    def _warn_of_distrust(self, host: str) -> None:
+        self._log.warning(
+            f"A program of the agent's did not accept the relay's certificate for {host}. "
+            "Make it trust the file in $SSL_CERT_FILE, or set `bypass_relay`."
+        )
+
+    async def _app(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with AsyncExitStack() as resources:
+            try:
                 call = Call(Request(scope, receive), self._http, resources)
-                with suppress(ClientDisconnect):
-                    answer = await self._answer(handle, call)
-                    await call.body.discard()  # a client that is still sending does not listen
-                    await answer(scope, receive, send)
+            except ValueError:
+                await PlainTextResponse("handbell: The request names no HTTP address.", 400)(scope, receive, send)
+                return
+            if call.policy is _only_the_forge:
+                call.move_to(self._meant_by_gh(call.origin))
+            with suppress(ClientDisconnect):
+                answer = await self._answer(call)
+                await call.body.discard()  # a client that is still sending does not listen
+                await answer(scope, receive, send)
 
-        return app
+    def _meant_by_gh(self, origin: Origin) -> Origin:
+        """Through its socket gh names only the host."""
+        server = Origin.of(self.job.server_url)
+        return server if origin.host == server.host else Origin("https", origin.host, 443)
 
-    async def _answer(self, handle: Callable[[Call], Awaitable[Response]], call: Call) -> Response:
+    def _is_for_model(self, call: Call) -> bool:
+        return call.origin == _ANTHROPIC or (call.origin == self._own and call.path.startswith(f"{MODEL}/"))
+
+    async def _dispatch(self, call: Call) -> Response:
+        if self._model and self._is_for_model(call):
+            return await self._model.answer(call, at_relay=call.origin == self._own)
+        if self.forge and self._forge_origins and self._serves(call.origin):
+            return await self.forge.answer(call)
+        access = "refuse" if call.origin == self._own else access_to(call.origin, call.policy)
+        if access == "refuse":
+            raise Refusal(not_allowed(call.origin))
+        if access == "read" and not call.is_read:
+            raise Refusal(f"{call.origin.host} may only be read, unless the workflow names it in `allowed_hosts`.")
+        return await call.forward()
+
+    async def _answer(self, call: Call) -> Response:
+        for_model = self._is_for_model(call)
         try:
-            return await handle(call)
+            return await self._dispatch(call)
         except Refusal as refusal:
             reason, status = str(refusal), refusal.status
         except (RecursionError, httpx2.InvalidURL):
             reason, status = "The request is nested too deeply, or its address is malformed.", 400
         except httpx2.RequestError as error:
             reason, status = f"No answer from {error.request.url.host}: {str(error) or type(error).__name__}", 502
-        except Problem as problem:  # a credential could not be had, or GitHub could not be asked
-            reason, status = str(problem), 401 if call.path.startswith(f"{MODEL}/") else 502
+        except Problem as problem:  # a credential could not be had, or the forge could not be asked
+            reason, status = str(problem), 401 if for_model else 502
         except Exception as error:
             reason, status = f"The relay failed with {error!r}.", 500
-        return _failure(call, f"handbell: {self._log.redact(reason)}", status)
+        message = f"handbell: {self._log.redact(reason)}"
+        return _model_failure(message, status) if for_model else _failure(call, message, status)
+
+
+def _only_the_forge(host: str, port: int) -> Access:
+    """The policy of gh's socket, which must be no way out of the sandbox."""
+    return "refuse"
+
+
+def _gh_needs_socket(job: Job) -> bool:
+    """gh trusts only the system's store on macOS and Windows, speaks only HTTPS on 443, and never proxies loopback."""
+    server = Origin.of(job.server_url)
+    is_unusual = server.is_loopback or server != Origin("https", server.host, 443)
+    return sys.platform == "darwin" or (is_unusual and sys.platform != "win32")
+
+
+def _model_failure(message: str, status: int) -> Response:
+    kind = {401: "authentication_error", 502: "api_error"}.get(status, "invalid_request_error")
+    headers = {"x-should-retry": "true" if status == 502 else "false"}
+    return JSONResponse({"type": "error", "error": {"type": kind, "message": message}}, status, headers)
 
 
 def _failure(call: Call, message: str, status: int) -> Response:
     """The message in the form that the client shows."""
-    if call.path.startswith(f"{MODEL}/"):
-        kind = {401: "authentication_error", 502: "api_error"}.get(status, "invalid_request_error")
-        headers = {"x-should-retry": "true" if status == 502 else "false"}
-        return JSONResponse({"type": "error", "error": {"type": kind, "message": message}}, status, headers)
-    if call.path.startswith(f"{GIT}/") and "/info/lfs/" not in call.path:
+    if call.headers.get("user-agent", "").startswith("git/"):
         return PlainTextResponse(message, status)
     return JSONResponse({"message": message}, status)

@@ -1,13 +1,13 @@
 """The variables that the agent's processes get."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from handbell import __version__
+from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
 from handbell.runner import command_files
-from handbell.sandbox.known_secrets import KnownSecrets
 from handbell.text.redact import Redactor
 
 # Claude Code's own scrubbing needs bubblewrap, overrides the permission mode and leaves files in the checkout.
@@ -41,20 +41,31 @@ def stand_in_summary(job: Job) -> Path:
 
 
 def agent_environment(
-    job: Job, secrets: Collection[str], *, untrusted_actor: bool, keep: Collection[str] = ()
+    job: Job,
+    secrets: Collection[str],
+    *,
+    placeholder: Callable[[str], str] | None = None,
+    untrusted_actor: bool,
+    keep: Collection[str] = (),
 ) -> dict[str, str]:
-    """The job's variables without handbell's credentials and, for a stranger, without what looks like a secret."""
-    known = KnownSecrets([*secrets, job.token, *map(job.variable, _RUNNER_TOKENS)])
+    """The job's variables without `secrets` and, for a stranger, without what looks like a secret.
+
+    A variable that holds one of `secrets` gets its `placeholder` if it can, and is dropped otherwise.
+    """
+    known = KnownSecrets([*secrets, *map(job.variable, _RUNNER_TOKENS)])
+    given = {
+        name: known.replace(value, placeholder) if placeholder else value for name, value in job.environment.items()
+    }
     wary = untrusted_actor or job.variable(_SCRUB).lower() in ("1", "true", "yes", "on")
     dropped = {
         name
-        for name, value in job.environment.items()
+        for name, value in given.items()
         if name.upper().startswith("HANDBELL_")
         or name.upper() in _WITHHELD
         or known.within(value)
         or (wary and name not in keep and looks_secret(name, value))
     }
-    environment = {name: value for name, value in job.environment.items() if name not in dropped}
+    environment = {name: value for name, value in given.items() if name not in dropped}
     for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
         environment |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}
     return environment | {

@@ -42,8 +42,8 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
 
-    if local.relay.github:
-        debts.gate = local.relay.github.gate
+    if local.relay.forge:
+        debts.gate = local.relay.forge.gate
         debts.gate.policy = plan.push
     writable = [job.workspace, request.root or request.directory]
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor

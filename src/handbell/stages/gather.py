@@ -91,7 +91,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
     facts = Facts(
         model=model,
-        model_route=relay.serve_model(model),
+        model_route=relay.model_route(model),
         author=author,
         revisions=revisions,
         configuration=configuration,

@@ -10,6 +10,7 @@ from handbell.claude import script_caps
 from handbell.claude.args import SUBAGENT_PROMPT
 from handbell.claude.servers import expand
 from handbell.claude.settings import merge
+from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, Limits, Plan
 from handbell.domain.policy import PushPolicy, ToolPolicy
@@ -18,7 +19,6 @@ from handbell.policy.tools import ToolRequest, plan_tools
 from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.prompt.briefing import Briefing
 from handbell.request import Request
-from handbell.sandbox.known_secrets import KnownSecrets
 from handbell.stages.gather import Facts
 
 

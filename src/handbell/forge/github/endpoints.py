@@ -3,6 +3,7 @@
 from handbell.domain.job import Job
 from handbell.forge.protocol import Service
 
+_CONTENT = ("raw", "media", "objects", "release-assets")
 _REGISTRIES = ("npm", "maven", "nuget", "rubygems", "docker")
 
 
@@ -15,7 +16,7 @@ def endpoints(job: Job) -> dict[str, Service]:
         return found | {
             below("uploads"): "uploads",
             below("codeload"): "content",
-            "https://raw.githubusercontent.com": "content",
+            **dict.fromkeys((f"https://{name}.githubusercontent.com" for name in _CONTENT), "content"),
             "https://api.githubcopilot.com/mcp": "mcp",
             "https://ghcr.io": "packages",
             **dict.fromkeys((below(f"{name}.pkg") for name in _REGISTRIES), "packages"),
@@ -25,8 +26,10 @@ def endpoints(job: Job) -> dict[str, Service]:
     else:
         found |= {f"{job.server_url}/api/uploads": "uploads", f"{job.server_url}/_registry": "packages"}
         found |= {f"{job.server_url}/raw": "content", f"{job.server_url}/codeload": "content"}
+    if ":" in job.host:  # no server with a port in its address has subdomains
+        return found
     return found | {
         below("uploads"): "uploads",
-        **dict.fromkeys(map(below, ("raw", "codeload")), "content"),
+        **dict.fromkeys(map(below, ("raw", "codeload", "media")), "content"),
         **dict.fromkeys(map(below, (*_REGISTRIES, "containers")), "packages"),
     }

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote
 
+from handbell.credentials.credential_files import read_text
+from handbell.credentials.git_config import entries
+from handbell.credentials.known_secrets import KnownSecrets, telling_lines
 from handbell.domain.job import Job
-from handbell.sandbox.credential_files import read_text
-from handbell.sandbox.git_config import entries
-from handbell.sandbox.known_secrets import KnownSecrets, telling_lines
 
 # Stands where a credential for the runner's server was. `recover.py` looks for it.
 HIDDEN_MARK = "# handbell: credential hidden"
@@ -20,10 +20,20 @@ _CHECKOUT_KEY = re.compile(r'-i "\$RUNNER_TEMP/([\w-]+)"')
 
 
 def find_credentials(text: str, job: Job) -> set[str]:
-    """What lets its holder into the runner's server, in each form that the text gives away."""
+    """What lets its holder into the runner's server, in a header or a URL."""
     headers = (entry.value for entry in entries(text) if entry.key == "extraheader" and _applies(entry.subsection, job))
     found = [*_in_urls(text, job), *(secret for header in headers for secret in _in_header(header))]
     return telling_lines("\n".join(found))
+
+
+def find_repositories(text: str, job: Job) -> Iterator[tuple[str, str]]:
+    """Each remote on the runner's server as `owner/name` in lower case, with the token in its URL if there is one."""
+    for entry in entries(text):
+        if entry.section == "remote" and entry.key in ("url", "pushurl"):
+            url = _URL.sub(r"\g<scheme>\g<host>", entry.value)
+            if url and _applies(url, job):
+                name = url[len(job.server_url) :].strip("/").lower().removesuffix(".git")
+                yield name, next(_in_urls(entry.value, job), "")
 
 
 def find_ssh_key(text: str, job: Job) -> set[str]:
@@ -34,9 +44,10 @@ def find_ssh_key(text: str, job: Job) -> set[str]:
 
 
 def without_credentials(text: str, known: KnownSecrets, job: Job) -> str:
+    """What a killed run leaves, since its placeholders would be turned down."""
     hidden = _URL.sub(lambda url: url["scheme"] + url["host"] if known.within(url["user"]) else url[0], text)
     for entry in reversed(list(entries(hidden))):
-        if any(map(known.within, (entry.value, *_in_header(entry.value)))):
+        if known.within(entry.value):
             hidden = hidden[: entry.start] + hidden[entry.end :]
     hidden = known.drop_lines(hidden)  # comments
     return f"{hidden}\n{HIDDEN_MARK}\n" if hidden != text and find_credentials(text, job) else hidden
@@ -45,11 +56,15 @@ def without_credentials(text: str, known: KnownSecrets, job: Job) -> str:
 def _in_urls(text: str, job: Job) -> Iterator[str]:
     for url in _URL.finditer(text):
         if url["host"].lower() == job.host.lower():
-            user, _, password = unquote(url["user"]).partition(":")
-            if len(user) >= _MIN_TOKEN_LENGTH:
-                yield user
-            if password != "x-oauth-basic":
-                yield password
+            yield from _in_login(unquote(url["user"]))
+
+
+def _in_login(login: str) -> Iterator[str]:
+    user, _, password = login.partition(":")
+    if len(user) >= _MIN_TOKEN_LENGTH:
+        yield user
+    if password not in ("", "x-oauth-basic"):
+        yield password
 
 
 def _applies(url: str, job: Job) -> bool:
@@ -58,7 +73,8 @@ def _applies(url: str, job: Job) -> bool:
 
 def _in_header(text: str) -> Iterator[str]:
     if header := _AUTHORIZATION.match(text):
-        yield header[2]
-        if header[1].lower() == "basic":
-            with suppress(ValueError):
-                yield base64.b64decode(header[2]).decode().partition(":")[2]
+        if header[1].lower() != "basic":
+            yield header[2]
+            return
+        with suppress(ValueError):
+            yield from _in_login(base64.b64decode(header[2]).decode())

@@ -1,0 +1,157 @@
+"""Where the runner and earlier steps leave credentials. No program is run to find them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from handbell.credentials.git_config import entries
+from handbell.domain.job import Job
+from handbell.runner import command_files
+from handbell.runner.files import read_plain
+
+MAX_FILE_BYTES = 4 << 20
+# The search for other checkouts is on the way to the model, so it gives up on a huge tree.
+MAX_DEPTH = 4
+MAX_FOLDERS = 3000
+_UUID = "-".join("?" * length for length in (8, 4, 4, 4, 12))
+# The logins of package managers, git and gh: in the home folder and in any folder of the workspace,
+_IN_A_PROJECT = (
+    *(".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", ".pypirc", "pip.conf", "uv.toml", "auth.json", ".env"),
+    *("settings.xml", "gradle.properties", "nuget.config", "NuGet.config", "NuGet.Config", ".netrc", "_netrc"),
+    *(".git-credentials", ".bundle/config", ".cargo/credentials.toml", ".docker/config.json", ".m2/settings.xml"),
+)
+# in the home folder alone,
+_IN_HOME = (
+    *(".bunfig.toml", ".gemrc", ".gem/credentials", ".local/share/gem/credentials", ".gradle/gradle.properties"),
+    *(".nuget/NuGet/NuGet.Config", ".composer/auth.json", ".pip/pip.conf"),
+)
+# in the user's configuration folder,
+_IN_CONFIG_HOME = (
+    *("git/credentials", "gh/hosts.yml", "pip/pip.conf", "uv/uv.toml", "pypoetry/auth.toml", "composer/auth.json"),
+    *("containers/auth.json", "helm/registry/config.json", "pnpm/rc", "NuGet/NuGet.Config"),
+)
+# and where a variable leads.
+_BY_VARIABLE = {
+    **dict.fromkeys(("NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "REGISTRY_AUTH_FILE", "NETRC"), ""),
+    "GH_CONFIG_DIR": "hosts.yml",
+    "DOCKER_CONFIG": "config.json",
+    "CARGO_HOME": "credentials.toml",
+    "GRADLE_USER_HOME": "gradle.properties",
+    "XDG_RUNTIME_DIR": "containers/auth.json",
+}
+
+Texts = dict[Path, str]
+Listing = dict[Path, set[str]]  # folders, with the names in each
+
+
+def read_text(path: Path) -> str:
+    """Such that encoding it in the same way gives back the same bytes."""
+    return read_plain(path, MAX_FILE_BYTES).decode(errors="surrogateescape")
+
+
+def list_workspace(job: Job) -> Listing:
+    """The nearest folders first."""
+    listing: Listing = {}
+    queue = [(job.workspace, 0)]
+    for folder, depth in islice(queue, MAX_FOLDERS):
+        children = _children(folder)
+        listing[folder] = {child.name for child in children}
+        if depth < MAX_DEPTH and len(queue) < MAX_FOLDERS:
+            queue += [(each, depth + 1) for each in _folders(children) if each.name not in (".git", "node_modules")]
+    return listing
+
+
+def checkout_configs(job: Job, listing: Listing, git_dir: Path | None) -> list[Texts]:
+    """For every checkout, worktree and submodule, its configuration with the files that it includes."""
+    found = (_git_dir_of(folder / ".git") for folder, names in listing.items() if ".git" in names)
+    git_dirs = {common_dir(each) for each in (git_dir, *found) if each}
+    configs = [path for each in git_dirs for path in _configs_in(each)]
+    return [_with_includes([path], job) for path in (*configs, *job.temp.glob("git-credentials-*.config"))]
+
+
+def global_configs(job: Job) -> Texts:
+    paths = [Path(job.variable("GIT_CONFIG_GLOBAL")), _home(job) / ".gitconfig", _config_home(job) / "git/config"]
+    return _with_includes(paths, job)
+
+
+def logins(job: Job, listing: Listing) -> Texts:
+    paths = [
+        *(folder / name for folder in listing for name in _IN_A_PROJECT if name.partition("/")[0] in listing[folder]),
+        *(_home(job) / name for name in (*_IN_A_PROJECT, *_IN_HOME)),
+        *(_config_home(job) / name for name in _IN_CONFIG_HOME),
+        *(Path(job.variable(name), file) for name, file in _BY_VARIABLE.items() if job.variable(name)),
+    ]
+    return {path: read_text(path) for path in _real_files(paths)}
+
+
+def left_by_steps(job: Job) -> Texts:
+    """The scripts, keys and command files of earlier steps."""
+    left = [*job.temp.glob(f"{_UUID}*"), *job.temp.glob(f"{command_files.FOLDER_NAME}/*")]
+    return {path: read_text(path) for path in _real_files(left)}
+
+
+def common_dir(git_dir: Path) -> Path:
+    """A worktree's git folder names the one that has the configuration; any other is that one."""
+    return _follow(git_dir / "commondir").resolve()
+
+
+def _follow(pointer: Path, prefix: str = "") -> Path:
+    return pointer.parent / read_text(pointer).removeprefix(prefix).strip()
+
+
+def _git_dir_of(dot_git: Path) -> Path | None:
+    with suppress(OSError):  # another user's
+        git_dir = dot_git if dot_git.is_dir() else _follow(dot_git, "gitdir:")
+        if (git_dir / "HEAD").is_file():
+            return git_dir
+    return None
+
+
+def _children(folder: Path) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as children:
+        return list(children)
+    return []
+
+
+def _folders(children: Iterable[os.DirEntry[str]]) -> list[Path]:
+    return [Path(child) for child in children if child.is_dir(follow_symlinks=False)]
+
+
+def _configs_in(folder: Path) -> Iterator[Path]:
+    """Submodules' git folders are under `modules`, as deep as their names have slashes."""
+    is_git_dir = (folder / "HEAD").is_file()
+    if is_git_dir:
+        yield from (folder / "config", folder / "config.worktree", *folder.glob("worktrees/*/config.worktree"))
+    for child in _folders(_children(folder / "modules" if is_git_dir else folder)):
+        yield from _configs_in(child)
+
+
+def _with_includes(paths: Iterable[Path], job: Job) -> Texts:
+    texts: Texts = {}
+    queue = list(_real_files(paths))
+    for path in queue:
+        if path not in texts:
+            texts[path] = read_text(path)
+            queue += _real_files(
+                _home(job) / entry.value[2:] if entry.value.startswith("~/") else path.parent / entry.value
+                for entry in entries(texts[path])
+                if entry.section in ("include", "includeif") and entry.key == "path"
+            )
+    return texts
+
+
+def _real_files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
+                yield path.resolve()
+
+
+def _home(job: Job) -> Path:
+    return Path(job.variable("HOME") or job.variable("USERPROFILE"))
+
+
+def _config_home(job: Job) -> Path:
+    return Path(job.variable("XDG_CONFIG_HOME") or _home(job) / ".config")

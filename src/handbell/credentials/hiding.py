@@ -1,0 +1,99 @@
+"""Puts placeholders where files hold the run's credentials, and puts the files back afterwards."""
+
+import os
+import stat
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from handbell.credentials import credential_files
+from handbell.credentials.git_config import upstreams
+from handbell.credentials.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
+from handbell.credentials.known_secrets import KnownSecrets
+from handbell.credentials.placeholders import Placeholders
+from handbell.domain.errors import Problem
+from handbell.domain.job import Job
+from handbell.runner.files import replace_file
+from handbell.runner.journal import Journal
+from handbell.runner.log import Log
+
+
+@dataclass(frozen=True, repr=False)
+class Found:
+    tokens: set[str]  # for the forge, in the checkouts
+    by_repository: dict[str, str]  # the token with which each other repository was checked out, unless it is the job's
+    logins: str  # all that the package managers' files now hold
+
+
+@contextmanager
+def hide_credentials(
+    job: Job,
+    git_dir: Path | None,
+    log: Log,
+    journal: Journal,
+    placeholders: Placeholders,
+    *,
+    exposed: Collection[str] = (),
+) -> Iterator[Found]:
+    """End the agent's processes before leaving this: the credentials are then back on disk."""
+    listing = credential_files.list_workspace(job)
+    groups = credential_files.checkout_configs(job, listing, git_dir)
+    checkouts = {path: text for group in groups for path, text in group.items()}
+    everything = "\n".join(checkouts.values())
+    tokens = find_credentials(everything, job)
+    for secret in tokens | find_ssh_key(everything, job):
+        log.mask(secret)
+    secrets = log.redact.secrets | {job.token}
+    known = KnownSecrets(secrets.difference(exposed))
+    own_config = credential_files.common_dir(git_dir) / "config" if git_dir else None
+    logins = credential_files.logins(job, listing)
+    files = credential_files.left_by_steps(job) | logins | credential_files.global_configs(job) | checkouts
+    hidden = {path: known.drop_lines(known.replace(text, placeholders.of)) for path, text in files.items()}
+
+    with ExitStack() as stack:
+        for path, text in files.items():
+            if hidden[path] != text or path == own_config:
+                if path in checkouts:
+                    journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
+                stack.enter_context(_replaced(path, text, hidden[path], log, keep_upstreams=path == own_config))
+        own_tokens = dict(pair for group in groups for pair in _own_tokens("\n".join(group.values()), job))
+        yield Found(tokens, own_tokens, "\n".join(hidden[path] for path in logins))
+
+
+def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
+    shared = min(find_credentials(config, job), key=lambda token: (token == job.token, token), default="")
+    for repository, in_url in find_repositories(config, job):
+        if (token := in_url or shared) not in ("", job.token) and repository != job.repository.lower():
+            yield repository, token
+
+
+@contextmanager
+def _replaced(path: Path, original: str, hidden: str, log: Log, *, keep_upstreams: bool) -> Iterator[None]:
+    file, folder = path.stat(), path.parent.stat()
+    try:
+        if hidden != original:
+            _write(path, hidden, file)
+    except OSError as error:
+        raise Problem(
+            f"{path} holds a credential that cannot be hidden from the agent ({error.strerror}).",
+            "Let the job's user replace the file, or keep the credential out of it.",
+        ) from None
+    try:
+        yield
+    finally:
+        try:
+            if path.parent.resolve() != path.parent or not os.path.samestat(path.parent.stat(), folder):
+                log.warning(f"{path} was not put back, because its folder was replaced during the run.")
+            else:
+                added = upstreams(original, credential_files.read_text(path)) if keep_upstreams else ""
+                _write(path, f"{original}\n{added}" if added else original, file)
+        except (OSError, RuntimeError) as error:  # the latter is a loop of links
+            log.warning(f"{path} could not be put back for later steps: {error}.")
+
+
+def _write(path: Path, text: str, like: os.stat_result) -> None:
+    replace_file(path, text.encode(errors="surrogateescape"), stat.S_IMODE(like.st_mode))
+    if sys.platform != "win32" and os.geteuid() == 0:  # a container's root, among the files of the host's user
+        os.lchown(path, like.st_uid, like.st_gid)

@@ -1,0 +1,114 @@
+"""A certificate authority for one run. It can vouch only for the hosts that it was made for."""
+
+import secrets
+import ssl
+import tempfile
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+LIFETIME = timedelta(days=6)  # a job on a self-hosted runner may take five
+
+_PEM = serialization.Encoding.PEM
+# A kind of name that no constraint mentions is permitted, so each kind gets one that matches nothing real.
+_NO_NAMES = (x509.DNSName("invalid"), x509.IPAddress(ip_network("0.0.0.0/32")))
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    key_cert_sign=True,
+    crl_sign=True,
+    encipher_only=False,
+    decipher_only=False,
+)
+
+
+class Authority:
+    """Its key never leaves this process's memory. As in X.509, a name covers its subdomains."""
+
+    def __init__(self, hosts: Collection[str]) -> None:
+        self._hosts = hosts
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = _name(f"handbell relay {secrets.token_hex(4)}")
+        self._contexts: dict[str, ssl.SSLContext] = {}
+        permitted = [*_NO_NAMES, *map(_subtree, sorted(hosts))]
+        self.certificate = (
+            self._draft(self._name, self._key)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(_SIGNS_CERTIFICATES, critical=True)
+            .add_extension(x509.NameConstraints(permitted, None), critical=True)
+            .sign(self._key, hashes.SHA256())
+        )
+
+    @property
+    def pem(self) -> bytes:
+        return self.certificate.public_bytes(_PEM)
+
+    def covers(self, host: str) -> bool:
+        return any(f".{host}".endswith(f".{name}") for name in self._hosts)
+
+    def context(self, host: str) -> ssl.SSLContext:
+        """What a server needs to be taken for `host`. It is made at first use."""
+        if host not in self._contexts:
+            self._contexts[host] = self._new_context(host)
+        return self._contexts[host]
+
+    def _new_context(self, host: str) -> ssl.SSLContext:
+        key = ec.generate_private_key(ec.SECP256R1())
+        certificate = (
+            self._draft(_name("handbell relay"), key)
+            .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
+            .sign(self._key, hashes.SHA256())
+        )
+        # `ssl` loads a key only from a file, so it passes through one under a password that stays here.
+        password = secrets.token_hex(32).encode()
+        encryption = serialization.BestAvailableEncryption(password)
+        locked = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, encryption)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "host.pem")
+            file.write_bytes(locked + certificate.public_bytes(_PEM))
+            context.load_cert_chain(file, password=password)
+        context.set_alpn_protocols(["http/1.1"])
+        return context
+
+    def _draft(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+        now = datetime.now(UTC)
+        return (
+            x509.CertificateBuilder()
+            .subject_name(subject)
+            .issuer_name(self._name)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - timedelta(hours=1))
+            .not_valid_after(now + LIFETIME)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        )
+
+
+def _name(text: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
+
+
+def _subtree(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_network(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

@@ -1,0 +1,118 @@
+"""The forge's hosts: which service a request is for, and which credential its placeholder stands for."""
+
+import re
+from collections.abc import Mapping
+
+from starlette.responses import PlainTextResponse, Response
+
+from handbell.forge.github.classify_rest import plain_path
+from handbell.forge.protocol import Service
+from handbell.forge.write_gate import WriteGate
+from handbell.policy.writes import Refusal
+from handbell.relay.api import Api
+from handbell.relay.call import Call, basic, untouched
+from handbell.relay.git import Git, repository_of
+from handbell.relay.hosted_mcp import ask_hosted_server
+from handbell.relay.lfs import TRANSFERS, Lfs
+from handbell.relay.origin import Origin
+from handbell.relay.packages import ask_registry
+from handbell.relay.quarantine import Quarantine
+from handbell.relay.tokens import ForgeTokens
+
+# The API at the relay's own address has Enterprise Server's paths, as gh expects of any host that it does not know.
+REST, GRAPHQL, SITE = "/api/v3", "/api/graphql", "/site"
+# The run's git always sends its placeholder in this header, though like any git it first asks without credentials.
+GIT_HEADER = "x-handbell-git"
+REDIRECT_LIMIT = 5
+
+
+class ForgeSide:
+    def __init__(self, gate: WriteGate, tokens: ForgeTokens, quarantine: Quarantine, relay_url: str) -> None:
+        self.gate, self.tokens = gate, tokens
+        self._job = job = gate.forge.job
+        self._relay_url = relay_url
+        self._api = Api(job, gate)
+        self._lfs = Lfs(job, gate, relay_url)
+        self._git = Git(job, gate, self._lfs, quarantine)
+        self._services = gate.forge.endpoints
+        self.origins = {Origin.of(url) for url in self._services}
+        aliases = {relay_url + REST: job.api_url, job.server_url + REST: job.api_url, relay_url + SITE: job.server_url}
+        if job.graphql_url:
+            spellings = (relay_url + GRAPHQL, f"{relay_url}{REST}/graphql", f"{job.api_url}/graphql")
+            aliases |= dict.fromkeys(spellings, job.graphql_url)
+        self._bases = _longest_first(aliases | {url: url for url in self._services})
+
+    async def answer(self, call: Call) -> Response:
+        if call.url.startswith(f"{self._relay_url}{TRANSFERS}/"):
+            return await self._lfs.transfer(call)
+        came_by_alias = call.url.startswith(f"{self._relay_url}/")
+        service = self._locate(call)
+        repository = repository_of(call.path) if service == "site" else ""
+        offered = call.offered()
+        if call.headers.get("authorization") == basic(""):  # a URL with a token from a variable that is not set
+            offered.add(call.headers.get(GIT_HEADER, ""))
+        call.credential = self.tokens.credential_for(offered, service, repository)
+        if not (call.credential and service):
+            answer = await self._without_placeholder(call, is_git=bool(repository))
+        elif repository:
+            answer = await self._git.answer(call)
+        else:
+            answer = await self._with_placeholder(call, service)
+        for name in ("link", "location"):
+            if came_by_alias and name in answer.headers:
+                answer.headers[name] = answer.headers[name].replace(
+                    f"{self._job.api_url}/", f"{self._relay_url}{REST}/"
+                )
+        return answer
+
+    def _locate(self, call: Call) -> Service | None:
+        """Gives the call its real address, and its path below the service's."""
+        for prefix, base in self._bases.items():
+            if f"{call.url}/".startswith(f"{prefix}/"):
+                call.path = call.url.removeprefix(prefix)
+                call.url = base + call.path
+                return self._services[base]
+        if call.url.startswith(f"{self._relay_url}/"):
+            raise Refusal("Not Found: the relay's own address serves $GITHUB_API_URL and $GITHUB_GRAPHQL_URL.", 404)
+        return None
+
+    async def _without_placeholder(self, call: Call, *, is_git: bool) -> Response:
+        """It borrows nothing from the run, so it is not the gate's business."""
+        if is_git and GIT_HEADER in call.headers and "authorization" not in call.headers:
+            return PlainTextResponse("", 401, {"www-authenticate": 'Basic realm="handbell"'})
+        if call.policy and not (call.is_read or (is_git and call.path.endswith("/git-upload-pack"))):
+            raise Refusal(f"From the sandbox, {call.origin.host} can be written to only with $GITHUB_TOKEN.")
+        return await call.forward()
+
+    async def _with_placeholder(self, call: Call, service: Service) -> Response:
+        path = plain_path(call.path)
+        match service:
+            case "api":
+                answer = await self._api.rest(call)
+                return await self._downloaded(call, answer) if call.policy and call.is_read else answer
+            case "graphql":
+                return await self._api.graphql(call)
+            case "uploads":
+                return await self._api.upload(call)
+            case "packages":
+                return await ask_registry(call, self.gate, self.tokens)
+            case "mcp":
+                return await ask_hosted_server(call, self.gate)
+        if not call.is_read or (service == "site" and re.match(r"/*api\b", path, re.IGNORECASE)):
+            raise Refusal("The run's token may only read pages and files here. Write with git or the API.")
+        return untouched(await call.pass_on())
+
+    async def _downloaded(self, call: Call, answer: Response) -> Response:
+        """Follows the API's redirect to a file's storage, without the token, for a client that may not go there."""
+        for _ in range(REDIRECT_LIMIT):
+            location = answer.headers.get("location", "")
+            if answer.status_code // 100 != 3 or "://" not in location or location.startswith(f"{self._job.api_url}/"):
+                break
+            answer = untouched(await call.send(call.method, location, {"accept-encoding": "identity"}))
+        return answer
+
+
+def _longest_first(bases: Mapping[str, str]) -> dict[str, str]:
+    """With each prefix spelled as a call's address is."""
+    spelled = {Origin.of(url).url + re.sub(r"^\w+://[^/]*", "", url): base for url, base in bases.items()}
+    return dict(sorted(spelled.items(), key=lambda pair: -len(pair[0])))

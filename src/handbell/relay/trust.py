@@ -1,0 +1,81 @@
+"""Makes programs trust the run's authorities, beside the system's and the job's own."""
+
+import os
+import re
+import shutil
+import ssl
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+import certifi
+from cryptography import x509
+
+from handbell.credentials.credential_files import read_text
+from handbell.domain.job import Job
+from handbell.relay.authority import Authority
+
+EXTRA = "NODE_EXTRA_CA_CERTS"  # adds to Node's own roots, where each of the others replaces a program's
+_ALWAYS_SET = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT")
+# These outrank the others, so they are set only where the job, or the program's own settings, name a file.
+_GIT, _PIP, _NPM = "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile"
+_SETTING = re.compile(r"^[ \t]*(?:cafile|cert)[ \t]*[=:][ \t]*[\"']?([^\"'\r\n]*[^\"'\s])", re.MULTILINE)
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+
+
+class Trust:
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.bundle = folder / "bundle.pem"
+        self._extra = folder / "extra.pem"
+        self._their_extras = [job.variable(EXTRA)]
+        names = (*_ALWAYS_SET, _GIT, _PIP, _NPM, _NPM.upper())
+        self._theirs = [*((name, job.variable(name)) for name in names if job.variable(name)), *_in_settings(job)]
+        self._authorities: list[Authority] = []
+
+    @property
+    def variables(self) -> dict[str, str]:
+        names = (*_ALWAYS_SET, *dict(self._theirs))
+        return dict.fromkeys(names, str(self.bundle)) | {EXTRA: str(self._extra)}
+
+    @property
+    def certificates(self) -> list[x509.Certificate]:
+        return [authority.certificate for authority in self._authorities]
+
+    def add(self, hosts: Collection[str]) -> None:
+        """Makes an authority for these hosts and their subdomains. Programs that start later trust it."""
+        self._authorities.append(Authority(hosts))
+        self._write()
+
+    def include(self, file: str) -> None:
+        """Takes in another file of the workflow's own authorities."""
+        if file and file not in self._their_extras:
+            self._their_extras.append(file)
+            self._write()
+
+    def _write(self) -> None:
+        ours = b"".join(authority.pem for authority in self._authorities)
+        system = next(filter(Path.is_file, map(Path, (*_SYSTEM_BUNDLES, certifi.where()))))
+        theirs = [*(file for _, file in self._theirs), *self._their_extras]
+        self.bundle.write_bytes(ours + _joined([str(system), *theirs]))
+        self._extra.write_bytes(ours + _joined(self._their_extras))
+
+    def context(self, host: str) -> ssl.SSLContext | None:
+        return next((authority.context(host) for authority in self._authorities if authority.covers(host)), None)
+
+
+def _in_settings(job: Job) -> Iterator[tuple[str, str]]:
+    """The files of authorities that npm's and pip's settings name, each with the variable that outranks the setting."""
+    home, node = Path(job.variable("HOME")), Path(shutil.which("node", path=job.variable("PATH")) or "/bin/node")
+    settings = {
+        _NPM: ("/etc/npmrc", node.resolve().parent.parent / "etc/npmrc", home / ".npmrc", job.workspace / ".npmrc"),
+        _PIP: ("/etc/pip.conf", home / ".pip/pip.conf", home / ".config/pip/pip.conf"),
+    }
+    for name, files in settings.items():
+        for file in files:
+            yield from ((name, named) for named in _SETTING.findall(read_text(Path(os.path.realpath(file)))))
+
+
+def _joined(files: Iterable[str]) -> bytes:
+    """Only the certificates of plain files, since the workspace may have named any path."""
+    texts = (read_text(path) for path in dict.fromkeys(Path(os.path.realpath(file)) for file in files if file))
+    return "".join(f"{each}\n" for each in dict.fromkeys(_CERTIFICATE.findall("\n".join(texts)))).encode()
