@@ -8,9 +8,11 @@ import sys
 from dataclasses import asdict
 from typing import NoReturn
 
+from handbell.auth.tokens import GivenToken
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
+from handbell.forge.connect import connect
 from handbell.run import perform
 from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
@@ -44,6 +46,7 @@ async def _run(job: Job, log: Log) -> Result:
     # A side task that fails once the run has failed has nothing to add, and asyncio would print it unredacted.
     loop.set_exception_handler(lambda *_: None)
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
+    job = await connect(http, job, GivenToken(job.token)).complete_job()
     return await perform(Services(job, log, http, deadlines, Ledger(), Journal(job.folder)))
 
 

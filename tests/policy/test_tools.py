@@ -10,6 +10,7 @@ from handbell.claude.args import ClaudeArgs, parse_claude_args
 from handbell.claude.project import Command, Project
 from handbell.claude.rules import Rule
 from handbell.claude.settings import SettingsFile
+from handbell.forge.platforms import GITEA
 from handbell.policy.tools import GIT_RULES, ToolRequest, plan_tools
 from handbell.report.tool_table import describe_policy, offered
 
@@ -299,3 +300,12 @@ def test_a_start_as_planned_gives_no_warning():
 def test_each_difference_at_start_up_is_a_warning(message, said):
     [warning] = compare_startup(plan("--allowedTools Edit,mcp__docs__find", servers=DOCS), message)
     assert said in warning
+
+
+def test_what_the_forge_lacks_is_left_out_with_the_reason():
+    rules = "mcp__github__get_issue,mcp__github_inline_comment,Bash(gh pr comment:*),Bash(gh api:*)"
+    request = ToolRequest(parse_claude_args(f'--allowedTools "{rules}"'), on_pull=True, forge_lacks=GITEA.lacks)
+    policy = plan_tools(request)
+    assert not policy.server("github") and "resolve_thread" not in policy.server("github_inline_comment").tools
+    assert [rule for rule in policy.allow if rule.startswith("Bash")] == ["Bash(gh api:*)"]
+    assert [warning.rule for warning in policy.warnings] == ["mcp__github__get_issue", "Bash(gh pr comment:*)"]

@@ -156,10 +156,11 @@ def test_a_clean_tree_goes_back_if_no_commit_is_lost_and_no_hook_runs(run, git, 
 def test_the_comments_status_line_is_replaced(run, server, job, journal, kind):
     server.commit({"a.py": "a\n"})
     pull = server.open_pull({"a.py": "b\n"})
+    body = BODY.replace("\n", f" · [Job]({job.url})\n", 1)
     post = (
-        server.comment(pull, BODY, by=ACTIONS_BOT)
+        server.comment(pull, body, by=ACTIONS_BOT)
         if kind == "comment"
-        else server.inline(pull, BODY, "a.py", 1, by=ACTIONS_BOT)
+        else server.inline(pull, body, "a.py", 1, by=ACTIONS_BOT)
     )
     journal.note_comment(kind, post.id)
     run()

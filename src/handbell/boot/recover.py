@@ -73,19 +73,19 @@ class Recovery:
     def close_comment(self) -> None:
         if not (comment := self._journal.get("comment")):
             return
-        repository, run = self._environment["GITHUB_REPOSITORY"], self._environment["GITHUB_RUN_ID"]
-        family = f"/repos/{repository}/{_FAMILIES[comment['kind']]}"
-        link = f"[Job]({self._server}/{repository}/actions/runs/{run})"
+        family = f"/repos/{self._environment['GITHUB_REPOSITORY']}/{_FAMILIES[comment['kind']]}"
         if "id" in comment:
             candidates = [self._request("GET", f"{family}/comments/{int(comment['id'])}")]
-        else:  # killed while GitHub was taking it
+        else:  # killed while the forge was taking it
             since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - RECENT_SECONDS))
             recent = self._request("GET", f"{family}/{int(comment['number'])}/comments?per_page=100&since={since}")
-            candidates = [each for each in recent if link in each["body"]]
+            # On some forges a run's page goes by its number.
+            pages = [f"/actions/runs/{self._environment.get(f'GITHUB_RUN_{name}')})" for name in ("ID", "NUMBER")]
+            candidates = [each for each in recent if any(page in each["body"] for page in pages)]
         # One that is closed already says more, and a person's is not ours to change.
         spinning = [each for each in candidates if each["body"].startswith(WORKING) and _MARKER.search(each["body"])]
         if spinning:
-            body = f"**{KILLED}** · {link}\n" + spinning[-1]["body"].partition("\n")[2]
+            body = f"**{KILLED}**" + spinning[-1]["body"].removeprefix(WORKING).partition("**")[2]
             self._request("PATCH", f"{family}/comments/{int(spinning[-1]['id'])}", {"body": body})
 
     def _configs(self) -> dict[Path, bytes]:

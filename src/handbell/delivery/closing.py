@@ -62,7 +62,7 @@ def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
 def _compare_url(closing: Closing, base: str, head: str) -> str:
     body = render("delivery/pull_request.md", subject=closing.subject, repository="", answer="")
     query = urlencode({"quick_pull": 1, "title": closing.subject.title, "body": body}, quote_via=quote)
-    return f"{closing.job.repository_url}/compare/{quote(base)}...{quote(head)}?{query}"
+    return f"{closing.job.page}/compare/{quote(base)}...{quote(head)}?{query}"
 
 
 def _chunks(patch: str) -> Iterator[str]:

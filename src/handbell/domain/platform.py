@@ -13,6 +13,7 @@ class Platform:
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # each with the reason, a whole sentence
     grant: str  # how a job gets a `{permission}`, a whole sentence
     establish_access: str  # what to do when it is not known whether a person may write
+    protected_paths: tuple[str, ...] = ()  # what GitHub itself keeps a job's token from changing
     email: str  # of an account, in commits
     branch_page: str  # these three are below the repository's page
     diff_page: str

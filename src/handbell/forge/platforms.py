@@ -23,7 +23,7 @@ def _like_gitea(name: str) -> Platform:
             "api_commits": f"{name}'s API cannot build a commit from git's objects.",
             "apps": f"{name} has no apps, and the Claude app serves only github.com.",
             "folding": f"{name} cannot fold a comment.",
-            "graphql": f"{name} has no GraphQL API, which most of gh's commands need.",
+            "graphql": f"{name} has no GraphQL API, which this command of gh needs. Use handbell's tools or `gh api`.",
             "identity_tokens": f"{name} gives this job none: use an API key.",
             "mcp_server": f"GitHub's MCP server does not work with {name}.",
             "resolving": f"{name}'s API cannot resolve a thread.",
@@ -36,6 +36,8 @@ def _like_gitea(name: str) -> Platform:
             f"Ask in a comment, for which {name} says so itself, or set `github_token` to the personal token of one of "
             "the repository's administrators, who may look it up."
         ),
+        # Any token may change a workflow here, and the next push would run it with the repository's secrets.
+        protected_paths=("/.gitea/workflows/**", "/.forgejo/workflows/**", "/.github/workflows/**"),
         email="{login}@noreply.{hostname}",
         branch_page="src/branch/{branch}",
         diff_page="pulls/{number}/files",

@@ -15,7 +15,9 @@ def lint_rules(request: ToolRequest) -> Iterator[PolicyWarning]:
     for given in request.rules:
         if given.effect == "ignored":
             continue
-        if not given.rule.is_mcp:
+        if given.effect == "allow" and (reason := request.unsupported(given.rule)):
+            yield PolicyWarning("no_effect", given.source, f"{_subject(given)} is left out. {reason}", str(given.rule))
+        elif not given.rule.is_mcp:
             yield from _about_tool(given, request)
         elif given.source not in users:  # the runner's settings also hold rules for servers that only a person has
             yield from _about_server(given, request)

@@ -44,7 +44,7 @@ def own_servers(request: ToolRequest) -> tuple[OwnServer, ...]:
             lacks="" if request.commits_by_api else "use_commit_signing",
         ),
         OwnServer(INLINE, (_CREATE, *_FOLLOW_UPS), lacks="" if request.on_pull else "a pull request"),
-        OwnServer(GITHUB, None),
+        OwnServer(GITHUB, None, lacks="GitHub" if "mcp_server" in request.forge_lacks else ""),
         OwnServer(
             CUSTOM,
             request.custom_tools,
@@ -106,6 +106,8 @@ def _named_tools(own: OwnServer, request: ToolRequest) -> list[str]:
 def _refusal(own: OwnServer, tool: str, request: ToolRequest) -> str:
     if (own.name, tool) == (INLINE, _CONCLUDE) and not _may_conclude(request):
         return "needs a verdict besides comment in review_verdicts"
+    if (own.name, tool) == (INLINE, "resolve_thread") and "resolving" in request.forge_lacks:
+        return request.forge_lacks["resolving"].removesuffix(".")
     return request.denial(mcp_name(own.name, tool))
 
 

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from handbell.claude.args import ClaudeArgs
-from handbell.claude.names import RETIRED_TOOLS
+from handbell.claude.names import GITHUB, RETIRED_TOOLS
 from handbell.claude.project import Command, Project
 from handbell.claude.rules import Rule
 from handbell.claude.servers import Configs
 from handbell.claude.settings import default_mode, permission_rules
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
+from handbell.domain.platform import Feature
 from handbell.domain.policy import Effect
+
+_NEEDS_GRAPHQL = re.compile(r"gh (api graphql|discussion|issue|label|pr|project|release|repo|search|status)\b")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class ToolRequest:
     has_thread: bool = False
     verdicts: tuple[str, ...] = ("comment",)
     unasked_shell: bool = False  # the sandbox lets any command run without a rule
+    forge_lacks: Mapping[Feature, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -120,6 +124,13 @@ class ToolRequest:
     def denial(self, tool: str) -> str:
         """Why a tool may not be offered, or nothing."""
         return next((f"disallowed by {rule}" for rule in self.denied if rule.covers_tool(tool)), "")
+
+    def unsupported(self, rule: Rule) -> str:
+        """Why what an allow rule names cannot work on this forge, or nothing."""
+        if rule.tool == "Bash" and _NEEDS_GRAPHQL.match(rule.scope or ""):
+            return self.forge_lacks.get("graphql", "")
+        is_builtin = rule.names_server(GITHUB) and GITHUB not in self.servers
+        return self.forge_lacks.get("mcp_server", "") if is_builtin else ""
 
     @property
     def has_allow_list(self) -> bool:

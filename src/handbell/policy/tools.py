@@ -145,6 +145,8 @@ def _unless_denied(server: Server, request: ToolRequest) -> Server | Offer:
 
 def _rules(request: ToolRequest, servers: Sequence[Server]) -> Iterator[SourcedRule]:
     for given in (*request.rules, *request.inherited):
+        if given.effect == "allow" and request.unsupported(given.rule):
+            continue
         texts = _approvals(given.rule, servers) if given.effect == "allow" else [str(given.rule)]
         yield from (SourcedRule(text, given.source, given.effect) for text in texts)
     if request.tag_mode and not request.commits_by_api:

@@ -71,7 +71,7 @@ def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> di
         if state.secrets_in(os.fsencode(file.path) + b" " + file.content):
             leaks[file.path] = f"{name} holds one of this run's credentials."
         elif is_protected(file.path):
-            protected[file.path] = f"{name} is in the workflow's `protected_paths`."
+            protected[file.path] = f"{name} is one of this run's `protected_paths`."
     return leaks | protected | leaks
 
 

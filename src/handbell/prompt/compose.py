@@ -26,7 +26,7 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
         "prompt/method.md",
         **vars(briefing),
         brief=job.variable("USE_SIMPLE_PROMPT").lower() == "true",
-        coauthor=asker and f"{asker.login} <{asker.email(job.host)}>",
+        coauthor=asker and f"{asker.login} <{job.email(asker)}>",
     )
     redact = Redactor()  # tokens that people pasted into the thread
     *earlier, last = [redact(background.text), redact(request), method] + ([command] if command else [])

@@ -25,7 +25,7 @@ from handbell.stages.gather import Facts
 def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
     inputs, mode, args = request.inputs, request.mode, facts.configuration.args
     branch = facts.revisions.branch if facts.revisions else None
-    tools = _tools(request, facts)
+    tools = _tools(job, request, facts)
     thread = facts.thread
     briefing = Briefing(
         job=job,
@@ -54,14 +54,14 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         file_flags={flag: text for flag, text in file_flags.items() if text},
         settings=_settings(facts, tools),
         limits=Limits(args.max_turns, inputs.timeout_minutes, _script_caps(job, facts)),
-        push=_push_policy(request, facts, branch),
+        push=_push_policy(job, request, facts, branch),
         branch=branch,
         wants_structured_output=args.json_schema is not None,
         overlaid=facts.configuration.trusted.overlaid,
     )
 
 
-def _tools(request: Request, facts: Facts) -> ToolPolicy:
+def _tools(job: Job, request: Request, facts: Facts) -> ToolPolicy:
     configuration = facts.configuration
     wanted = ToolRequest.of(
         request.inputs,
@@ -76,17 +76,17 @@ def _tools(request: Request, facts: Facts) -> ToolPolicy:
         builtin_servers=not request.is_base_action,
         readable=facts.readable,
     )
-    policy = plan_tools(wanted)
+    policy = plan_tools(replace(wanted, forge_lacks=job.platform.lacks))
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
     servers = (replace(server, config=expand(server.config, facts.withheld_variables)) for server in policy.servers)
     return replace(policy, servers=tuple(servers))
 
 
-def _push_policy(request: Request, facts: Facts, branch: Branch | None) -> PushPolicy:
+def _push_policy(job: Job, request: Request, facts: Facts, branch: Branch | None) -> PushPolicy:
     inputs, pull = request.inputs, facts.thread and facts.thread.pull
     policy = replace(
         request.mode.push_policy(branch, facts.default_branch),
-        protected_paths=inputs.protected_paths,
+        protected_paths="\n".join(filter(None, (*job.platform.protected_paths, inputs.protected_paths))),
         max_writes=inputs.max_writes,
     )
     if request.untrusted_actor and inputs.max_writes is None:
