@@ -1,12 +1,14 @@
 """Only the workflow grants tools, denials hold, and the trusted configuration harms no work."""
 
 import json
+from pathlib import Path
 
 import pytest
 from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.script import bash, call, say
+from handbell.tools.custom.launcher import EXCERPT
 
 SETTINGS, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 
@@ -103,3 +105,21 @@ def test_the_pull_request_s_instructions_can_be_fixed_while_the_base_s_are_in_fo
         assert "Base rule" in asked.everything and "Base words" in asked.system and "wrods" not in asked.everything
     assert "an edit would be lost" in model.results[2].text
     assert [github.git.read("feature", path) for path in ("README.md", ".husky/check")] == ["Their words\n", "theirs"]
+
+
+def test_a_tool_s_secret_goes_out_nowhere_and_a_refused_command_spends_no_cap(runner, github, model):
+    secret = "made-up-" + "42" * 12
+    failing = f'printf "$KEY %0{EXCERPT - 20}d"; echo "401 for $KEY in $STAGE" >&2; false'  # cut within the secret
+    tools = [
+        {"identifier": "ticket", "description": "Read", "run": failing, "env": {"KEY": secret, "STAGE": "staging"}}
+    ]
+    github.commit({"label.sh": ""})
+    labelling = [bash("bash label.sh"), bash("sh label.sh"), bash("sh label.sh")]
+    model.script(call("mcp__custom__ticket"), *labelling, say(f"It is {secret}."))
+    job = runner.job(events.mention(github, "@claude look"), env={"CLAUDE_CODE_SCRIPT_CAPS": '{"label.sh": 1}'})
+    result = job.run(tools=tools, claude_args="--allowedTools 'Bash(sh label.sh)'", show_full_output=True)
+
+    assert "401 for [REDACTED] in staging" in model.results[0].text
+    transcript = Path(result.outputs["execution_file"]).read_text(encoding="utf-8")
+    assert secret[-10:] not in model.results[0].text + answers(github)[0] + transcript + "".join(result.log.raw)
+    assert [each.is_error for each in model.results[1:]] == [True, False, True]

@@ -18,6 +18,7 @@ from handbell.domain.thread import PullRequest
 from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes
+from handbell.text.redact import Redactor
 from handbell.tools.custom.load import load_custom_tools, read_folder
 from handbell.tools.spec import Tool
 from handbell.workspace.clone import Clone
@@ -46,7 +47,9 @@ class Configuration:
         ]
 
 
-async def read_configuration(job: Job, processes: Processes, request: Request, trusted: Trusted) -> Configuration:
+async def read_configuration(
+    job: Job, processes: Processes, request: Request, trusted: Trusted, redact: Redactor
+) -> Configuration:
     inputs, args, directory = request.inputs, request.args, request.directory
 
     def locate(path: str) -> Path:
@@ -59,7 +62,7 @@ async def read_configuration(job: Job, processes: Processes, request: Request, t
     marketplaces = tuple(str(locate(entry)) if _is_path(entry) else entry for entry in inputs.plugin_marketplaces)
     installed, custom_tools = await asyncio.gather(
         install_plugins(replace(inputs, plugin_marketplaces=marketplaces), request.claude, processes, job, job.folder),
-        load_custom_tools(inputs.tools, _tool_files(request, trusted), processes, job, directory),
+        load_custom_tools(inputs.tools, _tool_files(request, trusted), processes, job, directory, redact),
     )
     given = [locate(path) for path in args.passed("--plugin-dir")]
     plugins = [*installed, *(Plugin(path.name, path) for path in given if path.is_dir())]

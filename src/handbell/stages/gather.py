@@ -87,7 +87,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _changes(history, pull),
         _earlier_review(history, thread, job.identity),
     )
-    configuration = await read_configuration(job, processes, request, trusted)
+    configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
     facts = Facts(
         model=model,

@@ -50,6 +50,10 @@ class Redactor:
         self.secrets.add(secret)
         self._spellings |= spellings(secret)
 
+    def add_text(self, value: str) -> None:
+        """A value that is kept out of published text, but is not one of handbell's credentials."""
+        self._spellings |= spellings(value.strip())
+
     def __call__(self, text: str) -> str:
         # Everything is found before anything is replaced, so that of two overlapping secrets no half is left.
         pieces: list[str] = []

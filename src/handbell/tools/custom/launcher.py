@@ -4,7 +4,7 @@ What is private to a call goes by standard input, since any process of the same 
 """
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ class Launcher:
     processes: Processes
     folder: Path
     cwd: Path
+    redact: Callable[[str], str] = str  # before any output is cut, since half of a secret is not recognised
 
     async def run(self, argv: Sequence[str | Path], stdin: bytes, timeout: float) -> str:
         """Returns what the child printed. Every way to fail is a ToolError."""
@@ -36,7 +37,7 @@ class Launcher:
             raise ToolError(f"The tool timed out after {timeout:g} s and was stopped. Ask it for less.") from None
         except OSError as error:
             raise ToolError(f"The tool could not be started: {error}.") from None
-        return _output(done)
+        return _output(done, self.redact)
 
     @contextmanager
     def export(self) -> Iterator[Path]:
@@ -56,8 +57,8 @@ def within_limit(result: str) -> str:
     return result
 
 
-def _output(done: Completed) -> str:
-    stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+def _output(done: Completed, redact: Callable[[str], str]) -> str:
+    stdout, stderr = (redact(stream.decode(errors="replace")) for stream in (done.stdout, done.stderr))
     if done.truncated:
         raise _too_large(stdout or stderr)
     if done.code:

@@ -7,17 +7,22 @@ from pathlib import Path
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.sandbox.processes import Processes
+from handbell.text.redact import Redactor
 from handbell.tools.custom.declared import Entry, parse_tools_input
+from handbell.tools.custom.env_secrets import env_secrets
 from handbell.tools.custom.launcher import Launcher
 from handbell.tools.custom.python_files import PythonTool, read_tools, tool_files
 from handbell.tools.spec import Tool
 
 
 async def load_custom_tools(
-    yaml_text: str, files: Mapping[str, bytes], processes: Processes, job: Job, cwd: Path
+    yaml_text: str, files: Mapping[str, bytes], processes: Processes, job: Job, cwd: Path, redact: Redactor
 ) -> list[Tool]:
     """`files` is `.handbell/` at the trusted revision. Any broken definition is a Problem now, not a failure later."""
-    return await load_tools(parse_tools_input(yaml_text), Launcher(files, processes, job.folder, cwd))
+    entries = parse_tools_input(yaml_text)
+    for value in env_secrets(entries, job.environment):
+        redact.add_text(value)
+    return await load_tools(entries, Launcher(files, processes, job.folder, cwd, redact))
 
 
 async def load_tools(entries: list[Entry], launcher: Launcher) -> list[Tool]:

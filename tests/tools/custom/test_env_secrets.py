@@ -1,0 +1,43 @@
+import pytest
+
+from handbell.tools.custom.declared import Entry
+from handbell.tools.custom.env_secrets import env_secrets
+
+JOB = {"GITHUB_REPOSITORY": "acme-corporation/widgets", "GITHUB_SHA": "3f" * 20, "GITHUB_TOKEN": "t0" * 10}
+
+
+def secrets_in(name, value):
+    return list(env_secrets([Entry(identifier="a", env={name: value})], JOB))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "parts"),
+    [
+        ("PASSWORD", "swordfish", []),
+        ("TRACKER", "correct-horse-battery", []),
+        ("TRACKER", "aB3dE6gH", []),
+        ("COPY", JOB["GITHUB_TOKEN"], []),
+        ("NOTIFY", "https://chat.example/services/T01/x9Kq2LmP0vRs", []),
+        ("DATABASE", "postgres://app:p%40ssphrase@db/main", ["p@ssphrase"]),
+        ("HEADER", "Bearer abcdefghij", ["abcdefghij"]),
+    ],
+)
+def test_what_may_be_a_secret_is_redacted(name, value, parts):
+    assert secrets_in(name, value) == [value, *parts]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("USE_TOKEN", "true"),
+        ("PROJECT_KEY", "WEB"),
+        ("STAGE", "production"),
+        ("REGION", "ap-southeast-2"),
+        ("TRACKER_URL", "https://tracker.example.com:8443/api/v2/"),
+        ("CONFIG", "./config/tools/tracker.yml"),
+        ("REPOSITORY", JOB["GITHUB_REPOSITORY"]),
+        ("COMMIT", JOB["GITHUB_SHA"]),
+    ],
+)
+def test_what_is_short_or_plainly_public_is_left_alone(name, value):
+    assert secrets_in(name, value) == []
