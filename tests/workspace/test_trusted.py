@@ -51,10 +51,12 @@ class Repository:
             if path.is_symlink() or path.is_file()
         }
 
-    async def trusted(self, sources=("project", "local")):
+    async def trusted(self, sources=("project", "local"), **more):
         self.checkout = await inspect(Git(Processes(bare.git_variables()), self.root))
         where = {"also": [self.root / ".claude"], "folder": self.folder / "export", "directory": self.root}
-        return await export_trusted(self.checkout, revision="origin/base", theirs=["HEAD"], sources=sources, **where)
+        return await export_trusted(
+            self.checkout, revision="origin/base", theirs=["HEAD"], sources=sources, **where, **more
+        )
 
     async def overlay(self):
         differences = (await self.trusted()).differences
@@ -141,6 +143,18 @@ async def test_what_earlier_steps_wrote_or_installed_is_trusted_and_what_it_impo
 async def test_nothing_is_supplied_from_a_source_that_is_switched_off(repo):
     repo.propose({"CLAUDE.md": "Base", "CLAUDE.local.md": "Local"}, {"CLAUDE.md": "", "CLAUDE.local.md": ""})
     assert supplied(await repo.trusted(sources=["local"])) == {"CLAUDE.local.md": "Local"}
+
+
+async def test_what_the_invoked_command_attaches_is_supplied(repo):
+    base = {".claude/commands/pr/review.md": "Follow @guide.md", ".claude/commands/b.md": "@b.md", "guide.md": "Base"}
+    repo.propose(base | {"b.md": "Base"}, {"guide.md": "Theirs", "b.md": "Theirs"})
+    assert supplied(await repo.trusted(command="pr:review")) == {"guide.md": "Base"}
+
+
+async def test_odd_words_after_an_at_sign_do_no_harm(repo):
+    text = f"@{'x' * 5000} @../../up.md @/etc/hostname @~/a.md @. @app.py/x @.git/config @ @a\u2028b"
+    repo.propose({"CLAUDE.md": text}, {"CLAUDE.md": "Theirs"})
+    assert supplied(await repo.trusted()) == {"CLAUDE.md": text}
 
 
 async def test_the_note_gives_scopes_heeds_the_settings_and_names_what_does_not_fit(repo):

@@ -15,6 +15,7 @@ from handbell.claude.settings import grants_beyond, load_settings, merge
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
+from handbell.mode import command_name
 from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes
@@ -106,6 +107,7 @@ async def read_trusted(
     paths = [request.directory / path for path in named if path and not path.lstrip().startswith("{")]
     # In agent mode the checkout may be of the base, from where the agent goes to the pull request by itself.
     theirs = [revisions.start, pull.head_sha] if pull and revisions.has_pull else [revisions.start]
+    reads_none = args.passed("--bare", "--safe-mode") or job.variable("CLAUDE_CODE_DISABLE_CLAUDE_MDS") in ("1", "true")
     trusted = await export_trusted(
         clone.checkout,
         revision=revisions.trusted,
@@ -113,7 +115,8 @@ async def read_trusted(
         also=[*paths, clone.checkout.root / TOOLS_FOLDER, clone.checkout.root / LOCAL_SETTINGS],
         folder=job.folder / "trusted",
         directory=request.directory,
-        sources=args.setting_sources,
+        sources=() if reads_none else args.setting_sources,
+        command=command_name(request.mode.command_line),
     )
     for path in trusted.left_out:
         if (request.directory / ".claude/settings.json").is_relative_to(trusted.root / path):

@@ -8,6 +8,7 @@ import posixpath
 from collections.abc import Collection, Iterator
 from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from handbell.claude.instructions import (
     IMPORT_DEPTH,
@@ -20,7 +21,8 @@ from handbell.claude.instructions import (
     possible_imports,
     scope_of,
 )
-from handbell.workspace.trusted_files import LINK, SUBMODULE, Blob, TrustedFiles, mode_in, with_parents
+from handbell.workspace.trees import SUBMODULE_MODE
+from handbell.workspace.trusted_files import LINK, Blob, TrustedFiles, mode_in, with_parents
 
 _USUAL_SPELLING = {name.lower(): name for name in NAMES}
 
@@ -33,8 +35,16 @@ class _Reach(IntEnum):
     SUPPLIED = 2  # it is excluded, or what imports it is
 
 
-async def find_instructions(files: TrustedFiles, directory: str, sources: Collection[str]) -> Instructions:
-    """`directory` is where the agent starts, with a final slash or empty. `sources` are those of the settings."""
+class _Import(NamedTuple):
+    path: str
+    importer: str  # empty for a file that is loaded by its name
+    reach: _Reach  # unless the file itself differs
+
+
+async def find_instructions(
+    files: TrustedFiles, directory: str, sources: Collection[str], command: str
+) -> Instructions:
+    """`directory` is where the agent starts, with a final slash or empty. `command` is the invoked one's name."""
     if not files.changed:
         return Instructions()
     search = _Search(files)
@@ -48,10 +58,22 @@ async def find_instructions(files: TrustedFiles, directory: str, sources: Collec
         source = "local" if path.endswith("CLAUDE.local.md") else "project"
         is_read = path.endswith(NAMES) or "/rules/" in path
         is_read = is_read and source in sources and not (has_claude_md and path.endswith("AGENTS.md"))
-        level.append((path, "", _Reach.LOADED if is_read else _Reach.POSSIBLE))
+        level.append(_Import(path, "", _Reach.LOADED if is_read else _Reach.POSSIBLE))
+    level += await _attachments(files, directory, command) if command and "project" in sources else ()
     for _ in range(IMPORT_DEPTH + 1):
         level = await search.visit(level)
     return search.result()
+
+
+async def _attachments(files: TrustedFiles, directory: str, command: str) -> list[_Import]:
+    """What a command names with `@`. Claude Code attaches that from disk whatever is excluded."""
+    names = (f"commands/{command.replace(':', '/')}.md", f"skills/{command}/SKILL.md")
+    paths = {files.resolve(f"{folder}.claude/{name}").real for folder in (directory, "") for name in names}
+    return [
+        _Import(posixpath.normpath(directory + target), path, _Reach.LOADED)
+        for path, blob in (await files.read(paths)).items()
+        for target in sorted(imports(blob.data.decode(errors="replace")))
+    ]
 
 
 def _roots(files: TrustedFiles) -> set[str]:
@@ -85,7 +107,7 @@ def _linked_rules(files: TrustedFiles, folder: str, seen: set[str]) -> Iterator[
 
 def _foreign_folders(files: TrustedFiles) -> set[str]:
     """Links and submodules below which any instructions may be the pull request's."""
-    folders = {path for path in files.changed if mode_in(files.theirs, path) in (LINK, SUBMODULE)}
+    folders = {path for path in files.changed if mode_in(files.theirs, path) in (LINK, SUBMODULE_MODE)}
     targets = {link: files.resolve(link) for link in files.links}
     new = folders | set(filter(is_instructions, files.changed))
     while new:
@@ -115,10 +137,12 @@ class _Search:
         )
         return Instructions(tuple(sorted(patterns)), tuple(supplied))
 
-    async def visit(self, level: list[tuple[str, str, _Reach]]) -> list[tuple[str, str, _Reach]]:
-        """Takes paths, each with its importer and that one's reach. Returns the same for what they import."""
+    async def visit(self, level: list[_Import]) -> list[_Import]:
+        """Returns the next level."""
         to_read: dict[str, str] = {}
         for path, importer, reach in level:
+            if path.startswith("/"):
+                continue
             resolved = self._files.resolve(path)
             if self._differs(resolved.real, resolved.way):
                 self._excluded.add(path)
@@ -140,9 +164,9 @@ class _Search:
                 self._texts[path] = text
             certain = imports(text)
             for target in possible_imports(text):
-                if not target.startswith(("/", "~")):
+                if not target.startswith("~"):
                     imported = posixpath.normpath(posixpath.join(posixpath.dirname(real), target))
-                    following.append((imported, path, reach if target in certain else _Reach.POSSIBLE))
+                    following.append(_Import(imported, path, reach if target in certain else _Reach.POSSIBLE))
         return following
 
     def _differs(self, real: str, way: tuple[str, ...]) -> bool:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.git import Git, GitError
+from handbell.workspace.trees import SUBMODULE_MODE
 
-PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+PLAIN, EXECUTABLE, LINK = "100644", "100755", "120000"
 _MOST_LINKS = 40  # on the way to one file, as in Linux
 
 Tree = dict[str, tuple[str, str]]  # path → mode and object name
@@ -92,11 +93,11 @@ class TrustedFiles:
         return Resolved(at or ".", tuple(way))
 
     def is_submodule(self, path: str) -> bool:
-        return mode_in(self.tree, path) == SUBMODULE
+        return mode_in(self.tree, path) == SUBMODULE_MODE
 
     def differs_on_disk(self, path: str) -> bool:
         """Switching branches leaves a submodule as it was checked out."""
-        stays = mode_in(self.theirs, path) == SUBMODULE and self.head.get(path) == self.tree.get(path)
+        stays = mode_in(self.theirs, path) == SUBMODULE_MODE and self.head.get(path) == self.tree.get(path)
         return path in self.changed and not stays
 
     def lacks_submodule(self, path: str) -> bool:
@@ -195,7 +196,7 @@ async def _tree(git: Git, revision: str, object_folders: Sequence[str] = ()) -> 
 
 
 async def _read(git: Git, tree: Tree, paths: Collection[str], object_folders: Sequence[str] = ()) -> dict[str, Blob]:
-    if not (wanted := [path for path in paths if mode_in(tree, path) not in ("", SUBMODULE)]):
+    if not (wanted := [path for path in paths if mode_in(tree, path) not in ("", SUBMODULE_MODE)]):
         return {}
     names = "".join(f"{tree[path][1]}\n" for path in wanted)
     output = io.BytesIO(
