@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pytest
+
+from handbell.domain.errors import Problem
+from handbell.domain.policy import PushPolicy
+from handbell.domain.write import File, Move, Write
+from handbell.policy.protected import protected_by
+from handbell.policy.writes import State, judge
+from handbell.runner.inputs import parse_inputs
+from handbell.text.secret_finder import SecretFinder
+
+HOME, SECRET = "acme/widgets", "made-up-secret"
+STATE = State(home=HOME, secrets_in=SecretFinder([SECRET]).found_in)
+POLICY = PushPolicy(scope="working_branch", working_branch="work", default_branch="main")
+COMMENT = Write("POST issues/1/comments", kind="comment")
+PUSH = Write("git push", kind="push", moves=(Move("forward", HOME, "refs/heads/work"),))
+
+
+def allowed(policy):
+    writes = {author: replace(COMMENT, author=author) for author in ("agent", "tool", "handbell")} | {"push": PUSH}
+    return [name for name, write in writes.items() if judge(write, policy, STATE).action == "allow"]
+
+
+def test_who_may_write():
+    assert allowed(POLICY) == ["agent", "tool", "handbell", "push"]
+    assert allowed(PushPolicy()) == ["handbell"]
+    assert allowed(replace(POLICY, commands_only_push=True)) == ["tool", "handbell", "push"]
+    assert allowed(replace(POLICY, max_writes=0)) == ["handbell", "push"]
+
+
+def test_a_dry_run_withholds_only_what_would_be_allowed():
+    state = replace(STATE, dry_run=True)
+    assert [judge(PUSH, policy, state).action for policy in (POLICY, PushPolicy())] == ["withhold", "refuse"]
+
+
+@pytest.mark.parametrize(("default", "action"), [("main", "allow"), ("work", "refuse"), ("", "refuse")])
+def test_a_lease_never_covers_what_may_be_the_default_branch(default, action):
+    forced = replace(PUSH, moves=(Move("force", HOME, "refs/heads/work", old="a"),))
+    assert judge(forced, replace(POLICY, lease="a", default_branch=default), STATE).action == action
+
+
+def test_a_refusal_is_one_short_line_and_a_credential_outranks_a_protected_path():
+    files = (File("a\n`.pem"), File("key.pem", SECRET.encode()), File("key.pem"), *(File(f"{n}.pem") for n in range(99)))
+    decision = judge(replace(PUSH, files=files), replace(POLICY, protected_paths="*.pem"), STATE)
+    assert (len(decision.paths), "credentials" in decision.paths["key.pem"]) == (101, True)
+    assert ("\n" in decision.reason, "96 more files" in decision.reason) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "text", ["deploy/\n*.pem\n!public.pem", "\ufeff# Keys, docs\r\n\r\n  ./Deploy/** , *.pem \r\n!public.pem\r\n"]
+)
+def test_protected_paths_are_read_as_in_gitignore(text):
+    is_protected = protected_by(parse_inputs({"protected_paths": text}).protected_paths)
+    paths = ["deploy/a/b", "/deploy//x", "DEPLOY/x", "x/../deploy/y", "a/b.pem", "public.pem", "docs/a", "deployed", ""]
+    assert [path for path in paths if is_protected(path)] == paths[:5]
+
+
+def test_bad_input_is_named():
+    with pytest.raises(Problem, match="protected_paths"):
+        protected_by("deploy\\")
+    for text in ("-1", "2.5", "many"):
+        with pytest.raises(Problem, match="max_writes"):
+            parse_inputs({"max_writes": text})
+    assert parse_inputs({"max_writes": " 0 "}).max_writes == 0
