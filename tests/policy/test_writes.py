@@ -41,7 +41,12 @@ def test_a_lease_never_covers_what_may_be_the_default_branch(default, action):
 
 
 def test_a_refusal_is_one_short_line_and_a_credential_outranks_a_protected_path():
-    files = (File("a\n`.pem"), File("key.pem", SECRET.encode()), File("key.pem"), *(File(f"{n}.pem") for n in range(99)))
+    files = (
+        File("a\n`.pem"),
+        File("key.pem", SECRET.encode()),
+        File("key.pem"),
+        *(File(f"{n}.pem") for n in range(99)),
+    )
     decision = judge(replace(PUSH, files=files), replace(POLICY, protected_paths="*.pem"), STATE)
     assert (len(decision.paths), "credentials" in decision.paths["key.pem"]) == (101, True)
     assert ("\n" in decision.reason, "96 more files" in decision.reason) == (False, True)

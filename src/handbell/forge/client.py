@@ -4,6 +4,7 @@ import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -62,7 +63,13 @@ class Client(ABC):
     def _remedy_for_403(self, request: httpx2.Request, detail: str) -> str: ...
 
     def of_repository(self, repository: str) -> Self:
-        return type(self)(self.http, replace(self.job, repository=repository), self._credential, gate=self.gate)
+        job = replace(self.job, repository=repository)
+        return type(self)(self.http, job, self._credential, gate=self.gate, author=self._author)
+
+    def for_tools(self) -> Self:
+        client = copy(self)  # which shares what is known of this run's comments and of the forge's limits
+        client._author = "tool"
+        return client
 
     def time_at(self, monotonic: float) -> int:
         """The forge's clock at a moment of `time.monotonic()`: never more, and about a second less at most."""

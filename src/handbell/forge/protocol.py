@@ -32,6 +32,9 @@ class Forge(Protocol):
 
     def of_repository(self, repository: str) -> "Forge": ...
 
+    def for_tools(self) -> "Forge":
+        """The same forge, whose writes the gate counts and records as the agent's."""
+
     # The job
 
     async def complete_job(self) -> Job:

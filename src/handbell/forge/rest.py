@@ -26,6 +26,9 @@ class RestForge(Forge, Generic[C]):
     def of_repository(self, repository: str) -> Forge:
         return type(self)(self.client.of_repository(repository))
 
+    def for_tools(self) -> Forge:
+        return type(self)(self.client.for_tools())
+
     async def viewer(self) -> Account:
         return await self.client.viewer()
 

@@ -94,7 +94,7 @@ class Api:
         if response.is_success:
             await self._gate.accepted(admitted, result)
         elif response.is_error:
-            self._gate.refused(admitted.write, detail_of(response))
+            self._gate.refused(admitted.write, detail_of(response), response.status_code)
         return rewritten(response, without_clone_tokens(response.content))
 
     def _imagine(self, call: Call, body: Any) -> Response:

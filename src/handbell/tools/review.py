@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import NonNegativeInt
 
 from handbell.domain.inputs import Inputs
-from handbell.domain.ledger import Finding, Ledger, Published, Refused, Verdict, VerdictName
+from handbell.domain.ledger import Finding, Ledger, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.errors import ForgeError, Invalid
 from handbell.forge.protocol import Forge
@@ -41,7 +41,7 @@ class Review:
         git: Git,
         cwd: Path,
     ) -> None:
-        self._forge, self._thread, self._commit = forge, thread, commit
+        self._forge, self._thread, self._commit = forge.for_tools(), thread, commit
         self._ledger, self._redact = ledger, redact
         self._posts_at_once = not inputs.classify_inline_comments
         self._verdicts = tuple(dict.fromkeys(("comment", *inputs.review_verdicts)))
@@ -102,10 +102,9 @@ class Review:
         """
         self._own_thread(thread_id)
         ending = f"\n\n{Marker('part')}"
-        with self._recording_refusal("a reply in a review thread", publishes=True):
+        with _as_tool_error():
             for part in split(self._outgoing(body), BODY_LIMIT - len(ending)):
                 reply = await self._forge.post_comment(self._thread.number, part + ending, reply_to=thread_id)
-                self._ledger.add(Published("a reply in a review thread", reply.url))
         return {"success": True, "comment_id": reply.id, "html_url": reply.url}
 
     async def resolve_thread(self, thread_id: int) -> dict[str, Any]:
@@ -116,7 +115,7 @@ class Review:
         """
         opened = self._own_thread(thread_id)
         if not opened.is_resolved:
-            with self._recording_refusal("resolving a review thread", publishes=False):
+            with _as_tool_error():
                 await self._forge.resolve_thread(opened)
         return {"success": True, "message": "The thread is resolved."}
 
@@ -155,12 +154,11 @@ class Review:
 
     async def _post(self, finding: Finding) -> dict[str, Any]:
         what, name = f"a comment on {finding.place}", self._forge.job.platform.name
-        with self._recording_refusal(what, publishes=True):
+        with _as_tool_error():
             try:
                 comment = await self._forge.post_finding(self._thread, self._commit, finding)
             except Invalid as error:
                 return self._hold(finding, f"{name} would not put it on that line of the diff ({error.detail}).")
-        self._ledger.add(Published(what, comment.url))
         where = {"path": finding.path, "line": finding.line}
         return {"success": True, "comment_id": comment.id, "html_url": comment.url, **where, "message": "Posted."}
 
@@ -180,13 +178,13 @@ class Review:
     def _allowed_verdicts(self) -> str:
         return f"Allowed verdicts: {', '.join(self._verdicts)}."
 
-    @contextmanager
-    def _recording_refusal(self, what: str, *, publishes: bool) -> Iterator[None]:
-        try:
-            yield
-        except ForgeError as error:
-            self._ledger.add(Refused(what, str(error), publishes))
-            raise ToolError(str(error)) from error
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        yield
+    except ForgeError as error:
+        raise ToolError(str(error)) from error
 
 
 def _unposted(message: str, *, buffered: bool) -> dict[str, Any]:
