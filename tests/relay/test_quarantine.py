@@ -1,6 +1,7 @@
 """What a push holds, as real git sends it through the relay."""
 
 import base64
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -54,6 +55,16 @@ async def test_no_credential_is_pushed_wherever_a_commit_holds_it(github, workin
         git = Git(agent.relay.processes, agent.relay.job.workspace)
         assert list(await refused_paths(git, agent.gate, "HEAD", ["--remotes"])) == [path]
     assert not github.writes
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+async def test_nor_in_git_lfs(github, working):
+    agent = await working()
+    script = f"git lfs install; git lfs track '*.bin'; echo {KEY} > model.bin; commit a; git push origin HEAD"
+    await agent.sh(script, fails=True)
+    assert (github.lfs_objects, agent.ledger.all(Pushed), refused(agent)) == ({}, [], [""])
+    git = Git(agent.relay.processes, agent.relay.job.workspace)
+    assert list(await refused_paths(git, agent.gate, "HEAD", ["--remotes"])) == ["model.bin"]
 
 
 async def test_nor_in_a_tag_or_the_name_of_a_branch(github, working):

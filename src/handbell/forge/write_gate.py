@@ -109,7 +109,7 @@ class WriteGate:
         return admitted
 
     async def check(self, write: Write) -> None:
-        """Raises Refusal as `admit` would, for a write of handbell's that will be sent by another route."""
+        """Raises Refusal as `admit` would, for a write that is recorded elsewhere if it goes ahead."""
         decision = judge((await self._looked_up(write)).write, self.policy, self._state)
         if decision.action == "refuse":
             raise Refusal(self._record_refusal(write, decision))

@@ -10,13 +10,12 @@ from handbell.domain.policy import PushPolicy
 from handbell.domain.write import File, Write
 from handbell.policy import refs
 from handbell.policy.protected import protected_by
-from handbell.policy.requests import CREDENTIALS, UNCLASSIFIED, branch_ref, cleaned, forward_unless, words
-
-__all__ = ["CREDENTIALS", "UNCLASSIFIED", "branch_ref", "cleaned", "forward_unless", "words"]
 
 MOVE_LIMIT = 100
 PATHS_SHOWN = 5
 UNTRUSTED_WRITE_LIMIT = 20
+
+_UNNAMED = "A commit message, or an upload that names no file,"
 
 
 class Refusal(Problem):
@@ -67,7 +66,7 @@ def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> di
     """Why each of these files may not be written, as a sentence. A credential comes first: no patch may show it."""
     is_protected, leaks, protected = protected_by(policy.protected_paths), {}, {}
     for file in files:
-        name = _shown(file.path) if file.path else "A commit message, or other content that has no file name,"
+        name = _shown(file.path) if file.path else _UNNAMED
         if state.secrets_in(os.fsencode(file.path) + b" " + file.content):
             leaks[file.path] = f"{name} holds one of this run's credentials."
         elif is_protected(file.path):

@@ -13,14 +13,14 @@ from handbell.domain.write import Write
 from handbell.forge.github import classify_rest
 from handbell.forge.github.answers import detail_of, json_object
 from handbell.forge.write_gate import Admitted, WriteGate
-from handbell.policy.writes import UNCLASSIFIED, Refusal, cleaned
+from handbell.policy.requests import cleaned
+from handbell.policy.writes import Refusal
 from handbell.relay.call import Call, rewritten
 
 # No other header is passed on, so none can override the method, encode the body or ask for a part of the answer.
 _PASSED = ("accept", "x-github-api-version", "graphql-features", "if-none-match", "if-modified-since", "time-zone")
 _CLONE_TOKEN = re.compile(rb'("temp_(?:clone|download)_token"\s*:\s*)"[^"]+"')
 _LONGEST_CLONE_TOKEN = 2048
-_ASSETS = re.compile(r"repos/[\w.-]+/[\w.-]+/releases/\d+/assets")
 
 
 def without_clone_tokens(text: bytes) -> bytes:
@@ -48,8 +48,7 @@ class Api:
 
     async def upload(self, call: Call) -> Response:
         path = classify_rest.plain_path(call.path).removeprefix("/")
-        is_asset = call.method == "POST" and _ASSETS.fullmatch(path)
-        write = Write(f"{call.method} /{path}", objection="" if is_asset else UNCLASSIFIED)
+        write = Write(f"{call.method} /{path}", files=(await self._gate.scanned("", call.body),))
         admitted = await self._gate.admit(write)
         if admitted.withheld:
             return self._imagine(call, None)
@@ -86,7 +85,7 @@ class Api:
 
     async def _send_stream(self, call: Call, url: str) -> httpx2.Response:
         return await call.send(
-            "POST", url, call.only([*_PASSED, "content-type"]), call.body, credential=call.credential
+            call.method, url, call.only([*_PASSED, "content-type"]), call.body, credential=call.credential
         )
 
     async def _record(self, response: httpx2.Response, admitted: Admitted) -> Response:

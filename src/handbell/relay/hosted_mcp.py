@@ -8,7 +8,8 @@ from starlette.responses import JSONResponse, Response
 
 from handbell.forge.github.classify_mcp import classify
 from handbell.forge.write_gate import WriteGate
-from handbell.policy.writes import Refusal, cleaned
+from handbell.policy.requests import cleaned
+from handbell.policy.writes import Refusal
 from handbell.relay.api import streamed, without_clone_tokens
 from handbell.relay.call import Call, rewritten
 

@@ -153,7 +153,7 @@ class Review:
         return _unposted("Held for the review that is posted when you finish.", buffered=True)
 
     async def _post(self, finding: Finding) -> dict[str, Any]:
-        what, name = f"a comment on {finding.place}", self._forge.job.platform.name
+        name = self._forge.job.platform.name
         with _as_tool_error():
             try:
                 comment = await self._forge.post_finding(self._thread, self._commit, finding)

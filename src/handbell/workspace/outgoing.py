@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from handbell.domain.write import File, Move, Write
 from handbell.forge.write_gate import WriteGate
@@ -14,6 +15,7 @@ from handbell.workspace.trees import Change, changes, read_changes
 
 _CHUNK_BYTES = 1 << 18
 _PARENTS = re.compile(rb"tree \w+\n((?:parent \w+\n)*)")
+_LFS_POINTER = re.compile(rb"version \S+\n(?:ext-.+\n)*oid sha256:([0-9a-f]{64})\n")
 _LOG = ("--no-walk", "--stdin", "--format=", "--raw", "--root", "--no-abbrev", "--no-renames", "--no-relative")
 _AS_STORED = ("--no-show-signature", "--no-color", "--ignore-submodules=none")
 
@@ -25,6 +27,7 @@ class Scan:
     secrets: dict[str, frozenset[str]] = field(default_factory=dict)  # only of those that hold any
     parents: dict[str, list[str]] = field(default_factory=dict)  # of each commit
     tags: list[str] = field(default_factory=list)
+    pointers: dict[str, str] = field(default_factory=dict)  # the id in Git LFS that each stands for
 
 
 async def scan(git: Git, finder: SecretFinder, ids: Iterable[str] | None = None) -> Scan:
@@ -45,6 +48,8 @@ async def scan(git: Git, finder: SecretFinder, ids: Iterable[str] | None = None)
                 found.parents[sha] = start[1].decode().split()[1::2]
             elif kind == "tag":
                 found.tags.append(sha)
+            elif pointer := _LFS_POINTER.match(head):
+                found.pointers[sha] = pointer[1].decode()
             await output.readline()
     return found
 
@@ -97,6 +102,11 @@ def own_push(what: str, repository: str, branch: str, files: Iterable[File], tex
 async def _files_in_checkout(git: Git, gate: WriteGate, tip: str, known: Sequence[str]) -> tuple[File, ...]:
     objects = await git("rev-list", "--objects", "--no-object-names", "--ignore-missing", tip, "--not", *known, "--")
     found = await scan(git, gate.secrets, objects.split())
+    if found.pointers:
+        store = git.root / await git("rev-parse", "--git-common-dir") / "lfs/objects"
+        for sha, oid in found.pointers.items():
+            if secrets := await gate.secrets.found_in_stream(_read(store / oid[:2] / oid[2:4] / oid)):
+                found.secrets[sha] = secrets
     if not (found.secrets or gate.policy.protected_paths):
         return ()
     return await files_in(git, gate.secrets, found, Move("forward", new=tip), known)
@@ -119,6 +129,13 @@ async def _chunks(head: bytes, output: asyncio.StreamReader, size: int) -> Async
     yield head
     for start in range(len(head), size, _CHUNK_BYTES):
         yield await output.readexactly(min(_CHUNK_BYTES, size - start))
+
+
+async def _read(path: Path) -> AsyncIterator[bytes]:
+    if path.is_file():
+        with path.open("rb") as file:
+            while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                yield chunk
 
 
 def _lines(ids: Iterable[str]) -> bytes:
