@@ -201,6 +201,12 @@ async def test_the_overlay_is_unseen_by_git_and_all_comes_back_as_it_was(repo, b
     assert repo.git("status", "--porcelain", "--ignored") == "" and "S " not in repo.git("ls-files", "-t")
 
 
+async def test_a_command_or_subagent_that_is_named_like_instructions_is_overlaid(repo):
+    executing = [".claude/agents/agents.md", ".claude/agents/x/.claude/rules/a.md", ".claude/commands/CLAUDE.md"]
+    repo.propose({}, dict.fromkeys([*executing, ".claude/CLAUDE.md", ".claude/rules/a/b.md"], "Theirs"))
+    assert list((await repo.trusted()).differences) == executing
+
+
 async def test_edits_come_back_as_patches_and_are_never_merged(repo):
     repo.propose({".husky/a": "base\n", ".husky/b": "base\n"}, {".husky/a": "theirs\n", ".husky/b": "thiers\n"})
     before, overlay = repo.on_disk(), await repo.overlay()

@@ -138,7 +138,10 @@ def _inside(root: Path, paths: Iterable[Path]) -> list[str]:
 
 
 def _executes(path: str) -> bool:
-    return bool(_EXECUTING.search(path)) and not is_instructions(path)
+    """A command or a subagent may be named like instructions, as `.claude/agents/agents.md` is."""
+    inner = f"/{path.lower()}".partition("/.claude/")[2]
+    is_where_instructions_are = "/" not in inner or (inner.startswith("rules/") and ".claude/" not in inner)
+    return bool(_EXECUTING.search(path)) and not (is_where_instructions_are and is_instructions(path))
 
 
 def _with_targets(files: TrustedFiles, places: Iterable[str]) -> set[str]:
