@@ -21,6 +21,11 @@ inputs:
   track_progress:
     description: "Run a `prompt` in tag mode, with the thread and a tracking comment."
     default: "false"
+  issue_number:
+    description: "The issue or pull request that a run with a `prompt` is about, on any event."
+  skip_unchanged:
+    description: "Skip a push that leaves a pull request's diff as it was when this job last finished a run on it."
+    default: "false"
   allowed_bots:
     description: "Bots that may start a run, or `*` for all."
   allowed_non_write_users:
@@ -171,7 +176,7 @@ outputs:
     description: "`success`, `failure` or `skipped`."
     value: ${{ steps.recover.outputs.conclusion || steps.run.outputs.conclusion || steps.gate.outputs.conclusion || 'failure' }}
   skip_reason:
-    description: "Why nothing ran: `no_trigger` or `workflow_validation`."
+    description: "Why nothing ran: `no_trigger`, `unchanged` or `workflow_validation`."
     value: ${{ steps.run.outputs.skip_reason || steps.gate.outputs.skip_reason }}
   result:
     description: "The agent's final message."
@@ -189,8 +194,11 @@ outputs:
     description: "The branch of handbell's that holds the work, if GitHub has it."
     value: ${{ steps.run.outputs.branch_name }}
   pull_request_url:
-    description: "The pull request that `create_pull_request` opened or updated."
+    description: "The pull request that the agent opened, or `create_pull_request` opened or updated."
     value: ${{ steps.run.outputs.pull_request_url }}
+  findings:
+    description: "How many findings the run made. With `skip_reason: unchanged`, the last run's number."
+    value: ${{ steps.run.outputs.findings }}
   comment_url:
     description: "The comment that holds the answer."
     value: ${{ steps.run.outputs.comment_url }}
@@ -268,6 +276,8 @@ runs:
         HANDBELL_INPUT_ASSIGNEE_TRIGGER: ${{ inputs.assignee_trigger }}
         HANDBELL_INPUT_LABEL_TRIGGER: ${{ inputs.label_trigger }}
         HANDBELL_INPUT_TRACK_PROGRESS: ${{ inputs.track_progress }}
+        HANDBELL_INPUT_ISSUE_NUMBER: ${{ inputs.issue_number }}
+        HANDBELL_INPUT_SKIP_UNCHANGED: ${{ inputs.skip_unchanged }}
         HANDBELL_INPUT_ALLOWED_BOTS: ${{ inputs.allowed_bots }}
         HANDBELL_INPUT_ALLOWED_NON_WRITE_USERS: ${{ inputs.allowed_non_write_users }}
         HANDBELL_INPUT_INCLUDE_COMMENTS_BY_ACTOR: ${{ inputs.include_comments_by_actor }}

@@ -33,6 +33,10 @@ class Inputs:
     assignee_trigger: str = _input("", "A login whose assignment to an issue or pull request starts a run.")
     label_trigger: str = _input("claude", "A label that starts a run when put on an issue or pull request.")
     track_progress: bool = _input(False, "Run a `prompt` in tag mode, with the thread and a tracking comment.")
+    issue_number: str = _input("", "The issue or pull request that a run with a `prompt` is about, on any event.")
+    skip_unchanged: bool = _input(
+        False, "Skip a push that leaves a pull request's diff as it was when this job last finished a run on it."
+    )
 
     # Whose words count
     allowed_bots: tuple[str, ...] = _input((), "Bots that may start a run, or `*` for all.")

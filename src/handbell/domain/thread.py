@@ -39,6 +39,7 @@ class Post:
     created_at: datetime
     edited_at: datetime | None = None
     url: str = ""
+    node: str = ""  # of a comment: what the forge folds it by
     is_own: bool = False  # written by the identity that this run uses
     is_hidden: bool = False
     verdict: str = ""  # of a review: APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED
@@ -86,13 +87,35 @@ class PullRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Description:
+    """The title and opening text of an issue or pull request, as they are now."""
+
+    number: int
+    title: str
+    body: str
+    author: Account
+    created_at: datetime
+    edited_at: datetime | None = None  # of the title or the text
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LinkedIssue:
+    repository: str
+    is_private: bool
+    description: Description
+
+
+@dataclass(frozen=True, kw_only=True)
 class Thread:
     """The lists are oldest first. One that is shorter than its count lacks its oldest items."""
 
     number: int
     state: str  # open, closed or merged
     viewer: Account  # the identity that this run uses
+    description: Description | None = None  # None where the forge would not show the thread
     pull: PullRequest | None = None
+    closes: tuple[LinkedIssue, ...] = ()  # the first few of the issues that the pull request closes
     comments: tuple[Post, ...] = ()
     comment_count: int = 0
     reviews: tuple[Post, ...] = ()

@@ -61,6 +61,7 @@ class Issue:
     author: User
     created_at: datetime
     edited_at: datetime | None = None
+    renamed_at: datetime | None = None
     state: str = "open"  # open, closed or merged
     labels: list[str] = field(default_factory=list)
     assignees: list[str] = field(default_factory=list)

@@ -43,6 +43,9 @@ class GitHubForge(RestForge[GitHub]):
         )
         return str(pull.get("html_url", ""))
 
+    async def fold_comment(self, post: Post) -> None:
+        await self.client.graphql("fold_comment", subjectId=post.node)
+
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
     ) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from handbell.domain.thread import Account, Post, PostKind, PullRequest, ReviewThread, Thread
+from handbell.domain.thread import Account, Description, LinkedIssue, Post, PostKind, PullRequest, ReviewThread, Thread
 from handbell.forge.accounts import is_same
 from handbell.forge.github.accounts import from_graphql
 from handbell.forge.github.client import GitHub
@@ -29,7 +29,9 @@ async def fetch_thread(github: GitHub, number: int, *, is_pull: bool) -> Thread:
         number=number,
         state=subject["state"].lower(),
         viewer=me,
+        description=_description(subject),
         pull=_pull_request(subject) if is_pull else None,
+        closes=tuple(map(_linked_issue, _nodes(subject.get("closingIssuesReferences")))),
         comments=tuple(_post("comment", node, me) for node in comments.nodes),
         comment_count=comments.count,
         reviews=tuple(_post("review", node, me) for node in reviews.nodes),
@@ -91,8 +93,9 @@ class _Pager:
         return _List(nodes, newest["totalCount"])
 
 
-def _nodes(connection: Node) -> list[Node]:
-    return [node for node in connection["nodes"] or () if node]
+def _nodes(connection: Node | None) -> list[Node]:
+    """What the token may not see is null."""
+    return [node for node in (connection or {}).get("nodes") or () if node]
 
 
 def _is_pending(node: Node) -> bool:
@@ -101,6 +104,23 @@ def _is_pending(node: Node) -> bool:
 
 def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
+
+
+def _description(node: Node) -> Description:
+    edits = [node["lastEditedAt"], *(rename["createdAt"] for rename in _nodes(node["renames"]))]
+    return Description(
+        number=node["number"],
+        title=node["title"],
+        body=node["body"],
+        author=from_graphql(node["author"]),
+        created_at=datetime.fromisoformat(node["createdAt"]),
+        edited_at=max(filter(None, map(_time, edits)), default=None),
+        labels=tuple(label["name"] for label in _nodes(node["labels"])),
+    )
+
+
+def _linked_issue(node: Node) -> LinkedIssue:
+    return LinkedIssue(node["repository"]["nameWithOwner"], node["repository"]["isPrivate"], _description(node))
 
 
 def _pull_request(node: Node) -> PullRequest:
@@ -132,6 +152,7 @@ def _post(kind: PostKind, node: Node, me: Account) -> Post:
         created_at=datetime.fromisoformat(node.get("submittedAt") or node.get("publishedAt") or node["createdAt"]),
         edited_at=_time(node["lastEditedAt"]),
         url=node["url"],
+        node=node.get("id", ""),
         is_own=node["viewerDidAuthor"] or is_same(author, me),
         is_hidden=node["isMinimized"],
         verdict=node["state"] if kind == "review" else "",

@@ -55,7 +55,6 @@ def _repository(nodes: Nodes, owner: str, name: str) -> Json:
 
     return nodes.identity() | {
         "description": "",
-        "isPrivate": repo.is_private,
         "hasIssuesEnabled": True,
         "hasWikiEnabled": False,
         "mergeCommitAllowed": True,

@@ -31,6 +31,13 @@ def _update_comment(nodes: Nodes, given: Json) -> Json:
     return {"issueComment": nodes.post(post)}
 
 
+def _minimize_comment(nodes: Nodes, given: Json) -> Json:
+    post = nodes.repo.post(key(given["subjectId"]))
+    nodes.token.require(post.issue.scope, write=True)
+    post.is_hidden = True
+    return {"minimizedComment": nodes.post(post)}
+
+
 def _create_issue(nodes: Nodes, given: Json) -> Json:
     nodes.token.require("issues", write=True)
     labels = [key(label) for label in given.get("labelIds") or ()]
@@ -82,6 +89,7 @@ def _resolve_thread(nodes: Nodes, given: Json) -> Json:
 MUTATIONS: dict[str, Callable[[Nodes, Json], Json]] = {
     "addComment": _add_comment,
     "updateIssueComment": _update_comment,
+    "minimizeComment": _minimize_comment,
     "createIssue": _create_issue,
     "updateIssue": _update,
     "updatePullRequest": _update,

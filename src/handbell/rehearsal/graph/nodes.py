@@ -1,5 +1,6 @@
 """The records as GraphQL spells them."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,6 +11,7 @@ from handbell.rehearsal.repository import Repository
 from handbell.rehearsal.rest.shapes import address, body_html, node_id, stamp
 
 _POST_TYPES = {"comment": "IssueComment", "review": "PullRequestReview", "inline": "PullRequestReviewComment"}
+_CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)
 NOTHING = connection("Empty", [])
 
 
@@ -44,6 +46,7 @@ class Nodes:
             "databaseId": 1,
             "name": name,
             "nameWithOwner": full_name,
+            "isPrivate": self.repo.is_private,
             "owner": {"__typename": "Organization", "id": "owner", "login": owner},
             "url": f"{self.repo.url}/{full_name}",
             "sshUrl": f"git@127.0.0.1:{full_name}.git",
@@ -51,6 +54,7 @@ class Nodes:
 
     def issue(self, issue: Issue) -> Json:
         self.token.require(issue.scope, write=False)
+        renames = [{"__typename": "RenamedTitleEvent", "createdAt": stamp(issue.renamed_at)}]
         node = self._writing(issue) | {
             "__typename": "Issue",
             "number": issue.number,
@@ -63,6 +67,7 @@ class Nodes:
             "labels": connection("Label", issue.labels, label),
             "assignees": connection("User", [self.repo.user(login) for login in issue.assignees], account),
             "comments": connection("IssueComment", self.repo.posts_on(issue), self.post),
+            "timelineItems": connection("IssueTimelineItems", renames if issue.renamed_at else []),
             "milestone": None,
             "issueType": None,
             "parent": None,
@@ -135,8 +140,12 @@ class Nodes:
         source = self.identity(pull.fork) | {"pushedAt": stamp(pull.pushed_at)}
         reviews = connection("PullRequestReview", self.repo.posts_on(pull, "review"), self.post)
         openings = [post for post in self.repo.posts_on(pull, "inline") if not post.reply_to]
+        closed = [self.repo.issues.get(int(number)) for number in _CLOSING.findall(pull.body or "")]
         return {
             "__typename": "PullRequest",
+            "closingIssuesReferences": connection(
+                "Issue", [each for each in closed if type(each) is Issue], self.issue
+            ),
             "headRefName": pull.head,
             "headRefOid": pull.head_sha,
             "baseRefName": pull.base,
