@@ -207,6 +207,17 @@ def test_inputs_have_their_defaults(selected, project, local, tmp_path, event):
     assert chosen.unknown == ["${{ vars.MODEL || 'opus' }}", "${{ inputs.topic || '-' }}"]
 
 
+def test_a_dispatched_step_gets_the_thread_that_the_options_make(selected, project, local, tmp_path):
+    step = {"uses": "acme/handbell@v1", "with": {"prompt": "Look.", "issue_number": "${{ inputs.number }}"}}
+    workflow = {"on": "workflow_dispatch", "jobs": {"j": {"steps": [step]}}}
+    (project.path / ".github/workflows/claude.yml").write_text(json.dumps(workflow))
+    chosen = selected(issue="Crash", event="workflow_dispatch")
+    number = chosen.prepare(LocalRunner(tmp_path, local))[1]["issue_number"]
+    assert (chosen.event.name, local.issue(int(number)).title) == ("workflow_dispatch", "Crash")
+    with pytest.raises(Problem, match="no such issue"):
+        selected(StepOptions(values=parse_values(["inputs.number=77"]))).prepare(LocalRunner(tmp_path, local))
+
+
 @pytest.mark.parametrize(
     ("asked", "name", "action"),
     [

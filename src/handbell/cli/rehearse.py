@@ -51,6 +51,7 @@ def command(
       handbell try .github/workflows/review.yml --pr
       handbell try https://github.com/OWNER/REPO/pull/7 --comment "@claude is this safe?"
       handbell try --event workflow_dispatch --set inputs.topic=docs
+      handbell try --event workflow_dispatch --pr  # for a step with `issue_number`
     """
     from handbell.cli.trial.demo import run_demo
     from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions, parse_names, parse_values

@@ -25,6 +25,7 @@ _EVENT_BY_KEYS = {
     ("workflow_run",): "workflow_run",
     ("inputs",): "workflow_dispatch",
 }
+_WITHOUT_THREAD = ("workflow_dispatch", "repository_dispatch", "schedule", "push")  # `issue_number` can give them one
 
 
 def make_events(asked: EventOptions, source: UserCheckout, repo: Repository) -> list[Delivery]:
@@ -32,7 +33,7 @@ def make_events(asked: EventOptions, source: UserCheckout, repo: Repository) -> 
     if asked.payload:
         return [_replay(asked.payload, asked, source, repo)]
     subject = _subject(asked, source, repo)
-    if subject is None:
+    if subject is None or (asked.event in _WITHOUT_THREAD and not (asked.comment or asked.label or asked.assign)):
         names = [asked.event] if asked.event else ["workflow_dispatch", "schedule"]
         return [events.event(repo, name) for name in names]
     delivery = _act_on(subject, asked, repo)

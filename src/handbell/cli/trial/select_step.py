@@ -122,7 +122,19 @@ class SelectedStep:
         job.variables = self._filled(variables, job) | job.variables | {"GITHUB_JOB": step.job}
         job.variables["HANDBELL_ACTION"] = "base" if step.is_base else "main"
         inputs = {name: value for name, value in step.inputs.items() if not _CREDENTIAL.fullmatch(name)}
-        return job, self._filled(inputs, job) | {"github_token": self._github_token(job)}
+        filled = self._filled(inputs, job) | {"github_token": self._github_token(job)}
+        if "issue_number" in filled:
+            filled["issue_number"] = self._thread(filled["issue_number"].strip())
+        return job, filled
+
+    def _thread(self, number: str) -> str:
+        """Where `issue_number` comes out empty, it is that of the thread that the options made."""
+        local = [str(one) for one in self.repo.issues]
+        if number.removeprefix("#").isdecimal() and number.removeprefix("#") not in local:
+            cause = f"`issue_number` is {number}, and the local GitHub has no such issue or pull request."
+            remedy = f"Make it {local[0]}." if local else "Give its URL and `--event`, or `--issue` or `--pr`."
+            raise Problem(cause, remedy)
+        return number or "".join(local[:1])
 
     def _github_token(self, job: LocalJob) -> str:
         """The job's own if the step names that, none if it relies on the exchange, or else one that can do anything."""
