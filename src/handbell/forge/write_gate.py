@@ -103,9 +103,8 @@ class WriteGate:
         for each in admitted:
             if each.withheld:
                 self._ledger.add(Withheld(each.write.what, each.write.text))
-                self._created |= {
-                    (m.repository, m.ref) for m, tip in each.tips.items() if m.kind == "create" and not tip
-                }
+                new = (move for move, tip in each.tips.items() if move.kind == "create" and not tip)
+                self._created |= {(move.repository, move.ref) for move in new if each.write.author != "handbell"}
         return admitted
 
     async def check(self, write: Write) -> None:

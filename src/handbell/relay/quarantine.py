@@ -10,10 +10,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.write import File, Move
 from handbell.forge.write_gate import WriteGate
@@ -95,7 +96,9 @@ class Quarantine:
         """What is no change of the agent's. A new ref may start anywhere, and an old one may take in its base."""
         if not move.old.strip("0"):
             return ("--branches", "--tags", "--glob=refs/pull/*")
-        bases = {self._gate.policy.base_branch, await self._gate.default_branch(move.repository)}
+        bases = {self._gate.policy.base_branch}
+        with suppress(Problem):  # the run's token may not see another checkout's repository
+            bases.add(await self._gate.default_branch(move.repository))
         return [HEADS + name for name in bases if name and HEADS + name != move.ref]
 
     async def _mirror(self, move: Move) -> Path:
