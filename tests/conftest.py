@@ -25,6 +25,7 @@ A whole run is the action's own steps, the real Claude Code and a scripted `mode
     job = runner.job(event, Checkout(depth=0), env={"NAME": "value"})  # to do what earlier steps would
     running = job.start(prompt="Go")                                   # then .cancel() or .kill(), and .wait()
 
+The model is at its usual address, behind the job's proxy `internet`, which serves only the fixture `sites`.
 The log of a whole run is shown when its test fails.
 
 Markers: `needs_gh` and `needs_ssh` skip without the program, and with HANDBELL_NO_SKIPS set every skip fails.
@@ -51,6 +52,7 @@ from handbell.forge.github.client import GitHub
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.internet import LocalInternet
 from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import LocalRunner
 from handbell.runner.http import open_http
@@ -205,9 +207,20 @@ def model():
 
 
 @pytest.fixture
-def runner(github, model, tmp_path_factory):
+def sites(model):
+    return {"api.anthropic.com": model.app}
+
+
+@pytest.fixture
+def internet(sites, tmp_path_factory):
+    with LocalInternet(tmp_path_factory.mktemp("internet"), sites) as internet:
+        yield internet
+
+
+@pytest.fixture
+def runner(github, model, internet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runner")
-    runner = LocalRunner(folder, github, {"anthropic_api_key": model.key}, model.variables, watch=print)
+    runner = LocalRunner(folder, github, {"anthropic_api_key": model.key}, internet.variables, watch=print)
     yield runner
     for running in runner.started:
         running.cancel()  # one that a failed test left behind ends its own children

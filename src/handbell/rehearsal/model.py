@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from typing import Self
+from uuid import uuid4
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -21,10 +22,11 @@ class ScriptedModel:
     """Each request takes the next step. Past the last one it says "Done."."""
 
     def __init__(self, *steps: Step) -> None:
-        self.key = f"sk-ant-scripted-{secrets.token_hex(16)}"
+        self.key = f"sk-ant-api03-scripted{secrets.token_hex(16)}"
         self.usage = {"input_tokens": 1000, "output_tokens": 50}  # of each response
         self.requests: list[Asked] = []
         self.grants: list[Json] = []  # what federation offered in exchange for the key
+        self.managed_settings: Json = {}  # what the organisation's administrator has set
         self.hanging = threading.Event()
         self.steps = deque(steps)
         self._server = Server(self.app)
@@ -38,7 +40,7 @@ class ScriptedModel:
 
     @property
     def variables(self) -> dict[str, str]:
-        """What keeps Claude Code on this model, and off the network."""
+        """What keeps Claude Code on this model as on a gateway, and off the network, without a `LocalInternet`."""
         return {"ANTHROPIC_BASE_URL": self.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
     def script(self, *steps: Step) -> None:
@@ -57,14 +59,15 @@ class ScriptedModel:
         if request.url.path.endswith("/v1/oauth/token"):
             self.grants.append(await request.json())
             return JSONResponse({"access_token": self.key, "token_type": "Bearer", "expires_in": 600})
+        if request.url.path == "/api/claude_code/settings" and self.managed_settings and self._knows(request):
+            return JSONResponse({"uuid": str(uuid4()), "checksum": "sha256:0", "settings": self.managed_settings})
+        if request.url.path == "/api/web/domain_info":
+            return JSONResponse({"domain": request.query_params.get("domain"), "can_fetch": True})
         if not request.url.path.endswith("/v1/messages"):
             return _error(Fail(404, f"The scripted model does not serve {request.url.path}.", "not_found_error"))
         asked = Asked(request.url.path, request.headers, await request.json())
         self.requests.append(asked)
-        if self.key not in (
-            asked.headers.get("x-api-key"),
-            asked.headers.get("authorization", "").removeprefix("Bearer "),
-        ):
+        if not self._knows(request):
             return _error(Fail(401, "invalid x-api-key", "authentication_error"))
         step = await self._next_step(asked)
         if isinstance(step, Hang):
@@ -78,6 +81,10 @@ class ScriptedModel:
             return JSONResponse(message)
         events = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message))
         return Response(events, media_type="text/event-stream")
+
+    def _knows(self, request: Request) -> bool:
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        return self.key in (request.headers.get("x-api-key"), bearer)
 
     async def _next_step(self, asked: Asked) -> Reply | Fail | Hang:
         step: Step | None = None

@@ -11,7 +11,7 @@ import httpx2
 from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
-from handbell.domain.write import Write
+from handbell.domain.write import File, Write
 from handbell.forge.protocol import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
@@ -63,6 +63,9 @@ class Lfs:
         headers = (
             {"accept-encoding": "identity"} | call.only(["accept", "content-type", "range"]) | {**transfer.headers}
         )
+        if call.method == "PUT":
+            content = await self._gate.scanned("", call.body)
+            await self._gate.admit(self._upload(content))
         credential, body = transfer.credential, None if call.method == "GET" else call.body
         return untouched(
             await call.send(call.method, transfer.url, headers, body, credential=credential, authorization=basic)
@@ -72,7 +75,7 @@ class Lfs:
         request = await call.body.json()
         if not isinstance(request, dict):
             raise Refusal("A Git LFS batch request is a JSON object.", 400)
-        if request.get("operation") != "download" and await self._withholds(Write("Git LFS: upload", kind="push")):
+        if request.get("operation") != "download" and await self._withholds(self._upload()):
             # An object without actions is one that the server has already.
             return JSONResponse({"objects": request.get("objects", [])}, media_type=_TYPE)
         response = await self._send(call, url, json.dumps(request | {"transfers": ["basic"]}).encode())
@@ -96,6 +99,9 @@ class Lfs:
                 actions[name] = {"href": f"{self._relay_url}{TRANSFERS}/{ticket}", **expiry}
         kept = {key: entry[key] for key in ("oid", "size", "error") if key in entry}
         return {**kept, "authenticated": True, "actions": actions}
+
+    def _upload(self, *files: File) -> Write:
+        return Write("Git LFS: upload", kind="push", files=files, author=self._gate.pusher)
 
     async def _withholds(self, write: Write) -> bool:
         return (await self._gate.admit(write)).withheld

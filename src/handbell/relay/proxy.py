@@ -14,7 +14,6 @@ from starlette.types import ASGIApp
 
 from handbell.relay.listener import HttpServer
 from handbell.relay.origin import Origin
-from handbell.relay.trust import Trust
 from handbell.relay.tunnel import Stream, Upstream, read_head, splice
 
 Access = Literal["tunnel", "read", "refuse"]
@@ -43,13 +42,13 @@ class Proxy:
         self,
         app: ASGIApp,
         serves: Callable[[Origin], bool],
-        trust: Trust,
+        context_for: Callable[[str], ssl.SSLContext | None],
         upstream: Upstream,
-        on_distrust: Callable[[str], object],
+        on_distrust: Callable[[str], object] = lambda host: None,
     ) -> None:
         self._http = HttpServer(app)
         self._serves = serves
-        self._trust = trust
+        self._context_for = context_for
         self._upstream = upstream
         self._on_distrust = on_distrust
         self._listeners: list[asyncio.Server] = []
@@ -111,7 +110,7 @@ class Proxy:
             server[1].write(received)
             await splice(client, server)
             return
-        context = self._trust.context(origin.host) if access != "refuse" and origin.scheme == "https" else None
+        context = self._context_for(origin.host) if access != "refuse" and origin.scheme == "https" else None
         if access == "refuse" or (origin.scheme == "https" and not context):
             answer(HTTPStatus.FORBIDDEN, not_allowed(origin))
         else:

@@ -59,7 +59,7 @@ class Relay:
         self.trust = Trust(job, self.folder)
         self._http, self._log, self._bypass = http, log, bypass
         self._upstream = Upstream(dict(job.environment))
-        self._proxy = Proxy(self._app, self._serves, self.trust, self._upstream, self._warn_of_distrust)
+        self._proxy = Proxy(self._app, self._serves, self.trust.context, self._upstream, self._warn_of_distrust)
         self._resources = AsyncExitStack()
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._socket.getsockname()[1]
