@@ -10,22 +10,24 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import httpx2
 from workloads import GROWTH, SPEED, Scene
 
-from handbell.auth.model import choose_model_access
+from handbell.auth.model import ANTHROPIC, choose_model_access
+from handbell.credentials.placeholders import Placeholders
 from handbell.domain.inputs import Inputs
-from handbell.domain.ledger import Ledger
 from handbell.rehearsal import events
 from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.internet import LocalInternet
 from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import LocalRunner
 from handbell.relay.server import Relay
-from handbell.runner.http import open_http
+from handbell.runner.http import ssl_context
 from handbell.runner.job import read_job
 from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes
@@ -49,7 +51,8 @@ class Watch:
 def local_runner() -> Iterator[tuple[LocalRunner, ScriptedModel]]:
     with tempfile.TemporaryDirectory() as folder, LocalGitHub(Path(folder)) as github, ScriptedModel() as model:
         github.commit({"calc.py": "def add(a, b):\n    return a - b\n"})
-        yield LocalRunner(Path(folder), github, {"anthropic_api_key": model.key}, model.variables), model
+        with LocalInternet(Path(folder), {"api.anthropic.com": model.app}) as internet:
+            yield LocalRunner(Path(folder), github, {"anthropic_api_key": model.key}, internet.variables), model
 
 
 def watch(workload: Callable[[LocalGitHub], Scene], latency: float) -> tuple[Watch, LocalGitHub, ScriptedModel]:
@@ -120,24 +123,28 @@ def relay() -> None:
 
 
 async def _ask_both_ways(runner: LocalRunner, model: ScriptedModel) -> list[float]:
+    """Both by HTTPS, through the local proxy that plays the model's host."""
     local = runner.job(events.event(runner.github), None)
     job, log = read_job(local.variables | {"HANDBELL_FOLDER": str(local.temp)}), Log(io.StringIO())
     body = {"stream": True, "messages": [{"role": "user", "content": "x" * 100_000}]}
-    async with open_http() as http, open_http() as client:
-        access = choose_model_access(Inputs(anthropic_api_key=model.key), job, {}, http, log)
-        services = {"ledger": Ledger(), "log": log, "processes": Processes({})}
-        async with Relay(
-            job, http, github=None, model=access, checkout=None, bypass=(), dry_run=False, **services
-        ) as it:
-            env = (await it.route()).env
+    for secret in (job.token, runner.github.issue_token(), runner.github.oidc_request_token):
+        log.mask(secret)  # the relay searches each request for them
 
-            async def ask(url: str, key: str) -> float:
-                started = time.perf_counter()
-                (await client.post(f"{url}/v1/messages", json=body, headers={"x-api-key": key})).raise_for_status()
-                return (time.perf_counter() - started) * 1000
+    def client(env: Mapping[str, str]) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(proxy=env["HTTPS_PROXY"], verify=ssl_context(env["NODE_EXTRA_CA_CERTS"]))
 
-            ways = [(model.url, model.key), (env["ANTHROPIC_BASE_URL"], env["ANTHROPIC_API_KEY"])]
-            return [statistics.median([await ask(*way) for _ in range(RELAY_REQUESTS)]) for way in ways]
+    async def ask(http: httpx2.AsyncClient, key: str) -> float:
+        started = time.perf_counter()
+        (await http.post(f"{ANTHROPIC}/v1/messages", json=body, headers={"x-api-key": key})).raise_for_status()
+        return (time.perf_counter() - started) * 1000
+
+    others = {"placeholders": Placeholders(), "log": log, "processes": Processes({}), "bypass": ()}
+    async with client(job.environment) as direct, Relay(job, direct, token=None, gate=None, **others) as it:
+        env = it.model_route(choose_model_access(Inputs(anthropic_api_key=model.key), job, {}, direct, log)).env
+        async with client(env) as relayed:
+            ways = [(direct, model.key), (relayed, env["ANTHROPIC_API_KEY"])]
+            pairs = [[await ask(*way) for way in ways] for _ in range(RELAY_REQUESTS)]
+    return [statistics.median(times) for times in zip(*pairs, strict=True)]
 
 
 PARTS = {part.__name__: part for part in (speed, growth, relay, timeline)}

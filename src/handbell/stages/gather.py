@@ -46,7 +46,7 @@ class Facts:
     earlier_review: EarlierReview | None
     readable: tuple[Path, ...]
     nonce: str
-    secrets: tuple[str, ...] = field(repr=False)
+    secrets: Mapping[str, str] = field(repr=False)  # each with its placeholder
     withheld_variables: Mapping[str, str] = field(repr=False)
 
 
@@ -103,7 +103,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         earlier_review=earlier_review,
         readable=(job.downloads, *(left_by_earlier_steps(job) if request.mode.gives_context else ())),
         nonce=token_hex(4),
-        secrets=tuple(services.log.redact.secrets),
+        secrets={secret: relay.placeholders.of(secret) for secret in services.log.redact.secrets},
         withheld_variables=withheld_variables(services, processes.env),
     )
     return facts, Local(relay, processes, clone)

@@ -124,10 +124,10 @@ def _flags(facts: Facts, tools: ToolPolicy) -> Iterator[str]:
 def _settings(facts: Facts, tools: ToolPolicy) -> Mapping[str, Any]:
     """These outrank the repository's settings, which therefore cannot send the model's requests elsewhere."""
     settings = merge(tools.settings, facts.configuration.settings)
-    known = KnownSecrets(facts.secrets)
-    settings["env"] = {
-        name: value
-        for name, value in settings.get("env", {}).items()
-        if name in CLOUD_SECRETS or not known.within(str(value))  # Claude Code itself signs in to a cloud
+    known, given = KnownSecrets(facts.secrets), settings.get("env", {})
+    hidden = {name: known.replace(str(value), facts.secrets.__getitem__) for name, value in given.items()}
+    settings["env"] = {name: value for name, value in hidden.items() if not known.within(value)}
+    settings["env"] |= {  # Claude Code itself signs in to a cloud
+        name: value for name, value in given.items() if name in CLOUD_SECRETS or not known.within(str(value))
     }
     return merge(settings, {"env": facts.model_route.settings_env})

@@ -14,8 +14,8 @@ def changes(step: Step, cases: Sequence[Case]) -> list[str]:
         notes.append("`timeout_minutes` takes effect, and the answer and the work are still delivered at the deadline.")
     if not step.is_base:
         notes.append(
-            "The agent holds no credential: git, gh and GITHUB_API_URL go through a relay. "
-            "A script with GitHub's address written into it needs `bypass_relay: github`."
+            "The agent holds placeholders, which work only through the run's proxy. "
+            "A program that ignores HTTPS_PROXY, such as Docker's daemon, needs `bypass_relay: github` to sign in."
         )
     return list(dict.fromkeys(notes))
 
