@@ -45,9 +45,13 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
         branch_name(inputs, event.subject, datetime.now(), "0" * 40)
     if inputs.bot_id and not inputs.bot_id.isdecimal():
         raise Problem(f"The input `bot_id` is {inputs.bot_id!r}, not a number.", "Give the account's id, or remove it.")
+    if inputs.commits_by_api and (reason := job.platform.lacks.get("api_commits")):
+        raise Problem(
+            f"`use_commit_signing` cannot work here. {reason}", "Remove it, and set `ssh_signing_key` instead."
+        )
     if inputs.dry_run and "github" in inputs.bypass_relay:
         raise Problem(
-            "`dry_run` cannot hold back writes that `bypass_relay: github` sends straight to GitHub.",
+            "`dry_run` cannot hold back writes that `bypass_relay: github` sends past the relay.",
             "Remove one of the two.",
         )
     if inputs.tools:

@@ -40,7 +40,7 @@ async def strangers(delivery, **given):
         return None if login == "Copilot" else Account(login)
 
     event, inputs = parsed(delivery), Inputs(**given)
-    found = await check_access(event, choose_mode(event, inputs).trigger, inputs, Lookups(can_write, find_account))
+    found = await check_access(event, choose_mode(event, inputs).trigger, inputs, Lookups(can_write, find_account, ""))
     return [account.login for account in found]
 
 

@@ -94,7 +94,9 @@ class OwnServers:
 
         assert self.forge
         as_job = [connect(services.http, job, GivenToken(job.token))] if job.token else []
-        return ci_tools([*as_job, self.forge], head, job.downloads, services.log)
+        # An app's token seldom may read CI, and a person's often sees more of it than the job's.
+        forges = [self.forge, *as_job] if self.request.inputs.github_token else [*as_job, self.forge]
+        return ci_tools(forges, head, job.downloads, services.log)
 
     def _review(self) -> list[Tool]:
         job, pull = self.services.job, self._pull

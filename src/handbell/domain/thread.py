@@ -20,10 +20,6 @@ class Account:
     id: int | None = None
     is_bot: bool = False
 
-    def email(self, host: str) -> str:
-        prefix = f"{self.id}+" if self.id else ""
-        return f"{prefix}{self.login}@users.noreply.{host}"
-
 
 GHOST = Account("ghost")
 
@@ -84,6 +80,8 @@ class PullRequest:
     deletions: int = 0
     file_count: int = 0
     commit_count: int = 0
+    base_sha: str = ""  # this and the next are known only of one that is asked for by itself
+    is_draft: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -78,6 +78,9 @@ class Forge(Protocol):
 
     async def delete_comment(self, comment: Comment) -> None: ...
 
+    async def fold_comment(self, post: Post) -> None:
+        """Hides it as outdated."""
+
     # Reviews
 
     async def post_review(
@@ -121,6 +124,12 @@ class Forge(Protocol):
     @property
     def endpoints(self) -> Mapping[str, Service]:
         """The URLs below which the credential counts. Of two that match a request, the longer one decides."""
+
+    def read_graphql(self, request: Any, clean: Callable[[str], str]) -> "GraphQLOperation":
+        """Raises `Refusal` for one that cannot be judged."""
+
+    def classify_tool(self, tool: str, arguments: Any) -> Write | None:
+        """A call to the forge's own MCP server. None for a read."""
 
     async def locate_node(self, node: str) -> tuple[str, str] | None:
         """The repository that a GraphQL id belongs to, and its ref, which is empty for the repository's own id."""
@@ -184,4 +193,20 @@ class Classifier(Protocol):
 
     def is_read(self, method: str, path: str) -> bool: ...
 
+    def is_upload(self, method: str, path: str) -> bool:
+        """Whether it attaches a file, and so has no JSON body."""
+
     def classify(self, method: str, path: str, query: str, body: Any) -> Write: ...
+
+
+class GraphQLOperation(Protocol):
+    @property
+    def request(self) -> dict[str, Any]:
+        """What to send."""
+
+    @property
+    def writes(self) -> Mapping[str, Write]:
+        """By the key of each one's result."""
+
+    def imagined_data(self, url: str) -> dict[str, Any]:
+        """What a dry run answers."""

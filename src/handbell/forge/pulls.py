@@ -21,6 +21,8 @@ def read_pull(pull: Mapping[str, Any]) -> PullRequest:
         is_merged=bool(pull["merged_at"]),
         is_fork=source != base["repo"]["full_name"],
         head_repository=source,
+        base_sha=base["sha"],
+        is_draft=bool(pull.get("draft")),
         additions=pull.get("additions") or 0,
         deletions=pull.get("deletions") or 0,
         file_count=pull.get("changed_files") or 0,

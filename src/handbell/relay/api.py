@@ -10,12 +10,11 @@ from starlette.responses import JSONResponse, Response
 
 from handbell.domain.job import Job
 from handbell.domain.write import Write
-from handbell.forge.github import classify_rest
-from handbell.forge.github.answers import detail_of, json_object
+from handbell.forge.answers import detail_of, json_object
 from handbell.forge.write_gate import Admitted, WriteGate
 from handbell.policy.requests import cleaned
 from handbell.policy.writes import Refusal
-from handbell.relay.call import Call, rewritten
+from handbell.relay.call import Call, plain_path, rewritten
 
 # No other header is passed on, so none can override the method, encode the body or ask for a part of the answer.
 _PASSED = ("accept", "x-github-api-version", "graphql-features", "if-none-match", "if-modified-since", "time-zone")
@@ -33,21 +32,24 @@ class Api:
         self._gate = gate
 
     async def rest(self, call: Call) -> Response:
-        path, url = classify_rest.plain_path(call.path).removeprefix("/"), call.at(call.url)
+        path, url = plain_path(call.path).removeprefix("/"), call.at(call.url)
         if path.lower().lstrip("/").startswith("graphql"):
-            raise Refusal("GraphQL is served at $GITHUB_GRAPHQL_URL.", 404)
-        if classify_rest.is_read(call.method, path):
+            raise Refusal(self._job.platform.lacks.get("graphql", "GraphQL is served at $GITHUB_GRAPHQL_URL."), 404)
+        classifier = self._gate.forge.classifier
+        if classifier.is_upload(call.method, path):
+            return await self.upload(call)
+        if classifier.is_read(call.method, path):
             return streamed(await (self._send_stream(call, url) if call.method == "POST" else self._send(call, url)))
         # Cleaning comes first, because it could change the name of a branch.
         body = cleaned(await call.body.json(), self._gate.clean)
-        write = classify_rest.classify(call.method, path, call.query, body)
+        write = classifier.classify(call.method, path, call.query, body)
         admitted = await self._gate.admit(write)
         if admitted.withheld:
             return self._imagine(call, body)
         return await self._record(await self._send(call, url, body), admitted)
 
     async def upload(self, call: Call) -> Response:
-        path = classify_rest.plain_path(call.path).removeprefix("/")
+        path = plain_path(call.path).removeprefix("/")
         write = Write(f"{call.method} /{path}", files=(await self._gate.scanned("", call.body),))
         admitted = await self._gate.admit(write)
         if admitted.withheld:
@@ -55,12 +57,9 @@ class Api:
         return await self._record(await self._send_stream(call, call.at(call.url)), admitted)
 
     async def graphql(self, call: Call) -> Response:
-        # GraphQL's parser is slow to load, and the relay is wanted early.
-        from handbell.forge.github.classify_graphql import read_operation
-
         if call.method != "POST":
             raise Refusal("Send GraphQL with POST.", 405)
-        operation = read_operation(await call.body.json(), self._gate.clean)
+        operation = self._gate.forge.read_graphql(await call.body.json(), self._gate.clean)
         admitted = await self._gate.admit_all(list(operation.writes.values()))
         if any(each.withheld for each in admitted):
             return JSONResponse({"data": operation.imagined_data(self._job.url)})
@@ -77,7 +76,7 @@ class Api:
         return rewritten(response, response.content)
 
     async def _send(self, call: Call, url: str, body: Any = None) -> httpx2.Response:
-        """Sends a body as it was parsed, never as it came, so GitHub cannot read it differently."""
+        """Sends a body as it was parsed, never as it came, so the forge cannot read it differently."""
         headers, content = call.only(_PASSED), None
         if body is not None:
             headers["content-type"], content = "application/json", json.dumps(body).encode()

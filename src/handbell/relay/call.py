@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
+from urllib.parse import unquote
 
 import httpx2
 from starlette.requests import Request
@@ -215,3 +216,11 @@ def _returned(response: httpx2.Response, *dropped: str) -> dict[str, str]:
     headers = httpx2.Headers(response.headers, encoding="latin-1")
     kept = (name for name in headers if name not in (*_NOT_RETURNED, *dropped))
     return {name: headers[name] for name in kept if not _OF_THE_CONNECTION.fullmatch(name)}
+
+
+def plain_path(raw: str) -> str:
+    """The path as the forge will read it. One that a server on the way could read differently is refused."""
+    path = unquote(raw)
+    if {".", ".."} & set(re.split(r"[/\\;]", unquote(path))) or re.search(r"[\x00-\x1f\x7f]", path) or "#" in raw:
+        raise Refusal("The path must be plain, without dot segments or control characters.", 400)
+    return path

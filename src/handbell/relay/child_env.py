@@ -77,7 +77,7 @@ async def start_relay(
 
 def set_git_identity(job: Job, author: Account) -> None:
     """In a file that the environment names, since the account is known only after the first children have started."""
-    name, email = (json.dumps(text, ensure_ascii=False) for text in (author.login, author.email(job.host)))
+    name, email = (json.dumps(text, ensure_ascii=False) for text in (author.login, job.email(author)))
     _identity_file(job).write_text(f"[user]\n\tname = {name}\n\temail = {email}\n", encoding="utf-8")
 
 

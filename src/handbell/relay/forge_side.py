@@ -5,12 +5,11 @@ from collections.abc import Mapping
 
 from starlette.responses import PlainTextResponse, Response
 
-from handbell.forge.github.classify_rest import plain_path
 from handbell.forge.protocol import Service
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay.api import Api
-from handbell.relay.call import Call, basic, untouched
+from handbell.relay.call import Call, basic, plain_path, untouched
 from handbell.relay.git import Git, repository_of
 from handbell.relay.hosted_mcp import ask_hosted_server
 from handbell.relay.lfs import TRANSFERS, Lfs

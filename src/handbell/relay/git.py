@@ -73,7 +73,7 @@ class Git:
         body = call.body if call.method == "POST" else None
         response = await call.send(call.method, url, headers, body, credential=call.credential, authorization=basic)
         if response.status_code == 401:  # git would take that for a request to ask someone for a password
-            raise Refusal("GitHub did not accept this run's token for the repository.")
+            raise Refusal(f"{self._job.platform.name} did not accept this run's token for the repository.")
         return response
 
     async def _refs_for_push(self, call: Call, repository: str, url: str) -> Response:

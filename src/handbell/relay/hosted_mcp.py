@@ -6,7 +6,6 @@ from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from handbell.forge.github.classify_mcp import classify
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.requests import cleaned
 from handbell.policy.writes import Refusal
@@ -28,7 +27,7 @@ async def ask_hosted_server(call: Call, gate: WriteGate) -> Response:
     if message.get("method") == "tools/call":
         parameters = message.get("params") or {}
         arguments = cleaned(parameters.get("arguments") or {}, gate.clean)
-        if write := classify(str(parameters.get("name")), arguments):
+        if write := gate.forge.classify_tool(str(parameters.get("name")), arguments):
             parameters["arguments"] = arguments
     if not write:
         response = await call.pass_on(json.dumps(message).encode(), readable=True)

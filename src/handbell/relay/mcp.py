@@ -11,8 +11,7 @@ from typing import Any
 
 from handbell.domain.errors import Problem
 from handbell.domain.write import Write
-from handbell.forge.github.classify_mcp import classify
-from handbell.forge.github.client import Credential
+from handbell.forge.protocol import Credential
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.requests import cleaned
 from handbell.relay.api import without_clone_tokens
@@ -51,7 +50,7 @@ class _Bridge:
 
     async def _call(self, tool: Mapping[str, Any], arguments: dict[str, Any]) -> str:
         name, clean = tool["name"], cleaned(arguments, self._gate.clean)
-        write = None if tool.get("annotations", {}).get("readOnlyHint") else classify(name, clean)
+        write = None if tool.get("annotations", {}).get("readOnlyHint") else self._gate.forge.classify_tool(name, clean)
         try:
             if write:
                 return await self._write(replace(write, author="tool"), name, clean)

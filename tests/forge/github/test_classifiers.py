@@ -5,13 +5,14 @@ from handbell.forge.github import classify_rest
 from handbell.forge.github.classify_graphql import read_operation
 from handbell.policy.requests import CREDENTIALS
 from handbell.policy.writes import Refusal
+from handbell.relay.call import plain_path
 
 HOME, MAIN = "acme/widgets", "refs/heads/main"
 
 
 def classify(line, body=None, query=""):
     method, path = line.split()
-    return classify_rest.classify(method, classify_rest.plain_path(path.replace("~", f"repos/{HOME}")), query, body)
+    return classify_rest.classify(method, plain_path(path.replace("~", f"repos/{HOME}")), query, body)
 
 
 def writes(query, variables=None, **more):
@@ -123,7 +124,7 @@ def test_no_credential_is_made_or_revoked(line):
 )
 def test_paths_that_servers_read_differently_are_refused(path):
     with pytest.raises(Refusal):
-        classify_rest.plain_path(path)
+        plain_path(path)
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,8 @@ from handbell.cli.trial.user_variables import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.forge.accounts import can_write
-from handbell.forge.errors import ForgeError
-from handbell.forge.github.client import GitHub
-from handbell.forge.github.threads import fetch_thread
+from handbell.forge.connect import connect
+from handbell.forge.errors import ForgeError, NotFound
 from handbell.forge.platforms import GITHUB
 from handbell.rehearsal.checkout import authorization
 from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
@@ -97,15 +95,19 @@ def _users_token(address: Address) -> str:
 
 async def _mirror(address: Address, repo: Repository, token: str) -> Issue | Post:
     async with open_http() as http:
-        github = GitHub(http, address.as_job(), GivenToken(token))
-        opening = await github.get(f"issues/{address.number}")
-        is_pull = "pull_request" in opening
-        thread = await fetch_thread(github, address.number, is_pull=is_pull)
-        if is_pull:
-            pull = await github.get(f"pulls/{address.number}")
-            issue: Issue = repo.open_pull(**_opening(opening), **_fetch_branches(address, repo, pull, token))
-        else:
-            issue = repo.open_issue(**_opening(opening))
+        forge = connect(http, address.as_job(), GivenToken(token))
+        try:
+            pull = await forge.pull_request(address.number)
+        except NotFound:
+            pull = None
+        thread = await forge.thread(address.number, is_pull=pull is not None)
+        assert thread.description
+        opening = _opening(thread.description)
+        issue = (
+            repo.open_pull(**opening, **_fetch_branches(address, repo, pull, token))
+            if pull
+            else repo.open_issue(**opening)
+        )
         if isinstance(issue, Pull) and thread.pull and thread.pull.fork_pushed_at:
             issue.pushed_at = thread.pull.fork_pushed_at
         _copy_posts(repo, issue, thread)
@@ -113,27 +115,20 @@ async def _mirror(address: Address, repo: Repository, token: str) -> Issue | Pos
         if not found:
             raise Problem(f"The thread has no comment {address.post}.", "Copy its link again, or drop the `#` part.")
         # Whether they may start a run is part of what is rehearsed.
-        if await can_write(github, found.author.login):
+        if await forge.can_write(found.author.login):
             repo.add_user(found.author.login)
         return found
 
 
-def _opening(shape: Json) -> Json:
-    return {
-        "number": shape["number"],
-        "title": shape["title"],
-        "body": shape["body"] or "",
-        "by": (shape["user"] or {"login": real.GHOST.login})["login"],
-        "labels": [label["name"] for label in shape["labels"]],
-    }
+def _opening(described: real.Description) -> Json:
+    texts = {"title": described.title, "body": described.body}
+    return {"number": described.number, **texts, "by": described.author.login, "labels": list(described.labels)}
 
 
-def _fetch_branches(address: Address, repo: Repository, pull: Json, token: str) -> Json:
-    head, base = pull["head"], pull["base"]
-    source = head["repo"]["full_name"] if head["repo"] else f"{real.GHOST.login}/deleted"
-    fork = "" if source == base["repo"]["full_name"] else source
-    place = f"refs/pull/{address.number}/head" if fork else f"refs/heads/{head['ref']}"
-    wanted = (f"+{head['sha']}:{place}", f"+{base['sha']}:refs/heads/{base['ref']}")
+def _fetch_branches(address: Address, repo: Repository, pull: real.PullRequest, token: str) -> Json:
+    fork = (pull.head_repository or f"{real.GHOST.login}/deleted") if pull.is_fork else ""
+    place = f"refs/pull/{address.number}/head" if fork else f"refs/heads/{pull.head_ref}"
+    wanted = (f"+{pull.head_sha}:{place}", f"+{pull.base_sha}:refs/heads/{pull.base_ref}")
     header = {
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": f"http.{address.server}/.extraHeader",
@@ -141,7 +136,13 @@ def _fetch_branches(address: Address, repo: Repository, pull: Json, token: str) 
     }
     remote = f"{address.server}/{address.repository}.git"
     repo.git("fetch", "--no-tags", remote, *wanted, env=network_variables() | header)
-    return {"head": head["ref"], "head_sha": head["sha"], "base": base["ref"], "fork": fork, "is_draft": pull["draft"]}
+    return {
+        "head": pull.head_ref,
+        "head_sha": pull.head_sha,
+        "base": pull.base_ref,
+        "fork": fork,
+        "is_draft": pull.is_draft,
+    }
 
 
 def _copy_posts(repo: Repository, issue: Issue, thread: real.Thread) -> None:

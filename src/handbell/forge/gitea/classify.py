@@ -22,6 +22,7 @@ Fields = Mapping[str, Any]
 
 _REPOSITORY = re.compile(r"repos/([\w.-]+/[\w.-]+)(?:/(.+))?", re.ASCII)
 _READS = re.compile(r"markdown(/raw)?|markup|repos/[^/]+/[^/]+/file-contents")
+_UPLOADS = re.compile(r"repos/[\w.-]+/[\w.-]+/(releases|issues|issues/comments)/[0-9]+/assets")
 # Even a GET of these gives away a token, or a webhook's.
 _SECRETS = re.compile(
     r"admin(/.*)?|(repos/[^/]+/[^/]+|orgs/[^/]+|users/[^/]+|user)"
@@ -47,6 +48,10 @@ def is_read(method: str, path: str) -> bool:
     if _SECRETS.fullmatch("/".join(filter(None, path.split("/")))):  # Gitea ignores empty segments
         return False
     return method in ("GET", "HEAD") or (method == "POST" and bool(_READS.fullmatch(path)))
+
+
+def is_upload(method: str, path: str) -> bool:
+    return method == "POST" and bool(_UPLOADS.fullmatch(path))
 
 
 def classify(method: str, path: str, query: str, body: Any) -> Write:

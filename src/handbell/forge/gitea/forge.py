@@ -14,15 +14,17 @@ from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.platform import Feature
 from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
+from handbell.domain.write import Write
 from handbell.forge import images
 from handbell.forge.errors import ForgeError, NotFound, Unsupported
-from handbell.forge.gitea import events, pulls, reviews, threads
+from handbell.forge.gitea import classify, events, pulls, reviews, threads
 from handbell.forge.gitea.access import proven_access
 from handbell.forge.gitea.ci import GiteaCI
 from handbell.forge.gitea.client import Gitea
-from handbell.forge.protocol import CI, Apps, Classifier, GitData, Service
+from handbell.forge.protocol import CI, Apps, Classifier, GitData, GraphQLOperation, Service
 from handbell.forge.pulls import read_pull
 from handbell.forge.rest import RestForge
+from handbell.policy.writes import Refusal
 
 __all__ = ["Gitea", "GiteaForge"]
 
@@ -77,6 +79,9 @@ class GiteaForge(RestForge[Gitea]):
             return await reviews.post_reply(self.client, number, reply_to, body)
         return await super().post_comment(number, body)
 
+    async def fold_comment(self, post: Post) -> None:
+        raise self._lacking("folding")
+
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
     ) -> str:
@@ -121,8 +126,6 @@ class GiteaForge(RestForge[Gitea]):
 
     @property
     def classifier(self) -> Classifier:
-        from handbell.forge.gitea import classify  # the first comment does without it
-
         return classify
 
     @property
@@ -131,9 +134,16 @@ class GiteaForge(RestForge[Gitea]):
         return {
             server: "site",
             self.job.api_url: "api",
+            f"{server}/api/graphql": "graphql",  # where gh asks, and is told why not
             f"{server}/api/packages": "packages",
             f"{server}/v2": "packages",
         }
+
+    def read_graphql(self, request: Any, clean: Callable[[str], str]) -> GraphQLOperation:
+        raise Refusal(self.job.platform.lacks["graphql"], 404)
+
+    def classify_tool(self, tool: str, arguments: Any) -> Write | None:
+        raise self._lacking("mcp_server")
 
     async def locate_node(self, node: str) -> tuple[str, str] | None:
         raise self._lacking("graphql")

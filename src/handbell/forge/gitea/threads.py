@@ -2,21 +2,25 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from handbell.domain.thread import Account, Post, PostKind, PullRequest, ReviewThread, Thread
+from handbell.domain.thread import Account, Description, LinkedIssue, Post, PostKind, PullRequest, ReviewThread, Thread
 from handbell.forge.accounts import from_rest, is_same
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.gitea.client import Gitea
 from handbell.forge.gitea.pulls import translated
 from handbell.forge.pulls import read_pull
 from handbell.text.marker import read_marker
 
 REVIEW_LIMIT = 70  # the comments on lines take a request for each review, and those of the newest are fetched
+CLOSED_LIMIT = 5
 
 Node = Mapping[str, Any]
+_CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,9})\b", re.IGNORECASE)
 _VERDICTS = {"APPROVED": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
 
 
@@ -28,11 +32,15 @@ async def fetch_thread(gitea: Gitea, number: int, *, is_pull: bool) -> Thread:
     )
     reviews = list(filter(is_submitted, listed))
     commented = [review for review in reviews if review["comments_count"]]
-    threads = await _review_threads(gitea, number, commented[-REVIEW_LIMIT:], thread.viewer, pull.head_sha)
+    threads, closes = await asyncio.gather(
+        _review_threads(gitea, number, commented[-REVIEW_LIMIT:], thread.viewer, pull.head_sha),
+        _closed_by(gitea, thread.description),
+    )
     whole: Thread = replace(
         thread,
         state="merged" if pull.is_merged else thread.state,
         pull=pull,
+        closes=closes,
         reviews=tuple(_review(review, thread.viewer) for review in reviews),
         review_count=len(reviews),
         review_threads=threads,
@@ -51,7 +59,43 @@ async def _conversation(gitea: Gitea, number: int) -> Thread:
         gitea.viewer(), gitea.get(f"issues/{number}"), gitea.get(f"issues/{number}/comments")
     )
     posts = tuple(_post("comment", node, me, node["created_at"]) for node in comments)
-    return Thread(number=number, state=issue["state"], viewer=me, comments=posts, comment_count=len(posts))
+    return Thread(
+        number=number,
+        state=issue["state"],
+        viewer=me,
+        description=_description(issue),
+        comments=posts,
+        comment_count=len(posts),
+    )
+
+
+def _description(issue: Node) -> Description:
+    """An edit leaves no time of its own, so any change, even a new comment, is taken for one."""
+    created_at, updated_at = _time(issue["created_at"]), _time(issue["updated_at"])
+    return Description(
+        number=issue["number"],
+        title=issue["title"],
+        body=issue["body"],
+        author=from_rest(issue["user"]),
+        created_at=created_at,
+        edited_at=updated_at if updated_at > created_at else None,
+        labels=tuple(label["name"] for label in issue["labels"] or ()),
+    )
+
+
+async def _closed_by(gitea: Gitea, pull: Description) -> tuple[LinkedIssue, ...]:
+    """The API does not list them, so they are read from the text: this repository's, after the usual keywords."""
+
+    async def linked(number: str) -> LinkedIssue | None:
+        try:
+            issue = await gitea.get(f"issues/{number}")
+        except (Forbidden, NotFound):
+            return None
+        # Whoever can read the pull request can read an issue beside it.
+        return None if issue["pull_request"] else LinkedIssue(gitea.job.repository, False, _description(issue))
+
+    numbers = list(dict.fromkeys(_CLOSES.findall(f"{pull.title}\n{pull.body}")))[:CLOSED_LIMIT]
+    return tuple(filter(None, await asyncio.gather(*map(linked, numbers))))
 
 
 async def _pull_request(gitea: Gitea, number: int) -> PullRequest:

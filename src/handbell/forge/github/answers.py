@@ -9,7 +9,6 @@ import httpx2
 from handbell.forge.answers import (
     LIMIT_WORDS,
     detail_of,
-    json_object,
     rate_limited,
     refusal,
     rest_value,
@@ -17,8 +16,6 @@ from handbell.forge.answers import (
 )
 from handbell.forge.errors import ForgeError
 from handbell.forge.github.permissions import remedy_for_refusal
-
-__all__ = ["detail_of", "graphql_value", "json_object"]
 
 _PASSING_WORDS = re.compile(r"something went wrong|timed ?out|in time", re.IGNORECASE)
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from handbell.domain.write import File, Move, Write, kind_of
 from handbell.policy.requests import (
@@ -16,7 +15,6 @@ from handbell.policy.requests import (
     unnamed_content,
     words,
 )
-from handbell.policy.writes import Refusal
 
 _REPOSITORY = re.compile(r"(?:repos/([\w.-]+/[\w.-]+)|repositories/\d+)(?:/(.+))?", re.ASCII)
 _READS = re.compile(r"markdown(/raw)?|repos/[^/]+/[^/]+/releases/generate-notes")
@@ -43,18 +41,14 @@ _MOVES_NO_REF_ELSEWHERE = re.compile(
 )
 
 
-def plain_path(raw: str) -> str:
-    """The path as GitHub will read it. One that a server on the way could read differently is refused."""
-    path = unquote(raw)
-    if {".", ".."} & set(re.split(r"[/\\;]", unquote(path))) or re.search(r"[\x00-\x1f\x7f]", path) or "#" in raw:
-        raise Refusal("The path must be plain, without dot segments or control characters.", 400)
-    return path
-
-
 def is_read(method: str, path: str) -> bool:
     if path.lower().lstrip("/").startswith("copilot_internal"):  # there even a GET makes a token
         return False
     return method in ("GET", "HEAD") or (method == "POST" and bool(_READS.fullmatch(path)))
+
+
+def is_upload(method: str, path: str) -> bool:
+    return False  # uploads have a service of their own
 
 
 def classify(method: str, path: str, query: str, body: Any) -> Write:

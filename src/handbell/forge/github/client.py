@@ -13,9 +13,6 @@ from handbell.forge.client import ITEM_LIMIT, Client
 from handbell.forge.github.accounts import from_graphql
 from handbell.forge.github.answers import graphql_value
 from handbell.forge.github.permissions import remedy_for_refusal
-from handbell.forge.protocol import Credential
-
-__all__ = ["Credential", "GitHub"]
 
 PAGE_SIZE = 100
 

@@ -3,18 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
+from handbell.domain.write import Write
 from handbell.forge import pulls
-from handbell.forge.github import images, refs, reviews, threads
+from handbell.forge.github import classify_mcp, classify_rest, images, refs, reviews, threads
 from handbell.forge.github.apps import GitHubApps
 from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
 from handbell.forge.github.endpoints import endpoints
 from handbell.forge.github.git_data import GitHubGitData
-from handbell.forge.protocol import CI, Apps, Classifier, GitData, Service
+from handbell.forge.protocol import CI, Apps, Classifier, GitData, GraphQLOperation, Service
 from handbell.forge.rest import RestForge
 
 
@@ -80,13 +82,19 @@ class GitHubForge(RestForge[GitHub]):
 
     @property
     def classifier(self) -> Classifier:
-        from handbell.forge.github import classify_rest  # the first comment does without it
-
         return classify_rest
 
     @property
     def endpoints(self) -> Mapping[str, Service]:
         return endpoints(self.job)
+
+    def read_graphql(self, request: Any, clean: Callable[[str], str]) -> GraphQLOperation:
+        from handbell.forge.github.classify_graphql import read_operation  # GraphQL's parser is slow to load
+
+        return read_operation(request, clean)
+
+    def classify_tool(self, tool: str, arguments: Any) -> Write | None:
+        return classify_mcp.classify(tool, arguments)
 
     async def locate_node(self, node: str) -> tuple[str, str] | None:
         return await refs.locate_node(self.client, node)
