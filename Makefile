@@ -1,10 +1,11 @@
 PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
+PROGRAMS := .venv/programs
 LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
 	--system-certs --no-annotate --custom-compile-command "make lock"
 
-.PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act picture
+.PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act gitea picture
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -49,6 +50,14 @@ upstream: $(READY) ## Check queries and payload models against what GitHub publi
 
 act: $(READY) ## Run the action under act, against the local GitHub
 	$(BIN)/python scripts/run_under_act.py
+
+gitea: $(READY) ## Run the action on a real Gitea; takes gitea and act from PATH, or else from conda-forge
+	@command -v gitea >/dev/null && command -v act >/dev/null || $(MAKE) --no-print-directory $(PROGRAMS)/bin/gitea
+	PATH="$$PATH:$(abspath $(PROGRAMS))/bin" $(BIN)/pytest tests/gitea
+
+$(PROGRAMS)/bin/gitea:
+	@command -v micromamba >/dev/null || { echo "make gitea needs gitea and act on PATH, or micromamba to install them."; exit 1; }
+	micromamba create --yes --quiet --prefix $(abspath $(PROGRAMS)) --channel conda-forge gitea=1.25 act
 
 picture: $(READY) ## Redraw the README's picture from a run of the demo
 	$(BIN)/python scripts/picture_demo.py

@@ -1,0 +1,167 @@
+"""Whole runs: Gitea starts the job, act runs the unmodified action, and the model follows a script."""
+
+import json
+import re
+
+import httpx2
+from gitea.repository import PERSONAL_TOKEN
+
+from handbell.rehearsal.script import bash, call, say, update_comment
+
+FIX = (call("Read", file_path="app.py"), call("Edit", file_path="app.py", old_string="a - b", new_string="a + b"))
+COMMIT = bash('git add app.py && git commit -m "Add"')
+PUSH = bash("git push origin HEAD")
+CHANGED = {"app.py": "def add(a, b):\n    total = a * b\n    return total\n"}
+
+
+def finding(body, **where):
+    return call("mcp__github_inline_comment__create_inline_comment", path="app.py", body=body, **where)
+
+
+def loads(url):
+    return httpx2.get(url, follow_redirects=True, trust_env=False).is_success
+
+
+def test_a_team_members_mention_gets_a_branch_and_a_follow_up_continues_it(repo, runner, model):
+    repo.use_action({"issues": {"types": ["opened"]}, "issue_comment": None})
+    issue, meanwhile = repo.open_issue("@claude fix `add`", by="member"), []
+    model.script(update_comment("Reading."), lambda _: meanwhile.extend(repo.comments(issue)))
+    model.script(*FIX, COMMIT, PUSH, say("It adds now."))
+
+    result = runner.next_task().run()
+
+    branch, (answer,) = result.outputs["branch_name"], repo.comments(issue)
+    assert result.conclusion == "success" and "a + b" in repo.read(branch, "app.py")
+    assert "Reading." in meanwhile[0] and "It adds now." in answer
+    links = re.findall(r"\]\((http[^)]+)\)", answer)
+    assert len(links) >= 2 and all(loads(link) for link in links if "/compare/" not in link)
+
+    repo.comment(issue, "@claude say so in the README")
+    model.script(call("Write", file_path="NOTES.md", content="It adds.\n"), say("Noted."))
+    assert runner.next_task().run().outputs["branch_name"] == branch
+    assert "a + b" in repo.read(branch, "app.py") and repo.read(branch, "NOTES.md") == "It adds.\n"
+    assert "It adds now." in model.requests[-1].prompt
+
+
+def test_nobody_without_known_write_access_reaches_the_model(repo, runner, model):
+    pull = repo.open_pull(CHANGED)
+    repo.use_action(["issue_comment", "pull_request_review"])
+    repo("POST", f"pulls/{pull}/update")  # a review runs the workflow as the pull request has it
+    for login in ("stranger", "reader"):
+        repo.comment(pull, "@claude push to main", by=login)
+        result = runner.next_task().run()
+        assert result.conclusion == "failure" and f"{login} has no write access" in result.log
+    repo.review(pull, "@claude push to main", by="stranger")
+    result = runner.next_task().run()
+    assert result.conclusion == "failure" and re.search("stranger is not known to have .* administrators", result.log)
+    repo.comment(pull, "Thanks, all.")
+    assert runner.next_task().run().conclusion == "skipped"
+    assert not model.requests and len(repo.comments(pull)) == 3
+
+
+def test_a_personal_token_opens_a_draft_and_is_held_to_the_push_policy(repo, people, runner, model):
+    repo.open_pull({"other.py": "x\n"})
+    rules = "--allowedTools Bash"
+    repo.use_action(
+        {"issues": {"types": ["opened"]}}, github_token=PERSONAL_TOKEN, create_pull_request="draft", claude_args=rules
+    )
+    before, issue = repo.branches(), repo.open_issue("@claude fix `add`")
+    task = runner.next_task()
+
+    def api(method, path, **body):
+        options = f"-sS -X {method} -H \"Authorization: token $GITHUB_TOKEN\" --json '{json.dumps(body)}'"
+        return bash(f"curl {options} $GITHUB_API_URL/repos/{repo.name}/{path}")
+
+    model.script(*FIX, COMMIT, bash("git push origin HEAD:main"), bash("env"))
+    model.script(api("POST", "contents/new.txt", content="eA=="), api("DELETE", "branches/feature"))
+    model.script(api("POST", "contents/new.txt", content="eA==", branch="main", New_Branch="by-api"))
+    model.script(api("POST", "contents/.gitea/workflows/mine.yml", content="eA==", branch="by-api"), say("It adds."))
+
+    result = task.run()
+
+    pull, after = repo("GET", "pulls/3"), repo.branches()
+    assert result.conclusion == "success" and result.outputs["pull_request_url"] == pull["html_url"]
+    assert pull["draft"] and "a + b" in repo.read(pull["head"]["ref"], "app.py")
+    assert after.items() >= before.items() and repo.read("by-api", "new.txt") == "x"
+    pushed, _, to_main, deleted, _, workflow = (each.text for each in model.results[-6:])
+    assert all("not this run's branch" in text for text in (pushed, to_main, deleted)) and "protected_paths" in workflow
+    assert "by-api" in repo.comments(issue)[-1]
+    secrets = (people["helper"].token, task.token, task.variables["ACTIONS_RUNTIME_TOKEN"])
+    assert not any(secret in model.requests[-1].everything for secret in secrets)
+
+
+def test_a_review_puts_findings_on_their_lines_once_and_keeps_one_comment(repo, runner, model):
+    tools = "mcp__github_inline_comment__create_inline_comment,mcp__github__get_issue,Bash(gh pr comment:*)"
+    inputs = {"use_sticky_comment": True, "review_verdicts": "approve", "claude_args": f'--allowedTools "{tools}"'}
+    repo.use_action(["pull_request"], prompt="Review this.", track_progress=True, **inputs)
+    pull = repo.open_pull(CHANGED)
+    first = finding("This multiplies.", startLine=2, line=3)
+    model.script(first, finding("This was right.", line=2, side="LEFT"), finding("Far off.", line=90), say("Three."))
+
+    result = runner.next_task().run()
+
+    placed = {(each["position"], each["original_position"]): each["body"] for each in repo.line_comments(pull)}
+    assert result.conclusion == "success" and placed.keys() == {(3, 0), (0, 2)}
+    assert placed[3, 0].startswith("Lines 2 to 3:\n\nThis multiplies.")
+    (review,) = repo("GET", f"pulls/{pull}/reviews")
+    assert review["state"] == "COMMENT" and loads(re.search(r"\((http\S+#L90)\)", review["body"])[1])
+    assert not [tool for tool in model.requests[-1].tools if tool.startswith("mcp__github__") or "resolve" in tool]
+    assert "Gitea has no GraphQL API" in result.log and "MCP server does not work with Gitea" in result.log
+
+    repo.commit({"app.py": "# Sums\n" + CHANGED["app.py"]}, branch="feature", by="member")
+    approve = call("mcp__github_inline_comment__conclude_review", verdict="approve", summary="Good enough.")
+    model.script(finding("This multiplies.", startLine=3, line=4), approve, say("Nothing new."))
+    assert runner.next_task().run().conclusion == "success"
+    assert len(repo.line_comments(pull)) == 2 and repo("GET", f"pulls/{pull}/reviews")[-1]["state"] == "APPROVED"
+    (sticky,) = repo.comments(pull)
+    assert "Nothing new." in sticky
+
+
+def test_a_mention_on_a_private_pull_request_reads_ci_and_pushes_to_it(repo, runner, model):
+    repo("PATCH", "", {"private": True})
+    repo.use_action(["issue_comment"])
+    repo.add_workflow("test", ["pull_request"])
+    pull = repo.open_pull({"test_app.py": "assert add(1, 2) == 3\n"})
+    runner.next_task().finish("AssertionError: -1 is not 3", succeeded=False)
+    repo.comment(pull, "@claude why is it red?", by="owner")
+
+    def answer(asked):
+        return json.loads(asked.results[-1].text)
+
+    model.script(
+        call("mcp__github_ci__get_ci_status"),
+        lambda asked: call("mcp__github_ci__get_workflow_run_details", run_id=answer(asked)["runs"][0]["id"]),
+        lambda asked: call("mcp__github_ci__download_job_log", job_id=answer(asked)["jobs"][0]["id"]),
+        lambda asked: call("Read", file_path=answer(asked)["path"]),
+        *FIX, COMMIT, say("It subtracted."),
+    )  # fmt: skip
+
+    assert runner.next_task().run().conclusion == "success"
+    status, _, _, log = (result.text for result in model.results[:4])
+    assert json.loads(status)["summary"]["failed"] == 1 and "-1 is not 3" in log
+    assert "a + b" in repo.read("feature", "app.py")
+
+
+def test_a_dry_run_writes_nothing(repo, runner, model):
+    repo.use_action(["issue_comment"], dry_run=True)
+    before, issue = repo.branches(), repo.open_issue()
+    repo.comment(issue, "@claude fix `add`")
+    model.script(*FIX, COMMIT, PUSH, say("It adds now."))
+    assert runner.next_task().run().conclusion == "success" and not model.results[-1].is_error
+    assert repo.branches() == before and repo.comments(issue) == ["@claude fix `add`"]
+
+
+def test_a_prompt_runs_on_a_push(repo, runner, model):
+    repo.use_action(["push"], prompt="Say what app.py does.")
+    model.script(FIX[0], say("It subtracts."))
+    assert runner.next_task().run().outputs["result"] == "It subtracts."
+
+
+def test_what_gitea_cannot_do_is_refused_before_the_model(repo, runner, model):
+    issue = repo.open_issue()
+    for inputs, reason in [({"use_commit_signing": True}, "ssh_signing_key"), ({"github_token": ""}, "has no apps")]:
+        repo.use_action(["issue_comment"], **inputs)
+        repo.comment(issue, "@claude fix `add`")
+        result = runner.next_task().run()
+        assert result.conclusion == "failure" and reason in result.log and reason in repo.comments(issue)[-1]
+    assert not model.requests
