@@ -1,10 +1,12 @@
 """Prompts and comments are Jinja templates, kept in a `templates` folder beside the code that fills them."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
+NAMES_SHOWN = 20
 _PACKAGE = Path(__file__).parent
 
 
@@ -38,6 +40,11 @@ def code(text: str) -> str:
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
+def names(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
+    return ", ".join(map(code, paths[:NAMES_SHOWN])) + more
+
+
 @cache
 def environment() -> jinja2.Environment:
     """Reads all templates at once, so that none is read after the agent could have changed it."""
@@ -48,7 +55,7 @@ def environment() -> jinja2.Environment:
     jinja = jinja2.Environment(
         loader=jinja2.DictLoader(sources), undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    jinja.filters.update(plural=plural, duration=duration, fenced=fenced, code=code)
+    jinja.filters.update(plural=plural, duration=duration, fenced=fenced, code=code, names=names)
     return jinja
 
 

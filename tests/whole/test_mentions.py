@@ -20,8 +20,8 @@ def test_an_issue_gets_a_branch_and_one_closed_comment(runner, github, model):
     [branch], [answer] = branches_with_fix(github), answers(github)
     assert (result.conclusion, result.outputs["branch_name"]) == ("success", branch)
     assert branch.startswith("claude/issue-1-")
-    assert answer.startswith("**Done** for @maintainer")
-    assert "It adds now." in answer and "Finished." not in answer
+    assert answer.startswith("**Done**")
+    assert "It adds now." in answer and "Finished." in answer
     assert f"/compare/main...{branch}?quick_pull=1" in answer
     assert "- [ ] Fix it" in github.posts[-1].earlier_bodies[1]
     messages = json.loads(Path(result.outputs["execution_file"]).read_text(encoding="utf-8"))
@@ -109,18 +109,32 @@ def test_a_dry_run_shows_what_it_would_have_written(runner, github, model):
 @pytest.mark.parametrize(
     ("job", "inputs", "cause"),
     [
+        ({}, {"anthropic_api_key": ""}, "anthropic_api_key"),
+        ({}, {"track_progress": "perhaps"}, "track_progress"),
         ({"checkout": None}, {}, "actions/checkout"),
         ({}, {"claude_args": '--model "opus'}, "unbalanced quote"),
         ({"id_token": False}, {"github_token": ""}, "id-token: write"),
         ({}, {"disallowed_tools": "Bash"}, "--disallowedTools"),
     ],
-    ids=["checkout", "quote", "permission", "retired"],
+    ids=["key", "boolean", "checkout", "quote", "permission", "retired"],
 )
-def test_bad_input_is_one_error_before_any_comment(runner, github, job, inputs, cause):
+def test_a_mistake_in_the_workflow_is_one_error_and_the_asker_hears_of_it(runner, github, job, inputs, cause):
     result = runner.job(events.mention(github, "@claude hello"), **job).run(**inputs)
     [error] = result.errors
     assert cause in error
-    assert (result.code, result.conclusion, github.writes) == (1, "failure", [])
+    [answer] = answers(github)
+    assert (result.code, result.conclusion) == (1, "failure") and answer.startswith("**Failed**") and cause in answer
+
+
+@pytest.mark.parametrize(("by", "inputs"), [("mallory", {}), ("maintainer", {"dry_run": "perhaps"})])
+def test_a_mistake_is_not_told_to_an_outsider_or_in_what_may_be_a_dry_run(runner, github, by, inputs):
+    result = runner.run(events.mention(github, "@claude hello", by=by), claude_args='--model "opus', **inputs)
+    assert (result.conclusion, github.writes) == ("failure", [])
+
+
+def test_a_mention_in_a_discussion_is_explained_in_the_log(runner, github):
+    result = runner.run(events.event(github, "discussion", discussion={"title": "Hi", "body": "@claude help"}))
+    assert result.conclusion == "skipped" and "a mention in a `discussion` event" in result.warnings[0]
 
 
 def test_someone_without_write_access_starts_nothing(runner, github, model):

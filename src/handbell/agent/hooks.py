@@ -14,11 +14,13 @@ from handbell.agent.coach import Coach
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.transcript import Message, Transcript
 from handbell.claude.calls import EDITING_TOOLS, ToolCall
-from handbell.domain.ledger import Edited, Ledger
+from handbell.domain.ledger import Ledger
 from handbell.domain.plan import Plan
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.log import Log
 from handbell.templating import render
+from handbell.workspace.hook_watch import HookWatch
+from handbell.workspace.new_files import edited
 
 if TYPE_CHECKING:
     from claude_agent_sdk.types import HookEvent
@@ -56,6 +58,7 @@ class Hooks:
     deadlines: Deadlines
     cwd: Path
     commits: CommitWatch
+    git_hooks: HookWatch | None
     is_wrapping_up: bool = False
 
     def __post_init__(self) -> None:
@@ -64,9 +67,11 @@ class Hooks:
         self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
 
     def matchers(self) -> "dict[HookEvent, list[HookMatcher]]":
+        after_command = HookMatcher(matcher="Bash", hooks=[self._after_command])
         return {
             "PreToolUse": [HookMatcher(hooks=[self._before_call])],
-            "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])],
+            "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit]), after_command],
+            "PostToolUseFailure": [after_command],
             "Stop": [HookMatcher(hooks=[self._before_stop])],
         }
 
@@ -103,7 +108,14 @@ class Hooks:
 
     async def _after_edit(self, hook: Any, *_: object) -> Any:
         if path := self._edited_file(hook):
-            self.ledger.add(Edited(path))
+            response = hook.get("tool_response")
+            is_new = isinstance(response, dict) and response.get("type") == "create"
+            self.ledger.add(edited(path, created=is_new))
+        return {}
+
+    async def _after_command(self, *_: object) -> Any:
+        if self.git_hooks:
+            await self.git_hooks.after_command()
         return {}
 
     def _edited_file(self, hook: Any) -> Path | None:

@@ -26,6 +26,7 @@ from handbell.runner.deadlines import Deadlines
 from handbell.runner.log import Log
 from handbell.templating import render
 from handbell.tools.spec import Tool
+from handbell.workspace.hook_watch import HookWatch
 
 WRAP_UP_SECONDS = 25
 
@@ -43,10 +44,13 @@ class Session:
     deadlines: Deadlines
     cwd: Path
     verbose: bool
+    git_hooks: HookWatch | None
 
     def __post_init__(self) -> None:
         self._commits = CommitWatch(self.plan)
-        self._hooks = Hooks(self.plan, self.transcript, self.ledger, self.log, self.deadlines, self.cwd, self._commits)
+        self._hooks = Hooks(
+            self.plan, self.transcript, self.ledger, self.log, self.deadlines, self.cwd, self._commits, self.git_hooks
+        )
         self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None

@@ -1,7 +1,7 @@
 """The session's messages, redacted, and written as they come to a file that is valid JSON at every moment."""
 
 import json
-import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,11 +20,11 @@ class Transcript:
         self.path = path
         self.messages: list[Message] = []
         self.answer = ""  # the text of the agent's latest message that had any
-        self.last_call: Message = {}
         self.last_result: Message | None = None
         self._log = log
         self._file: BinaryIO | None = None
-        self._is_full = False
+        self._size = 0
+        self._is_behind = False  # the file lacks a message
         self._counter = TurnCounter()
         self._answer_turn = 0
         self._held: list[Message] = []
@@ -50,30 +50,35 @@ class Transcript:
         if self._file:
             self._file.close()
 
-    def discard_earlier(self) -> None:
-        """An earlier step's file must not pass for this run's."""
-        self.path.unlink(missing_ok=True)
+    def complete(self) -> None:
+        """Writes what a full disk refused. Without messages, an earlier step's file must not pass for this run's."""
+        with suppress(OSError):
+            if self._is_behind or not self.messages:
+                self.path.unlink(missing_ok=True)
+            if self._is_behind:
+                with self.path.open("x", encoding="utf-8") as file:
+                    json.dump(self.messages, file, indent=2)
 
     def _follow(self, body: Message) -> None:
         self._counter.add(body.get("id", ""))
         for block in body.get("content", ()):
-            if block.get("type") == "tool_use":
-                self.last_call = block
-            elif block.get("type") == "text" and block["text"].strip():
+            if block.get("type") == "text" and block["text"].strip():
                 before = f"{self.answer}\n\n" if self.answer and self._answer_turn == self.turns else ""
                 self.answer, self._answer_turn = before + block["text"], self.turns
 
     def _write(self, message: Message) -> None:
-        if self._file is None:
-            self.discard_earlier()
-            self._file = self.path.open("xb")
-        if self._file.tell() > SIZE_LIMIT and message.get("type") != "result":
-            if not self._is_full:
-                self._log.warning(f"The transcript is past {SIZE_LIMIT >> 20} MiB. Of the rest, only results are kept.")
-            self._is_full = True
+        if self._size > SIZE_LIMIT and message.get("type") != "result":
+            self._log.warning(f"The transcript is past {SIZE_LIMIT >> 20} MiB. Of the rest, only results are kept.")
             return
         message = self._log.redact.data(message)
-        self._file.write((b",\n" if self.messages else b"[\n") + json.dumps(message, indent=2).encode() + _END)
-        self._file.seek(-len(_END), os.SEEK_CUR)
-        self._file.flush()
+        entry = (b",\n" if self.messages else b"[\n") + json.dumps(message, indent=2).encode()
         self.messages.append(message)
+        try:
+            if self._file is None:
+                self.path.unlink(missing_ok=True)
+                self._file = self.path.open("xb", buffering=0)
+            self._file.seek(self._size)
+            self._is_behind |= self._file.write(entry + _END) != len(entry + _END)
+        except OSError:
+            self._is_behind = True
+        self._size += len(entry)

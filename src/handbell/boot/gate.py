@@ -39,7 +39,7 @@ def main() -> int:
 def may_trigger(payload: object, *, phrase: str, label: str, assignee: str) -> bool:
     """False only if the full check would certainly find no trigger. A blank setting has its default."""
     written = _at(payload, "comment") or _at(payload, "review")
-    subject = _at(payload, "pull_request") or _at(payload, "issue")
+    subject = _at(payload, "pull_request") or _at(payload, "issue") or _at(payload, "discussion")
     # Gitea has its own words: a review's `content`, the `added_labels`, and all `assignees` for the new one.
     texts = (
         [_at(written, "body"), _at(written, "content")] if written else [_at(subject, "title"), _at(subject, "body")]

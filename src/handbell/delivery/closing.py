@@ -1,8 +1,8 @@
 """The text with which a run closes its comment."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from urllib.parse import quote, urlencode
 
 from handbell.delivery.receipt import Receipt
@@ -12,12 +12,13 @@ from handbell.domain.job import Job
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Account
+from handbell.domain.work import Patch
 from handbell.templating import render
+from handbell.text.inert import inert
 from handbell.text.outgoing import outgoing
 from handbell.text.split import split
 
-PATCH_COMMENTS = 10
-SIGN_OFF_LIMIT = 500
+PATCH_LIMIT = 500_000  # bytes, which is nine comments or ten
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,37 +32,86 @@ class Closing:
     answer: str
     receipt: Receipt
     branch: Branch | None = None
+    has_written: bool = False  # the agent itself wrote something to the forge
     is_early: bool = False  # the work may still be on its way
     shows_patch: bool = True
-    troubles: Sequence[str] = ()
+    failures: Sequence[str] = ()
+
+    @property
+    def result(self) -> str:
+        """What came of the run, by what handbell saw. The template has a heading for each."""
+        receipt, delivered = self.receipt, self.receipt.delivered
+        if not self.outcome.succeeded:
+            return self.outcome.ending.value
+        is_pushed = delivered and self.branch and (delivered.safe != self.branch.start or delivered.side_branches)
+        is_held = receipt.patches or any(each.reason != "uncommitted" for each in receipt.left_out)
+        if is_pushed:
+            return "partly pushed" if is_held or (delivered and delivered.conflicts) else "done"
+        if receipt.review_url:
+            return "reviewed"
+        if is_held or receipt.left_out:
+            return "not pushed"
+        if self.has_written:
+            return "done"
+        return "no changes" if self.branch else "finished"
 
 
-def choose_answer(update: str, final_message: str, *, update_was_last: bool) -> str:
-    """After a last update the final message is a sign-off, unless it says more than the update did."""
-    is_sign_off = update_was_last and len(final_message) <= max(len(update), SIGN_OFF_LIMIT)
-    if is_sign_off or final_message.strip() in update:
+@dataclass(frozen=True)
+class ShownPatch:
+    text: str
+    base: str
+    cut: list[str]  # files that the text lacks
+    redacted: list[str]
+
+
+def fit_patches(patches: Sequence[Patch], room: int) -> list[ShownPatch]:
+    shown = []
+    for patch in patches:
+        text, cut = patch.fitted(room)
+        room -= len(text.encode())
+        shown.append(ShownPatch(text, patch.base, cut, [file.path for file in patch.files if file.is_redacted]))
+    return shown
+
+
+def choose_answer(update: str, final_message: str) -> str:
+    """The final message is always there. The agent's last update comes before it, unless one holds the other."""
+    if update.strip() in final_message:
+        return final_message
+    if not final_message.strip() or f"\n{final_message.strip()}\n" in f"\n{update.strip()}\n":
         return update
-    return f"{update}\n\n---\n\n{final_message}" if update.strip() and update not in final_message else final_message
+    return f"{update}\n\n---\n\n{final_message}"
 
 
 def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
     """The comment's text, and that of the comments that continue it."""
-    text = render("delivery/closing.md", **vars(closing), compare=lambda base, head: _compare_url(closing, base, head))
+    patches = fit_patches(closing.receipt.patches, PATCH_LIMIT) if closing.shows_patch else []
+    left_out = defaultdict(list)
+    for each in closing.receipt.left_out:
+        left_out[each.reason].append(each.path)
+    text = render(
+        "delivery/closing.md",
+        **vars(closing),
+        result=closing.result,
+        delivered=closing.receipt.delivered,
+        left_out=left_out,
+        patches=patches,
+        compare=lambda base, head: _compare_url(closing, base, head),
+    )
     parts = split(outgoing(text, redact), PART_LIMIT)
-    patch = redact(closing.receipt.patch) if closing.shows_patch else ""
-    chunks = list(islice(_chunks(patch), PATCH_COMMENTS + 1))
-    for index, chunk in enumerate(chunks[:PATCH_COMMENTS], start=1):
-        part = render("delivery/patch.md", chunk=chunk, index=index, count=len(chunks), limit=PATCH_COMMENTS)
-        if index == 1 and len(f"{parts[-1]}{part}".encode()) < PART_LIMIT:
-            parts[-1] += f"\n\n{part}"
-        else:
-            parts.append(part)
+    for patch in patches:
+        chunks = list(_chunks(patch.text))
+        for index, chunk in enumerate(chunks, start=1):
+            part = render("delivery/patch.md", chunk=chunk, base=patch.base, index=index, count=len(chunks))
+            if len(f"{parts[-1]}{part}".encode()) < PART_LIMIT:
+                parts[-1] += f"\n\n{part}"
+            else:
+                parts.append(part)
     return parts
 
 
 def _compare_url(closing: Closing, base: str, head: str) -> str:
     body = render("delivery/pull_request.md", subject=closing.subject, repository="", answer="")
-    query = urlencode({"quick_pull": 1, "title": closing.subject.title, "body": body}, quote_via=quote)
+    query = urlencode({"quick_pull": 1, "title": inert(closing.subject.title), "body": body}, quote_via=quote)
     return f"{closing.job.page}/compare/{quote(base)}...{quote(head)}?{query}"
 
 

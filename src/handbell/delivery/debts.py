@@ -1,6 +1,6 @@
 """What delivery owes. The stage that creates a debt registers it here, and delivery settles those that it finds."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field
 
 from handbell.agent.transcript import Transcript
@@ -31,6 +31,7 @@ class OwedComment:
     subject: Subject
     mode: Mode
     inputs: Inputs
+    is_required: bool  # the job fails if it cannot be posted
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class OwedReview:
 @dataclass(frozen=True, kw_only=True)
 class OwedWork:
     clone: Clone
+    gate: WriteGate
     worktree: Worktree
     start: str
     branch: Branch | None  # without one, the work stays in the checkout
@@ -63,4 +65,5 @@ class Debts:
     gate: WriteGate | None = None  # to tell that what is pushed from then on is handbell's
     worktree: Worktree | None = None  # to put back, once the work is safe
     token: Token | None = None  # to revoke
+    spare_space: ExitStack = field(default_factory=ExitStack)  # to free, before anything is written
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed last

@@ -9,12 +9,13 @@ from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import submit_review
 from handbell.delivery.saving import Saving
 from handbell.delivery.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
-from handbell.domain.ledger import Progress, Published
+from handbell.domain.ledger import Progress, Published, Pushed
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.forge.errors import ForgeError
 from handbell.runner.services import Services
 from handbell.templating import render
+from handbell.text.inert import inert
 from handbell.text.outgoing import outgoing
 from handbell.text.split import split
 
@@ -34,15 +35,17 @@ class Publication:
             # GitHub is slow, and there may be time for this one edit only.
             await attempt("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY, matters=False)
         await saving
+        is_required = bool(self.debts.comment and self.debts.comment.is_required)
         await attempt("Opening the pull request", self._open_pull_request(), after_cancel=PUSH_BY, matters=False)
         await asyncio.gather(
-            attempt("Posting the answer", self._close(is_early=False), after_cancel=COMMENT_BY),
+            attempt("Posting the answer", self._close(is_early=False), after_cancel=COMMENT_BY, matters=is_required),
+            attempt("Looking up the branch", self._name_branch(), after_cancel=COMMENT_BY, matters=False),
             attempt("Putting back the checkout", self._put_back(), after_cancel=LOCAL_BY, matters=False),
         )
 
     async def _save(self) -> None:
         if work := self.debts.work:
-            await Saving(self.services, work, self.steps, self.receipt).save(finished=self.outcome.succeeded)
+            await Saving(self.services, work, self.steps, self.receipt, self.outcome.succeeded).save()
 
     async def _review(self) -> None:
         if owed := self.debts.review:
@@ -64,7 +67,7 @@ class Publication:
             self.receipt.pull_request_url = await work.clone.forge.open_pull_request(
                 head=branch.name,
                 base=branch.base,
-                title=subject.title,
+                title=inert(subject.title),
                 body=body,
                 draft=wanted == "draft",
             )
@@ -76,6 +79,7 @@ class Publication:
         job, receipt, owed, work = self.services.job, self.receipt, self.debts.comment, self.debts.work
         if not (owed and await self._is_due(owed)):
             return
+        ledger = self.services.ledger
         receipt.unposted = "" if receipt.has_commented else self._answer
         closing = Closing(
             job=work.clone.forge.job if work else job,
@@ -89,10 +93,11 @@ class Publication:
             receipt=receipt,
             is_early=is_early,
             shows_patch=not owed.inputs.dry_run,
-            troubles=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
+            has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
+            failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
         )
         first, *rest = closing_parts(closing, self.services.log.redact)
-        receipt.comment_url = await owed.reply.close(first, self._own_branch_with_work)
+        receipt.comment_url = await owed.reply.close(first, *self._branch_to_continue)
         if not (is_early and rest):  # the last closing posts them, and only once
             await owed.reply.continue_with(rest)
             receipt.has_commented, receipt.unposted = True, ""
@@ -106,7 +111,21 @@ class Publication:
         ledger = self.services.ledger
         if owed.mode.has_tracking_comment or ledger.last(Progress) or await owed.reply.has_earlier():
             return True
-        return bool(owed.mode.trigger or owed.reply.sticky) and not (self._verdict.succeeded and ledger.last(Published))
+        is_awaited = owed.reply.sticky or (owed.mode.trigger and not owed.inputs.returns_structured_output)
+        return bool(is_awaited) and not (self._verdict.succeeded and ledger.last(Published))
+
+    async def _name_branch(self) -> None:
+        """Sets the `branch_name` output, which never names a branch that the forge lacks."""
+        work, ledger, delivered = self.debts.work, self.services.ledger, self.receipt.delivered
+        if work is None or work.inputs.dry_run:
+            return
+        named = self.services.job.variable("CLAUDE_BRANCH")
+        if delivered:
+            self.receipt.branch_name = self._branch_to_continue[0]
+        elif work.clone.committer and work.clone.committer.published and (pushed := ledger.last(Pushed)):
+            self.receipt.branch_name = pushed.ref.removeprefix("refs/heads/")
+        elif named and (ledger.pushed_to(named) or await work.clone.forge.branch_tip(named)):
+            self.receipt.branch_name = named
 
     @property
     def _verdict(self) -> Outcome:
@@ -114,15 +133,21 @@ class Publication:
 
     @property
     def _answer(self) -> str:
-        update, call = self.services.ledger.last(Progress), self.debts.transcript.last_call
-        was_last = bool(update and call.get("input", {}).get("body") == update.body)
-        return choose_answer(
-            update.body if update else "",
-            self.outcome.answer,
-            update_was_last=was_last and not self.outcome.gets_wrap_up,
-        )
+        update = self.services.ledger.last(Progress)
+        return choose_answer(update.body if update else "", self.outcome.answer)
 
     @property
     def _own_branch_with_work(self) -> Branch | None:
         branch, delivered = self.debts.work and self.debts.work.branch, self.receipt.delivered
-        return branch if branch and branch.is_own and delivered and delivered.on_branch else None
+        is_there = delivered and delivered.on_branch and not delivered.closed_as
+        return branch if branch and branch.is_own and is_there else None
+
+    @property
+    def _branch_to_continue(self) -> tuple[str, str]:
+        """The branch of handbell's that holds the work, and the one that it is meant for."""
+        branch, delivered = self.debts.work and self.debts.work.branch, self.receipt.delivered
+        if own := self._own_branch_with_work:
+            return own.name, own.base
+        if branch and delivered and delivered.side_branches:
+            return delivered.side_branches[0].name, branch.base if branch.is_own or delivered.closed_as else branch.name
+        return "", ""

@@ -3,15 +3,18 @@
 from dataclasses import dataclass, field
 
 from handbell.delivery.work import Delivered
+from handbell.domain.work import LeftOut, Patch
 
 
 @dataclass
 class Receipt:
-    """Filled in as git and GitHub confirm each part. The comment, the summary and the outputs are made from it."""
+    """Filled in as git and the forge confirm each part. The comment, the summary and the outputs are made from it."""
 
     delivered: Delivered | None = None
-    patch: str = ""  # the work that is on no branch; in a dry run, all of it
-    only_in_checkout: bool = False  # neither a branch nor the patch holds the work
+    patches: list[Patch] = field(default_factory=list)  # the work that is on no branch; in a dry run, all of it
+    left_out: list[LeftOut] = field(default_factory=list)
+    only_in_checkout: bool = False  # neither a branch nor a patch holds the work
+    branch_name: str = ""  # the output
     review_url: str = ""
     pull_request_url: str = ""
     comment_url: str = ""

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from handbell.domain.event import Event
-from handbell.domain.plan import Branch
 from handbell.domain.thread import Comment, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.protocol import Forge
@@ -62,9 +61,9 @@ class Reply:
             await self._write(f"{body}\n\n{Marker('answer', self.sticky)}")
         return self.comment
 
-    async def close(self, text: str, branch: Branch | None) -> str:
-        """Returns the comment's URL. `branch` is the one that a later mention is to continue."""
-        marker = Marker("answer", self.sticky, *((branch.name, branch.base) if branch else ()))
+    async def close(self, text: str, branch: str = "", base: str = "") -> str:
+        """Returns the comment's URL. `branch` is the one that a later mention is to continue, and `base` its base."""
+        marker = Marker("answer", self.sticky, branch, base)
         try:
             await self._write(f"{text}\n\n{marker}")
         except (Unavailable, Invalid):

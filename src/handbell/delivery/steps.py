@@ -1,12 +1,13 @@
 """Turns whatever goes wrong into an `Outcome`, so that nothing ends a run but delivery."""
 
+import errno
 import traceback
 from collections.abc import Awaitable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 from handbell.domain.errors import Problem, Skip
-from handbell.domain.outcome import CANCELLED, Ending, Outcome, out_of_time
+from handbell.domain.outcome import CANCELLED, DISK_FULL, Ending, Outcome, out_of_time
 from handbell.runner.deadlines import OutOfTime
 from handbell.runner.log import Log
 from handbell.runner.services import Services
@@ -22,6 +23,7 @@ REVOKE_FROM = 6.7
 LOCAL_BY = 8.5
 COMMENT_BY = 9.0
 TIDY_BY = 9.3
+_CUT_SHORT = "The cancel left no time for it."
 
 
 async def settle(services: Services, stages: Awaitable[Outcome]) -> Outcome:
@@ -42,6 +44,8 @@ async def settle(services: Services, stages: Awaitable[Outcome]) -> Outcome:
 def outcome_of_error(error: Exception, log: Log) -> Outcome:
     if isinstance(error, Problem):
         return Outcome(Ending.PROBLEM, error.cause, error.remedy)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DISK_FULL
     log.group("Traceback", "".join(traceback.format_exception(error)))
     cause = f"handbell has a bug: {type(error).__name__}: {error}"
     return Outcome(Ending.BUG, cause, "Please report it, with the traceback from the job's log.")
@@ -71,7 +75,9 @@ class Steps:
             async with self._services.deadlines.limit(seconds, after_cancel=after_cancel):
                 return await step
         except TimeoutError:
-            failure = Outcome(Ending.PROBLEM, "There was no time left for it.")
+            failure = Outcome(
+                Ending.PROBLEM, _CUT_SHORT if self._services.deadlines.is_cancelled else "It did not end in time."
+            )
         except Exception as error:
             failure = outcome_of_error(error, self._services.log)
         failure = replace(failure, cause=f"{what} failed. {failure.cause}")

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from handbell.delivery.debts import Debts, OwedReport, OwedWork
+from handbell.delivery.closing import fit_patches
+from handbell.delivery.debts import Debts, OwedReport
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import outcome_of_error
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
@@ -27,7 +28,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         result=log.redact(outcome.answer),
         structured_output=log.redact(outcome.structured_output),
         execution_file=str(transcript.path) if transcript.messages else "",
-        branch_name=_branch_name(services, debts.work, receipt),
+        branch_name=receipt.branch_name,
         pull_request_url=receipt.pull_request_url,
         comment_url=receipt.comment_url,
         github_token=debts.token.current if debts.token else "",
@@ -51,11 +52,11 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
     log.info(_last_lines(outcome, outputs))
     summary = render(
         "delivery/summary.md",
+        forge=services.job.platform.name,
         unposted=receipt.unposted,
         dry_run=bool(owed and owed.inputs.dry_run),
         withheld=render_withheld(services.ledger.all(Withheld)),
-        patch=receipt.patch,
-        patch_limit=PATCH_LIMIT,
+        patches=fit_patches(receipt.patches, PATCH_LIMIT),
         from_agent=read_plain(stand_in_summary(services.job), AGENT_SUMMARY_LIMIT).decode(errors="replace"),
         report=report,
     )
@@ -71,16 +72,6 @@ def _last_lines(outcome: Outcome, outputs: Outputs) -> str:
     places = {"Answer": outputs.comment_url, "Branch": outputs.branch_name, "Pull request": outputs.pull_request_url}
     conclusion = f"Conclusion: {outputs.conclusion}{'' if outcome.succeeded else f' ({outcome.ending})'}."
     return "\n".join([*(f"{name}: {place}" for name, place in places.items() if place), conclusion])
-
-
-def _branch_name(services: Services, work: OwedWork | None, receipt: Receipt) -> str:
-    branch, delivered = work and work.branch, receipt.delivered
-    if work and work.inputs.dry_run:
-        return ""
-    if branch and delivered:
-        return branch.name if branch.is_own and delivered.on_branch else next(iter(delivered.side_branches), "")
-    by_api = work and work.clone.committer and work.clone.committer.published and services.ledger.last(Pushed)
-    return by_api.ref.removeprefix("refs/heads/") if by_api else services.job.variable("CLAUDE_BRANCH")
 
 
 def _warn_of_silence(services: Services, owed: OwedReport, receipt: Receipt, analysis: Analysis) -> None:

@@ -1,97 +1,132 @@
-"""Where the agent's work goes: to its branch, to a side branch, or into a patch."""
+"""Where the agent's commits go: to the working branch, or to a side branch. What gets to neither becomes a patch."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
-from handbell.delivery.push import Pusher
+from handbell.delivery.push import Pusher, Rewritten
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Branch
+from handbell.forge.errors import ForgeError
 from handbell.workspace.work import Work
+
+Kind = Literal["unfinished", "uncommitted", "commits", "other"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
     branch: Branch
+    number: int  # of the issue or pull request
     finished: bool
     asked: bool  # by a person, and not only by the workflow's prompt
-    may_commit: bool
 
     @property
     def keeps_everything(self) -> bool:
-        """Whether leftovers and unfinished work belong on a branch. Of a review that nobody asked for, they do not."""
+        """Whether uncommitted and unfinished work goes to a branch. That of a review nobody asked for does not."""
         return self.asked or (self.branch.is_own and not self.branch.stands_in_for_fork)
+
+
+@dataclass(frozen=True)
+class SideBranch:
+    name: str
+    kind: Kind
 
 
 @dataclass
 class Delivered:
-    """Filled in as GitHub confirms each step, so that it is true whenever time runs out."""
+    """Filled in as the forge confirms each step, so that it is true whenever time runs out."""
 
     work: Work
-    safe: str  # the newest of the work's commits that needs no more saving
-    unsaved: list[str]  # the ends of those lines of work that no branch on GitHub holds
-    on_branch: bool = False  # the working branch on GitHub holds work of handbell's
+    safe: str  # the newest commit of the working branch that needs no more saving
+    unsaved: list[str]  # the ends of those lines of work that no branch of the forge's holds
+    on_branch: bool = False  # the working branch holds work of this run or of an earlier one
+    conflicts: list[str] = field(default_factory=list)  # files with conflict markers
+    closed_as: Literal["", "merged", "closed"] = ""  # the branch's pull request, during the run
     was_rebased: bool = False
-    side_branches: list[str] = field(default_factory=list)
+    side_branches: list[SideBranch] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
 
-
-async def survey(work: Work, terms: Terms, pusher: Pusher, pushed: str) -> Delivered:
-    """Where things stand before handbell pushes anything. `pushed` is the agent's last push to the working branch."""
-    branch, git = terms.branch, pusher.clone.checkout.git
-    safe = pushed or branch.start
-    published = list(pusher.clone.committer.published) if pusher.clone.committer else []
-    ends = [work.top]
-    if work.tip != work.head and not await pusher.clone.history.contains(work.head, work.tip):
-        ends.append(work.tip)  # the agent left the working branch, and commits on it
-    lacking = ("rev-list", "-1", "--ignore-missing")
-    unsaved = [
-        end
-        for end in ends
-        if end not in (safe, branch.start) and await git(*lacking, end, "--not", "--remotes", safe, *published)
-    ]
-    if published:  # local commits that went through the API are on GitHub under other names
-        safe = published[-1] if await pusher.clone.history.contains(work.tip, published[-1]) else safe
-    return Delivered(work, safe, unsaved, on_branch=safe != branch.start or (branch.is_own and branch.exists))
+    @property
+    def has_own_commit(self) -> bool:
+        """Whether a branch got a commit that handbell made."""
+        return self.work.top != self.work.head and self.work.top not in self.unsaved
 
 
-async def deliver_work(delivered: Delivered, terms: Terms, pusher: Pusher) -> None:
-    work, branch = delivered.work, terms.branch
-    if not terms.may_commit:
-        return
-    takes_all = branch.is_own and terms.keeps_everything
-    commit = work.top if takes_all and work.head == work.tip else work.tip
-    if (
-        (terms.finished or takes_all)
-        and commit != delivered.safe
-        and not await pusher.clone.history.contains(delivered.safe, commit)
-    ):
+@dataclass(frozen=True)
+class Router:
+    delivered: Delivered
+    terms: Terms
+    pusher: Pusher
+    expected: str  # where the working branch was last seen, or nothing if the forge lacks it
+
+    async def deliver(self) -> None:
+        delivered = self.delivered
+        tip = await self._look()
         try:
-            delivered.was_rebased = await pusher.push(commit, branch.name, since=delivered.safe)
+            if not delivered.closed_as:
+                await self._to_working_branch()
+            if self.terms.keeps_everything or delivered.refusals or delivered.closed_as:
+                for end in list(delivered.unsaved):
+                    await self._to_side_branch(end, tip)
+        except Rewritten as refusal:
+            delivered.refusals.append(refusal)
+
+    async def _look(self) -> str:
+        """Notes a pull request that has ended. Returns the tip of the working branch, as far as that is known."""
+        branch, forge = self.terms.branch, self.pusher.clone.forge
+        with suppress(ForgeError):  # the push then compares the branch by itself
+            if not branch.is_own:
+                pull = await forge.pull_request(self.terms.number)
+                if not pull.is_open:
+                    self.delivered.closed_as = "merged" if pull.is_merged else "closed"
+                return pull.head_sha
+            if branch.tip and self.delivered.unsaved and await forge.was_merged(branch.name):
+                self.delivered.closed_as = "merged"
+        return self.expected
+
+    async def _to_working_branch(self) -> None:
+        delivered, work, branch = self.delivered, self.delivered.work, self.terms.branch
+        takes_all = branch.is_own and self.terms.keeps_everything
+        is_ready = self.terms.finished and not delivered.conflicts
+        commit = work.top if takes_all and work.head == work.tip else work.tip
+        if not (takes_all or is_ready) or await self.pusher.clone.history.contains(delivered.safe, commit):
+            return
+        try:
+            rebased = await self.pusher.push(commit, branch.name, since=delivered.safe, expected=self.expected)
+        except Rewritten:
+            raise
         except Problem as refusal:
             delivered.refusals.append(refusal)
         else:
-            delivered.on_branch, delivered.safe = True, commit
+            delivered.on_branch, delivered.safe, delivered.was_rebased = True, commit, rebased
             delivered.unsaved = [end for end in delivered.unsaved if end != commit]
-    if terms.keeps_everything or delivered.refusals:
-        for end in list(delivered.unsaved):
-            await _to_side_branch(delivered, end, f"{branch.side_prefix}-{end[:7]}", pusher)
 
+    async def _to_side_branch(self, end: str, tip: str) -> None:
+        delivered, name = self.delivered, f"{self.terms.branch.side_prefix}-{end[:7]}"
+        commit = end if tip == self.expected else await self._without_dropped_commits(end)
+        try:
+            await self.pusher.push(commit, name, since=delivered.safe)
+        except Problem as refusal:
+            delivered.refusals.append(refusal)
+        else:
+            delivered.side_branches.append(SideBranch(name, self._kind(end)))
+            delivered.unsaved.remove(end)
 
-async def _to_side_branch(delivered: Delivered, end: str, name: str, pusher: Pusher) -> None:
-    try:
-        await pusher.push(end, name, since=delivered.safe)
-    except Problem as refusal:
-        delivered.refusals.append(refusal)
-    else:
-        delivered.side_branches.append(name)
-        delivered.unsaved.remove(end)
+    async def _without_dropped_commits(self, end: str) -> str:
+        name, contains = self.terms.branch.name, self.pusher.clone.history.contains
+        try:
+            tip = await self.pusher.fetch_tip(name)
+        except Problem:  # it was deleted, which removes nothing from its pull request
+            return end
+        if await contains(tip, self.expected) or not await contains(end, self.expected):
+            return end
+        since = self.delivered.safe if await contains(end, self.delivered.safe) else self.expected
+        return await self.pusher.fit(end, name, tip, since=since, expected=self.expected)
 
-
-async def patch_of(delivered: Delivered, pusher: Pusher) -> str:
-    """The work that is on no branch."""
-    work, patch = delivered.work, ""
-    for end in delivered.unsaved:
-        # Against the working branch, what was done on another would seem to undo the working branch's commits.
-        is_elsewhere = end == work.top and work.head != work.tip
-        fork = await pusher.clone.checkout.git.find("merge-base", delivered.safe, end) if is_elsewhere else ""
-        patch += await pusher.clone.history.diff(fork or delivered.safe, end)
-    return patch
+    def _kind(self, end: str) -> Kind:
+        work = self.delivered.work
+        if end in work.others or (end == work.top and work.head != work.tip):
+            return "other"
+        if not self.terms.finished:
+            return "unfinished"
+        return "uncommitted" if work.tip == self.delivered.safe else "commits"

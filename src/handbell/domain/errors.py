@@ -1,11 +1,17 @@
 """The two ways in which a run stops early on purpose."""
 
 
+def sentences(*parts: str) -> str:
+    """Joins them so that none runs into the next, even if it ends in somebody else's words."""
+    texts = [text for part in parts if (text := part.strip())]
+    return " ".join(text if text.endswith((".", "!", "?", ".)", '."')) else f"{text}." for text in texts)
+
+
 class Problem(Exception):
     """A failure that a person can act on. It is shown without a traceback."""
 
     def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause} {remedy}".strip())
+        super().__init__(sentences(cause, remedy))
         self.cause = cause
         self.remedy = remedy
 

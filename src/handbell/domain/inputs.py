@@ -1,5 +1,6 @@
 """Every input of the action: one table, from which action.yml and the reference are generated."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
@@ -140,6 +141,11 @@ class Inputs:
     @property
     def commits_by_api(self) -> bool:
         return self.use_commit_signing and not self.ssh_signing_key
+
+    @property
+    def returns_structured_output(self) -> bool:
+        """Known even if `claude_args` cannot be parsed."""
+        return bool(re.search(r"(?im)^[^#\n]*--json.?schema", self.claude_args))
 
     @property
     def secrets(self) -> list[str]:

@@ -23,6 +23,15 @@ class Edited:
     """A file that the agent wrote with its editing tools."""
 
     path: Path
+    digest: str  # of its content afterwards, by which it is known if it is moved
+    created: bool
+
+
+@dataclass(frozen=True)
+class HookRefused:
+    """What the agent tried to commit when the repository's pre-commit hook failed."""
+
+    files: frozenset[tuple[str, str | None]]  # each path, with its blob unless it was deleted
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,19 @@ class CommitDenied:
     reason: str
 
 
-Entry = Progress | Edited | CommitDenied | Pushed | Published | Refused | HostRefused | Withheld | Finding | Verdict
+Entry = (
+    Progress
+    | Edited
+    | HookRefused
+    | CommitDenied
+    | Pushed
+    | Published
+    | Refused
+    | HostRefused
+    | Withheld
+    | Finding
+    | Verdict
+)
 E = TypeVar("E", bound=Entry)
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from handbell.domain.errors import sentences
+
 
 class Ending(StrEnum):
     SUCCESS = "success"
@@ -35,10 +37,13 @@ class Outcome:
 
     @property
     def message(self) -> str:
-        return f"{self.cause} {self.remedy}".strip()
+        return sentences(self.cause, self.remedy)
 
 
 CANCELLED = Outcome(Ending.CANCELLED, "The job was cancelled.", "Ask again, or run the job again, to go on.")
+DISK_FULL = Outcome(
+    Ending.PROBLEM, "The runner's disk is full.", "Free some space in an earlier step, or use a larger runner."
+)
 
 
 def out_of_time(minutes: float | None) -> Outcome:

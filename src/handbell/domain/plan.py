@@ -17,7 +17,8 @@ class Branch:
     base: str  # what it would be merged into
     side_prefix: str  # how the name of a side branch begins
     is_own: bool  # handbell's, and not a pull request's
-    exists: bool = False  # GitHub had it before this run
+    tip: str = ""  # where the forge had it before this run, if it did
+    unfinished: str = ""  # a side branch with work that an earlier run did not finish
     stands_in_for_fork: bool = False
 
 

@@ -70,7 +70,8 @@ def _moment(action: str | None, comment: webhook.Comment | None, issue: webhook.
     """When the actor acted, and so the last state of the thread that they can have seen."""
     if comment:
         written = comment.submitted_at or comment.created_at
-        return (comment.updated_at or written) if action == "edited" else written
+        # A comment on a line dates from its drafting, and is updated when its review is submitted.
+        return (comment.updated_at or written) if action == "edited" or comment.path else written
     if issue:
         return issue.created_at if action == "opened" else issue.updated_at
     return None

@@ -35,6 +35,13 @@ def find_trigger(event: Event, inputs: Inputs) -> Trigger | None:
     return _in_description(event, event.subject, inputs)
 
 
+def mentions_elsewhere(event: Event, payload: object, phrase: str) -> bool:
+    """Whether the agent is mentioned where there is no issue or pull request, as in a discussion or on a commit."""
+    post = (payload.get("comment") or payload.get("discussion")) if isinstance(payload, dict) else None
+    texts = [post.get("title"), post.get("body")] if isinstance(post, dict) and event.subject is None else []
+    return any(find_request(str(text or ""), phrase) is not None for text in texts)
+
+
 def _in_post(event: Event, phrase: str) -> Trigger | None:
     post = event.post
     # A comment of handbell's own may name the phrase, and must not start a loop.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
@@ -34,6 +35,9 @@ class Discussion:
 def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) -> Discussion:
     assert event.subject
     trigger = event.post
+    if trigger:  # only the thread tells which review a comment on a line came with
+        fetched_copy = (post for post in _posts(thread.review_threads) if _is_same(post, trigger))
+        trigger = replace(trigger, review_id=next((post.review_id for post in fetched_copy), None))
 
     def is_background(post: Post) -> bool:
         is_tracking = post.is_own and f"({job_url})" in post.body
@@ -42,7 +46,7 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) 
         return bool(says_something and wanted and not (post.is_hidden or is_tracking or _is_same(post, trigger)))
 
     def is_shown(post: Post) -> bool:
-        return is_background(post) and not _is_late(post, event)
+        return is_background(post) and not _is_late(post, trigger, event.at)
 
     threads = [_clean_thread(each, is_shown) for each in thread.review_threads]
     is_beside = [
@@ -58,7 +62,7 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) 
         post=trigger and _clean(trigger),
         items=tuple(sorted(items, key=lambda item: _posts([item])[-1].created_at)),
         beside_post=tuple(each for each, beside in zip(threads, is_beside, strict=True) if each.posts and beside),
-        too_late=sum(is_background(post) and _is_late(post, event) for post in _posts(fetched)),
+        too_late=sum(is_background(post) and _is_late(post, trigger, event.at) for post in _posts(fetched)),
         unfetched=thread.comment_count + thread.review_count + thread.review_thread_count - len(fetched),
     )
 
@@ -72,16 +76,21 @@ def _is_same(post: Post, trigger: Post | None) -> bool:
 
 
 def _came_with(post: Post, trigger: Post | None) -> bool:
-    return trigger is not None and trigger.kind == "review" and post.review_id == trigger.id
+    """Whether both belong to one review."""
+    return trigger is not None and _review_of(trigger) is not None and _review_of(post) == _review_of(trigger)
 
 
-def _is_late(post: Post, event: Event) -> bool:
+def _review_of(post: Post) -> int | None:
+    return post.id if post.kind == "review" else post.review_id
+
+
+def _is_late(post: Post, trigger: Post | None, at: datetime | None) -> bool:
     # An earlier run may still have been writing its answer when this one was asked for.
-    if event.at is None or (post.is_own and read_marker(post.body)):
+    if at is None or (post.is_own and read_marker(post.body)):
         return False
-    if _came_with(post, event.post):
-        return post.edited_at is not None and post.edited_at > event.at
-    return post.created_at > event.at or (post.edited_at is not None and post.edited_at >= event.at)
+    if _came_with(post, trigger):
+        return post.edited_at is not None and post.edited_at > at
+    return post.created_at > at or (post.edited_at is not None and post.edited_at >= at)
 
 
 def _is_wanted(author: Account, inputs: Inputs) -> bool:

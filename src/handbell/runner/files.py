@@ -1,10 +1,13 @@
 """Reads and writes in places that the agent can reach, where any file may have become a link, a folder or a pipe."""
 
+import hashlib
 import os
 import shutil
 import stat
 import tempfile
 from pathlib import Path
+
+_DIGESTED_BYTES = 4 << 20
 
 
 def read_plain(path: Path, limit: int) -> bytes:
@@ -16,6 +19,10 @@ def read_plain(path: Path, limit: int) -> bytes:
             return file.read(limit)
     except OSError:
         return b""
+
+
+def digest(path: Path) -> str:
+    return hashlib.sha256(read_plain(path, _DIGESTED_BYTES)).hexdigest()
 
 
 def replace_file(path: Path, content: bytes, mode: int) -> None:

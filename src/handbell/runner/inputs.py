@@ -41,6 +41,17 @@ def parse_inputs(given: Mapping[str, str]) -> Inputs:
     return Inputs(**values)
 
 
+def readable_inputs(given: Mapping[str, str]) -> tuple[Inputs, dict[str, Problem]]:
+    """The inputs that can be read, and what is wrong with each of the others."""
+    problems = {}
+    for name, text in given.items():
+        try:
+            parse_inputs({name: text})
+        except Problem as problem:
+            problems[name] = problem
+    return parse_inputs({name: text for name, text in given.items() if name not in problems}), problems
+
+
 def base_action_inputs(inputs: Inputs, job: Job) -> Inputs:
     """Brings in what the base action also takes from a file and from the environment."""
     if bool(inputs.prompt) == bool(inputs.prompt_file):

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from contextlib import suppress
 from typing import TextIO
 
 from handbell.text.redact import Redactor
@@ -53,4 +54,6 @@ class Log:
         self._write(f"::{name}::{escaped}")
 
     def _write(self, line: str) -> None:
-        print(line, file=self._stream, flush=True)
+        # After a cancel in a container job nobody reads the stream, and delivery must still go on.
+        with suppress(OSError):
+            print(line, file=self._stream, flush=True)

@@ -1,6 +1,8 @@
 """Admit: inputs, event, trigger and who may ask. Nothing is written before this passes."""
 
 import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from handbell.agent.command import find_claude
@@ -8,18 +10,19 @@ from handbell.auth.github import GivenToken, Token, choose_token
 from handbell.auth.model import model_secrets
 from handbell.delivery.debts import Debts, OwedComment, OwedReport
 from handbell.delivery.reply import Reply
-from handbell.domain.errors import Problem
+from handbell.domain.errors import Problem, Skip
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account, Thread
 from handbell.events.access import Lookups, check_access
 from handbell.events.parse import parse_event, read_payload
+from handbell.events.trigger import mentions_elsewhere
 from handbell.forge.connect import connect
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.mode import AgentMode, Mode, choose_mode, unused_inputs
 from handbell.request import Request, validate
-from handbell.runner.inputs import base_action_inputs, given_inputs, parse_inputs
+from handbell.runner.inputs import base_action_inputs, given_inputs, readable_inputs
 from handbell.runner.retired import check_retired
 from handbell.runner.services import Services
 from handbell.workspace.checkout import find_directory, find_root
@@ -39,26 +42,45 @@ class Connection:
 async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
     job, log = services.job, services.log
     given = given_inputs(job.environment)
-    inputs = parse_inputs(given)
+    inputs, mistakes = readable_inputs(given)
     job_tokens = (job.token, job.variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
     for secret in (*inputs.secrets, *job_tokens, *model_secrets(job.environment)):
         log.mask(secret)
     if job.variable("HANDBELL_ACTION") == "base":
+        _raise_first(mistakes.values())
         return _admit_base_action(services, debts, base_action_inputs(inputs, job))
 
     retired_warnings, retired_restriction = check_retired(given)
     for warning in retired_warnings:
         log.warning(warning)
-    event = parse_event(job.event_name, read_payload(job.event_path), job.actor)
-    mode = choose_mode(event, inputs)
-    if retired_restriction:
-        raise retired_restriction
-    request = _request(services, inputs, event, mode)
-    token = debts.token = choose_token(inputs, job, services.http, log)
+    payload = read_payload(job.event_path)
+    event = parse_event(job.event_name, payload, job.actor)
+    try:
+        mode = choose_mode(event, inputs)
+    except Skip:
+        _raise_first(mistakes.values())
+        if mentions_elsewhere(event, payload, inputs.trigger_phrase):
+            log.warning(
+                f"The agent does not answer a mention in a `{event.name}` event, unless the step has a `prompt`."
+            )
+        raise
+    # An unreadable `dry_run` may have meant that nothing is to be written.
+    asking = _Asking(services, debts, replace(inputs, dry_run=inputs.dry_run or "dry_run" in mistakes), event, mode)
+    try:
+        _raise_first([*mistakes.values(), retired_restriction])
+        request = _request(services, inputs, event, mode)
+        token = debts.token = choose_token(inputs, job, services.http, log)
+    except Problem:
+        await asking.owe_reason()
+        raise
     gate = _gate(services, token, inputs)
     forge = connect(services.http, job, token, gate=gate)
-    untrusted = await _check_actors(services, request, token, forge)
-    await token.token()
+    untrusted = await asking.check_actors(token, forge)
+    try:
+        await token.token()
+    except Problem:
+        await asking.owe_reason()
+        raise
     debts.report = OwedReport(mode, inputs, can_comment=event.subject is not None)
     connection = _with_thread(services, debts, request, Connection(token, gate, forge))
     return replace(request, untrusted_actor=bool(untrusted)), connection
@@ -98,26 +120,63 @@ def _request(services: Services, inputs: Inputs, event: Event, mode: Mode) -> Re
     return Request(inputs=inputs, args=args, event=event, mode=mode, claude=claude, directory=directory, root=root)
 
 
-async def _check_actors(services: Services, request: Request, token: Token, forge: Forge) -> list[Account]:
-    """Asks with the job's own token, so that a refusal mints nothing and a member's token is minted meanwhile."""
-    job, clients = services.job, [forge]
-    if job.token and not token.current:
-        clients.insert(0, connect(services.http, job, GivenToken(job.token)))
-        if request.event.actor_is_member:
-            minting = asyncio.create_task(token.token())
-            minting.add_done_callback(lambda task: task.cancelled() or task.exception())  # met again at its next use
+def _raise_first(problems: Iterable[Problem | None]) -> None:
+    for problem in filter(None, problems):
+        raise problem
 
-    async def may_write(login: str) -> bool:
-        for client in clients:
-            if (answer := await client.can_write(login)) is not None:
-                return answer
-        return False
 
-    lookups = Lookups(may_write, clients[0].find_account)
-    untrusted = await check_access(request.event, request.mode.trigger, request.inputs, lookups)
-    for account in untrusted:
-        services.log.warning(f"{account.login} has no write access, and is let in by `allowed_non_write_users`.")
-    return untrusted
+@dataclass(frozen=True)
+class _Asking:
+    """Who is behind the event."""
+
+    services: Services
+    debts: Debts
+    inputs: Inputs
+    event: Event
+    mode: Mode
+
+    async def check_actors(self, token: Token, forge: Forge) -> list[Account]:
+        """Asks with the job's own token, so that a refusal mints nothing and a member's token is minted meanwhile."""
+        job, clients = self.services.job, [forge]
+        if job.token and not token.current:
+            clients.insert(0, connect(self.services.http, job, GivenToken(job.token)))
+            if self.event.actor_is_member:
+                minting = asyncio.create_task(token.token())
+                minting.add_done_callback(
+                    lambda task: task.cancelled() or task.exception()
+                )  # met again at its next use
+
+        async def may_write(login: str) -> bool:
+            for client in clients:
+                if (answer := await client.can_write(login)) is not None:
+                    return answer
+            return False
+
+        lookups = Lookups(may_write, clients[0].find_account)
+        untrusted = await check_access(self.event, self.mode.trigger, self.inputs, lookups)
+        for account in untrusted:
+            self.services.log.warning(
+                f"{account.login} has no write access, and is let in by `allowed_non_write_users`."
+            )
+        return untrusted
+
+    async def owe_reason(self) -> None:
+        """A person with write access who asked is told why the workflow cannot run, by any token that works."""
+        services, job, inputs, subject = self.services, self.services.job, self.inputs, self.event.subject
+        if not (subject and self.mode.asker) or inputs.dry_run:
+            return
+        token: Token = GivenToken(job.token)
+        with suppress(Problem, Skip):
+            own = self.debts.token = self.debts.token or choose_token(inputs, job, services.http, services.log)
+            if await self.check_actors(own, connect(services.http, job, own)):
+                return
+            await own.token()
+            token = own
+        with suppress(Problem):
+            forge = connect(services.http, job, token, gate=_gate(services, token, inputs))
+            if token.current and not await self.check_actors(token, forge):
+                reply = Reply(forge, self.event, services.journal, services.log.redact, "")
+                self.debts.comment = OwedComment(reply, subject, self.mode, inputs, is_required=False)
 
 
 def _with_thread(services: Services, debts: Debts, request: Request, connection: Connection) -> Connection:
@@ -132,5 +191,5 @@ def _with_thread(services: Services, debts: Debts, request: Request, connection:
         thread = asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))
         if is_sticky:
             reply.adopt(thread)
-    debts.comment = OwedComment(reply, subject, mode, request.inputs)
+    debts.comment = OwedComment(reply, subject, mode, request.inputs, is_required=mode.has_tracking_comment)
     return replace(connection, reply=reply, thread=thread)

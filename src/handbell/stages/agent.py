@@ -12,6 +12,7 @@ from handbell.runner.services import Services
 from handbell.sandbox.seal import seal_imports
 from handbell.stages.admit import Connection
 from handbell.stages.gather import Facts, Local
+from handbell.workspace.hook_watch import HookWatch
 
 
 async def agent(
@@ -26,13 +27,18 @@ async def agent(
 ) -> Outcome:
     job, route = services.job, facts.model_route
     needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model.needs}
+    git_hooks = (
+        HookWatch(local.clone.checkout.git, job.scratch / "git-trace", services.ledger)
+        if local.clone and plan.branch
+        else None
+    )
     claude = await start_claude(
         request.claude,
         plan,
         local.processes,
         folder=job.folder,
         cwd=request.directory,
-        env=needed | route.env,
+        env=needed | route.env | (git_hooks.variables if git_hooks else {}),
         pass_fds=route.pass_fds,
     )
     servers = OwnServers(
@@ -60,6 +66,7 @@ async def agent(
         log=services.log,
         deadlines=services.deadlines,
         cwd=request.directory,
+        git_hooks=git_hooks,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports()

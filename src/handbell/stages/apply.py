@@ -6,6 +6,7 @@ from handbell.relay.child_env import set_git_identity
 from handbell.report.tool_table import describe_policy
 from handbell.request import Request
 from handbell.runner.services import Services
+from handbell.runner.spare_space import hold_spare_space
 from handbell.sandbox.confinement import confine
 from handbell.stages.gather import Facts, Local
 from handbell.workspace.worktree import Worktree
@@ -17,20 +18,23 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     log.group("Tools, and why", describe_policy(plan.tools))
     for warning in plan.tools.warnings:
         log.warning(warning.text)
-    for fault in facts.configuration.project.faults:
-        log.warning(f"{fault.cause} {fault.remedy}")
+    for text in facts.configuration.warnings:
+        log.warning(text)
     for path, text in plan.prompt.files.items():
         path.write_text(text, encoding="utf-8", errors="replace")
     if facts.author:
         set_git_identity(job, facts.author)
 
-    if local.clone and facts.revisions:
+    if local.relay.forge:
+        debts.gate = local.relay.forge.gate
+    if local.clone and debts.gate and facts.revisions:
         worktree = debts.worktree = Worktree(local.clone.checkout, plan.branch, services.journal)
         await worktree.enter(facts.configuration.trusted.differences)
         if worktree.set_aside_changes:
             log.warning("Earlier steps changed files that differ on the branch. They are set aside until the run ends.")
         debts.work = OwedWork(
             clone=local.clone,
+            gate=debts.gate,
             worktree=worktree,
             start=facts.revisions.start,
             branch=plan.branch,
@@ -42,8 +46,8 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
 
-    if local.relay.forge:
-        debts.gate = local.relay.forge.gate
+    debts.spare_space = hold_spare_space([job.folder, request.directory])
+    if debts.gate:
         debts.gate.policy = plan.push
     writable = [job.workspace, request.root or request.directory]
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor

@@ -8,9 +8,10 @@ from handbell.delivery.publication import Publication
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import REVOKE_FROM, TIDY_BY, Steps
 from handbell.delivery.summary import summarise
-from handbell.domain.outcome import Outcome
+from handbell.domain.outcome import DISK_FULL, Ending, Outcome
 from handbell.domain.outputs import Result
 from handbell.runner.services import Services
+from handbell.runner.spare_space import is_disk_full
 
 
 async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
@@ -18,12 +19,14 @@ async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
     outcome = replace(outcome, answer=outcome.answer or debts.transcript.answer)
     if debts.processes:
         await debts.processes.end_all()
+    if outcome.ending in (Ending.CRASH, Ending.BUG) and is_disk_full([services.job.temp, services.job.workspace]):
+        outcome = replace(DISK_FULL, answer=outcome.answer)
+    debts.spare_space.close()
     if debts.gate:
         debts.gate.pusher = "handbell"
 
     async def publish() -> None:
-        if not debts.transcript.messages:
-            debts.transcript.discard_earlier()
+        debts.transcript.complete()
         await Publication(services, debts, outcome, steps, receipt).publish()
 
     async def revoke() -> None:

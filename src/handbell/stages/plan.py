@@ -92,12 +92,12 @@ def _push_policy(job: Job, request: Request, facts: Facts, branch: Branch | None
     if request.untrusted_actor and inputs.max_writes is None:
         policy = replace(policy, max_writes=UNTRUSTED_WRITE_LIMIT)
     if branch:
-        policy = replace(policy, base_branch=branch.base, start=branch.start if branch.exists else "")
+        policy = replace(policy, base_branch=branch.base, start=branch.tip)
     if pull and request.event.subject:
         policy = replace(policy, base_branch=pull.base_ref, pull=request.event.subject.number)
     if pull and branch and not branch.is_own:
         may_force = request.mode.asker and not request.untrusted_actor and branch.name != facts.default_branch
-        policy = replace(policy, start=pull.head_sha, lease=pull.head_sha if may_force else "")
+        policy = replace(policy, lease=pull.head_sha if may_force else "")
     return policy
 
 

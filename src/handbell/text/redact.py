@@ -64,6 +64,9 @@ class Redactor:
             done = max(done, end)
         return "".join(pieces) + text[done:]
 
+    def found_in(self, text: str) -> set[str]:
+        return {text[start:end] for start, end, _ in self._find(text)}
+
     def data(self, value: Any) -> Any:
         """A copy of a JSON-like value with every string redacted, keys included."""
         match value:

@@ -9,6 +9,7 @@ from handbell.domain.write import File
 from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge, TreeEntry
 from handbell.forge.write_gate import Admitted, WriteGate
+from handbell.templating import names
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.outgoing import files_of_changes, own_push, scan
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
@@ -17,7 +18,6 @@ UPLOAD_LIMIT = 400  # each file is a request, and GitHub allows 500 that create 
 FILE_BYTES_LIMIT = 40_000_000
 RACE_RETRIES = 2
 UNPUSHED_LIMIT = 50
-NAMES_SHOWN = 10
 
 _USE_GIT = "Commit such changes with git; `ssh_signing_key` signs those commits."
 
@@ -73,7 +73,7 @@ class ApiCommitter:
         ours = [change for change in await changes(self._git, before, after) if change not in already]
         if clashes := _clashes(ours, theirs):
             raise Problem(
-                f"The branch {branch} has other changes to {_names(clashes)} than the checkout has seen.",
+                f"The branch {branch} has other changes to {names(clashes)} than the checkout has seen.",
                 "Nothing was committed, so that they are not overwritten. Make the edit again on the branch's tip.",
             )
         return tip, ours
@@ -134,10 +134,10 @@ class ApiCommitter:
             raise Problem(f"An API commit takes {UPLOAD_LIMIT} files at most, not {len(files):,}.", _USE_GIT)
         filters = await self._git("check-attr", "-z", "--stdin", "filter", stdin=path_list(list(files)))
         if in_lfs := [path for path, name in zip(files, filters.split("\0")[2::3], strict=True) if name == "lfs"]:
-            raise Problem(f"GitHub's API cannot upload to Git LFS, which tracks {_names(in_lfs)}.", _USE_GIT)
+            raise Problem(f"GitHub's API cannot upload to Git LFS, which tracks {names(in_lfs)}.", _USE_GIT)
         sizes = await self._git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(files.values()).encode())
         if large := [path for path, size in zip(files, sizes.split(), strict=True) if int(size) > FILE_BYTES_LIMIT]:
-            raise Problem(f"GitHub's API takes no file over {FILE_BYTES_LIMIT:,} bytes: {_names(large)}.", _USE_GIT)
+            raise Problem(f"GitHub's API takes no file over {FILE_BYTES_LIMIT:,} bytes: {names(large)}.", _USE_GIT)
         return list(dict.fromkeys(files.values()))
 
     async def _create_commit(self, parent: str, wanted: Sequence[Change], message: str) -> str:
@@ -165,8 +165,3 @@ def _clashes(ours: Sequence[Change], theirs: Sequence[Change]) -> list[str]:
 
 def _folders(path: str) -> set[str]:
     return {path[: slash.start()] for slash in re.finditer("/", path)}
-
-
-def _names(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
-    return ", ".join(paths[:NAMES_SHOWN]) + more

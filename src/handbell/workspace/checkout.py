@@ -1,8 +1,10 @@
 """The checkout as earlier steps left it."""
 
 import asyncio
+import os
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from handbell.domain.job import Job
 from handbell.workspace.git import Git, path_list
 from handbell.workspace.trees import private_index
 
+UNTRACKED_LIMIT, UNTRACKED_BYTES = 500, 100_000
 FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 _REPOSITORY_IN_URL = re.compile(r"[:/]([^/:]+/[^/]+?)(?:\.git)?/?$")
 
@@ -26,6 +29,10 @@ class Checkout:
     modified: frozenset[str]
     untracked: frozenset[str]
     tree: str  # the tracked files as they were on disk
+    everything: str  # the same with the untracked files, as far as they are small and few
+    time: float
+    commits: frozenset[str]  # that refs and stashes pointed to
+    submodules: Mapping[str, "Checkout"]  # those with changes inside
 
     @property
     def root(self) -> Path:
@@ -53,17 +60,22 @@ def find_root(job: Job, directory: Path) -> Path | None:
 
 
 async def inspect(git: Git) -> Checkout:
-    facts, head, ref, origin, status = await asyncio.gather(
+    now = time.time()
+    facts, head, ref, origin, commits, status = await asyncio.gather(
         git("rev-parse", "--absolute-git-dir", "--is-shallow-repository"),
         git.find("rev-parse", "--verify", "HEAD"),
         git.find("symbolic-ref", "HEAD"),
         git.find("config", "remote.origin.url"),
-        git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"),
+        git.find("rev-list", "--no-walk", "--all", "--reflog"),
+        git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"),
     )
     if not head:
         raise Problem(f"The repository in {git.root} has no commit.", "Check the `actions/checkout` step.")
     git_dir, shallow = facts.splitlines()
     modified = frozenset(line[3:] for line in status if not line.startswith("??"))
+    untracked = frozenset(line[3:] for line in status if line.startswith("??"))
+    small = [path for path in sorted(untracked)[:UNTRACKED_LIMIT] if _is_small_file(git.root / path)]
+    tree = await snapshot(git) if modified else head
     named = _REPOSITORY_IN_URL.search(origin)
     return Checkout(
         git=git,
@@ -73,9 +85,17 @@ async def inspect(git: Git) -> Checkout:
         ref=ref,
         is_shallow=shallow == "true",
         modified=modified,
-        untracked=frozenset(line[3:] for line in status if line.startswith("??")),
-        tree=await snapshot(git) if modified else head,
+        untracked=untracked,
+        tree=tree,
+        everything=await snapshot(git, add=small) if small else tree,
+        time=now,
+        commits=frozenset(commits.split()),
+        submodules={path: await inspect(git.within(path)) for path in modified if (git.root / path / ".git").exists()},
     )
+
+
+def _is_small_file(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file() and path.stat().st_size <= UNTRACKED_BYTES
 
 
 async def snapshot(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> str:
@@ -83,7 +103,7 @@ async def snapshot(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = 
     async with private_index(git) as env:
         await git("add", "--update", env=env)
         if add:
-            await git("update-index", "--add", "-z", "--stdin", stdin=path_list(add), env=env)
+            await git("update-index", "--add", "--replace", "-z", "--stdin", stdin=path_list(add), env=env)
         if leave:
             await git("reset", "--quiet", "HEAD", *FROM_STDIN, stdin=path_list(leave), env=env)
         return await git("write-tree", env=env)

@@ -6,17 +6,20 @@ import re
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import shorten
 
 import stamina
 
 from handbell.domain.errors import Problem
 from handbell.sandbox.processes import END_SECONDS, Completed, Processes
 from handbell.sandbox.tree import kill_group
+from handbell.templating import code
 
 TIMEOUT_SECONDS = 900
 RETRY_SECONDS = 45
+REASON_WIDTH = 400
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
@@ -36,10 +39,13 @@ _TRANSIENT = re.compile(
 
 class GitError(Problem):
     def __init__(self, command: str, stderr: str) -> None:
-        lines = [line for line in stderr.strip().splitlines() if not line.startswith("hint:")]
-        self.reason = " ".join(" ".join(lines[-6:]).split())
-        super().__init__(f"`git {command}` failed: {self.reason}")
         self.stderr = stderr
+        self.reason = _explained(stderr)
+        super().__init__(f"`git {command}` failed. {self.reason}")
+
+    @property
+    def is_missing_ref(self) -> bool:
+        return "couldn't find remote ref" in self.stderr
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,18 @@ class Isolation:
     env: Mapping[str, str]
 
 
+@dataclass(frozen=True)
 class Git:
-    def __init__(self, processes: Processes, root: Path, isolation: Isolation | None = None) -> None:
-        self._processes, self._isolation = processes, isolation
-        self.root = root
+    _processes: Processes
+    root: Path
+    _isolation: Isolation | None = None
+    _settings: tuple[str, ...] = _SETTINGS
+
+    def within(self, submodule: str) -> "Git":
+        return replace(self, root=self.root / submodule)
+
+    def configured(self, setting: str) -> "Git":
+        return replace(self, _settings=(*self._settings, setting))
 
     async def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         return (await self.raw(*args, stdin=stdin, env=env)).decode(errors="replace").strip()
@@ -77,8 +91,14 @@ class Git:
         output = await self.raw(command, "-z", *args, env=env)
         return [os.fsdecode(path) for path in output.split(b"\0") if path]
 
+    async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
+        if not (names := "\n".join(set(blobs))):
+            return {}
+        rows = (await self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names.encode())).splitlines()
+        return {name: int(size) for name, size in map(str.split, rows) if size.isdigit()}
+
     async def remote(self, *args: str) -> None:
-        """A fetch or a push, repeated while the fault is a passing one. Both are safe to repeat."""
+        """A fetch or a push, repeated while the fault is a transient one. Both are safe to repeat."""
         async for attempt in stamina.retry_context(on=_is_transient, attempts=None, timeout=RETRY_SECONDS, wait_max=8):
             with attempt:
                 await self.raw(*args)
@@ -107,7 +127,7 @@ class Git:
     @asynccontextmanager
     async def _started(self, args: tuple[str, ...], env: Mapping[str, str] | None) -> AsyncIterator[Process]:
         own = self._isolation or Isolation("git", (), {})
-        argv = [own.program, *(word for setting in (*_SETTINGS, *own.settings) for word in ("-c", setting)), *args]
+        argv = [own.program, *(word for setting in (*self._settings, *own.settings) for word in ("-c", setting)), *args]
         env = {**_ENVIRONMENT, **own.env, **(env or {})}
         is_agents, process = not self._isolation, None
         try:
@@ -124,7 +144,7 @@ class Git:
                 )
                 yield process
         except TimeoutError:
-            raise GitError(args[0], f"it did not end within {TIMEOUT_SECONDS} s.") from None
+            raise GitError(args[0], f"timed out after {TIMEOUT_SECONDS} seconds") from None
         except FileNotFoundError:
             raise Problem("git is not installed on this runner.", "Install git 2.31 or later.") from None
         finally:
@@ -148,6 +168,19 @@ async def _feed(process: Process, content: bytes | AsyncIterable[bytes]) -> None
 def path_list(paths: Iterable[str]) -> bytes:
     """Paths as `-z --stdin` takes them."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def _explained(stderr: str) -> str:
+    """One sentence with the part of git's output that says why: the server's words if there are any."""
+    if "No space left on device" in stderr:
+        return "The runner's disk is full."
+    lines = [line.strip() for line in stderr.splitlines() if not line.startswith("hint:")]
+    remote = [line for line in lines if line.startswith("remote:")]
+    remote += re.findall(r"\[remote rejected\] .*? \((.*)\)$", stderr, re.MULTILINE)
+    errors = [line for line in lines if line.startswith(("fatal:", "error:"))]
+    said = (re.sub(r"^(remote:|fatal:|error:|\s)+", "", line) for line in remote or errors[:1] or lines[-2:])
+    words = shorten(" ".join(dict.fromkeys(said)), REASON_WIDTH, placeholder=" …")
+    return f"{'The server' if remote else 'git'} said: {code(words)}." if words else ""
 
 
 def _is_transient(error: BaseException) -> bool:

@@ -6,6 +6,8 @@ from handbell.domain.plan import FileChange
 from handbell.workspace.git import Git
 
 DEPTH = 50
+CONFLICT_LIMIT = 500
+_CONFLICT = "^(<<<<<<<|>>>>>>>) "
 _DEEPER = ("--deepen=200", "--deepen=2000", "--unshallow")
 PLAIN_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
 
@@ -54,6 +56,16 @@ class History:
         if not await self.git.ok("cat-file", "-e", old):
             await self.fetch(commits=[old])
         return await self.changes(old, new)
+
+    async def new_conflicts(self, old: str, new: str) -> list[str]:
+        """The files that have conflict markers at `new`, and had none at `old`."""
+        touched = await self.git.paths("diff-tree", "-r", "--name-only", f"-G{_CONFLICT}", old, new)
+
+        async def marked(commit: str) -> set[str]:
+            listed = await self.git.find("grep", "-zlE", _CONFLICT, commit, "--", *touched[:CONFLICT_LIMIT])
+            return {name.partition(":")[2] for name in listed.split("\0") if name}
+
+        return sorted(await marked(new) - await marked(old)) if touched else []
 
     async def diff(self, old: str, new: str) -> str:
         output = await self.git.raw(*PLAIN_DIFF, "--find-renames", "--unified=3", old, new, "--")

@@ -15,7 +15,7 @@ from handbell.text.marker import read_marker
 from handbell.workspace.branch_names import branch_name, is_own_branch, side_prefix
 from handbell.workspace.clone import Clone
 from handbell.workspace.git import GitError
-from handbell.workspace.history import History
+from handbell.workspace.history import History, tracking
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +34,9 @@ async def choose_revisions(
     named_base = inputs.base_branch.removeprefix("refs/heads/")
     if clone.is_foreign:
         return await branches.in_another_repository(named_base) if branches else as_it_stands
-    if pull and pull.is_open and branches:
+    if thread and pull and pull.is_open and branches:
         _check_fork_is_as_seen(event, pull)
-        return await branches.on_pull(pull)
+        return await branches.on_pull(thread, pull)
     if pull and pull.is_open:
         return replace(as_it_stands, trusted=await _fetch_pull(clone.history, pull), has_pull=True)
     if thread and branches:
@@ -55,18 +55,27 @@ class _Branches:
     inputs: Inputs
     subject: Subject
 
-    async def on_pull(self, pull: PullRequest) -> Revisions:
+    async def on_pull(self, thread: Thread, pull: PullRequest) -> Revisions:
         checkout, history, start = self.clone.checkout, self.clone.history, pull.head_sha
+        earlier = _earlier_branch(thread, self.inputs, self.subject, pull.base_ref if pull.is_fork else pull.head_ref)
+        fetching = _fetch_pull(history, pull, *([f"{earlier}*"] if earlier else []))
         if pull.is_fork:
-            trusted, branch = await asyncio.gather(_fetch_pull(history, pull), self._new(pull.base_ref, start))
-            branch = replace(branch, stands_in_for_fork=True)
+            trusted, branch = await asyncio.gather(fetching, self._new(pull.base_ref, start))
+            branch = replace(branch, stands_in_for_fork=True, unfinished=await self._unless_within(earlier, start))
         else:
-            trusted = await _fetch_pull(history, pull)
+            trusted, unfinished = await fetching, await self._unless_within(earlier, start)
+            await history.git("update-ref", tracking(pull.head_ref), start)  # `--force-with-lease` compares with it
             if checkout.ref == f"refs/heads/{pull.head_ref}" and await history.contains(checkout.head, start):
                 start = checkout.head  # an earlier step has committed on it
             side = side_prefix(self.inputs, self.subject, datetime.now())
             branch = Branch(
-                name=pull.head_ref, start=start, base=pull.base_ref, side_prefix=side, is_own=False, exists=True
+                name=pull.head_ref,
+                start=start,
+                base=pull.base_ref,
+                side_prefix=side,
+                is_own=False,
+                tip=pull.head_sha,
+                unfinished=unfinished,
             )
         return Revisions(start=start, trusted=trusted, branch=branch, has_pull=True)
 
@@ -79,7 +88,7 @@ class _Branches:
             self._new(base, self.clone.checkout.head),  # the checkout is nearly always of the base's tip
         )
         if goes_on and not await history.contains(trusted, start := await history.tip(earlier)):
-            branch = replace(branch, name=earlier, start=start, exists=True)
+            branch = replace(branch, name=earlier, start=start, tip=start)
         else:
             branch = await self._starting_at(trusted, branch)
         return Revisions(start=branch.start, trusted=trusted, branch=branch)
@@ -93,6 +102,12 @@ class _Branches:
             return Revisions(start=checkout.head, branch=await naming)
         start, branch = await asyncio.gather(_fetch_base(self.clone.history, base), naming)
         return Revisions(start=start, branch=await self._starting_at(start, branch))
+
+    async def _unless_within(self, branch: str, commit: str) -> str:
+        """The branch, if it still exists and has work that `commit` lacks."""
+        history = self.clone.history
+        tip = branch and await history.git.find("rev-parse", "--verify", tracking(branch))
+        return branch if tip and not await history.contains(commit, tip) else ""
 
     async def _starting_at(self, start: str, guess: Branch) -> Branch:
         """A name that was chosen before the start was known stands, unless it holds the wrong `{{sha}}`."""
@@ -119,9 +134,9 @@ def _check_fork_is_as_seen(event: Event, pull: PullRequest) -> None:
         )
 
 
-async def _fetch_pull(history: History, pull: PullRequest) -> str:
+async def _fetch_pull(history: History, pull: PullRequest, *others: str) -> str:
     """Returns the tip of its base."""
-    await history.fetch(branches=[pull.base_ref], commits=[pull.head_sha], ahead=pull.commit_count)
+    await history.fetch(branches=[pull.base_ref, *others], commits=[pull.head_sha], ahead=pull.commit_count)
     return await history.tip(pull.base_ref)
 
 
@@ -130,7 +145,7 @@ async def _fetch_base(history: History, base: str, *others: str) -> str:
     try:
         await history.fetch(branches=[base, *others])
     except GitError as error:
-        if "couldn't find remote ref" not in error.stderr:
+        if not error.is_missing_ref:
             raise
         raise Problem(f"The repository has no branch `{base}`.", "Correct `base_branch`, or remove it.") from error
     return await history.tip(base)

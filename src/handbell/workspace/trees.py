@@ -4,14 +4,14 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from handbell.workspace.git import Git
+from handbell.workspace.git import Git, path_list
 
-SUBMODULE_MODE = "160000"
+SUBMODULE_MODE, _ABSENT = "160000", "000000"
 
 _RAW = re.compile(r":(\d{6}) (\d{6}) (\w+) (\w+) (\w)\0([^\0]+)\0")
 
@@ -24,6 +24,22 @@ class Change:
     mode: str
     sha: str | None
     old_sha: str
+    old_mode: str
+
+    @property
+    def is_added(self) -> bool:
+        return self.old_mode == _ABSENT
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode != SUBMODULE_MODE
+
+    @property
+    def was_file(self) -> bool:
+        return self.old_mode not in (_ABSENT, SUBMODULE_MODE)
+
+    def undone(self) -> "Change":
+        return replace(self, sha=None) if self.is_added else replace(self, sha=self.old_sha, mode=self.old_mode)
 
 
 async def changes(git: Git, before: str, after: str) -> list[Change]:
@@ -37,8 +53,43 @@ def read_changes(raw: bytes) -> list[Change]:
     """From git's `--raw -z` output, of one comparison or of several commits."""
     found = []
     for old_mode, mode, old_sha, sha, status, path in _RAW.findall(os.fsdecode(raw)):
-        found.append(Change(path, old_mode, None, old_sha) if status == "D" else Change(path, mode, sha, old_sha))
+        mode, new_sha = (old_mode, None) if status == "D" else (mode, sha)
+        found.append(Change(path, mode, new_sha, old_sha, old_mode))
     return found
+
+
+async def renames(git: Git, before: str, after: str, *options: str) -> dict[str, str]:
+    """The old path of each new one."""
+    fields = await git.paths(
+        "diff-tree", "-r", "--find-renames=30%", *options, "--diff-filter=RC", "--name-status", before, after
+    )
+    return dict(zip(fields[2::3], fields[1::3], strict=True))
+
+
+async def with_changes(git: Git, tree: str, wanted: Sequence[Change]) -> str:
+    if not wanted:
+        return await git("rev-parse", f"{tree}^{{tree}}")
+    # Deletions first, so that a file can take the place of a folder.
+    rows = (
+        f"{change.mode} {change.sha}\t{change.path}" if change.sha else f"0 {change.old_sha}\t{change.path}"
+        for change in sorted(wanted, key=lambda change: change.sha is not None)
+    )
+    async with private_index(git, tree) as env:
+        await git("update-index", "-z", "--index-info", stdin=path_list(rows), env=env)
+        return await git("write-tree", "--missing-ok", env=env)
+
+
+async def reverted(
+    git: Git, tree: str, paths: Collection[str], *, to: str, with_renames: bool = True
+) -> tuple[str, list[str]]:
+    """`tree` with some paths as `to` has them. A rename is reverted whole, and the other halves are returned too."""
+    if not paths:
+        return await with_changes(git, tree, ()), []
+    wanted, pairs = set(paths), (await renames(git, to, tree)).items() if with_renames else ()
+    halves = sorted({path for pair in pairs if wanted.intersection(pair) for path in pair} - wanted)
+    wanted.update(halves)
+    undone = [change.undone() for change in await changes(git, to, tree) if change.path in wanted]
+    return await with_changes(git, tree, undone), halves
 
 
 @asynccontextmanager

@@ -1,76 +1,93 @@
 """What a run changes in the checkout (the branch, the configuration), and how it is undone."""
 
-from collections.abc import Iterable, Mapping
+import os
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from handbell.domain.plan import Branch
 from handbell.runner.journal import Journal
 from handbell.workspace.checkout import FROM_STDIN, Checkout, inspect
 from handbell.workspace.git import path_list
-from handbell.workspace.overlay import ConfigOverlay
+from handbell.workspace.overlay import ConfigEdit, ConfigOverlay
 from handbell.workspace.trusted import Difference
-from handbell.workspace.work import Work, collect_work
 
 
 class Worktree:
     """Without a branch, as in agent mode, the checkout stays wherever the agent takes it."""
 
     def __init__(self, checkout: Checkout, branch: Branch | None, journal: Journal) -> None:
-        self._found = self._baseline = checkout
+        self._found = self.baseline = checkout
         self._git = checkout.git
         self._branch = branch
         self._journal = journal
         self._swap: ConfigOverlay | None = None
+        self._set_aside: dict[Path, Path] = {}
         self.set_aside_changes = False
+        self.config_edits: list[ConfigEdit] = []
 
     async def enter(self, differences: Mapping[str, Difference]) -> None:
         if self._branch:
             self._journal.note_head(self._found.root, self._found.ref or self._found.head)
             await self._switch(self._branch)
-            if self._branch.start != self._found.head:
-                self._baseline = await inspect(self._git)
+            if self._branch.start != self._found.head or self.set_aside_changes:
+                self.baseline = await inspect(self._git)
         if differences:
             self._swap = ConfigOverlay(self._found, differences)
             self._journal.note_swap(self._found.root)
             await self._swap.swap_in()
 
-    async def collect(self, *, written: Iterable[Path], message: str, sign: bool) -> Work:
-        """For after the agent's processes have ended."""
-        await self._release()
-        branch = self._branch.name if self._branch else ""
-        return await collect_work(self._baseline, branch=branch, written=written, message=message, sign=sign)
-
     async def leave(self, *, keep_work: bool = False) -> None:
         """The working branch stays as a local branch, and untracked files stay where they are."""
-        await self._release()
+        await self.release()
         if keep_work or not self._branch:
             return
         git, found = self._git, self._found
         if any((found.git_dir / name).exists() for name in ("rebase-merge", "rebase-apply")):
             await git.ok("rebase", "--quit")
-        if found.untracked:  # if the agent has committed one, the checkout would delete it
-            await git("update-index", "--force-remove", "-z", "--stdin", stdin=path_list(found.untracked))
+        if untracked := self.baseline.untracked:  # if the agent has committed one, the checkout would delete it
+            await git("update-index", "--force-remove", "-z", "--stdin", stdin=path_list(untracked))
         await git("checkout", "--quiet", "--force", "--detach", found.ref or found.head, "--")
         if found.ref:
             await git("symbolic-ref", "HEAD", found.ref)
         if found.modified and (changed := await git.paths("diff-tree", "-r", "--name-only", found.head, found.tree)):
             await git("restore", f"--source={found.tree}", *FROM_STDIN, stdin=path_list(changed))
+        for path, aside in self._set_aside.items():
+            if path.parent.resolve() == path.parent and not os.path.lexists(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                aside.rename(path)
+                aside.parent.rmdir()
 
     async def _switch(self, branch: Branch) -> None:
         git, ref = self._git, f"refs/heads/{branch.name}"
-        # Plumbing, because `git checkout -B` refuses some names that GitHub accepts.
-        detach = ("checkout", "--quiet", "--detach", branch.start, "--")
+        # Plumbing, because `git checkout -B` refuses some names that the forge accepts.
+        detach = ("checkout", "--quiet", "--no-overwrite-ignore", "--detach", branch.start, "--")
         if not await git.ok(*detach):
             self.set_aside_changes = True
-            await git("reset", "--quiet", "--hard")  # `leave` brings them back
+            await git("reset", "--quiet", "--hard")  # `leave` brings the changes back
+            await self._set_aside_untracked(branch.start)
             await git(*detach)
         await git("update-ref", ref, branch.start)
         await git("symbolic-ref", "HEAD", ref)
 
-    async def _release(self) -> None:
+    async def _set_aside_untracked(self, start: str) -> None:
+        """Those that are in the way of the branch's files."""
+        root = self._found.root
+        tracked = {root / path for path in await self._git.paths("ls-files")}
+        tracked |= {folder for path in tracked for folder in path.parents}
+        for name in await self._git.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", start):
+            for path in (*(root / folder for folder in reversed(Path(name).parents)), root / name):
+                is_in_the_way = path.is_symlink() or path.is_file() or (path == root / name and path.exists())
+                if is_in_the_way and path not in tracked:
+                    self._set_aside[path] = path.rename(Path(tempfile.mkdtemp(dir=self._found.git_dir), "untracked"))
+                if is_in_the_way:
+                    break
+
+    async def release(self) -> None:
+        """Ends the overlay. For after the agent's processes have ended."""
         git_dir = self._found.git_dir
         for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):  # of a git that was killed
             lock.unlink()
         swap, self._swap = self._swap, None
         if swap:
-            await swap.swap_out()
+            self.config_edits = await swap.swap_out()

@@ -1,0 +1,119 @@
+"""Which of the files that the last commit lacks are the agent's work, and which a command or an earlier step left."""
+
+import asyncio
+import os
+import posixpath
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from handbell.domain.ledger import Edited
+from handbell.domain.work import LeftOut
+from handbell.runner.files import digest
+from handbell.workspace.checkout import Checkout, snapshot
+from handbell.workspace.trees import renames
+
+# Of the files that commands made. More than this is an installed dependency or a build.
+FILE_LIMIT = 1000
+BYTES_LIMIT = 50 << 20
+
+Files = Mapping[str, os.stat_result]
+
+
+@dataclass(frozen=True)
+class NewFiles:
+    kept: list[str]
+    unstaged: list[str]  # staged, yet not kept
+    ignored: tuple[str, ...]
+    left_out: list[LeftOut]
+
+
+def edited(path: Path, *, created: bool) -> Edited:
+    return Edited(path, digest(path), created)
+
+
+async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: bool) -> NewFiles:
+    git = found.git
+    untracked, staged, deleted = await asyncio.gather(
+        git.paths("ls-files", "--others", "--exclude-standard"),
+        git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", "HEAD"),
+        git.paths("diff-index", "--name-only", "--diff-filter=D", "HEAD"),
+    )
+    written = _written(found, edits)
+    new = _stat(found, {*untracked, *staged} - found.modified)
+    changed_earlier = [path for path in found.untracked & new.keys() if new[path].st_mtime >= found.time]
+    # A file that was ignored at first may show now, so the times decide what is new.
+    new = {
+        path: status for path, status in new.items() if path not in found.untracked and status.st_ctime >= found.time
+    }
+    files = {path: status for path, status in new.items() if not stat.S_ISDIR(status.st_mode)}
+    # A move keeps a file's time, so an old file under a new name is not the agent's own.
+    own = {path: status for path, status in files.items() if status.st_mtime >= found.time or path in written}
+
+    kept = own.keys() & {*written, *staged}
+    if not finished and _is_small({path: own[path] for path in own.keys() - kept}):
+        kept = set(own)
+    gone = {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked
+    if gone:
+        kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
+
+    ignored = await _ignored(found, written.keys() - new.keys() - found.untracked)
+    created = _written(found, [edit for edit in edits if edit.created])
+    left_out = [LeftOut(path, "uncommitted") for path in sorted(new.keys() - kept)]
+    left_out += [LeftOut(path, "earlier") for path in sorted(changed_earlier)]
+    left_out += [LeftOut(path, "ignored") for path in ignored]
+    unstaged = sorted(set(staged) - kept - found.modified)
+    return NewFiles(sorted(kept), unstaged, tuple(path for path in ignored if path in created), left_out)
+
+
+def _written(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:
+    """Each file in the checkout that the editing tools wrote, with the digests that it had."""
+    written = defaultdict(list)
+    for edit in edits:
+        if (path := edit.path.parent.resolve() / edit.path.name).is_relative_to(found.root):
+            written[path.relative_to(found.root).as_posix()].append(edit.digest)
+    return dict(written)
+
+
+def _stat(found: Checkout, paths: Iterable[str]) -> dict[str, os.stat_result]:
+    present = {}
+    for path in paths:
+        with suppress(OSError):
+            present[path] = (found.root / path).lstat()
+    return present
+
+
+def _is_small(files: Files) -> bool:
+    return len(files) <= FILE_LIMIT and sum(status.st_size for status in files.values()) <= BYTES_LIMIT
+
+
+async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: Collection[str]) -> set[str]:
+    """Where the files in `gone` are now. `digests` are of what the agent wrote into them."""
+    git, names = found.git, {posixpath.basename(path) for path in gone}
+
+    def has_written_content(path: str) -> bool:
+        return bool(digests) and digest(found.root / path) in digests
+
+    moved = {path for path in files if posixpath.basename(path) in names}
+    rest = {path: status for path, status in files.items() if path not in moved}
+    if rest and _is_small(rest):
+        moved |= rest.keys() & await renames(git, "HEAD", await snapshot(git, add=list(files)))
+        moved |= set(filter(has_written_content, rest))
+    if len(moved) < len(gone):  # like `git mv`, a move into an ignored folder keeps the file
+        ignored = await git.paths("ls-files", "--others", "--ignored", "--exclude-standard")
+        namesakes = _stat(found, (path for path in ignored if posixpath.basename(path) in names and path not in gone))
+        moved |= {
+            path
+            for path, status in namesakes.items()
+            if status.st_mtime < found.time <= status.st_ctime or has_written_content(path)
+        }
+    return moved
+
+
+async def _ignored(found: Checkout, paths: Collection[str]) -> list[str]:
+    if not paths:
+        return []
+    return await found.git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--", *sorted(paths))

@@ -1,0 +1,149 @@
+"""A checkout that a test works in as the agent would, and delivery's own saving of that work, with no model."""
+
+import asyncio
+import io
+import os
+import subprocess
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from handbell.auth.github import GivenToken
+from handbell.delivery.closing import Closing, closing_parts
+from handbell.delivery.debts import OwedWork
+from handbell.delivery.receipt import Receipt
+from handbell.delivery.saving import Saving
+from handbell.delivery.steps import Steps
+from handbell.domain.inputs import Inputs
+from handbell.domain.ledger import Ledger
+from handbell.domain.outcome import CANCELLED, Ending, Outcome
+from handbell.events.parse import parse_event
+from handbell.forge.connect import connect
+from handbell.forge.write_gate import WriteGate
+from handbell.mode import choose_mode
+from handbell.rehearsal import events
+from handbell.rehearsal.bare import git_variables
+from handbell.rehearsal.runner import LocalRunner
+from handbell.runner.deadlines import Deadlines
+from handbell.runner.http import open_http
+from handbell.runner.job import read_job
+from handbell.runner.journal import Journal
+from handbell.runner.log import Log
+from handbell.runner.services import Services
+from handbell.sandbox.processes import Processes
+from handbell.workspace.checkout import inspect
+from handbell.workspace.clone import open_clone
+from handbell.workspace.git import Git
+from handbell.workspace.hook_watch import HookWatch
+from handbell.workspace.new_files import edited
+from handbell.workspace.revisions import choose_revisions
+from handbell.workspace.worktree import Worktree
+
+SECRET = "the-runs-own-secret-0123456789"
+
+
+@dataclass
+class Saved:
+    receipt: Receipt
+    comment: str
+    failures: list
+
+    @property
+    def patch(self):
+        return "".join(file.text for patch in self.receipt.patches for file in patch.files)
+
+    @property
+    def named(self):
+        return {each.path: each.reason for each in self.receipt.left_out}
+
+
+class Working:
+    def __init__(self, services, owed, watch, env):
+        self.services, self.owed, self.watch, self.env = services, owed, watch, env
+        self.root, self.branch = owed.clone.checkout.root, owed.branch.name
+
+    def write(self, name, content):
+        """As the editing tools do."""
+        path = self.root / name
+        created = not path.exists()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.services.ledger.add(edited(path, created=created))
+
+    async def run(self, command):
+        code = await asyncio.to_thread(shell, command, self.root, self.env | self.watch.variables)
+        await self.watch.after_command()
+        return code
+
+    async def save(self, *, finished=True):
+        services, owed, receipt, steps = self.services, self.owed, Receipt(), Steps(self.services)
+        owed.gate.pusher = "handbell"
+        await Saving(services, owed, steps, receipt, finished).save()
+        await owed.worktree.leave(keep_work=receipt.only_in_checkout)
+        closing = Closing(
+            job=services.job,
+            job_url=services.job.url,
+            subject=owed.subject,
+            asker=owed.mode.asker,
+            outcome=steps.verdict(Outcome(Ending.SUCCESS) if finished else CANCELLED),
+            seconds=1,
+            answer="The answer.",
+            receipt=receipt,
+            branch=owed.branch,
+        )
+        return Saved(receipt, "\n\n".join(closing_parts(closing, services.log.redact)), steps.failures)
+
+
+def shell(command, root, env):
+    return subprocess.run(["sh", "-ec", command], cwd=root, env=env, capture_output=True, check=False).returncode
+
+
+@asynccontextmanager
+async def working(github, folder, *, on=None, earlier="", policy=None):
+    """`earlier` is the script of an earlier step, and `policy` changes the push policy."""
+    delivery = events.mention(github, "@claude fix it", on)
+    local = LocalRunner(folder, github).job(delivery)
+    job = read_job(local.variables | {"HANDBELL_FOLDER": str(local.temp / "handbell")})
+    job.scratch.mkdir(parents=True)
+    env = git_variables("Agent", "agent@example.com") | {"HOME": str(local.home), "PATH": os.environ["PATH"]}
+    assert shell(f"git config user.email agent@example.com\n{earlier}", job.workspace, env) == 0
+    async with open_http() as http:
+        services = Services(job, Log(io.StringIO()), http, Deadlines(), Ledger(), Journal(job.folder))
+        services.log.mask(SECRET)
+        token, inputs, event = (
+            GivenToken(job.token),
+            Inputs(),
+            parse_event(delivery.name, delivery.payload, delivery.actor),
+        )
+        gate = WriteGate(connect(http, job, token), services.ledger, services.log.redact, dry_run=False)
+        forge, mode = connect(http, job, token, gate=gate), choose_mode(event, inputs)
+        checkout = await inspect(Git(Processes(env), job.workspace))
+        clone = open_clone(checkout, forge, services.ledger, source="", commits_by_api=False)
+        thread = await forge.thread(event.subject.number, is_pull=event.subject.is_pull)
+        revisions = await choose_revisions(clone, event, inputs, thread, "main", needs_branch=True)
+        if thread.pull:
+            await clone.history.merge_base("main", thread.pull.head_sha)
+        gate.policy = replace(mode.push_policy(revisions.branch, "main"), **(policy or {}))
+        worktree = Worktree(checkout, revisions.branch, services.journal)
+        await worktree.enter({})
+        await asyncio.sleep(0.02)  # as in a run, the agent's files are newer than the clock that stamps files is coarse
+        owed = OwedWork(
+            clone=clone,
+            gate=gate,
+            worktree=worktree,
+            start=revisions.start,
+            branch=revisions.branch,
+            subject=event.subject,
+            mode=mode,
+            inputs=inputs,
+            may_commit=True,
+        )
+        yield Working(services, owed, HookWatch(checkout.git, job.scratch / "trace", services.ledger), env)
+
+
+def published(github):
+    """All that any commit on any branch ever held."""
+    return github.git.raw("log", "--branches", "--patch", "--text", "--no-renames", "-m").decode(errors="replace")
+
+
+def files_on(github, branch):
+    return set(github.git("ls-tree", "-r", "--name-only", branch).splitlines())
