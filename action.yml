@@ -107,6 +107,8 @@ inputs:
     default: "auto"
   allowed_hosts:
     description: "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`."
+  verify:
+    description: "A bash script, such as `make test`, that must pass once the agent has changed something. A failure goes back to the agent, twice at most, and then fails the run."
   bypass_relay:
     description: "What must not go through the relay, at the price of the agent holding its credential."
   path_to_claude_code_executable:
@@ -196,6 +198,9 @@ outputs:
   pull_request_url:
     description: "The pull request that the agent opened, or `create_pull_request` opened or updated."
     value: ${{ steps.run.outputs.pull_request_url }}
+  verified:
+    description: "Whether `verify` passed on the work: `true`, `false`, or empty if nothing was checked."
+    value: ${{ steps.run.outputs.verified }}
   findings:
     description: "How many findings the run made. With `skip_reason: unchanged`, the last run's number."
     value: ${{ steps.run.outputs.findings }}
@@ -315,6 +320,7 @@ runs:
         HANDBELL_INPUT_WORKING_DIRECTORY: ${{ inputs.working_directory }}
         HANDBELL_INPUT_SANDBOX: ${{ inputs.sandbox }}
         HANDBELL_INPUT_ALLOWED_HOSTS: ${{ inputs.allowed_hosts }}
+        HANDBELL_INPUT_VERIFY: ${{ inputs.verify }}
         HANDBELL_INPUT_BYPASS_RELAY: ${{ inputs.bypass_relay }}
         HANDBELL_INPUT_PATH_TO_CLAUDE_CODE_EXECUTABLE: ${{ inputs.path_to_claude_code_executable }}
         HANDBELL_INPUT_PATH_TO_BUN_EXECUTABLE: ${{ inputs.path_to_bun_executable }}

@@ -120,6 +120,11 @@ class Inputs:
     allowed_hosts: tuple[str, ...] = _input(
         (), "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`.", actions="both"
     )
+    verify: str = _input(
+        "",
+        "A bash script, such as `make test`, that must pass once the agent has changed something. "
+        "A failure goes back to the agent, twice at most, and then fails the run.",
+    )
     bypass_relay: tuple[Literal["github", "model"], ...] = _input(
         (), "What must not go through the relay, at the price of the agent holding its credential.", actions="both"
     )

@@ -19,6 +19,7 @@ class Outputs:
     pull_request_url: str = _output(
         "The pull request that the agent opened, or `create_pull_request` opened or updated."
     )
+    verified: str = _output("Whether `verify` passed on the work: `true`, `false`, or empty if nothing was checked.")
     findings: str = _output("How many findings the run made. With `skip_reason: unchanged`, the last run's number.")
     comment_url: str = _output("The comment that holds the answer.")
     num_turns: str = _output("How many turns the agent took.", base=True)
