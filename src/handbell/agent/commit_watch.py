@@ -7,7 +7,6 @@ from handbell.claude.calls import ToolCall
 from handbell.claude.names import FILE_OPS
 from handbell.claude.rules import Rule, mcp_name
 from handbell.claude.settings import denying_rules
-from handbell.domain.plan import Plan
 from handbell.policy.tools import commit_denial
 
 _COMMIT, _PUSH = "git commit", "git push"
@@ -18,9 +17,9 @@ _UNUSUAL_COMMIT = {"--amend", "--no-verify", "-n"}
 class CommitWatch:
     """The lack of an allow rule forbids nothing, and nor does the refusal of a forced push or of another branch."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._branch = plan.branch.name if plan.branch else "HEAD"
-        self._by_api = plan.tools.server(FILE_OPS) is not None
+    def __init__(self, branch: str, *, by_api: bool) -> None:
+        self._branch = branch
+        self._by_api = by_api
         self._rule: Rule | None = None
         self._refusals: dict[str, str] = {}  # action → by what, until the same action runs after all
 

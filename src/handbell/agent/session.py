@@ -18,6 +18,7 @@ from handbell.agent.hooks import Hooks
 from handbell.agent.startup import check_grants, check_settings, compare_startup
 from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, ask_claude
+from handbell.claude.names import FILE_OPS
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import CommitDenied, Ledger
 from handbell.domain.outcome import Ending, Outcome, out_of_time
@@ -47,7 +48,8 @@ class Session:
     git_hooks: HookWatch | None
 
     def __post_init__(self) -> None:
-        self._commits = CommitWatch(self.plan)
+        branch = self.plan.branch.name if self.plan.branch else "HEAD"
+        self._commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
         self._hooks = Hooks(
             self.plan, self.transcript, self.ledger, self.log, self.deadlines, self.cwd, self._commits, self.git_hooks
         )
