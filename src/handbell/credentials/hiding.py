@@ -1,9 +1,10 @@
 """Puts placeholders where files hold the run's credentials, and puts the files back afterwards."""
 
 import os
+import re
 import stat
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +59,20 @@ def hide_credentials(
                 if path in checkouts:
                     journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
                 stack.enter_context(_replaced(path, text, hidden[path], log, keep_upstreams=path == own_config))
+        if git_dir and own_config:
+            changed = [path for path, text in logins.items() if hidden[path] != text]
+            _ignore(stack, changed, git_dir.parent.resolve(), own_config.with_name("info") / "exclude", log)
         own_tokens = dict(pair for group in groups for pair in _own_tokens("\n".join(group.values()), job))
         yield Found(tokens, own_tokens, "\n".join(hidden[path] for path in logins))
+
+
+def _ignore(stack: ExitStack, paths: Iterable[Path], root: Path, exclude: Path, log: Log) -> None:
+    """So that `git add -A` takes no placeholder into a commit, which the gate would refuse."""
+    names = [path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)]
+    if names and exclude.is_file():
+        text = credential_files.read_text(exclude)
+        patterns = "".join("\n/" + re.sub(r"[\\*?\[]", r"\\\g<0>", name) for name in names)
+        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", log, keep_upstreams=False))
 
 
 def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:

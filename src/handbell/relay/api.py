@@ -18,12 +18,12 @@ from handbell.relay.call import Call, plain_path, rewritten
 
 # No other header is passed on, so none can override the method, encode the body or ask for a part of the answer.
 _PASSED = ("accept", "x-github-api-version", "graphql-features", "if-none-match", "if-modified-since", "time-zone")
-_CLONE_TOKEN = re.compile(rb'("temp_(?:clone|download)_token"\s*:\s*)"[^"]+"')
+_CLONE_TOKEN = re.compile(rb'("temp_(?:clone|download)_token\\*"\s*:\s*\\*")[^"\\]+(?=\\*")')  # in JSON within JSON too
 _LONGEST_CLONE_TOKEN = 2048
 
 
 def without_clone_tokens(text: bytes) -> bytes:
-    return _CLONE_TOKEN.sub(rb'\1""', text)
+    return _CLONE_TOKEN.sub(rb"\1", text)
 
 
 class Api:
@@ -39,7 +39,7 @@ class Api:
         if classifier.is_upload(call.method, path):
             return await self.upload(call)
         if classifier.is_read(call.method, path):
-            return streamed(await (self._send_stream(call, url) if call.method == "POST" else self._send(call, url)))
+            return _streamed(await (self._send_stream(call, url) if call.method == "POST" else self._send(call, url)))
         # Cleaning comes first, because it could change the name of a branch.
         body = cleaned(await call.body.json(), self._gate.clean)
         write = classifier.classify(call.method, path, call.query, body)
@@ -65,7 +65,7 @@ class Api:
             return JSONResponse({"data": operation.imagined_data(self._job.url)})
         response = await self._send(call, self._job.graphql_url, operation.request)
         if not admitted:
-            return streamed(response)
+            return _streamed(response)
         result = await _parsed(response)
         for key, each in zip(operation.writes, admitted, strict=True):
             errors = [error for error in result.get("errors") or () if (error.get("path") or [key])[0] == key]
@@ -103,7 +103,7 @@ class Api:
         return JSONResponse(imagined, 201 if call.method == "POST" else 200)
 
 
-def streamed(response: httpx2.Response) -> Response:
+def _streamed(response: httpx2.Response) -> Response:
     is_json = re.search("json|javascript", response.headers.get("content-type", ""))  # `?callback=` gives the latter
     return rewritten(response, _scrubbed(response.aiter_bytes()) if is_json else response.aiter_bytes())
 

@@ -1,4 +1,5 @@
 import base64
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -99,6 +100,27 @@ def test_copies_in_the_home_folder_and_in_earlier_steps_files(git, job, log, ass
     (job.temp / f"{UUID}.sh").write_bytes(b"echo \xff\r\nlogin " + TOKEN.encode())
     (job.temp / "_runner_file_commands/set_output_0").write_text(f"token={TOKEN}\n")
     assert_hidden_and_restored()
+
+
+def test_package_managers_files_hold_the_one_placeholder_and_stay_out_of_commits(git, job, log, hidden):
+    home, login = Path(job.variable("HOME")), base64.b64encode(f"ada:{job.token}".encode()).decode()
+    texts = {
+        job.workspace / "web [1]/.npmrc": f"\ufeffaudit=false\r\n//npm.pkg.github.com/:_authToken={job.token}\r\n",
+        home / ".docker/config.json": f'{{"auths": {{"ghcr.io": {{"auth": "{login}"}}}}}}',
+        home / ".m2/settings.xml": f"<server><password>{job.token}</password></server>",
+    }
+    for path, text in texts.items():
+        path.parent.mkdir()
+        path.write_bytes(text.encode())
+    with hidden():
+        npm, docker, maven = (path.read_bytes().decode() for path in texts)
+        placeholder = npm.strip().rpartition("=")[2]
+        assert placeholder != job.token
+        assert [npm, maven] == [text.replace(job.token, placeholder) for text in list(texts.values())[::2]]
+        assert base64.b64decode(json.loads(docker)["auths"]["ghcr.io"]["auth"]).decode() == f"ada:{placeholder}"
+        assert git("status", "--porcelain") == ""
+    assert {path: path.read_bytes().decode() for path in texts} == texts
+    assert "web" in git("status", "--porcelain")
 
 
 def test_other_peoples_credentials_are_left_for_the_build(git, header, hidden):
