@@ -1,9 +1,23 @@
 """What the workflow and the event make of the write gate."""
 
+import pytest
+
 from handbell.rehearsal import events
 from handbell.rehearsal.script import bash, call, say
 
 ANY_COMMAND = "--allowedTools Bash"
+
+
+@pytest.mark.parametrize("access", ["write", "read"])
+def test_only_a_person_with_write_access_can_have_a_pull_request_rebased(runner, github, model, access):
+    github.add_user("ann", access)
+    pull = github.open_pull({"new.txt": "new\n"})
+    github.commit({"later.txt": "later\n"})
+    model.script(bash("git rebase origin/main"), bash("git push --force-with-lease origin HEAD"), say("Rebased."))
+    event = events.mention(github, "@claude rebase this", on=pull, by="ann")
+    runner.run(event, claude_args=ANY_COMMAND, allowed_non_write_users="ann", sandbox="false")
+    is_rebased = github.git("rev-parse", f"{pull.head}~") == github.git.refs()["main"]
+    assert is_rebased == (access == "write"), model.results
 
 
 def test_a_tool_and_a_command_share_max_writes(runner, github, model):
