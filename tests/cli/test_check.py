@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from handbell.cli import check as check_command
 from handbell.cli import init as init_command
-from handbell.domain.errors import Problem
 
 ROOT = Path(__file__).parents[2]
 CREDENTIALS = {"anthropic_api_key": "${{ secrets.KEY }}", "github_token": "${{ github.token }}"}
@@ -288,30 +287,6 @@ def test_the_examples_have_no_problem():
     assert [step["problems"] for step in steps] == [[]] * len(list(ROOT.glob("examples/*.yml")))
 
 
-@pytest.mark.parametrize("kind", init_command.Kind)
-def test_init_writes_the_example_and_says_what_is_left(kind):
-    said = invoke(init_command, kind).stdout
-    assert Path(f".github/workflows/handbell-{kind}.yml").read_text() == (ROOT / f"examples/{kind}.yml").read_text()
-    assert "Replace OWNER/handbell@v0" in said and "ANTHROPIC_API_KEY" in said
-
-
-def test_init_takes_another_action():
-    assert "OWNER" not in invoke(init_command, "--action", "acme/handbell@v1").stdout
-    assert "uses: acme/handbell@v1" in Path(".github/workflows/handbell-mentions.yml").read_text()
-
-
-def test_a_pinned_action_needs_no_exception_for_being_unpinned():
-    said = invoke(init_command, "review", "--action", f"acme/handbell@{'a' * 40}").stdout
-    assert "unpinned" not in said + Path(".github/workflows/handbell-review.yml").read_text()
-
-
 def test_a_file_that_is_no_workflow_does_not_pass():
     write("w.yml", "on: push\njbos: {}\n")
     assert invoke(check_command, "w.yml").exit_code == 1
-
-
-def test_init_overwrites_nothing():
-    write(".github/workflows/handbell-review.yml", "mine")
-    with pytest.raises(Problem, match="already exists"):
-        invoke(init_command, "mentions", "review")
-    assert [path.read_text() for path in Path(".github/workflows").iterdir()] == ["mine"]

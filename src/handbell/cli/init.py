@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
+from textwrap import indent
 from typing import Annotated
 
 import typer
@@ -12,6 +13,8 @@ from handbell.domain.errors import Problem
 
 STARTERS = Path(__file__).parent / "starters"
 _UNPINNED = " # zizmor: ignore[unpinned-uses]"
+_STEP = f"      - uses: {PLACEHOLDER}"
+_NO_VERIFY = "# verify: make test"
 
 
 class Kind(StrEnum):
@@ -26,13 +29,15 @@ def command(
 ) -> None:
     """Write a workflow with the least permissions that it needs.
 
-    No file is overwritten. KIND is one or more of:
+    Where the repository's files say how its tests run, `mentions` gets a step that installs what they need, and the
+    command as `verify`. No file is overwritten. KIND is one or more of:
 
     \b
       mentions  Answers @claude in issues and pull requests (the default)
       review    Reviews each pull request
       triage    Labels each new issue
     """
+    from handbell.cli.recipes import Unsure, find_recipe
     from handbell.cli.workflows import WORKFLOWS, repository_root
     from handbell.templating import render
 
@@ -41,11 +46,21 @@ def command(
     for file in files.values():
         if (root / file).exists():
             raise Problem(f"{file} already exists, so nothing was written.", "Edit it, or move it away to start again.")
+    recipe, why_no_recipe = None, ""
+    try:
+        recipe = find_recipe(root) if Kind.MENTIONS in files else None
+    except Unsure as unsure:
+        why_no_recipe = str(unsure)
     for kind, file in files.items():
         starter = (STARTERS / f"{kind}.yml").read_text(encoding="utf-8")
+        if kind == Kind.MENTIONS and recipe:
+            steps = indent(render("cli/set_up.yml", recipe=recipe), _STEP.partition("-")[0])
+            starter = starter.replace(_STEP, f"{steps}\n{_STEP}".lstrip("\n"))
+            starter = starter.replace(_NO_VERIFY, f"verify: {recipe.test}")
         _write(root / file, starter.replace(PLACEHOLDER + (_UNPINNED if is_pinned(action) else ""), action))
     placeholder = PLACEHOLDER if action == PLACEHOLDER else ""
-    out.say(render("cli/init.txt", files=files, placeholder=placeholder, is_pinned=is_pinned(action)))
+    facts = {"placeholder": placeholder, "is_pinned": is_pinned(action), "why_no_recipe": why_no_recipe}
+    out.say(render("cli/init.txt", files=files, recipe=recipe, **facts))
 
 
 def _write(path: Path, text: str) -> None:

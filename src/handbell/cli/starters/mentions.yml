@@ -34,6 +34,5 @@ jobs:
           anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
           github_token: ${{ github.token }}
           timeout_minutes: 25
-          claude_args: |
-            --max-turns 50
-            # --allowedTools "Bash(make test)"
+          claude_args: --max-turns 50
+          # verify: make test
