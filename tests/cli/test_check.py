@@ -92,6 +92,7 @@ FORK = {
         ({"instructions": "Launch a subagent for each file."}, "warning", "Add `Agent`"),
         ({"prompt": "Then git push.", "claude_args": "--disallowedTools Bash"}, "warning", "rule that denies"),
         ({"claude_args": "--allowedTools Bash(bun test:*)"}, "warning", "setup-bun"),
+        ({"verify": "bun test"}, "warning", "`verify` runs `bun`"),
         ({"prompt": "Ask `claude -p hi`."}, "warning", "install Claude Code"),
         ({"claude_args": """--mcp-config '{"mcpServers": {"a": {"command": "bunx"}}}'"""}, "warning", "server `a`"),
         ({"settings": '{"hooks": {"Stop": [{"hooks": [{"command": "bun x.ts"}]}]}}'}, "warning", "A hook runs"),

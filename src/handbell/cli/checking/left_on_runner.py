@@ -38,11 +38,11 @@ def later_steps(step: Step) -> Iterator[Diagnostic]:
     before = list(step.earlier)
     for later in takewhile(lambda later: later.action == "other", step.later):
         before.append(later)
-        actions = [command.action for command in split_commands(later.run)]
-        for word in (action.partition(" ")[0] for action in actions):
+        for word in _programs_in(later.run):
             if _is_missing(word, before):
                 yield _about(later, "", "This later step", word)
-        if "git commit" in actions and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
+        commits = any(command.action == "git commit" for command in split_commands(later.run))
+        if commits and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
             cause = "This later step commits, and handbell leaves no author in git's settings."
             yield about_input(later, "", "warning", cause, "Set `user.name` and `user.email` in it.", Rank.BREAKS)
 
@@ -61,9 +61,14 @@ def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
             yield named.source, f"The rule `{named.rule}`", _program_of(named.rule)
     for server in case.policy.servers:
         yield "claude_args", f"The MCP server `{server.name}`", str((server.config or {}).get("command"))
+    yield from (("verify", "`verify`", word) for word in _programs_in(case.config.inputs.verify))
     for name, settings in (("settings", case.request.settings), ("", case.request.project.settings)):
         for line in _commands_in(settings.get("hooks")):
-            yield from ((name, "A hook", command.action.partition(" ")[0]) for command in split_commands(line))
+            yield from ((name, "A hook", word) for word in _programs_in(line))
+
+
+def _programs_in(script: str) -> list[str]:
+    return [command.action.partition(" ")[0] for command in split_commands(script)]
 
 
 def _program_of(rule: Rule) -> str:
