@@ -62,7 +62,7 @@ def test_init_overwrites_nothing(repository):
         ),
         (
             TESTS | {"pyproject.toml": "\ufeff[project.optional-dependencies]\r\nqa = ['PyTest']\r\n"},
-            "-e '.[qa]'",
+            ".[qa]",
             "python -m pytest",
         ),
         (TESTS | {"requirements/dev.txt": "pytest-cov\npytest==8"}, "-r requirements/dev.txt", "python -m pytest"),

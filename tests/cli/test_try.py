@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from rich.text import Text
 
 import handbell
+from handbell.cli.trial import views
 from handbell.cli.trial.make_event import make_events
 from handbell.cli.trial.mirror import Address
 from handbell.cli.trial.options import EventOptions, StepOptions, parse_values
@@ -205,6 +207,13 @@ def test_inputs_have_their_defaults(selected, project, local, tmp_path, event):
     chosen = selected(StepOptions(values=parse_values(["inputs.loud=true"])))
     assert chosen.prepare(LocalRunner(tmp_path, local))[1]["prompt"] == "3|-|api|-|-|true opus"
     assert chosen.unknown == ["${{ vars.MODEL || 'opus' }}", "${{ inputs.topic || '-' }}"]
+
+
+def test_a_rehearsal_says_that_verify_lacks_the_earlier_steps(selected, project):
+    file = project.path / ".github/workflows/claude.yml"
+    file.write_text(WORKFLOW + "          verify: make test\n")
+    shown = [part for part in views.introduction(selected(), "a model") if isinstance(part, Text)]
+    assert "`verify` runs without" in str(shown[-1])
 
 
 def test_a_dispatched_step_gets_the_thread_that_the_options_make(selected, project, local, tmp_path):

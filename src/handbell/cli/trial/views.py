@@ -56,6 +56,8 @@ def _differences(selected: SelectedStep) -> Iterator[str]:
         yield "This step uses claude-code-action. It is rehearsed with handbell."
     if skipped := selected.skipped_steps:
         yield f"Only the checkout comes before it here, without the job's {plural(len(skipped), 'other step')}."
+    if skipped and "verify" in selected.step.inputs:
+        yield "`verify` runs without what they would install, and a failure of it costs the agent more turns."
     if selected.unknown:
         yield f"Taken as unset, unless given with --set: {', '.join(dict.fromkeys(selected.unknown))}"
 
