@@ -217,11 +217,13 @@ runs:
         LD_PRELOAD: ""
       run: |
         exec "$HANDBELL_PYTHON" -I -S -X utf8 -c '
-        import hashlib, os, pathlib, sys
-        script = pathlib.Path(sys.argv.pop())
-        source = script.read_bytes()
-        if hashlib.sha256(source).hexdigest() != os.environ["HANDBELL_RECOVER_SHA256"]:
-            print("::error::The run was killed and recover.py has been changed, so nothing was cleaned up. Do not trust this runner.")
+        import hashlib, os, pathlib, sys, types
+        names = {"git_settings.py": "handbell.boot.git_settings", "recover.py": "__main__"}
+        sources = {file: pathlib.Path(sys.argv[1], file).read_bytes() for file in names}
+        if hashlib.sha256(b"".join(sources.values())).hexdigest() != os.environ["HANDBELL_RECOVER_SHA256"]:
+            print("::error::The run was killed and its scripts have been changed, so nothing was cleaned up. Do not trust this runner.")
             sys.exit(1)
-        exec(compile(source, script, "exec"))
-        ' "$GITHUB_ACTION_PATH/../src/handbell/boot/recover.py"
+        for file, name in names.items():
+            module = sys.modules.setdefault(name, types.ModuleType(name))
+            exec(compile(sources[file], file, "exec"), vars(module))
+        ' "$GITHUB_ACTION_PATH/../src/handbell/boot"

@@ -28,7 +28,7 @@ A whole run is the action's own steps, the real Claude Code and a scripted `mode
 The model is at its usual address, behind the job's proxy `internet`, which serves only the fixture `sites`.
 The log of a whole run is shown when its test fails.
 
-Markers: `needs_gh` and `needs_ssh` skip without the program, and with HANDBELL_NO_SKIPS set every skip fails.
+Markers: those in PROGRAMS skip without their programs, and with HANDBELL_NO_SKIPS set every skip fails.
 `needs_sandbox` skips where the kernel gives no namespaces.
 `property` is put on each hypothesis test; `--hypothesis-profile fuzz` tries many random examples.
 `sweep` tests are exhaustive and slow, and run only with `--sweep`.
@@ -60,7 +60,11 @@ from handbell.runner.job import read_job
 from handbell.runner.log import Log
 
 FILES = {"README.md": "# Widgets\n", "app.py": "def add(a, b):\n    return a - b\n"}
-PROGRAMS = {"needs_gh": ("gh",), "needs_ssh": ("ssh-agent", "ssh-add", "ssh-keygen")}
+PROGRAMS = {
+    "needs_gh": ("gh",),
+    "needs_ssh": ("ssh-agent", "ssh-add", "ssh-keygen"),
+    "needs_compilers": ("cc", "make", "node", "curl"),
+}
 
 _untimed = settings(deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow])
 settings.register_profile("default", _untimed, derandomize=True, max_examples=50)

@@ -44,7 +44,8 @@ def test_a_possible_trigger_gets_a_fresh_folder_and_the_hash_of_the_recovery_scr
     first, second = (run_gate(CHATTER, HANDBELL_INPUT_TRIGGER_PHRASE="THANKS")[0] for _ in range(2))
     assert first["proceed"] == "true" and first["python"] == "" and "conclusion" not in first
     assert first["folder"] != second["folder"] and Path(first["folder"]).parent == tmp_path
-    assert first["recover_sha256"] == hashlib.sha256((PACKAGE / "recover.py").read_bytes()).hexdigest()
+    sources = b"".join((PACKAGE / name).read_bytes() for name in ("git_settings.py", "recover.py"))
+    assert first["recover_sha256"] == hashlib.sha256(sources).hexdigest()
 
 
 @pytest.mark.parametrize("payload", ["", "{", "[]", {"comment": "text"}])

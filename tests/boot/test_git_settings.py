@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from handbell.boot import git_settings
+from handbell.boot.git_settings import record_settings, restore_settings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
@@ -54,7 +54,7 @@ def sh(tmp_path):
         git -C fixture.git config core.fsmonitor $RUN
     """)
     time.sleep(0.04)  # until the clock that stamps files has moved on
-    git_settings.record(tmp_path, [tmp_path / "work"])
+    record_settings(tmp_path, [tmp_path / "work"])
     return sh
 
 
@@ -64,7 +64,7 @@ def test_a_later_step_runs_nothing_that_was_planted(sh, tmp_path, plant):
     sh(PLANTS[plant])
     assert "ran" in sh(later_step).split()
 
-    assert git_settings.restore(tmp_path) == []
+    restore_settings(tmp_path)
 
     assert "ran" not in sh(later_step).split()
 
@@ -79,7 +79,7 @@ def test_the_work_and_the_repositorys_own_settings_stay(sh, tmp_path):
         git config user.name Bob; rm .git/hooks/own; git clone -q ~/library clone; git worktree add -q tree main
     """)
 
-    git_settings.restore(tmp_path)
+    restore_settings(tmp_path)
 
     assert sh(settings) == before
     assert sh("git branch --show-current; git show fix:file stash:file") == "fix\nb\nc\n"

@@ -79,10 +79,12 @@ def test_a_runner_without_python_is_told_what_to_add(tmp_path):
 def test_recovery_runs_only_the_script_that_the_gate_saw(tmp_path):
     script = tmp_path / "src" / "handbell" / "boot" / "recover.py"
     script.parent.mkdir(parents=True)
-    script.write_bytes(b"print('recovered as', __name__)")
-    digest = hashlib.sha256(script.read_bytes()).hexdigest()
+    script.write_bytes(b"from handbell.boot.git_settings import WORD; print(WORD, 'as', __name__)")
+    library = script.with_name("git_settings.py")
+    library.write_bytes(b"WORD = 'recovered'")
+    digest = hashlib.sha256(library.read_bytes() + script.read_bytes()).hexdigest()
     env = {"GITHUB_ACTION_PATH": str(tmp_path), "HANDBELL_PYTHON": sys.executable, "HANDBELL_RECOVER_SHA256": digest}
     assert run_step(ACTIONS[0], "recover", tmp_path, **env) == (0, "recovered as __main__\n")
-    script.write_bytes(b"print('edited')")
+    library.write_bytes(b"print('edited')")
     code, log = run_step(ACTIONS[0], "recover", tmp_path, **env)
     assert code == 1 and log.startswith("::error::") and "edited" not in log

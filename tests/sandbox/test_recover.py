@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from handbell.boot import recover
+from handbell.boot import git_settings, recover
 from handbell.boot.recover import ASIDE, MANIFEST
 from handbell.credentials.git_credentials import HIDDEN_MARK
 from handbell.credentials.hiding import hide_credentials
@@ -40,7 +40,9 @@ def run(variables):
     """Runs the script as the step does, and returns its log."""
 
     def run():
-        command = [sys.executable, "-I", "-S", recover.__file__]
+        source = str(Path(recover.__file__).parents[2])
+        start = f"import sys; sys.path.append({source!r}); from handbell.boot.recover import main; main()"
+        command = [sys.executable, "-I", "-S", "-c", start]
         return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
 
     return run
@@ -61,8 +63,9 @@ def server(variables, tmp_path):
 
 
 def test_the_script_suits_the_runners_own_python():
-    tree = ast.parse(Path(recover.__file__).read_bytes(), feature_version=(3, 10))
-    assert not any(isinstance(node, ast.ImportFrom) and "handbell" in node.module for node in ast.walk(tree))
+    trees = [ast.parse(Path(each.__file__).read_bytes(), feature_version=(3, 10)) for each in (recover, git_settings)]
+    imported = [node.module for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    assert [name for name in imported if "handbell" in name] == [git_settings.__name__]  # which the step loads too
     assert recover.HIDDEN_MARK == HIDDEN_MARK
 
 

@@ -135,14 +135,17 @@ def test_a_pull_request_that_the_agent_checks_out_brings_no_configuration(runner
 
 
 @on_linux
-def test_a_strangers_run_gets_no_secret_looking_variable_and_writes_only_to_its_own_places(runner, github, model):
+@pytest.mark.parametrize("sandbox", ["false", pytest.param("auto", marks=pytest.mark.needs_sandbox)])
+def test_a_strangers_run_gets_no_secret_looking_variable_and_writes_only_to_its_own_places(
+    runner, github, model, sandbox
+):
     job = runner.job(events.mention(github, "@claude look", by="mallory"), env={"NPM_TOKEN": "made-up-npm"})
     model.script(bash(f'echo "[$NPM_TOKEN]"; touch inside "$HOME/cache" {job.home}/outside'))
-    result = job.run(allowed_non_write_users="mallory", claude_args=ANY_COMMAND)
+    result = job.run(allowed_non_write_users="mallory", claude_args=ANY_COMMAND, sandbox=sandbox)
 
     assert "[]" in model.results[0].text and (job.workspace / "inside").exists()
-    assert (job.home / "outside").exists() is not bool(landlock_abi())
-    assert "Landlock" in str(result.log)
+    assert (job.home / "outside").exists() is not bool(landlock_abi() or sandbox == "auto")
+    assert ("Sandbox: in force" if sandbox == "auto" else "Landlock") in str(result.log)
 
 
 def test_a_script_runs_no_more_often_than_its_cap(runner, github, model):

@@ -14,7 +14,7 @@ from handbell.agent.coach import Coach
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.transcript import Message, Transcript
 from handbell.claude.calls import EDITING_TOOLS, ToolCall
-from handbell.domain.ledger import Ledger
+from handbell.domain.ledger import HostRefused, Ledger
 from handbell.domain.plan import Plan
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.log import Log
@@ -64,14 +64,18 @@ class Hooks:
     def __post_init__(self) -> None:
         self._coach = Coach(self.plan.limits)
         self._allowance = Allowance(self.plan.limits.scripts)
+        self._hosts_named = 0
         self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
 
     def matchers(self) -> "dict[HookEvent, list[HookMatcher]]":
-        after_command = HookMatcher(matcher="Bash", hooks=[self._after_command])
+        after_edit = HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])
+        after_call = [HookMatcher(matcher="Bash", hooks=[self._after_command])]
+        if self.plan.sandbox.applies:
+            after_call.append(HookMatcher(matcher="Bash|WebFetch", hooks=[self._name_refused_hosts]))
         return {
             "PreToolUse": [HookMatcher(hooks=[self._before_call])],
-            "PostToolUse": [HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit]), after_command],
-            "PostToolUseFailure": [after_command],
+            "PostToolUse": [after_edit, *after_call],
+            "PostToolUseFailure": after_call,
             "Stop": [HookMatcher(hooks=[self._before_stop])],
         }
 
@@ -117,6 +121,15 @@ class Hooks:
         if self.git_hooks:
             await self.git_hooks.after_command()
         return {}
+
+    async def _name_refused_hosts(self, hook: Any, *_: object) -> Any:
+        """To a program, a refusal looks like a fault of the network, which the agent would try to get round."""
+        refused = self.ledger.all(HostRefused)
+        new, self._hosts_named = refused[self._hosts_named :], len(refused)
+        if not new:
+            return {}
+        context = render("agent/refused_hosts.md", hosts=[entry.host for entry in new])
+        return {"hookSpecificOutput": {"hookEventName": hook["hook_event_name"], "additionalContext": context}}
 
     def _edited_file(self, hook: Any) -> Path | None:
         path = hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path")

@@ -31,7 +31,7 @@ def main() -> int:
         folder=os.path.join(os.environ["RUNNER_TEMP"], f"handbell-{os.urandom(8).hex()}"),
         runner_python=sys.executable,
         python=python if is_installed else "",
-        recover_sha256=_sha256(_read(_PACKAGE, "recover.py")),
+        recover_sha256=_sha256(_read(_PACKAGE, "git_settings.py") + _read(_PACKAGE, "recover.py")),
     )
     return 0
 

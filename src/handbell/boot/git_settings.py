@@ -36,7 +36,7 @@ _KEPT = {
 Files = dict[str, list[Any]]  # a name below a git folder → its mode and content
 
 
-def record(folder: Path, roots: Iterable[Path]) -> None:
+def record_settings(folder: Path, roots: Iterable[Path]) -> None:
     """Notes in `folder`, which the agent must not be able to change, how the git folders below `roots` are set."""
     real_roots, known = [*map(os.path.realpath, roots)], {}
     git_dirs, pointers = _search(real_roots, quickly=True)
@@ -50,10 +50,10 @@ def record(folder: Path, roots: Iterable[Path]) -> None:
     (folder / FILE_NAME).write_text(json.dumps(noted), encoding="utf-8")
 
 
-def restore(folder: Path) -> list[str]:
-    """Call it once the agent's processes have ended. Returns a sentence for each git folder where it failed."""
+def restore_settings(folder: Path) -> None:
+    """Call it once the agent's processes have ended. Tries every git folder, and then raises if one failed."""
     if not (folder / FILE_NAME).exists():
-        return []
+        return
     noted = json.loads((folder / FILE_NAME).read_text(encoding="utf-8"))
     git_dirs, pointers = _search(noted["roots"])
     newly_named = {_target(pointer, noted["since"]) for pointer in pointers}
@@ -65,8 +65,9 @@ def restore(folder: Path) -> list[str]:
             elif str(git_dir) in newly_named or _has_changed(git_dir, noted["since"]):
                 _strip(git_dir)
         except OSError as error:
-            failures.append(f"git's settings in {git_dir} could not be put back: {error.strerror}.")
-    return failures
+            failures.append(f"{git_dir}: {error.strerror}")
+    if failures:
+        raise OSError("; ".join(failures))
 
 
 def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path], list[Path]]:

@@ -19,6 +19,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handbell.boot.git_settings import restore_settings
+
 WAIT_SECONDS = 20
 MAX_JOURNAL_BYTES = 16 << 20
 HIDDEN_MARK = "# handbell: credential hidden"
@@ -268,12 +270,13 @@ def _append(path: str, line: str) -> None:
         print(line, file=file)
 
 
-def main(environment: Mapping[str, str]) -> None:
+def main(environment: Mapping[str, str] = os.environ) -> None:
     print(f"::error::{KILLED} The agent's commits and edits are still in the checkout, and may not have been pushed.")
     _attempt("set `conclusion`", lambda: _append(environment["GITHUB_OUTPUT"], "conclusion=failure"))
     _attempt("write the summary", lambda: _append(environment["GITHUB_STEP_SUMMARY"], f"**{KILLED}**"))
     folder = Path(environment["HANDBELL_FOLDER"])
     _attempt("end the agent's processes", lambda: end_processes(folder))
+    _attempt("put back git's settings", lambda: restore_settings(folder))
     journal: dict[str, Any] = {}
     _attempt("read its journal", lambda: journal.update(_read_journal(folder / "journal.json")))
     recovery = Recovery(environment, journal)
@@ -286,4 +289,4 @@ def main(environment: Mapping[str, str]) -> None:
 
 
 if __name__ == "__main__":
-    main(os.environ)
+    main()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handbell.domain.policy import PushPolicy, ToolPolicy
+from handbell.domain.sandbox import SandboxPolicy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,4 +56,5 @@ class Plan:
     push: PushPolicy
     branch: Branch | None
     wants_structured_output: bool
+    sandbox: SandboxPolicy = field(default_factory=SandboxPolicy)
     overlaid: frozenset[Path] = frozenset()  # files and folders that git does not see, so that an edit would be lost

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Hosts:
-    """Besides the forge and the model. A name is in lower case, and `*.name` stands for all that are below it."""
+    """Besides the forge and the model. Names are in lower case. `*.name` is all below that name, and `*` is all."""
 
     open: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()  # for GET and HEAD only
@@ -20,7 +20,7 @@ class Hosts:
         )
 
     def access(self, host: str) -> Literal["tunnel", "read", "refuse"]:
-        if any(host.endswith(name[1:]) if name.startswith("*.") else host == name for name in self.open):
+        if any(host.endswith(name[1:]) if name.startswith("*") else host == name for name in self.open):
             return "tunnel"
         return "read" if host in self.readable else "refuse"
 

@@ -42,6 +42,25 @@ def choose_sandbox(
     )
 
 
+def for_rehearsal(policy: SandboxPolicy, inputs: Inputs, request: ToolRequest, *, cloud: bool) -> SandboxPolicy:
+    """A person's machine is kept from a run that a runner would not be kept from. Its rules and hosts are the same."""
+    needs_machine = cloud or any(server.config for server in plan_tools(request).servers)
+    if policy.applies or inputs.sandbox == "false" or needs_machine:
+        return policy
+    hosts = parse_allowed_hosts(inputs.allowed_hosts) | Hosts(open=("*",))
+    return SandboxPolicy(applies=True, reason="this is a rehearsal", no_shell=policy.reason, hosts=hosts)
+
+
+def describe_sandbox(policy: SandboxPolicy) -> str:
+    if not policy.applies:
+        return f"Sandbox: none, since {policy.reason}."
+    hosts = policy.hosts
+    reachable = [*hosts.open, *(f"{name} (to read)" for name in hosts.readable)]
+    reachable += (f"localhost:{port}" for port in hosts.ports)
+    shell = "Any command may run" if policy.shell else f"Commands need a rule, since {policy.no_shell}"
+    return f"Sandbox: in force ({policy.reason}). {shell}. They reach {', '.join(['the forge', *reachable])}."
+
+
 def parse_allowed_hosts(entries: Iterable[str]) -> Hosts:
     hosts = Hosts()
     for entry in " ".join(entries).split():

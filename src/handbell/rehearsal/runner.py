@@ -85,7 +85,7 @@ class Running:
         outputs = self._assigned("GITHUB_OUTPUT")
         if (not self._job.runner.has_gate or "proceed" in outputs) and outputs.get("finished") != "true":
             self._variables = {name: value for name, value in self._variables.items() if not name.startswith(PREFIX)}
-            self._start([*_PYTHON, "-S", str(_PACKAGE / "boot/recover.py")]).wait(timeout)
+            self._start(_entry_point("boot.recover")).wait(timeout)
         return Result(
             code=code,
             outputs=self._assigned("GITHUB_OUTPUT"),

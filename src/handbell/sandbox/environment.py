@@ -1,7 +1,7 @@
 """The variables that the agent's processes get."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from handbell import __version__
@@ -65,16 +65,26 @@ def agent_environment(
         or known.within(value)
         or (wary and name not in keep and looks_secret(name, value))
     }
-    environment = {name: value for name, value in given.items() if name not in dropped}
-    for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
-        environment |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}
-    return environment | {
+    return _without(given, dropped) | {
         "GITHUB_STEP_SUMMARY": str(stand_in_summary(job)),
         "CLAUDE_CODE_ACTION": "1",  # hooks and scripts test for it
         # These two go into the User-Agent of every request to the model.
         "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
         "CLAUDE_AGENT_SDK_CLIENT_APP": f"handbell/{__version__}",
     }
+
+
+def without_secrets(env: Mapping[str, str], job: Job) -> dict[str, str]:
+    """Without those of the job's own variables that look like secrets. What handbell has set holds none."""
+    own = {name: value for name, value in env.items() if job.environment.get(name) == value}
+    return _without(env, {name for name, value in own.items() if looks_secret(name, value)})
+
+
+def _without(env: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:
+    kept = {name: value for name, value in env.items() if name not in dropped}
+    for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
+        kept |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}
+    return kept
 
 
 def looks_secret(name: str, value: str) -> bool:

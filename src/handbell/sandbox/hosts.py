@@ -44,6 +44,12 @@ def from_job(variables: Mapping[str, str]) -> Hosts:
     return reduce(or_, found, Hosts(ports=tuple(int(port) for port in ports if port.isdecimal())))
 
 
+def from_addresses(urls: Iterable[str]) -> Hosts:
+    """For the services that are reached past the relay."""
+    found = (Hosts(ports=(port,)) if host in _LOCAL else Hosts(open=(host,)) for host, port in _origins(" ".join(urls)))
+    return reduce(or_, found, Hosts())
+
+
 def _origins(text: str) -> Iterable[tuple[str, int]]:
     for origin in _ORIGIN.findall(text):
         with suppress(ValueError):

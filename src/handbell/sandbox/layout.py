@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -55,8 +54,7 @@ def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collec
             Path(job.variable("RUNNER_TOOL_CACHE")),
             job.event_path,
             *toolchains.folders(job.environment, home, private),
-            # On a cold runner Claude Code is still on its way, to a folder beside handbell's own environment.
-            *(toolchains.of_program(needs.claude, private) if needs.claude.exists() else [Path(sys.prefix).parent]),
+            *toolchains.of_program(needs.claude, private),
             *_configuration(claude_home),
             *_hook_programs(needs.hooks, home),
             *_readable_by_rule(needs.rules, home),

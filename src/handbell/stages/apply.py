@@ -2,6 +2,7 @@
 
 from handbell.delivery.debts import Debts, OwedWork
 from handbell.domain.plan import Plan
+from handbell.policy.sandbox import describe_sandbox
 from handbell.relay.child_env import set_git_identity
 from handbell.report.tool_table import describe_policy
 from handbell.request import Request
@@ -51,4 +52,8 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
         debts.gate.policy = plan.push
     writable = [job.workspace, request.root or request.directory]
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor
-    log.info(confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable))
+    confinement = confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable)
+    local.enclosing.move_in(plan.sandbox)
+    log.info(describe_sandbox(plan.sandbox))
+    if not plan.sandbox.applies:
+        log.info(confinement)

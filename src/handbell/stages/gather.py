@@ -10,10 +10,14 @@ from secrets import token_hex
 from handbell.agent.configuration import Configuration, read_configuration, read_trusted
 from handbell.auth.model import ModelAccess, choose_model_access
 from handbell.delivery.debts import Debts, OwedReview
+from handbell.domain.job import Job
 from handbell.domain.plan import FileChange
+from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import GHOST, Account, PullRequest, Thread
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.reviews import last_reviewed_commit, own_findings
+from handbell.mode import command_name
+from handbell.policy.tools import ToolRequest
 from handbell.prompt.briefing import EarlierReview
 from handbell.prompt.discussion import Discussion, read_discussion
 from handbell.relay.child_env import start_relay, withheld_variables
@@ -23,6 +27,7 @@ from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.processes import Processes
 from handbell.stages.admit import Connection
+from handbell.stages.enclose import Enclosing
 from handbell.workspace.checkout import Checkout, inspect
 from handbell.workspace.clone import Clone, open_clone
 from handbell.workspace.git import Git, GitError
@@ -44,7 +49,8 @@ class Facts:
     images: Mapping[str, Path]
     changes: tuple[FileChange, ...] | None
     earlier_review: EarlierReview | None
-    readable: tuple[Path, ...]
+    tool_request: ToolRequest
+    sandbox: SandboxPolicy  # as it has been built
     nonce: str
     secrets: Mapping[str, str] = field(repr=False)  # each with its placeholder
     withheld_variables: Mapping[str, str] = field(repr=False)
@@ -57,6 +63,7 @@ class Local:
     relay: Relay
     processes: Processes
     clone: Clone | None
+    enclosing: Enclosing
 
 
 async def gather(services: Services, debts: Debts, request: Request, connection: Connection) -> tuple[Facts, Local]:
@@ -64,6 +71,8 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     job.downloads.mkdir()
     relay, processes = await start_relay(services, request, connection.token, connection.gate, debts.cleanup)
     debts.processes = processes
+    enclosing = Enclosing(services, request, relay, processes, debts.cleanup)
+    await enclosing.prepare()
 
     checkout, thread, default = await asyncio.gather(
         _checkout(processes, request, connection),
@@ -82,16 +91,19 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _author(request, connection, thread),
     )
     history = clone.history if clone and revisions and revisions.has_pull else None
-    trusted, changes, earlier_review = await asyncio.gather(
+    trusted, changes, earlier_review, hosts = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
         _changes(history, pull),
         _earlier_review(history, thread, job.identity),
+        enclosing.find_hosts(checkout, revisions),
     )
     configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
+    tool_request, fork = _tool_request(job, request, configuration), bool(pull and pull.is_fork)
+    sandbox = await enclosing.build(tool_request, configuration, checkout, hosts, fork=fork, model=model)
     facts = Facts(
         model=model,
-        model_route=relay.model_route(model),
+        model_route=relay.model_route(model, private=sandbox.applies),
         author=author,
         revisions=revisions,
         configuration=configuration,
@@ -101,12 +113,29 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         images=images,
         changes=changes,
         earlier_review=earlier_review,
-        readable=(job.downloads, *(left_by_earlier_steps(job) if request.mode.gives_context else ())),
+        tool_request=tool_request,
+        sandbox=sandbox,
         nonce=token_hex(4),
         secrets={secret: relay.placeholders.of(secret) for secret in services.log.redact.secrets},
         withheld_variables=withheld_variables(services, processes.env),
     )
-    return facts, Local(relay, processes, clone)
+    return facts, Local(relay, processes, clone, enclosing)
+
+
+def _tool_request(job: Job, request: Request, configuration: Configuration) -> ToolRequest:
+    return ToolRequest.of(
+        request.inputs,
+        request.event,
+        args=configuration.args,
+        settings=configuration.settings,
+        project=configuration.project,
+        servers=configuration.servers,
+        tag_mode=request.mode.gives_tools,
+        command=command_name(request.mode.command_line),
+        custom_tools=tuple(tool.name for tool in configuration.custom_tools),
+        builtin_servers=not request.is_base_action,
+        readable=(job.downloads, *(left_by_earlier_steps(job) if request.mode.gives_context else ())),
+    )
 
 
 async def _checkout(processes: Processes, request: Request, connection: Connection) -> Checkout | None:

@@ -14,8 +14,7 @@ from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, Limits, Plan
 from handbell.domain.policy import PushPolicy, ToolPolicy
-from handbell.mode import command_name
-from handbell.policy.tools import ToolRequest, plan_tools
+from handbell.policy.tools import plan_tools
 from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.prompt.briefing import Briefing
 from handbell.request import Request
@@ -25,7 +24,7 @@ from handbell.stages.gather import Facts
 def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
     inputs, mode, args = request.inputs, request.mode, facts.configuration.args
     branch = facts.revisions.branch if facts.revisions else None
-    tools = _tools(job, request, facts)
+    tools = _tools(job, facts)
     thread = facts.thread
     briefing = Briefing(
         job=job,
@@ -56,27 +55,14 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         limits=Limits(args.max_turns, inputs.timeout_minutes, _script_caps(job, facts)),
         push=_push_policy(job, request, facts, branch),
         branch=branch,
+        sandbox=facts.sandbox,
         wants_structured_output=args.json_schema is not None,
         overlaid=facts.configuration.trusted.overlaid,
     )
 
 
-def _tools(job: Job, request: Request, facts: Facts) -> ToolPolicy:
-    configuration = facts.configuration
-    wanted = ToolRequest.of(
-        request.inputs,
-        request.event,
-        args=configuration.args,
-        settings=configuration.settings,
-        project=configuration.project,
-        servers=configuration.servers,
-        tag_mode=request.mode.gives_tools,
-        command=command_name(request.mode.command_line),
-        custom_tools=tuple(tool.name for tool in configuration.custom_tools),
-        builtin_servers=not request.is_base_action,
-        readable=facts.readable,
-    )
-    policy = plan_tools(replace(wanted, forge_lacks=job.platform.lacks))
+def _tools(job: Job, facts: Facts) -> ToolPolicy:
+    policy = plan_tools(replace(facts.tool_request, forge_lacks=job.platform.lacks, unasked_shell=facts.sandbox.shell))
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
     servers = (replace(server, config=expand(server.config, facts.withheld_variables)) for server in policy.servers)
     return replace(policy, servers=tuple(servers))
@@ -88,6 +74,8 @@ def _push_policy(job: Job, request: Request, facts: Facts, branch: Branch | None
         request.mode.push_policy(branch, facts.default_branch),
         protected_paths="\n".join(filter(None, (*job.platform.protected_paths, inputs.protected_paths))),
         max_writes=inputs.max_writes,
+        commands_only_push=facts.sandbox.shell,
+        commands_only_read=facts.sandbox.shell and inputs.commits_by_api,
     )
     if request.untrusted_actor and inputs.max_writes is None:
         policy = replace(policy, max_writes=UNTRUSTED_WRITE_LIMIT)
