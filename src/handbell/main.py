@@ -47,7 +47,10 @@ async def _run(job: Job, log: Log) -> Result:
     loop.set_exception_handler(lambda *_: None)
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
     job = await connect(http, job, GivenToken(job.token)).complete_job()
-    return await perform(Services(job, log, http, deadlines, Ledger(), Journal(job.folder)))
+    result = await perform(Services(job, log, http, deadlines, Ledger(), Journal(job.folder)))
+    if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
+        log.group("Summary", result.summary)
+    return result
 
 
 if __name__ == "__main__":

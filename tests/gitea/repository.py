@@ -1,10 +1,11 @@
 """A repository on the real Gitea, arranged and inspected through its API."""
 
 import base64
+import re
 import time
 
 import yaml
-from gitea.runner import ACTION
+from gitea.runner import ACTION, ROOT
 
 FILES = {"README.md": "# Widgets\n", "app.py": "def add(a, b):\n    return a - b\n"}
 JOB_TOKEN, PERSONAL_TOKEN = "${{ github.token }}", "${{ secrets.PERSONAL_TOKEN }}"
@@ -31,14 +32,13 @@ class Repository:
 
     def use_action(self, on, **inputs):
         given = {"anthropic_api_key": "${{ secrets.ANTHROPIC_API_KEY }}", "github_token": JOB_TOKEN, **inputs}
-        keep = {"OUTPUTS": "${{ toJSON(steps.handbell.outputs) }}"}
-        self.add_workflow(
-            "claude",
-            on,
-            {"uses": "actions/checkout@v4"},
-            {"id": "handbell", "uses": ACTION, "with": given},
-            {"if": "always()", "run": 'echo "$OUTPUTS" > "$OUTPUTS_FILE"', "env": keep},
-        )
+        self.add_workflow("claude", on, {"uses": "actions/checkout@v4"}, *_steps({"with": given}))
+
+    def use_documented_workflow(self):
+        text = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/gitea.md").read_text(), re.DOTALL)[1]
+        workflow = yaml.load(text, yaml.BaseLoader)
+        *first, action = workflow["jobs"]["claude"]["steps"]
+        self.add_workflow("claude", workflow["on"], *first, *_steps(action))
 
     def add_workflow(self, name, on, *steps):
         job = {"runs-on": "ubuntu-latest", "steps": list(steps) or [{"name": "Test", "run": "make test"}]}
@@ -77,3 +77,9 @@ class Repository:
 
     def _tree(self, branch):
         return self("GET", f"git/trees/{branch}", params={"recursive": True})["tree"]
+
+
+def _steps(action):
+    """The action, from this checkout, and a step that keeps its outputs."""
+    keep = {"run": 'echo "$OUTPUTS" > "$OUTPUTS_FILE"', "env": {"OUTPUTS": "${{ toJSON(steps.handbell.outputs) }}"}}
+    return action | {"id": "handbell", "uses": ACTION}, keep | {"if": "always()"}

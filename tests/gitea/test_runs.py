@@ -1,9 +1,14 @@
 """Whole runs: Gitea starts the job, act runs the unmodified action, and the model follows a script."""
 
 import json
+import os
 import re
+import signal
+from contextlib import suppress
+from pathlib import Path
 
 import httpx2
+import pytest
 from gitea.repository import PERSONAL_TOKEN
 
 from handbell.rehearsal.script import bash, call, say, update_comment
@@ -23,7 +28,7 @@ def loads(url):
 
 
 def test_a_team_members_mention_gets_a_branch_and_a_follow_up_continues_it(repo, runner, model):
-    repo.use_action({"issues": {"types": ["opened"]}, "issue_comment": None})
+    repo.use_documented_workflow()
     issue, meanwhile = repo.open_issue("@claude fix `add`", by="member"), []
     model.script(update_comment("Reading."), lambda _: meanwhile.extend(repo.comments(issue)))
     model.script(*FIX, COMMIT, PUSH, say("It adds now."))
@@ -147,14 +152,19 @@ def test_a_dry_run_writes_nothing(repo, runner, model):
     before, issue = repo.branches(), repo.open_issue()
     repo.comment(issue, "@claude fix `add`")
     model.script(*FIX, COMMIT, PUSH, say("It adds now."))
-    assert runner.next_task().run().conclusion == "success" and not model.results[-1].is_error
+    result = runner.next_task().run()
+    assert result.conclusion == "success" and not model.results[-1].is_error
+    assert re.search(r"\| \+ +return a \+ b", result.log)  # act puts a bar before each line of a step's own
     assert repo.branches() == before and repo.comments(issue) == ["@claude fix `add`"]
 
 
-def test_a_prompt_runs_on_a_push(repo, runner, model):
-    repo.use_action(["push"], prompt="Say what app.py does.")
-    model.script(FIX[0], say("It subtracts."))
-    assert runner.next_task().run().outputs["result"] == "It subtracts."
+@pytest.mark.needs_gh
+def test_a_prompt_runs_on_a_push_and_gh_reaches_only_the_rest_api(repo, runner, model):
+    repo.use_action(["push"], prompt="Report what is wrong.", claude_args='--allowedTools "Bash(gh:*)"')
+    model.script(bash(f"gh api repos/{repo.name}/issues -f title=Wrong -f body=Sum"), bash("gh issue view 1"))
+    model.script(say("Reported."))
+    assert runner.next_task().run().outputs["result"] == "Reported."
+    assert repo("GET", "issues/1")["title"] == "Wrong" and "Gitea has no GraphQL API" in model.results[-1].text
 
 
 def test_what_gitea_cannot_do_is_refused_before_the_model(repo, runner, model):
@@ -165,3 +175,21 @@ def test_what_gitea_cannot_do_is_refused_before_the_model(repo, runner, model):
         result = runner.next_task().run()
         assert result.conclusion == "failure" and reason in result.log and reason in repo.comments(issue)[-1]
     assert not model.requests
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="finds the run's process in /proc")
+def test_the_comment_of_a_killed_run_is_closed(repo, runner, model):
+    def kill(_):
+        for command in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                words = command.read_text(errors="replace").split("\0")
+                if words[0].startswith(str(runner.home)) and words[-2:] == ["run", ""]:
+                    os.kill(int(command.parent.name), signal.SIGKILL)
+
+    repo.use_action(["issue_comment"], github_token=PERSONAL_TOKEN)
+    issue = repo.open_issue()
+    repo.comment(issue, "@claude fix `add`")
+    model.script(*FIX, COMMIT, kill)
+    assert runner.next_task().run().conclusion == "failure"
+    closing = repo.comments(issue)[-1]
+    assert "killed" in closing and loads(re.search(r"\[Job\]\((.*?)\)", closing)[1])

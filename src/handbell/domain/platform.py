@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Feature = Literal["api_commits", "apps", "folding", "graphql", "identity_tokens", "mcp_server", "resolving"]
+Feature = Literal[
+    "api_commits", "apps", "folding", "graphql", "identity_tokens", "mcp_server", "resolving", "summaries"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

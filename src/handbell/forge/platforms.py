@@ -27,6 +27,7 @@ def _like_gitea(name: str) -> Platform:
             "identity_tokens": f"{name} gives this job none: use an API key.",
             "mcp_server": f"GitHub's MCP server does not work with {name}.",
             "resolving": f"{name}'s API cannot resolve a thread.",
+            "summaries": f"Not every version of {name} shows a step's summary.",
         },
         grant=(
             "Check that the repository has that unit turned on under Settings, and that the token's account may use "
