@@ -203,3 +203,12 @@ async def test_an_answer_streams_over_a_connection_that_is_kept(start, stand_in,
     await ask(agent)
     assert received == ["first", "second"]
     assert server.requests[0].client == server.requests[1].client
+
+
+@pytest.mark.parametrize("name", ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"])
+async def test_a_private_placeholder_serves_claude_code_and_no_command_finds_it(model, start, claude, name):
+    model.script(bash("env; cat /proc/$PPID/environ /proc/$PPID/cmdline | tr '\\0' ' '"), say("Looked."))
+    agent = await start(variables=model.variables | {name: model.key}, private=True)
+    assert await claude(agent) == "Looked."
+    shown = [each for each in agent.relay.placeholders.values if each in model.results[0].text]
+    assert {(await ask(agent, key=each)).status_code for each in shown} == {401}

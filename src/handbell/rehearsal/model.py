@@ -61,6 +61,8 @@ class ScriptedModel:
             return JSONResponse({"access_token": self.key, "token_type": "Bearer", "expires_in": 600})
         if request.url.path == "/api/claude_code/settings" and self.managed_settings and self._knows(request):
             return JSONResponse({"uuid": str(uuid4()), "checksum": "sha256:0", "settings": self.managed_settings})
+        if request.url.path == "/api/claude_code/policy_limits" and self._knows(request):
+            return JSONResponse({"restrictions": {}})
         if request.url.path == "/api/web/domain_info":
             return JSONResponse({"domain": request.query_params.get("domain"), "can_fetch": True})
         if not request.url.path.endswith("/v1/messages"):
