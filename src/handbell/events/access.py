@@ -17,7 +17,7 @@ _WRITERS_ONLY = ("workflow_dispatch", "repository_dispatch", "push", "release", 
 class Lookups:
     can_write: Callable[[str], Awaitable[bool | None]]  # None if that cannot be established
     find_account: Callable[[str], Awaitable[Account | None]]
-    remedy: str = ""  # what would establish it
+    remedy: str  # what would establish it
 
 
 async def check_access(event: Event, trigger: Trigger | None, inputs: Inputs, lookups: Lookups) -> list[Account]:

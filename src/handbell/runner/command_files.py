@@ -9,7 +9,7 @@ from handbell.runner.files import replace_file
 VARIABLES = ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE")
 FOLDER_NAME = "_runner_file_commands"
 SUMMARY_BYTES = 1_000_000  # the runner drops a summary of more than 1 MiB whole
-_CUT_NOTE = b"\n\n*The summary is cut here: GitHub shows at most 1 MiB.*\n"
+_CUT_NOTE = b"\n\n*The summary is cut here: a step may have at most 1 MiB.*\n"
 
 
 class CommandFiles:

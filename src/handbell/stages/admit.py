@@ -53,7 +53,7 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
     retired_warnings, retired_restriction = check_retired(given)
     for warning in retired_warnings:
         log.warning(warning)
-    payload = read_payload(job.event_path)
+    payload = await connect(services.http, job, GivenToken(job.token)).translate_event(read_payload(job.event_path))
     event = parse_event(job.event_name, payload, job.actor)
     try:
         mode = choose_mode(event, inputs)
@@ -146,13 +146,13 @@ class _Asking:
                     lambda task: task.cancelled() or task.exception()
                 )  # met again at its next use
 
-        async def may_write(login: str) -> bool:
+        async def may_write(login: str) -> bool | None:
             for client in clients:
                 if (answer := await client.can_write(login)) is not None:
                     return answer
-            return False
+            return None
 
-        lookups = Lookups(may_write, clients[0].find_account)
+        lookups = Lookups(may_write, clients[0].find_account, job.platform.establish_access)
         untrusted = await check_access(self.event, self.mode.trigger, self.inputs, lookups)
         for account in untrusted:
             self.services.log.warning(
