@@ -104,7 +104,7 @@ class OwnServers:
         if self.clone and self.has_pull:
             history, cwd = self.clone.history, self.request.directory
         else:  # a review through gh needs no checkout, but a finding is still checked against the diff
-            cwd = job.folder / "tmp" / "review"
+            cwd = job.scratch / "review"
             cwd.mkdir(parents=True)
             history = History(Git(self.processes, cwd), f"{job.repository_url}.git", is_shallow=True)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -43,7 +44,7 @@ class Api:
         # Cleaning comes first, because it could change the name of a branch.
         body = cleaned(await call.body.json(), self._gate.clean)
         write = classifier.classify(call.method, path, call.query, body)
-        admitted = await self._gate.admit(write)
+        admitted = await self._gate.admit(replace(write, author=call.author))
         if admitted.withheld:
             return self._imagine(call, body)
         return await self._record(await self._send(call, url, body), admitted)
@@ -51,7 +52,7 @@ class Api:
     async def upload(self, call: Call) -> Response:
         path = plain_path(call.path).removeprefix("/")
         write = Write(f"{call.method} /{path}", files=(await self._gate.scanned("", call.body),))
-        admitted = await self._gate.admit(write)
+        admitted = await self._gate.admit(replace(write, author=call.author))
         if admitted.withheld:
             return self._imagine(call, None)
         return await self._record(await self._send_stream(call, call.at(call.url)), admitted)
@@ -60,7 +61,7 @@ class Api:
         if call.method != "POST":
             raise Refusal("Send GraphQL with POST.", 405)
         operation = self._gate.forge.read_graphql(await call.body.json(), self._gate.clean)
-        admitted = await self._gate.admit_all(list(operation.writes.values()))
+        admitted = await self._gate.admit_all([replace(each, author=call.author) for each in operation.writes.values()])
         if any(each.withheld for each in admitted):
             return JSONResponse({"data": operation.imagined_data(self._job.url)})
         response = await self._send(call, self._job.graphql_url, operation.request)

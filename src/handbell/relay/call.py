@@ -13,6 +13,7 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from handbell.domain.write import Author
 from handbell.forge.protocol import Credential
 from handbell.policy.writes import Refusal
 from handbell.relay.origin import Origin
@@ -104,6 +105,7 @@ class Call:
         self.headers = request.headers
         self.body = Body(request.stream(), resources.enter_context(SpooledTemporaryFile(MEMORY_LIMIT)))  # noqa: SIM115
         self.policy: HostPolicy | None = scope["state"]["policy"]  # of a client in the sandbox
+        self.author: Author = "agent"  # of what it writes
         self.credential: Credential | None = None  # that its placeholder stands for
         self._http = http
         self._resources = resources

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -30,7 +31,7 @@ async def ask_hosted_server(call: Call, gate: WriteGate) -> Response:
     if not (write := gate.forge.classify_tool(str(parameters.get("name")), arguments)):
         return _returned(await _send(call, message))
     try:
-        admitted = await gate.admit(write)
+        admitted = await gate.admit(replace(write, author=call.author))
     except Refusal as refusal:
         return _result(message, f"handbell: {gate.redact(str(refusal))}", is_error=True)
     if admitted.withheld:

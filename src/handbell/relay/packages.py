@@ -19,7 +19,9 @@ async def ask_registry(call: Call, gate: WriteGate, tokens: ForgeTokens) -> Resp
     if call.is_read or (call.method == "POST" and call.path.startswith(_AUDITS)):
         return untouched(await call.pass_on())
     content = await gate.scanned("", call.body)
-    admitted = await gate.admit(Write(f"{call.method} {call.origin.host}{call.path}", files=(content,)))
+    admitted = await gate.admit(
+        Write(f"{call.method} {call.origin.host}{call.path}", files=(content,), author=call.author)
+    )
     if admitted.withheld:
         return JSONResponse({}, 201)
     response = await call.pass_on()

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Collection
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -81,9 +82,8 @@ class Relay:
             self.trust_for(self.hosts)
             resources.push_async_callback(self._proxy.stop)
             await self._proxy.listen(self._socket)
-            if self._forge_origins and _gh_needs_socket(self.job):
-                await self._listen_for_gh(resources)
-            self._resources = resources.pop_all()
+            self.gh_folder = await self.listen_for_gh(inside=False)
+            self._resources.push_async_exit(resources.pop_all())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -127,14 +127,19 @@ class Relay:
     def _proxy_route(self) -> Route:
         return route.to_proxy(self.url, {*self._forge_origins, _ANTHROPIC}, self._upstream, self.trust.variables)
 
-    async def _listen_for_gh(self, resources: AsyncExitStack) -> None:
+    async def listen_for_gh(self, *, inside: bool) -> Path | None:
+        """A folder for GH_CONFIG_DIR, if gh cannot use the proxy. The sandbox has one of its own."""
+        if not (self._forge_origins and _gh_needs_socket(self.job)):
+            return None
         # Not in the run's folder, whose path may be longer than a socket's can be.
-        folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True))
-        self.gh_folder, path = Path(folder), str(Path(folder, "gh"))
+        temporary = tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True)
+        folder = self._resources.enter_context(temporary)
+        path = str(Path(folder, "gh"))
         Path(folder, "config.yml").write_text(json.dumps({"version": "1", "http_unix_socket": path}), encoding="utf-8")
         unix = socket.socket(socket.AF_UNIX)
         unix.bind(path)
-        await self.listen(unix, _only_the_forge)
+        await self.listen(unix, _GhSocket(inside))
+        return Path(folder)
 
     def _serves(self, origin: Origin) -> bool:
         return origin == self._own or origin in self._forge_origins or (origin == _ANTHROPIC and bool(self._model))
@@ -152,8 +157,10 @@ class Relay:
             except ValueError:
                 await PlainTextResponse("handbell: The request names no HTTP address.", 400)(scope, receive, send)
                 return
-            if call.policy is _only_the_forge:
+            if isinstance(call.policy, _GhSocket):
                 call.move_to(self._meant_by_gh(call.origin))
+            if self.processes.sandbox and call.policy in (None, _GhSocket(inside=False)):
+                call.author = "tool"  # the agent's commands are all inside
             with suppress(ClientDisconnect):
                 answer = await self._answer(call)
                 await call.body.discard()  # a client that is still sending does not listen
@@ -197,9 +204,14 @@ class Relay:
         return _model_failure(message, status) if for_model else _failure(call, message, status)
 
 
-def _only_the_forge(host: str, port: int) -> Access:
+@dataclass(frozen=True)
+class _GhSocket:
     """The policy of gh's socket, which must be no way out of the sandbox."""
-    return "refuse"
+
+    inside: bool
+
+    def __call__(self, host: str, port: int) -> Access:
+        return "refuse"
 
 
 def _gh_needs_socket(job: Job) -> bool:

@@ -18,7 +18,7 @@ from handbell.sandbox.view import View
 class Builder:
     def __init__(self, job: Job, processes: Processes, cleanup: AsyncExitStack) -> None:
         self._job, self._processes, self._cleanup = job, processes, cleanup
-        self._folder = job.folder / "sandbox"
+        self.folder = job.folder / "sandbox"  # not visible inside
         self._started: dict[str, Namespaces] = {}
 
     async def prepare(self) -> None:
@@ -31,7 +31,7 @@ class Builder:
         job, ways = self._job, self._ways()
         if any(PYTHON.is_relative_to(folder.resolve()) for folder in view.lasting):
             raise Unavailable("handbell's Python lies where the agent could change it")
-        entries = replace(view, empty=[*view.empty, self._folder]).entries()
+        entries = replace(view, empty=[*view.empty, self.folder]).entries()
         failures = []
         for way in ways:
             try:
@@ -65,4 +65,4 @@ class Builder:
         return self._started[way]
 
     def _folder_of(self, way: str) -> Path:
-        return self._folder / way.replace(" ", "-")
+        return self.folder / way.replace(" ", "-")

@@ -68,7 +68,8 @@ def _limit_writes(processes: Processes, job: Job, writable: Sequence[Path]) -> s
     if not (abi := kernel.landlock_abi()):
         return "writes are not limited, because Landlock is not available"
     devices = (Path("/dev", name) for name in _DEVICES)
-    processes.before_exec = kernel.landlock(abi, [*writable, *_private_folders(job), stand_in_summary(job), *devices])
+    own = (*_private_folders(job), job.scratch, stand_in_summary(job))
+    processes.before_exec = kernel.landlock(abi, [*writable, *own, *devices])
     signals = "and signals to the agent's own processes" if abi >= kernel.SIGNAL_SCOPE_ABI else "but signals are not"
     return f"writes are limited to the workspace and a private home and temporary folder, {signals} (Landlock {abi})"
 

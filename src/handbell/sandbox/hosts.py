@@ -13,7 +13,7 @@ from handbell.domain.sandbox import Hosts
 _ORIGIN = re.compile(r"""https?://[^/"'\s,|]+""", re.IGNORECASE)
 _INDEX_VARIABLE = re.compile(
     r"(PIP|UV|PDM)_\w*(INDEX|INDEX_URL|FIND_LINKS|PYPI_URL)|(NPM_CONFIG|YARN|COREPACK|BUN_CONFIG)_\S*REGISTRY(_SERVER)?"
-    r"|GOPROXY|CARGO_REGISTRIES_\w+_INDEX|BUNDLE_MIRROR__\w+|MVNW_REPOURL|HEX_MIRROR|PUB_HOSTED_URL",
+    r"|GOPROXY|CARGO_REGISTRIES_\w+_INDEX|BUNDLE_MIRROR__\w+|HEX_MIRROR|PUB_HOSTED_URL",
     re.IGNORECASE,
 )
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")

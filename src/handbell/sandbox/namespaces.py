@@ -32,6 +32,7 @@ class Unavailable(Exception):
 class Namespaces:
     def __init__(self, folder: Path, line: socket.socket, process: Process) -> None:
         self._folder, self._line, self._process = folder, line, process
+        self.pid = 0  # of the first process, as it is known outside
         self.descriptors: Sequence[int] = ()
         self._listeners: Mapping[Address, socket.socket] = {}
 
@@ -64,18 +65,24 @@ class Namespaces:
         try:
             async with asyncio.timeout(BUILD_SECONDS):
                 answer, received = await self._ask(marshal.dumps(plan), len(NAMESPACES) + len(addresses))
-                if answer != READY:
+                if not answer.startswith(READY):
                     assert self._process.stderr
                     said = (answer or await self._process.stderr.read()).decode(errors="replace").strip()
                     raise Unavailable(said.rpartition("\n")[2] or "the helper ended without a word")
         except TimeoutError:
             raise Unavailable(f"no answer within {BUILD_SECONDS} s") from None
+        self.pid = int(answer.removeprefix(READY))
         self.descriptors = received[: len(NAMESPACES)]
         sockets = (socket.socket(fileno=each) for each in received[len(NAMESPACES) :])
         self._listeners = dict(zip(addresses, sockets, strict=True))
 
     def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-        command = [*_program(self._folder, "enter"), ",".join(map(str, self.descriptors)), str(cwd), *map(str, argv)]
+        command, variables = self.entrance(self.descriptors, env)
+        return [*command, str(cwd), *map(str, argv)], variables
+
+    def entrance(self, descriptors: Sequence[int], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        """A command that still lacks the folder and the program, and its variables."""
+        command = [*_program(self._folder, "enter"), ",".join(map(str, descriptors))]
         return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES
 
     def take_listeners(self) -> Mapping[Address, socket.socket]:

@@ -1,6 +1,7 @@
 """The sandbox's part in two stages: `gather` builds it, since the plan depends on it, and `apply` moves in."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from handbell.sandbox.layout import Needs, lay_out
 from handbell.sandbox.namespaces import Namespaces, Unavailable
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.repositories import keep_git_settings
+from handbell.sandbox.tools_git import path_for_tools
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.lock_files import download_addresses
 from handbell.workspace.revisions import Revisions
@@ -38,6 +40,8 @@ class Enclosing:
         self._relay, self._processes, self._cleanup = relay, processes, cleanup
         self._builder = Builder(services.job, processes, cleanup)
         self._namespaces: Namespaces | None = None
+        self._gh_folder: Path | None = None
+        self._lasting: Sequence[Path] = ()
         # What is learned later can only speak against it.
         known = ToolRequest(args=request.args, tag_mode=request.mode.gives_tools)
         self._is_likely = self._choose(known, fork=False, cloud=False).applies
@@ -70,6 +74,7 @@ class Enclosing:
             return policy
         hosts = policy.hosts | hosts | self._past_relay(model)
         inside = Inside(self._relay, hosts, self._services.ledger)
+        self._gh_folder = await self._relay.listen_for_gh(inside=True)
         needs = self._needs(tools, configuration, checkout)
         try:
             self._builder.require_linux()
@@ -83,6 +88,7 @@ class Enclosing:
                     "Use a Linux machine with sudo or user namespaces, and no container job, or set `sandbox: auto`.",
                 ) from None
             return SandboxPolicy(reason=f"this runner cannot build one ({error})")
+        self._lasting = view.lasting
         await inside.serve(self._namespaces, self._cleanup)
         self._cleanup.enter_context(keep_git_settings(job, view.lasting, needs.git_dirs, self._services.log))
         self._cleanup.push_async_callback(self._move_out)
@@ -92,7 +98,12 @@ class Enclosing:
         """From here on every child starts inside, handbell's own git too, as the agent can set what git runs."""
         processes = self._processes
         processes.sandbox = self._namespaces
-        processes.sandbox_env = without_secrets(processes.env, self._services.job) if policy.shell else processes.env
+        env = without_secrets(processes.env, self._services.job) if policy.shell else processes.env
+        processes.sandbox_env = env | ({"GH_CONFIG_DIR": str(self._gh_folder)} if self._gh_folder else {})
+        if policy.shell and self._namespaces:
+            folder = self._builder.folder / "programs"
+            path = path_for_tools(self._namespaces, folder, self._lasting, processes.sandbox_env)
+            processes.env = processes.env | {"PATH": path}
 
     async def _move_out(self) -> None:
         await self._processes.end_all()
@@ -115,7 +126,7 @@ class Enclosing:
         request, env = self._request, self._processes.env
         settings = merge(configuration.project.settings, configuration.settings)
         added = configuration.settings.get("permissions", {}).get("additionalDirectories", ())
-        sockets = [self._relay.gh_folder]
+        sockets = [self._gh_folder]
         if request.inputs.ssh_signing_key:
             sockets.append(Path(env["SSH_AUTH_SOCK"]).parent)
         return Needs(

@@ -39,11 +39,12 @@ def main() -> None:
             line.close()
             os.waitpid(first, 0)
             os._exit(0)
+        pid_outside = os.readlink(b"/proc/self")
         mount_own_processes()
         descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in NAMESPACES]
         _bring_up_loopback(plan["gateway"])
         descriptors += [_listen(*address) for address in plan["listeners"]]
-        socket.send_fds(line, [READY], descriptors)
+        socket.send_fds(line, [READY + pid_outside], descriptors)
     except Exception as error:
         line.sendall(os.fsencode(getattr(error, "strerror", None) or repr(error)))
         os._exit(1)
