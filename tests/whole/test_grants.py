@@ -87,6 +87,18 @@ def test_the_deny_rules_of_a_file_that_claude_code_drops_hold_for_it_and_for_han
     assert branches_with_fix(github) == [] and FIXED in answers(github)[0]
 
 
+def test_a_push_that_a_hook_refuses_and_an_edit_to_an_overlaid_file_come_as_patches(runner, github, model):
+    refusing = hook("PreToolUse", "if grep -q 'git push'; then exit 2; fi")
+    github.commit({SETTINGS: json.dumps(refusing), "hooks/a": "base\n", ".claude/hooks": ("120000", "../hooks")})
+    pull = github.open_pull({"hooks/a": "theirs\n", SETTINGS: "{}"})
+    start = pull.head_sha
+    model.script(*EDIT, bash("echo edited > hooks/a"), COMMIT, PUSH)
+    runner.run(events.mention(github, "@claude fix it", pull), claude_args="--allowedTools Bash")
+
+    assert (branches_with_fix(github), pull.head_sha) == ([], start)
+    assert [text for text in ("A hook refused", FIXED, "hooks/a", "+edited") if text not in answers(github)[0]] == []
+
+
 def test_the_pull_request_s_instructions_can_be_fixed_while_the_base_s_are_in_force(runner, github, model):
     github.commit({"CLAUDE.md": "Base rule, @README.md", "README.md": "Base words\n", ".husky/check": "base"})
     pull = github.open_pull({"README.md": "Their wrods\n", ".husky/check": "theirs"})
