@@ -33,6 +33,7 @@ class Closing:
     receipt: Receipt
     branch: Branch | None = None
     has_written: bool = False  # the agent itself wrote something to the forge
+    pushed: Sequence[str] = ()  # the branches that moved in this run, by whoever's hand
     is_early: bool = False  # the work may still be on its way
     shows_patch: bool = True
     failures: Sequence[str] = ()

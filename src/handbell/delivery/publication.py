@@ -13,6 +13,7 @@ from handbell.domain.ledger import Progress, Published, Pushed
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.forge.errors import ForgeError
+from handbell.policy.refs import HEADS
 from handbell.runner.services import Services
 from handbell.templating import render
 from handbell.text.inert import inert
@@ -81,8 +82,10 @@ class Publication:
             return
         ledger = self.services.ledger
         receipt.unposted = "" if receipt.has_commented else self._answer
+        home = work.clone.forge.job if work else job
+        pushes = [push for push in ledger.all(Pushed) if push.repository.lower() == home.repository.lower()]
         closing = Closing(
-            job=work.clone.forge.job if work else job,
+            job=home,
             job_url=job.url,
             subject=owed.subject,
             asker=owed.mode.asker,
@@ -94,6 +97,7 @@ class Publication:
             is_early=is_early,
             shows_patch=not owed.inputs.dry_run,
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
+            pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
         )
         first, *rest = closing_parts(closing, self.services.log.redact)
