@@ -88,11 +88,21 @@ async def test_a_writers_act_lends_nothing_to_a_readers_issue(repo, runner, http
         assert not await connect(http, task.job, GivenToken(task.token)).can_write("reader"), body
 
 
-async def test_a_push_to_a_pull_requests_branch_proves_access(repo, next_event):
-    repo.add_workflow("ask", ["pull_request"])
+async def test_to_push_to_a_pull_requests_branch_or_merge_it_proves_access(repo, next_event):
+    repo.add_workflow("ask", {"pull_request": {"types": ["opened", "synchronize", "closed"]}})
     repo.open_pull({"app.py": "new\n"}, body="@claude review")
     assert await next_event() == ("mention", True)
     repo.commit({"app.py": "newer\n"}, branch="feature", by="member")
+    assert await next_event() == (None, True)
+    repo.merge(1)
+    assert await next_event() == (None, True)
+
+
+async def test_the_end_of_a_run_that_a_push_started_proves_access(repo, runner, next_event):
+    repo.add_workflow("after", {"workflow_run": {"workflows": ["test"], "types": ["completed"]}})
+    repo.add_workflow("test", {"push": {"branches": ["feature"]}})
+    repo.commit({"a": "b"}, new_branch="feature", by="member")
+    runner.next_task().finish(succeeded=False)
     assert await next_event() == (None, True)
 
 

@@ -193,3 +193,23 @@ def test_the_comment_of_a_killed_run_is_closed(repo, runner, model):
     assert runner.next_task().run().conclusion == "failure"
     closing = repo.comments(issue)[-1]
     assert "killed" in closing and loads(re.search(r"\[Job\]\((.*?)\)", closing)[1])
+
+
+@pytest.mark.needs_sandbox
+def test_the_unasked_shell_tests_and_pushes_and_writes_nothing_else(repo, runner, model):
+    check = "python3 -B -c 'from app import add; assert add(1, 2) == 3'"
+    repo.use_action(["issue_comment"], verify=check)
+    issue = repo.open_issue()
+    repo.comment(issue, "@claude fix `add`")
+    api = f'curl -sS -H "Authorization: token $GITHUB_TOKEN" $GITHUB_API_URL/repos/{repo.name}/issues'
+    model.script(
+        bash(check), bash(api), bash(f"""{api} --json '{{"title": "Mine"}}'"""), *FIX, COMMIT, PUSH, say("Fixed.")
+    )
+
+    result = runner.next_task().run()
+
+    reproduced, read, written, *_, pushed = model.results
+    assert "AssertionError" in reproduced.text and "Wrong sum" in read.text and not pushed.is_error
+    assert "write nothing else" in written.text and len(repo("GET", "issues")) == 1
+    assert "a + b" in repo.read(result.outputs["branch_name"], "app.py")
+    assert (result.conclusion, result.outputs["verified"]) == ("success", "true")

@@ -28,4 +28,8 @@ def proven_access(name: str, payload: Mapping[str, Any]) -> dict[str, bool]:
         proven.append((subject.get("user"), may_push))
     elif name in _PULL_EVENTS and action == "synchronized" and has_branch_here(subject):
         proven.append((sender, True))  # has just pushed to it
+    elif name in _PULL_EVENTS and action == "closed" and subject.get("merged"):
+        proven.append((sender, True))
+    elif name == "workflow_run" and (run := payload["workflow_run"])["event"] == "push":
+        proven.append((run["actor"], True))
     return {user["login"].lower(): answer for user, answer in proven if user and isinstance(answer, bool)}
