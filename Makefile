@@ -5,7 +5,7 @@ PROGRAMS := .venv/programs
 LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
 	--system-certs --no-annotate --custom-compile-command "make lock"
 
-.PHONY: help demo test generate lock lint-workflows sweep bench fuzz upstream act gitea picture
+.PHONY: help demo test generate lock lint-workflows sweep builds bench fuzz upstream act gitea picture
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -38,6 +38,9 @@ lint-workflows: ## Check the actions, workflows and examples; needs actionlint a
 
 sweep: $(READY) ## Inject a fault at every request and stage of a run
 	$(BIN)/pytest -n auto tests/whole/test_faults.py --sweep
+
+builds: $(READY) ## Run real builds in the sandbox; needs npm and PostgreSQL
+	$(BIN)/pytest tests/whole/test_builds.py --sweep
 
 bench: $(READY) ## Measure time, requests and memory
 	$(BIN)/python scripts/bench.py

@@ -1,6 +1,6 @@
 """Measures whole runs against the local GitHub and the scripted model: `make bench`, on Linux.
 
-Name a part (speed, growth, relay) to run it alone, or `timeline` to see when each request of a mention is made.
+Name a part (speed, growth, relay, sandbox) to run it alone, or `timeline` to see when each request is made.
 """
 
 import asyncio
@@ -13,10 +13,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import httpx2
-from workloads import GROWTH, SPEED, Scene
+from workloads import GROWTH, SPEED, Scene, build
 
 from handbell.auth.model import ANTHROPIC, choose_model_access
 from handbell.credentials.placeholders import Placeholders
@@ -116,6 +117,19 @@ def timeline() -> None:
         print(f"{at:6.2f} {what}")
 
 
+def sandbox() -> None:
+    """In turns, so that a change in the machine's load meets both alike."""
+
+    def measure(value: str) -> tuple[float, float]:
+        seen, _, model = watch(partial(build, sandbox=value), LATENCY)
+        return seen.model[0], float(model.results[0].text)
+
+    pairs = [(measure("true"), measure("false")) for _ in range(2 * RUNS + 1)][1:]
+    start = statistics.median(inside[0] - outside[0] for inside, outside in pairs)
+    ratio = statistics.median(inside[1] / outside[1] for inside, outside in pairs)
+    print(f"The sandbox adds {start:.2f} s before the model, and a C build takes {ratio:.2f} times as long in it.")
+
+
 def relay() -> None:
     with local_runner() as (runner, model):
         direct, relayed = asyncio.run(_ask_both_ways(runner, model))
@@ -147,8 +161,8 @@ async def _ask_both_ways(runner: LocalRunner, model: ScriptedModel) -> list[floa
     return [statistics.median(times) for times in zip(*pairs, strict=True)]
 
 
-PARTS = {part.__name__: part for part in (speed, growth, relay, timeline)}
+PARTS = {part.__name__: part for part in (speed, growth, relay, sandbox, timeline)}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("speed", "growth", "relay"):
+    for part in sys.argv[1:] or ("speed", "growth", "relay", "sandbox"):
         PARTS[part]()

@@ -76,6 +76,15 @@ def large_push(github: LocalGitHub, megabytes: int) -> Scene:
     return Scene(events.mention(github, "@claude add a blob"), steps, {"claude_args": "--allowedTools Bash"})
 
 
+def build(github: LocalGitHub, sandbox: str) -> Scene:
+    """Many short processes that open many of the system's files, which is what an overlay slows most."""
+    includes = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "pthread", "sys/socket"))
+    github.commit({f"part{n}.c": f'{includes}int part{n}(void) {{ return puts("{n}"); }}\n' for n in range(60)})
+    steps = [bash("TIMEFORMAT=%R; time cc -O2 -shared -fPIC -o parts.so *.c; rm parts.so")]
+    inputs = {"sandbox": sandbox, "claude_args": "--allowedTools Bash"}
+    return Scene(events.mention(github, "@claude build it"), steps, inputs)
+
+
 SPEED = {workload.__name__: workload for workload in (no_trigger, pr_mention, agent_run)}
 GROWTH = {
     "comments": (comments, 300),

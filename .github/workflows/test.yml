@@ -40,3 +40,22 @@ jobs:
       - if: runner.os != 'Linux'
         run: make test
         shell: bash
+
+  sandbox:
+    name: Real builds in the sandbox on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm]
+    env:
+      HANDBELL_NO_SKIPS: "1"
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - run: sudo apt-get update -qq && sudo apt-get install -qq --no-install-recommends postgresql
+      - run: make builds
+      - run: .venv/bin/pytest tests/sandbox/test_namespaces.py tests/whole/test_sandbox.py
+      - run: .venv/bin/python scripts/bench.py sandbox

@@ -39,8 +39,8 @@ def command(
     file WORKFLOW or else in any of the repository's.
 
     The copy includes what you have not committed. Nothing is written to GitHub, to your checkout or to your Claude
-    settings, but the agent's commands run on this machine, as you. The model is paid for with ANTHROPIC_API_KEY or
-    CLAUDE_CODE_OAUTH_TOKEN. Exits with 1 if the step fails or skips.
+    settings, but the agent's commands run on this machine: in the sandbox where there is one, and else as you. The
+    model is paid for with ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN. Exits with 1 if the step fails or skips.
 
     URL is a real issue, pull request or comment. It is copied, with the token that gh would use.
 

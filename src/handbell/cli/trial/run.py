@@ -30,7 +30,10 @@ from handbell.rehearsal.runner import LocalRunner, Result, Running
 from handbell.sandbox.confinement import shield_self
 
 _SCRIPTED = "scripted: it shows the plumbing, not what Claude would do (--live uses the real one)"
-_CAUTION = "The agent's commands will run on this machine, as you, and can reach whatever you can."
+_CAUTION = (
+    "The agent's commands will run on this machine. If the log says that there is no sandbox, as on any system but "
+    "Linux, they can reach whatever you can."
+)
 
 
 def run_trial(
@@ -63,6 +66,7 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, 
         runner.variables = script.variables | {"ANTHROPIC_API_KEY": script.key, "ANTHROPIC_MODEL": "a-scripted-model"}
     else:
         runner.variables = network_variables() | model_variables(selected.cloud)
+    runner.variables["HANDBELL_REHEARSAL"] = "true"  # which asks for the sandbox wherever it can be had
     job, inputs = selected.prepare(runner)
     views.show(*views.introduction(selected, _SCRIPTED if script else "the real one, at your expense"))
     views.show(Text(f"\n{_CAUTION}", "yellow"))
