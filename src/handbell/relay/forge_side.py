@@ -87,14 +87,13 @@ class ForgeSide:
         path = plain_path(call.path)
         match service:
             case "api":
-                answer = await self._api.rest(call)
-                return await self._downloaded(call, answer) if call.policy and call.is_read else answer
+                return await self._downloaded(call, await self._api.rest(call))
             case "graphql":
                 return await self._api.graphql(call)
             case "uploads":
                 return await self._api.upload(call)
             case "packages":
-                return await ask_registry(call, self.gate, self.tokens)
+                return await self._downloaded(call, await ask_registry(call, self.gate, self.tokens))
             case "mcp":
                 return await ask_hosted_server(call, self.gate)
         if not call.is_read or (service == "site" and re.match(r"/*api\b", path, re.IGNORECASE)):
@@ -102,10 +101,10 @@ class ForgeSide:
         return untouched(await call.pass_on())
 
     async def _downloaded(self, call: Call, answer: Response) -> Response:
-        """Follows the API's redirect to a file's storage, without the token, for a client that may not go there."""
-        for _ in range(REDIRECT_LIMIT):
+        """Follows a redirect to a file's storage, without the token, for a client that may not go there."""
+        for _ in range(REDIRECT_LIMIT if call.policy and call.is_read else 0):
             location = answer.headers.get("location", "")
-            if answer.status_code // 100 != 3 or "://" not in location or location.startswith(f"{self._job.api_url}/"):
+            if answer.status_code // 100 != 3 or "://" not in location or Origin.of(location) in self.origins:
                 break
             answer = untouched(await call.send(call.method, location, {"accept-encoding": "identity"}))
         return answer

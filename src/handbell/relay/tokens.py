@@ -19,7 +19,7 @@ class ForgeTokens:
         self.by_repository: Mapping[str, str] = {}
         self._job_token = job_token
         self._placeholders = placeholders
-        self._others: dict[str, str] = {}  # by what a client offers
+        self._others: dict[str, str] = {}  # by placeholder
         self._handed_over: set[str] = set()
         self._for_registries = {job_token}
 
@@ -28,7 +28,7 @@ class ForgeTokens:
         self.by_repository = by_repository
         for token in filter(None, {*tokens, self._job_token}):
             placeholder = self._placeholders.of(token)
-            self._others |= {placeholder: token, token: token}  # a copy that was missed meets the gate too
+            self._others[placeholder] = token
             if KnownSecrets([placeholder]).within(handed_over):
                 self._handed_over.add(token)
 
@@ -39,9 +39,11 @@ class ForgeTokens:
         return placeholder
 
     def credential_for(self, offered: Collection[str], service: Service | None, repository: str) -> Credential | None:
-        """None unless a placeholder is offered. `repository` is given for git's requests."""
+        """None unless a placeholder or one of the tokens is offered. `repository` is given for git's requests."""
+        if held := next((each for each in (self.run.current, *self._others.values()) if each and each in offered), ""):
+            return GivenToken(held)  # by a custom tool, or from a copy that was missed: it meets the gate too
         token = next((self._others[each] for each in offered if each in self._others), "")
-        if not token and not any(each in offered for each in (self.placeholder, self.run.current) if each):
+        if not token and self.placeholder not in offered:
             return None
         if repository and (token not in self._handed_over or token == self._job_token):
             token = self.by_repository.get(repository, "")
