@@ -12,6 +12,7 @@ from claude_agent_sdk import HookMatcher
 
 from handbell.agent.coach import Coach
 from handbell.agent.commit_watch import CommitWatch
+from handbell.agent.relay_hint import RelayHint
 from handbell.agent.transcript import Message, Transcript
 from handbell.claude.calls import EDITING_TOOLS, ToolCall
 from handbell.domain.ledger import HostRefused, Ledger
@@ -63,19 +64,20 @@ class Hooks:
 
     def __post_init__(self) -> None:
         self._coach = Coach(self.plan.limits)
+        self._relay_hint = RelayHint(self.plan.bypassed, self.log)
         self._allowance = Allowance(self.plan.limits.scripts)
         self._hosts_named = 0
         self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
 
     def matchers(self) -> "dict[HookEvent, list[HookMatcher]]":
         after_edit = HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])
-        after_call = [HookMatcher(matcher="Bash", hooks=[self._after_command])]
+        after_call = [HookMatcher(matcher="Bash", hooks=[self._after_command, self._hint_at_relay])]
         if self.plan.sandbox.applies:
             after_call.append(HookMatcher(matcher="Bash|WebFetch", hooks=[self._name_refused_hosts]))
         return {
             "PreToolUse": [HookMatcher(hooks=[self._before_call])],
             "PostToolUse": [after_edit, *after_call],
-            "PostToolUseFailure": after_call,
+            "PostToolUseFailure": [*after_call, HookMatcher(matcher="mcp__.*", hooks=[self._hint_at_relay])],
             "Stop": [HookMatcher(hooks=[self._before_stop])],
         }
 
@@ -126,10 +128,13 @@ class Hooks:
         """To a program, a refusal looks like a fault of the network, which the agent would try to get round."""
         refused = self.ledger.all(HostRefused)
         new, self._hosts_named = refused[self._hosts_named :], len(refused)
-        if not new:
-            return {}
-        context = render("agent/refused_hosts.md", hosts=[entry.host for entry in new])
-        return {"hookSpecificOutput": {"hookEventName": hook["hook_event_name"], "additionalContext": context}}
+        return _remark(hook, render("agent/refused_hosts.md", hosts=[entry.host for entry in new])) if new else {}
+
+    async def _hint_at_relay(self, hook: Any, *_: object) -> Any:
+        response = hook.get("tool_response") or {}
+        output = "\n".join([hook.get("error", ""), response.get("stdout", ""), response.get("stderr", "")])
+        call = ToolCall(tool=hook["tool_name"], arguments=hook["tool_input"], turn=0, output=output)
+        return _remark(hook, hint) if (hint := self._relay_hint.after(call)) else {}
 
     def _edited_file(self, hook: Any) -> Path | None:
         path = hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path")
@@ -146,6 +151,11 @@ class Hooks:
 
 def _decision(**fields: str) -> Message:
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
+
+
+def _remark(hook: Any, text: str) -> Message:
+    """Words for the agent, beside a call's result."""
+    return {"hookSpecificOutput": {"hookEventName": hook["hook_event_name"], "additionalContext": text}}
 
 
 def _subject(call: ToolCall, cwd: Path) -> str:

@@ -57,4 +57,5 @@ class Plan:
     branch: Branch | None
     wants_structured_output: bool
     sandbox: SandboxPolicy = field(default_factory=SandboxPolicy)
+    bypassed: tuple[str, ...] = ()  # what does not go through the relay
     overlaid: frozenset[Path] = frozenset()  # files and folders that git does not see, so that an edit would be lost

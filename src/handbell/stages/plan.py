@@ -57,6 +57,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         branch=branch,
         sandbox=facts.sandbox,
         wants_structured_output=args.json_schema is not None,
+        bypassed=inputs.bypass_relay,
         overlaid=facts.configuration.trusted.overlaid,
     )
 
