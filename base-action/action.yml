@@ -211,19 +211,24 @@ runs:
         HANDBELL_PYTHON: ${{ steps.gate.outputs.runner_python }}
         HANDBELL_FOLDER: ${{ steps.gate.outputs.folder }}
         HANDBELL_JOB_TOKEN: ${{ github.token }}
-        HANDBELL_RECOVER_SHA256: ${{ steps.gate.outputs.recover_sha256 }}
+        HANDBELL_VENV_PYTHON: ${{ steps.gate.outputs.python || steps.install.outputs.python }}
+        HANDBELL_VENV_FINGERPRINT: ${{ steps.gate.outputs.venv_fingerprint || steps.install.outputs.venv_fingerprint }}
+        HANDBELL_SOURCE_FINGERPRINT: ${{ steps.gate.outputs.source_fingerprint }}
+        HANDBELL_CHECKER_SHA256: ${{ steps.gate.outputs.checker_sha256 }}
         # A killed run could not take back what the agent may have added to the job's variables.
         BASH_ENV: ""
         LD_PRELOAD: ""
       run: |
-        exec "$HANDBELL_PYTHON" -I -S -X utf8 -c '
-        import hashlib, os, pathlib, sys, types
-        names = {"git_settings.py": "handbell.boot.git_settings", "recover.py": "__main__"}
-        sources = {file: pathlib.Path(sys.argv[1], file).read_bytes() for file in names}
-        if hashlib.sha256(b"".join(sources.values())).hexdigest() != os.environ["HANDBELL_RECOVER_SHA256"]:
-            print("::error::The run was killed and its scripts have been changed, so nothing was cleaned up. Do not trust this runner.")
-            sys.exit(1)
-        for file, name in names.items():
-            module = sys.modules.setdefault(name, types.ModuleType(name))
-            exec(compile(sources[file], file, "exec"), vars(module))
-        ' "$GITHUB_ACTION_PATH/../src/handbell/boot"
+        exec "$HANDBELL_PYTHON" -I -S -B -X utf8 -c '
+        import hashlib, os, sys
+        source = os.path.realpath(sys.argv[1])
+        checker, names = open(os.path.join(source, "handbell", "boot", "fingerprint.py"), "rb").read(), {}
+        if hashlib.sha256(checker).hexdigest() == os.environ["HANDBELL_CHECKER_SHA256"]:
+            exec(checker, names)
+        if not names or names["fingerprint"](source) != os.environ["HANDBELL_SOURCE_FINGERPRINT"]:
+            sys.exit("::error::The run was killed and the code of handbell has been changed, so nothing was cleaned up. Do not trust this runner.")
+        sys.pycache_prefix = os.devnull
+        sys.path.append(source)
+        from handbell.boot.recover import main
+        main()
+        ' "$GITHUB_ACTION_PATH/../src"

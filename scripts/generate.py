@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from handbell.domain.inputs import input_table
+from handbell.domain.inputs import INPUTS_AFTER_A_KILL, input_table
 from handbell.domain.outputs import Outputs
 from handbell.runner.retired import RETIRED
 
@@ -40,7 +40,7 @@ def generated() -> dict[Path, str]:
         keep_trailing_newline=True,
     )
     jinja.filters["quoted"] = json.dumps
-    jinja.globals.update(inputs=inputs, outputs=outputs, retired=RETIRED)
+    jinja.globals.update(inputs=inputs, outputs=outputs, retired=RETIRED, inputs_after_a_kill=INPUTS_AFTER_A_KILL)
     action = jinja.get_template("action.yml.jinja")
     return {
         ROOT / "action.yml": action.render(action="main"),

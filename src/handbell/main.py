@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import NoReturn
 
@@ -24,14 +25,14 @@ from handbell.runner.services import Services
 from handbell.sandbox.confinement import shield_self
 
 
-def main() -> NoReturn:
+def main(work: Callable[[Services], Awaitable[Result]] = perform) -> NoReturn:
     shield_self()
     job, files = read_job(os.environ), CommandFiles(os.environ)
     job.folder.mkdir(mode=0o700, exist_ok=True)
     job.scratch.mkdir(exist_ok=True)
     stream = open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
 
-    result = asyncio.new_event_loop().run_until_complete(_run(job, Log(stream)))
+    result = asyncio.new_event_loop().run_until_complete(_run(work, job, Log(stream)))
 
     files.write(asdict(result.outputs) | {"finished": "true"}, result.summary)
     shutil.rmtree(job.folder, ignore_errors=True)
@@ -39,15 +40,17 @@ def main() -> NoReturn:
     os._exit(1 if result.outputs.conclusion == "failure" else 0)
 
 
-async def _run(job: Job, log: Log) -> Result:
+async def _run(work: Callable[[Services], Awaitable[Result]], job: Job, log: Log) -> Result:
     loop, deadlines = asyncio.get_running_loop(), Deadlines()
     for cancel in (signal.SIGINT, signal.SIGTERM):
         signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
     # A side task that fails once the run has failed has nothing to add, and asyncio would print it unredacted.
     loop.set_exception_handler(lambda *_: None)
+    journal = Journal(job.folder)
+    journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
     job = await connect(http, job, GivenToken(job.token)).complete_job()
-    result = await perform(Services(job, log, http, deadlines, Ledger(), Journal(job.folder)))
+    result = await work(Services(job, log, http, deadlines, Ledger(), journal))
     if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
         log.group("Summary", result.summary)
     return result

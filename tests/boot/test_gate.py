@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.boot import gate
+from handbell.boot.fingerprint import fingerprint
 from handbell.domain.errors import Problem, Skip
 from handbell.events.parse import parse_event
 from handbell.mode import choose_mode
@@ -40,12 +41,12 @@ def test_an_event_without_a_trigger_is_skipped_with_few_imports(run_gate):
     assert "json" in imported and not imported & {"typing", "pathlib", "dataclasses", "hashlib"}
 
 
-def test_a_possible_trigger_gets_a_fresh_folder_and_the_hash_of_the_recovery_script(run_gate, tmp_path):
+def test_a_possible_trigger_gets_a_fresh_folder_and_the_fingerprint_of_the_code(run_gate, tmp_path):
     first, second = (run_gate(CHATTER, HANDBELL_INPUT_TRIGGER_PHRASE="THANKS")[0] for _ in range(2))
     assert first["proceed"] == "true" and first["python"] == "" and "conclusion" not in first
     assert first["folder"] != second["folder"] and Path(first["folder"]).parent == tmp_path
-    sources = b"".join((PACKAGE / name).read_bytes() for name in ("git_settings.py", "recover.py"))
-    assert first["recover_sha256"] == hashlib.sha256(sources).hexdigest()
+    assert first["checker_sha256"] == hashlib.sha256((PACKAGE / "fingerprint.py").read_bytes()).hexdigest()
+    assert first["source_fingerprint"] == fingerprint(str(PACKAGE.parents[1]))
 
 
 @pytest.mark.parametrize("payload", ["", "{", "[]", {"comment": "text"}])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from handbell.boot.fingerprint import fingerprint
 from handbell.domain.inputs import input_table
 
 ROOT = Path(__file__).parents[2]
@@ -76,15 +77,20 @@ def test_a_runner_without_python_is_told_what_to_add(tmp_path):
     assert code == 1 and log.startswith("::error::") and "`actions/setup-python`" in log
 
 
-def test_recovery_runs_only_the_script_that_the_gate_saw(tmp_path):
-    script = tmp_path / "src" / "handbell" / "boot" / "recover.py"
-    script.parent.mkdir(parents=True)
-    script.write_bytes(b"from handbell.boot.git_settings import WORD; print(WORD, 'as', __name__)")
-    library = script.with_name("git_settings.py")
-    library.write_bytes(b"WORD = 'recovered'")
-    digest = hashlib.sha256(library.read_bytes() + script.read_bytes()).hexdigest()
-    env = {"GITHUB_ACTION_PATH": str(tmp_path), "HANDBELL_PYTHON": sys.executable, "HANDBELL_RECOVER_SHA256": digest}
-    assert run_step(ACTIONS[0], "recover", tmp_path, **env) == (0, "recovered as __main__\n")
-    library.write_bytes(b"print('edited')")
+@pytest.mark.parametrize("changed", ["recover.py", "fingerprint.py", "planted.py"])
+def test_recovery_runs_only_the_code_that_the_gate_saw(tmp_path, changed):
+    boot = tmp_path / "src" / "handbell" / "boot"
+    boot.mkdir(parents=True)
+    checker = (ROOT / "src/handbell/boot/fingerprint.py").read_bytes()
+    (boot / "fingerprint.py").write_bytes(checker)
+    (boot / "recover.py").write_bytes(b"def main(): print('recovered')")
+    env = {
+        "GITHUB_ACTION_PATH": str(tmp_path),
+        "HANDBELL_PYTHON": sys.executable,
+        "HANDBELL_CHECKER_SHA256": hashlib.sha256(checker).hexdigest(),
+        "HANDBELL_SOURCE_FINGERPRINT": fingerprint(str(tmp_path / "src")),
+    }
+    assert run_step(ACTIONS[0], "recover", tmp_path, **env) == (0, "recovered\n")
+    (boot / changed).write_bytes(b"print('edited')")
     code, log = run_step(ACTIONS[0], "recover", tmp_path, **env)
     assert code == 1 and log.startswith("::error::") and "edited" not in log

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from handbell.boot import git_settings, recover
-from handbell.boot.recover import ASIDE, MANIFEST
+from handbell.boot import recover
+from handbell.boot.fingerprint import fingerprint
+from handbell.boot.overlay import ASIDE, MANIFEST
 from handbell.credentials.git_credentials import HIDDEN_MARK
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
@@ -62,18 +63,31 @@ def server(variables, tmp_path):
         yield server
 
 
-def test_the_script_suits_the_runners_own_python():
-    trees = [ast.parse(Path(each.__file__).read_bytes(), feature_version=(3, 10)) for each in (recover, git_settings)]
-    imported = [node.module for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    assert [name for name in imported if "handbell" in name] == [git_settings.__name__]  # which the step loads too
+def test_the_step_suits_the_runners_own_python():
+    for path in Path(recover.__file__).parent.glob("*.py"):
+        tree = ast.parse(path.read_bytes(), feature_version=(3, 10))
+        imported = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+        assert all(
+            name.startswith(("handbell.boot", "handbell.domain.errors")) for name in imported if "handbell" in name
+        )
     assert recover.HIDDEN_MARK == HIDDEN_MARK
+
+
+def test_no_work_is_delivered_with_packages_that_have_been_changed(run, journal, variables, tmp_path):
+    python = tmp_path / "venv/bin/python"
+    python.parent.mkdir(parents=True)
+    variables.update(HANDBELL_VENV_PYTHON=str(python), HANDBELL_VENV_FINGERPRINT=fingerprint(str(tmp_path / "venv")))
+    python.write_text("#!/bin/sh\necho planted")
+    python.chmod(0o755)
+    journal.note_work({})
+    assert "have been changed" in (log := run()) and "planted" not in log
 
 
 @pytest.mark.parametrize("content", [None, "{", "[1]", '{"files": 1, "swap": [1], "head": 1, "comment": {"kind": 1}}'])
 def test_the_failure_is_reported_whatever_the_journal_holds(run, job, content):
     if content:
         (job.folder / "journal.json").write_text(content)
-    assert run().startswith("::error::handbell was killed")
+    assert "::error::handbell was killed" in run()
     assert Path(job.variable("GITHUB_OUTPUT")).read_text() == "conclusion=failure\n"
     assert "killed" in Path(job.variable("GITHUB_STEP_SUMMARY")).read_text()
     assert not job.folder.exists()

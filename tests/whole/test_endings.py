@@ -1,10 +1,13 @@
 """However a run ends, the comment says so and the work can be found."""
 
+import json
+import sys
+
 import pytest
 from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
 
 from handbell.rehearsal import events
-from handbell.rehearsal.script import Hang, bash, call, say, update_comment
+from handbell.rehearsal.script import Fail, Hang, bash, call, say, update_comment
 
 
 @pytest.fixture
@@ -91,6 +94,69 @@ def test_after_a_kill_the_comment_is_closed_and_the_checkout_is_as_git_left_it(r
     assert model.hanging.wait(60)
     running.kill()
 
-    assert (running.wait().conclusion, "killed" in answers(github)[0]) == ("failure", True)
+    assert (running.wait().conclusion, "was killed" in answers(github)[0]) == ("failure", True)
     assert (job.git("branch", "--show-current"), job.git("status", "--porcelain", "--ignored")) == ("main", "")
     assert "sparse" not in job.git("config", "--list", "--local").lower()
+
+
+def test_after_a_kill_the_work_is_pushed_without_a_secret_and_the_next_mention_goes_on(runner, github, model):
+    notes, key = call("Write", file_path="notes.md", content="Later"), call("Write", file_path="key", content=model.key)
+    model.script(*EDIT, key, bash("git add key"), COMMIT, notes, Hang())
+    issue = github.open_issue()
+    running = runner.job(events.mention(github, "@claude fix it", issue)).start()
+    assert model.hanging.wait(60)
+    running.kill()
+    branch = running.wait().outputs["branch_name"]
+
+    [answer] = answers(github)
+    assert answer.startswith("**Killed**") and f"/tree/{branch}" in answer and "`key`" in answer
+    assert github.git("diff", "--name-only", "main", branch).split() == ["app.py", "notes.md"]
+    model.script(call("Read", file_path="notes.md"))
+    runner.run(events.mention(github, "@claude go on", issue))
+    assert "Later" in model.results[-1].text
+
+
+def test_a_journal_that_the_agent_forged_moves_no_branch_of_somebody_elses(runner, github, model):
+    model.script(*EDIT, COMMIT, Hang())
+    before, job = github.git.find("main"), runner.job(events.mention(github, "@claude fix it"))
+    running = job.start()
+    assert model.hanging.wait(60)
+    running.kill()
+    [path] = job.temp.glob("handbell-*/journal.json")
+    journal = json.loads(path.read_text())
+    journal["work"]["branch"] |= {"name": "main", "tip": before}
+    path.write_text(json.dumps(journal))
+    running.wait()
+    assert github.git.find("main") == before and branches_with_fix(github)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="container jobs run on Linux")
+def test_a_cancel_that_never_reaches_the_run_still_delivers(runner, github, model):
+    model.script(*EDIT, Hang())
+    running = runner.job(events.mention(github, "@claude fix it")).start()
+    assert model.hanging.wait(60)
+    running.recover()
+    assert answers(github)[0].startswith("**Cancelled**") and branches_with_fix(github)
+
+
+def test_going_on_with_a_pull_request_starts_from_the_unfinished_work(ask, github, model):
+    pull = github.open_pull({"new.py": ""})
+    model.script(*EDIT, Fail(400, "Credit balance is too low", "invalid_request_error"))
+    side = ask(pull).outputs["branch_name"]
+    assert ". Check the account's credit" in answers(github)[0]
+
+    model.script(bash(f"git merge origin/{side}"))
+    ask(pull, sandbox=False)
+    assert f"git merge origin/{side}" in model.requests[-1].prompt and FIXED in github.git.read("feature", "app.py")
+
+
+def test_agent_mode_keeps_to_the_workflows_plan(runner, github, model):
+    model.script(call("StructuredOutput", verdict="fine"), say("Fine."))
+    job = runner.job(events.mention(github, "@claude review"), env={"CLAUDE_BRANCH": "never-pushed"})
+    result = job.run(prompt="Review", claude_args='--json-schema \'{"type": "object"}\'')
+    assert (result.conclusion, result.outputs["branch_name"], github.writes) == ("success", "", [])
+
+    model.script(say("Fine."))
+    token = github.issue_token(read_only=True)
+    result = runner.run(events.mention(github, "@claude review"), prompt="Review", github_token=token)
+    assert (result.conclusion, result.outputs["result"]) == ("success", "Fine.") and "Fine." in result.summary

@@ -76,9 +76,11 @@ class Trial:
         [claude] = [pid for pid, command in self.processes().items() if b"--input-format=stream-json" in command]
         os.kill(claude, signal.SIGKILL)
 
-    def check(self, *, may_comment=True, may_revoke=True):
+    def check(self, *, may_comment=True, may_revoke=True, was_killed=False):
         github, result, job = self.github, self.result, self.job
-        assert (result.conclusion, result.code, bool(result.errors)) in (("success", 0, False), ("failure", 1, True))
+        assert result.conclusion == ("failure" if result.code else "success") and bool(result.errors) == bool(
+            result.code
+        )
         assert result.outputs["finished"] == "true"
         assert "Traceback" not in str(result.log)
         if may_comment:
@@ -93,9 +95,9 @@ class Trial:
         ] == []
         assert result.outputs["branch_name"] in ("", *github.git.refs())
         assert len(github.pulls) <= 1
-        if may_revoke:
+        if may_revoke and not was_killed:  # a killed run's token is known to nobody
             assert [token.value for token in github.tokens.values() if token.is_valid] == [job.token]
-        assert (job.workspace / ".git/config").read_text() == self.config
+        assert was_killed or (job.workspace / ".git/config").read_text() == self.config
         assert (job.git("branch", "--show-current"), job.git("status", "--porcelain", "-uno")) == ("main", "")
         assert self.processes() == {}
 
@@ -120,6 +122,7 @@ REQUEST_FAULTS = {
 TURN_FAULTS = {
     "provider fails": lambda trial: Fail(400, "Credit balance is too low", "invalid_request_error"),
     "cancel": lambda trial: lambda asked: trial.cancel() or Hang(),
+    "handbell is killed": lambda trial: lambda asked: trial.running.kill() or Hang(),
     "Claude Code dies": lambda trial: lambda asked: trial.kill_claude() or Hang(),
 }
 
@@ -162,5 +165,6 @@ def test_a_fault_at_a_request_loses_nothing(trial, github, pattern, nth, fault):
 def test_a_fault_at_a_turn_loses_nothing(trial, github, turn, fault):
     trial.turns[turn] = TURN_FAULTS[fault](trial)
     trial.run()
-    trial.check()
-    assert answers(github)[0].startswith("**Cancelled**" if fault == "cancel" else "**Failed**")
+    trial.check(was_killed=fault == "handbell is killed")
+    heading = {"cancel": "Cancelled", "handbell is killed": "Killed"}.get(fault, "Failed")
+    assert answers(github)[0].startswith(f"**{heading}**")

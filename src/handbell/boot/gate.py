@@ -23,6 +23,8 @@ def main() -> int:
         print("Nothing to do: there is no prompt, and the event has no trigger phrase, label or assignee.")
         write_outputs(conclusion="skipped", skip_reason="no_trigger")
         return 0
+    from handbell.boot.fingerprint import fingerprint  # loads OpenSSL, which a skip can do without
+
     environment = environment_folder()
     python = os.path.join(environment, VENV, PYTHON_IN_VENV)
     is_installed = os.path.exists(python) and os.path.exists(os.path.join(environment, SDK))
@@ -31,7 +33,10 @@ def main() -> int:
         folder=os.path.join(os.environ["RUNNER_TEMP"], f"handbell-{os.urandom(8).hex()}"),
         runner_python=sys.executable,
         python=python if is_installed else "",
-        recover_sha256=_sha256(_read(_PACKAGE, "git_settings.py") + _read(_PACKAGE, "recover.py")),
+        # By these, `recover` can tell that the agent has changed none of the code that it is about to run.
+        checker_sha256=_sha256(_read(_PACKAGE, "fingerprint.py")),
+        source_fingerprint=fingerprint(os.path.dirname(os.path.dirname(_PACKAGE))),
+        venv_fingerprint=fingerprint(os.path.join(environment, VENV)) if is_installed else "",
     )
     return 0
 

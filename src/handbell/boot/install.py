@@ -14,6 +14,7 @@ from pathlib import Path
 
 from handbell.boot.background import Background
 from handbell.boot.bootstrap import Uv, download_uv, locked
+from handbell.boot.fingerprint import fingerprint
 from handbell.boot.gate import PYTHON_IN_VENV, SDK, VENV, environment_folder, write_outputs
 from handbell.boot.tool_cache import DISK_REMEDY, UNFINISHED, publish, remove_abandoned
 from handbell.domain.errors import Problem
@@ -36,7 +37,11 @@ def main() -> int:
     except KeyboardInterrupt:
         return _fail("The step was cancelled.")
     print(f"Installed into {folder} in {time.monotonic() - started:.1f} s. Claude Code follows in the background.")
-    write_outputs(python=str(folder / VENV / PYTHON_IN_VENV), pending_sdk=str(pending.folder))
+    write_outputs(
+        python=str(folder / VENV / PYTHON_IN_VENV),
+        pending_sdk=str(pending.folder),
+        venv_fingerprint=fingerprint(str(folder / VENV)),
+    )
     return 0
 
 

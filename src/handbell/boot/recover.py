@@ -1,37 +1,40 @@
-"""The action's last step, which runs only if the run was killed: puts the checkout back and says what happened.
+"""The action's last step, which runs only if the run did not end by itself: has the work delivered, and tidies up.
 
 It needs nothing but the standard library of Python 3.10. The agent could have changed the journal, so the journal
 never decides where the token goes, and nothing outside the checkout is touched on its word.
 """
 
 import base64
+import ctypes
 import json
 import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 import urllib.request
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import restore_settings
+from handbell.boot.overlay import undo_overlay
+from handbell.boot.paths import is_plain, lies_in, replace_plain
 
 WAIT_SECONDS = 20
+DELIVERY_SECONDS = 240  # after a cancel, the server ends the job within five minutes
 MAX_JOURNAL_BYTES = 16 << 20
 HIDDEN_MARK = "# handbell: credential hidden"
-THEIR_COPIES = ".claude-pr"
-ASIDE, MANIFEST = "handbell-aside", "manifest.json"  # in the git folder: what the overlay has moved there, and its list
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
 WORKING = "**Working on it"
 RECENT_SECONDS = 300
+_SET_DUMPABLE = 4
 _FAMILIES = {"comment": "issues", "inline": "pulls"}
-_SWAP_FILES = ("info/exclude", "info/sparse-checkout", "config", "config.worktree")
-_OUR_BLOCK = re.compile(rb"(^\n)?^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
 _MARKER = re.compile(r"<!--\s*handbell\b[^\n]*-->\s*\Z")
 
 
@@ -46,13 +49,29 @@ class Recovery:
     def restore_git_config(self) -> None:
         """Drops what the agent added, before git runs, and the lock of a git that was killed."""
         for path, content in self._configs().items():
-            _replace(path, content)
+            replace_plain(path, content)
             path.with_name("index.lock").unlink(missing_ok=True)
 
     def undo_swap(self) -> None:
         if swap := self._journal.get("swap"):
             root = self._checkout(swap["root"])
             undo_overlay(root, partial(self._git, root))
+
+    def deliver(self) -> None:
+        """Starts `salvage` with the installed packages and no bytecode, if those packages are as the run found them."""
+        if "work" not in self._journal:
+            return
+        python = Path(self._environment["HANDBELL_VENV_PYTHON"])
+        venv = python.parents[1]
+        if fingerprint(str(venv)) != self._environment["HANDBELL_VENV_FINGERPRINT"]:
+            raise ValueError("its installed packages have been changed, so do not trust this runner")
+        folders = [Path(__file__).parents[2], *venv.glob("lib/python*/site-packages"), *venv.glob("Lib/site-packages")]
+        program = "import sys; sys.path += sys.argv[1:]; from handbell.salvage import main; main()"
+        options = ("-I", "-S", "-B", "-X", "utf8", "-X", f"pycache_prefix={os.devnull}")
+        environment = {**self._environment, "HANDBELL_FOLDER": f"{self._environment['HANDBELL_FOLDER']}-salvage"}
+        sys.stdout.flush()
+        command, journal = [str(python), *options, "-c", program, *map(str, folders)], json.dumps(self._journal)
+        subprocess.run(command, env=environment, input=journal.encode(), timeout=DELIVERY_SECONDS, check=False)
 
     def return_to_head(self) -> None:
         """Only if that loses nothing: no edit is pending, and a ref holds the commit that is left."""
@@ -70,7 +89,7 @@ class Recovery:
         section = f'\n\n[http "{self._server}/"]\n\textraheader = AUTHORIZATION: basic {basic}\n'
         for path, content in self._configs().items():
             if self._token and HIDDEN_MARK.encode() in content:
-                _replace(path, content.replace(HIDDEN_MARK.encode(), b"").rstrip() + section.encode())
+                replace_plain(path, content.replace(HIDDEN_MARK.encode(), b"").rstrip() + section.encode())
 
     def close_comment(self) -> None:
         if not (comment := self._journal.get("comment")):
@@ -135,83 +154,29 @@ class Recovery:
             return json.load(response)
 
 
-class IndexEntry(NamedTuple):
-    content: str  # mode and object name
-    is_skipped: bool
-    has_conflict: bool
+def cancel_if_running(folder: Path, pid: int) -> bool:
+    """In a container job a cancel never reaches the run, which goes on. Returns whether it has now delivered."""
 
-
-def read_index(git: Callable[..., bytes]) -> dict[str, IndexEntry]:
-    rows = (row.partition("\t") for row in os.fsdecode(git("ls-files", "-z", "-t", "--stage")).split("\0") if row)
-    return {path: IndexEntry(entry[2:-2], entry[0] == "S", entry[-1] != "0") for entry, _, path in rows}
-
-
-def undo_overlay(root: Path, git: Callable[..., bytes], keep: Collection[str] = ()) -> None:
-    """Takes the trusted configuration out again, at the end of a run or after a kill at any point of it.
-
-    The agent may be on another branch by now, so where the index has changed, it says what belongs at a path.
-    """
-    aside = Path(os.fsdecode(git("rev-parse", "--absolute-git-dir")).strip(), ASIDE)
-    if aside.is_symlink() or not _is_plain(aside / MANIFEST):
-        return
-    manifest, index = json.loads((aside / MANIFEST).read_bytes()), read_index(git)
-    places, entries = set(manifest["places"]), manifest["entries"]
-    keep = {*keep, *(path for path, entry in index.items() if entry.has_conflict)}
-    saved = {place: aside / str(number) for number, place in enumerate(manifest["present"])}
-    for place in places - keep:
-        if place not in saved:
-            _remove(root, place)
-        elif os.path.lexists(saved[place]) and _remove(root, place):
-            (root / place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(saved[place], root / place)
-    for path in entries.keys() - index.keys() - keep:
-        if not (root / path / ".git").exists():  # git leaves a submodule too
-            _remove(root, path)
-    for file in git_files(root, git):
-        set_block(file, "")
-    tracked = {path for path in index if is_within(path, places)} - keep - set(manifest["sparse"])
-    stale = [path for path in tracked if index[path].content != entries.get(path)]
-    git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=_listed(tracked))
-    git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_listed(stale))
-    shutil.rmtree(aside)
-
-
-def git_files(root: Path, git: Callable[..., bytes]) -> list[Path]:
-    """Those in which the overlay has lines of its own."""
-    found = git("rev-parse", *(word for name in _SWAP_FILES for word in ("--git-path", name)))
-    return [root / line for line in os.fsdecode(found).splitlines()]
-
-
-def set_block(file: Path, lines: str) -> None:
-    """Replaces handbell's own lines in one of git's files."""
-    before = file.read_bytes() if file.is_file() else b""
-    after = _OUR_BLOCK.sub(b"", before) + (os.fsencode(f"\n# handbell\n{lines}# /handbell\n") if lines else b"")
-    if after and after != before:
-        file.parent.mkdir(exist_ok=True)
-        _replace(file, after)
-    elif before and not after:
-        file.unlink()
-
-
-def is_within(path: str, places: Collection[str]) -> bool:
-    while path and path not in places:
-        path = path.rpartition("/")[0]
-    return bool(path)
-
-
-def _remove(root: Path, name: str) -> bool:
-    """Returns whether the path is one of the work tree's, and so is gone now."""
-    path = root / name
-    if not lies_in(path, root) or ".git" in name.lower().split("/"):
+    def is_running() -> bool:
+        with suppress(OSError):
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
         return False
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
-    return True
+
+    if not is_running():
+        return False
+    os.kill(pid, signal.SIGINT)
+    deadline = time.monotonic() + WAIT_SECONDS
+    while is_running() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if is_running():
+        os.kill(pid, signal.SIGKILL)
+    return not folder.exists()
 
 
-def _listed(paths: Collection[str]) -> bytes:
-    return os.fsencode("".join(f"{path}\0" for path in paths))
+def _hide_environment() -> None:
+    """From the programs that the agent may have put into git's settings."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def end_processes(folder: Path) -> None:
@@ -227,42 +192,21 @@ def end_processes(folder: Path) -> None:
                     found = True
 
 
-def lies_in(path: Path, folder: Path) -> bool:
-    """Whether the way to a path stays inside a folder, with no link, file or `..` on it."""
-    parent = path.parent
-    is_direct = path.name != ".." and parent.resolve() == parent and not any(map(Path.is_file, path.parents))
-    return is_direct and parent.is_relative_to(folder)
-
-
-def _is_plain(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink()
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Makes a new file, so that no link leads the content away."""
-    mode = path.stat().st_mode & 0o666 if _is_plain(path) else 0o600
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
-    with path.open("xb") as file:
-        path.chmod(mode)
-        file.write(content)
-
-
 def _read_journal(path: Path) -> dict[str, Any]:
-    if not _is_plain(path):
+    if not is_plain(path):
         return {}  # killed before it changed anything
     with path.open("rb") as file:
         return dict(json.loads(file.read(MAX_JOURNAL_BYTES)))
 
 
-def _attempt(action: str, step: Callable[[], object]) -> None:
+def _attempt(action: str, step: Callable[[], object]) -> object:
     """A damaged journal can make a step fail in any way, and the other steps must still run."""
     try:
-        step()
+        return step()
     except Exception as error:
         reason = " ".join(str(error).split()).replace("%", "%25").replace("##[", "## [")
         print(f"::warning::handbell could not {action}: {reason[:500]!a}")
+        return None
 
 
 def _append(path: str, line: str) -> None:
@@ -271,17 +215,22 @@ def _append(path: str, line: str) -> None:
 
 
 def main(environment: Mapping[str, str] = os.environ) -> None:
-    print(f"::error::{KILLED} The agent's commits and edits are still in the checkout, and may not have been pushed.")
-    _attempt("set `conclusion`", lambda: _append(environment["GITHUB_OUTPUT"], "conclusion=failure"))
-    _attempt("write the summary", lambda: _append(environment["GITHUB_STEP_SUMMARY"], f"**{KILLED}**"))
+    _hide_environment()
     folder = Path(environment["HANDBELL_FOLDER"])
+    journal: dict[str, Any] = {}
+    _attempt("set `conclusion`", lambda: _append(environment["GITHUB_OUTPUT"], "conclusion=failure"))
+    _attempt("read its journal", lambda: journal.update(_read_journal(folder / "journal.json")))
+    if "pid" in journal and _attempt("cancel the run", lambda: cancel_if_running(folder, int(journal["pid"]))):
+        print("The run has been cancelled, and has delivered its work.")
+        return
+    print(f"::error::{KILLED}")
+    _attempt("write the summary", lambda: _append(environment["GITHUB_STEP_SUMMARY"], f"**{KILLED}**"))
     _attempt("end the agent's processes", lambda: end_processes(folder))
     _attempt("put back git's settings", lambda: restore_settings(folder))
-    journal: dict[str, Any] = {}
-    _attempt("read its journal", lambda: journal.update(_read_journal(folder / "journal.json")))
     recovery = Recovery(environment, journal)
     _attempt("restore git's configuration", recovery.restore_git_config)
     _attempt("put back the pull request's configuration files", recovery.undo_swap)
+    _attempt("deliver the work, which is still in the checkout", recovery.deliver)
     _attempt("return to the commit that was checked out", recovery.return_to_head)
     _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run
     _attempt("close its comment", recovery.close_comment)

@@ -112,4 +112,4 @@ class Reply:
     def _hold(self, comment: Comment) -> None:
         self.comment = comment
         if not self._forge.is_dry_run:
-            self._journal.note_comment(comment.kind, comment.id)
+            self._journal.note_comment(comment.kind, comment.id, self.sticky)

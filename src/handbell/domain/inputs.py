@@ -161,3 +161,10 @@ def input_table() -> Iterator[tuple[str, InputSpec, Any]]:
     """Each input's name, description and default."""
     for entry in fields(Inputs):
         yield entry.name, entry.metadata["spec"], entry.default
+
+
+# What the action's last step needs to deliver for a killed run. Only the token is a secret.
+INPUTS_AFTER_A_KILL = (
+    *("github_token", "github_app_id", "additional_permissions", "dry_run", "protected_paths", "use_commit_signing"),
+    *("trigger_phrase", "label_trigger", "assignee_trigger", "branch_prefix", "branch_name_template"),
+)

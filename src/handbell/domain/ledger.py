@@ -1,6 +1,6 @@
 """What happened during a run. Tools and the write gate append; delivery reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -132,9 +132,12 @@ E = TypeVar("E", bound=Entry)
 class Ledger:
     def __init__(self) -> None:
         self._entries: list[Entry] = []
+        self.listeners: list[Callable[[Entry], None]] = []
 
     def add(self, entry: Entry) -> None:
         self._entries.append(entry)
+        for listener in self.listeners:
+            listener(entry)
 
     def all(self, kind: type[E]) -> list[E]:
         return [entry for entry in self._entries if isinstance(entry, kind)]

@@ -12,6 +12,7 @@ class Ending(StrEnum):
     BUDGET_LIMIT = "budget limit"
     TIME_LIMIT = "time limit"
     CANCELLED = "cancelled"
+    KILLED = "killed"
     PROVIDER_ERROR = "provider error"
     CRASH = "crash"  # of Claude Code
     PROBLEM = "problem"  # something that the workflow's owner can put right

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import handbell
+from handbell.boot.fingerprint import fingerprint
+from handbell.domain.inputs import INPUTS_AFTER_A_KILL
 from handbell.rehearsal.bare import Git, system_variables
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
@@ -84,8 +86,7 @@ class Running:
         code = self._steps[-1].wait(timeout)
         outputs = self._assigned("GITHUB_OUTPUT")
         if (not self._job.runner.has_gate or "proceed" in outputs) and outputs.get("finished") != "true":
-            self._variables = {name: value for name, value in self._variables.items() if not name.startswith(PREFIX)}
-            self._start(_entry_point("boot.recover")).wait(timeout)
+            self.recover(timeout)
         return Result(
             code=code,
             outputs=self._assigned("GITHUB_OUTPUT"),
@@ -94,6 +95,13 @@ class Running:
             exported=self._assigned("GITHUB_ENV"),
             job=self._job,
         )
+
+    def recover(self, timeout: float | None = 90) -> None:
+        """The action's last step. A rehearsal has no install step, so the packages are taken as they are now."""
+        kept = {PREFIX + name.upper() for name in INPUTS_AFTER_A_KILL}
+        self._variables = {n: value for n, value in self._variables.items() if n in kept or not n.startswith(PREFIX)}
+        venv = {"HANDBELL_VENV_PYTHON": sys.executable, "HANDBELL_VENV_FINGERPRINT": fingerprint(sys.prefix)}
+        self._start(_entry_point("boot.recover"), **venv).wait(timeout)
 
     def _passes_gate(self) -> bool:
         always = any(self._variables.get(PREFIX + name.upper()) for name in ("prompt", "prompt_file", *RETIRED))

@@ -1,6 +1,7 @@
 """What `recover.py` needs to know if this process is killed. The agent can read it, so it holds no secret."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,18 @@ class Journal:
         self._path = folder / "journal.json"
         self._notes: dict[str, Any] = {}
 
+    def note_process(self) -> None:
+        self._note(pid=os.getpid())
+
+    def note_work(self, pending: dict[str, Any]) -> None:
+        self._note(work=pending)
+
     def note_posting(self, kind: str, number: int) -> None:
         """A comment whose id is not known yet."""
         self._note(comment={"kind": kind, "number": number})
 
-    def note_comment(self, kind: str, id: int) -> None:  # noqa: A002
-        self._note(comment={"kind": kind, "id": id})
+    def note_comment(self, kind: str, id: int, sticky: str = "") -> None:  # noqa: A002
+        self._note(comment={"kind": kind, "id": id, "sticky": sticky})
 
     def note_file(self, path: Path, content_without_secrets: str) -> None:
         """A git configuration file, as it is while its credentials are hidden."""
@@ -34,4 +41,4 @@ class Journal:
     def _note(self, **notes: object) -> None:
         self._notes |= notes
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        replace_file(self._path, json.dumps(self._notes).encode(), 0o600)
+        replace_file(self._path, json.dumps(self._notes, default=list).encode(), 0o600)

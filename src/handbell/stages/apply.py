@@ -1,6 +1,7 @@
 """Apply: the branch, the trusted configuration, the relay's policy and the confinement. Delivery undoes them."""
 
 from handbell.delivery.debts import Debts, OwedWork
+from handbell.delivery.pending import keep_in_journal
 from handbell.domain.plan import Plan
 from handbell.policy.sandbox import describe_sandbox
 from handbell.relay.child_env import set_git_identity
@@ -44,6 +45,7 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
             inputs=request.inputs,
             may_commit=plan.tools.may_commit,
         )
+        keep_in_journal(debts.work, facts.author, services.ledger, services.journal)
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
 

@@ -14,18 +14,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.boot.recover import (
+from handbell.boot.overlay import (
     ASIDE,
     MANIFEST,
     THEIR_COPIES,
     IndexEntry,
     git_files,
     is_within,
-    lies_in,
     read_index,
     set_block,
     undo_overlay,
 )
+from handbell.boot.paths import lies_in
 from handbell.runner.files import read_plain
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.git import path_list

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handbell.boot.recover import THEIR_COPIES
+from handbell.boot.overlay import THEIR_COPIES
 from handbell.claude.instructions import NAMES, Instructions, exclusion, is_instructions
 from handbell.claude.settings import SettingsFile, without_grants
 from handbell.workspace.checkout import Checkout
