@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from handbell.auth.github import GivenToken
 from handbell.delivery.closing import Closing, closing_parts
 from handbell.delivery.debts import OwedWork
+from handbell.delivery.pull_request import Proposal
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.saving import Saving
 from handbell.delivery.steps import Steps
@@ -82,7 +83,7 @@ class Working:
         closing = Closing(
             job=services.job,
             job_url=services.job.url,
-            subject=owed.subject,
+            proposal=Proposal(subject=owed.subject, elsewhere="", work_title="", evidence="", redact=str),
             asker=owed.mode.asker,
             outcome=steps.verdict(Outcome(Ending.SUCCESS) if finished else CANCELLED),
             seconds=1,

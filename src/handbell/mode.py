@@ -102,6 +102,12 @@ def unused_inputs(mode: Mode, event: Event, inputs: Inputs) -> dict[str, str]:
     if inputs.create_pull_request != "false" and not mode.has_working_branch:
         warning = "`create_pull_request` has no effect in agent mode. Allow `Bash(gh pr create:*)` instead."
         warnings[warning] = "create_pull_request"
+    if inputs.issue_number and not inputs.prompt:
+        warnings["`issue_number` has no effect without a `prompt`."] = "issue_number"
+    if inputs.skip_unchanged and not inputs.prompt:
+        warnings["`skip_unchanged` has no effect without a `prompt`: what a person asks is never skipped."] = (
+            "skip_unchanged"
+        )
     if "*" in inputs.allowed_bots:
         warnings["`allowed_bots: '*'` lets anyone's app start a run. Name the bots that you trust."] = "allowed_bots"
     return warnings

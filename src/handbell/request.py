@@ -32,6 +32,16 @@ class Request:
     is_base_action: bool = False
     untrusted_actor: bool = False  # let in without write access
 
+    @property
+    def is_summary(self) -> bool:
+        """Whether the result is the job's own word, which its next run outdates, and not an answer to a person."""
+        return self.event.post is None and (self.mode.trigger is None or self.event.is_routine)
+
+    def may_skip(self, job: Job) -> bool:
+        """A person who runs a job again wants it run."""
+        is_first_attempt = job.variable("GITHUB_RUN_ATTEMPT") in ("", "1")
+        return self.inputs.skip_unchanged and self.is_summary and self.event.is_routine and is_first_attempt
+
 
 def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
     """Files count as empty here, since their trusted versions have yet to be fetched."""

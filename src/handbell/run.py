@@ -8,14 +8,14 @@ from handbell.delivery.debts import Debts
 from handbell.delivery.steps import settle
 from handbell.domain.errors import Skip
 from handbell.domain.outcome import Outcome
-from handbell.domain.outputs import Outputs, Result
+from handbell.domain.outputs import Result
 from handbell.preload import preload
 from handbell.runner.services import Services
 from handbell.stages.acknowledge import acknowledge
 from handbell.stages.admit import admit
 from handbell.stages.agent import agent
 from handbell.stages.apply import apply
-from handbell.stages.deliver import deliver
+from handbell.stages.deliver import deliver, deliver_nothing
 from handbell.stages.gather import gather
 from handbell.stages.plan import make_plan
 
@@ -26,8 +26,7 @@ async def perform(services: Services) -> Result:
     try:
         outcome = await settle(services, _stages(services, debts))
     except Skip as skip:
-        (log.warning if skip.surprising else log.info)(str(skip))
-        return Result(Outputs(conclusion="skipped", skip_reason=skip.reason), str(skip) if skip.surprising else "")
+        return await deliver_nothing(services, debts, skip)
     finally:
         if printed := stop_sdk_install(services.job.environment):
             log.group("Installing Claude Code", printed)
@@ -37,9 +36,11 @@ async def perform(services: Services) -> Result:
 async def _stages(services: Services, debts: Debts) -> Outcome:
     request, connection = await admit(services, debts)
     async with services.deadlines.within(request.inputs.timeout_minutes):
-        acknowledged = asyncio.create_task(acknowledge(request, connection))
+        # A run that gather may yet skip must leave no comment.
+        early = None if request.may_skip(services.job) else asyncio.create_task(acknowledge(request, connection))
         libraries = preload(services.job)
         facts, local = await gather(services, debts, request, connection)
+        acknowledged = early or asyncio.create_task(acknowledge(request, connection))
         plan = make_plan(services.job, request, facts)
         await apply(services, debts, request, facts, plan, local)
         await acknowledged

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
+from handbell.delivery.pull_request import Proposal
 from handbell.delivery.receipt import Receipt
 from handbell.domain.event import Subject
 from handbell.domain.outcome import CANCELLED
@@ -15,7 +16,8 @@ from handbell.text.split import BODY_LIMIT
 def parts(job):
     def parts(patch):
         subject = Subject(number=1, is_pull=False, title="", body="", author=GHOST)
-        facts = {"job": job, "job_url": job.url, "subject": subject, "asker": None, "seconds": 1, "answer": "So far"}
+        proposal = Proposal(subject=subject, elsewhere="", work_title="", evidence="", redact=str)
+        facts = {"job": job, "job_url": job.url, "proposal": proposal, "asker": None, "seconds": 1, "answer": "So far"}
         receipt = Receipt(patches=[Patch((FilePatch("file.txt", patch),))])
         return closing_parts(Closing(**facts, outcome=CANCELLED, receipt=receipt), str)
 

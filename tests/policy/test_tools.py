@@ -88,7 +88,8 @@ def test_the_modes_differ_only_by_the_tools_of_tag_mode(wants):
     tag, agent = (names(plan_tools(replace(wants, tag_mode=mode))) for mode in (True, False))
     assert agent <= tag
     assert all(
-        name in EDITING or name.startswith(("mcp__github_comment__", "mcp__github_ci__")) for name in tag - agent
+        name in EDITING or name.startswith(("mcp__github_comment__", "mcp__github_inline_comment", "mcp__github_ci__"))
+        for name in tag - agent
     )
 
 

@@ -36,7 +36,7 @@ def compose(client, job):
             event=event,
             tools=plan_tools(ToolRequest(args=parse_claude_args(inputs.claude_args), tag_mode=mode.gives_tools)),
             nonce="0a1b2c3d",
-            discussion=read_discussion(thread, event, inputs, job.url),
+            discussion=read_discussion(thread, event, inputs, job),
             pull=thread.pull and replace(thread.pull, head_sha="b" * 40),
             changes=(FileChange("divide.py", 2, 0),) if thread.pull else None,
             earlier_review=earlier_review,

@@ -3,18 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from urllib.parse import quote, urlencode
+from functools import partial
 
+from handbell.delivery.pull_request import Proposal
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.reply import PART_LIMIT
-from handbell.domain.event import Subject
 from handbell.domain.job import Job
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Account
 from handbell.domain.work import Patch
 from handbell.templating import render
-from handbell.text.inert import inert
 from handbell.text.outgoing import outgoing
 from handbell.text.split import split
 
@@ -25,13 +24,14 @@ PATCH_LIMIT = 500_000  # bytes, which is nine comments or ten
 class Closing:
     job: Job  # with the repository that holds the work
     job_url: str
-    subject: Subject
+    proposal: Proposal
     asker: Account | None
     outcome: Outcome
     seconds: float
     answer: str
     receipt: Receipt
     branch: Branch | None = None
+    replaced: str = ""  # where the branch was before the agent forced it
     has_written: bool = False  # the agent itself wrote something to the forge
     pushed: Sequence[str] = ()  # the branches that moved in this run, by whoever's hand
     is_early: bool = False  # the work may still be on its way
@@ -96,7 +96,7 @@ def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
         delivered=closing.receipt.delivered,
         left_out=left_out,
         patches=patches,
-        compare=lambda base, head: _compare_url(closing, base, head),
+        compare=partial(closing.proposal.link, closing.job),
     )
     parts = split(outgoing(text, redact), PART_LIMIT)
     for patch in patches:
@@ -108,12 +108,6 @@ def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
             else:
                 parts.append(part)
     return parts
-
-
-def _compare_url(closing: Closing, base: str, head: str) -> str:
-    body = render("delivery/pull_request.md", subject=closing.subject, repository="", answer="")
-    query = urlencode({"quick_pull": 1, "title": inert(closing.subject.title), "body": body}, quote_via=quote)
-    return f"{closing.job.page}/compare/{quote(base)}...{quote(head)}?{query}"
 
 
 def _chunks(patch: str) -> Iterator[str]:

@@ -32,6 +32,7 @@ class OwedComment:
     mode: Mode
     inputs: Inputs
     is_required: bool  # the job fails if it cannot be posted
+    thread: Thread | None = None  # with the summaries that it outdates
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class OwedReview:
     forge: Forge
     thread: Thread
     commit: str
+    diff: str = ""  # its fingerprint, if the next run may be skipped by it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
 from handbell.delivery.debts import Debts, OwedComment
+from handbell.delivery.pull_request import Proposal, opened_by_agent, title_of_work
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import submit_review
 from handbell.delivery.saving import Saving
 from handbell.delivery.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
-from handbell.domain.ledger import Progress, Published, Pushed
+from handbell.domain.event import Subject
+from handbell.domain.ledger import Finding, Progress, Published, Pushed
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.forge.errors import ForgeError
 from handbell.policy.refs import HEADS
 from handbell.runner.services import Services
-from handbell.templating import render
-from handbell.text.inert import inert
-from handbell.text.outgoing import outgoing
-from handbell.text.split import split
+
+FOLD_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,24 @@ class Publication:
 
     async def publish(self) -> None:
         attempt = self.steps.attempt
+        self.receipt.pull_request_url = opened_by_agent(self.services.ledger)
         saving = asyncio.gather(self._save(), attempt("Posting the review", self._review(), after_cancel=PUSH_BY))
         if not await self.services.deadlines.wait(saving, after_cancel=EARLY_COMMENT_AT):
             # GitHub is slow, and there may be time for this one edit only.
             await attempt("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY, matters=False)
         await saving
         is_required = bool(self.debts.comment and self.debts.comment.is_required)
+        await attempt("Naming the work", self._name_work(), after_cancel=LOCAL_BY, matters=False)
         await attempt("Opening the pull request", self._open_pull_request(), after_cancel=PUSH_BY, matters=False)
         await asyncio.gather(
             attempt("Posting the answer", self._close(is_early=False), after_cancel=COMMENT_BY, matters=is_required),
+            attempt(
+                "Folding the earlier summary",
+                self._fold(),
+                after_cancel=COMMENT_BY,
+                seconds=FOLD_SECONDS,
+                matters=False,
+            ),
             attempt("Looking up the branch", self._name_branch(), after_cancel=COMMENT_BY, matters=False),
             attempt("Putting back the checkout", self._put_back(), after_cancel=LOCAL_BY, matters=False),
         )
@@ -51,30 +60,51 @@ class Publication:
     async def _review(self) -> None:
         if owed := self.debts.review:
             ledger, redact, finished = self.services.ledger, self.services.log.redact, self.outcome.succeeded
-            url = await submit_review(owed.forge, owed.thread, owed.commit, ledger, redact, finished=finished)
+            url = await submit_review(
+                owed.forge, owed.thread, owed.commit, ledger, redact, finished=finished, diff=owed.diff
+            )
             self.receipt.review_url = url or ""
+
+    async def _name_work(self) -> None:
+        work, delivered = self.debts.work, self.receipt.delivered
+        if work and (branch := work.branch) and delivered and self._branch_to_continue[0]:
+            start, base = (branch.start, branch.base if branch.tip else "") if branch.is_own else (delivered.safe, "")
+            git, top = work.clone.checkout.git, delivered.work.top
+            self.receipt.work_title = await title_of_work(git, top, start=start, base=base)
 
     async def _open_pull_request(self) -> None:
         work, branch = self.debts.work, self._own_branch_with_work
-        if not (work and work.subject and branch and self._verdict.succeeded):
+        if not (work and work.subject and branch and self._verdict.succeeded) or self.receipt.pull_request_url:
             return
-        wanted, subject = work.inputs.create_pull_request, work.subject
+        wanted, proposal = work.inputs.create_pull_request, self._proposal(work.subject)
         if wanted == "false":
             return
-        elsewhere = self.services.job.repository if work.clone.is_foreign else ""
-        text = render("delivery/pull_request.md", subject=subject, repository=elsewhere, answer=self._answer)
-        body = split(outgoing(text, self.services.log.redact))[0]
         try:
             self.receipt.pull_request_url = await work.clone.forge.open_pull_request(
                 head=branch.name,
                 base=branch.base,
-                title=inert(subject.title),
-                body=body,
+                title=proposal.title,
+                body=proposal.body(self._answer),
                 draft=wanted == "draft",
             )
         except ForgeError as error:
             self.receipt.notes.append(f"The pull request was not opened. {error}")
             raise
+
+    def _proposal(self, subject: Subject) -> Proposal:
+        is_foreign = self.debts.work and self.debts.work.clone.is_foreign
+        return Proposal(
+            subject=subject,
+            elsewhere=self.services.job.repository if is_foreign else "",
+            work_title=self.receipt.work_title,
+            evidence=self.receipt.evidence,
+            redact=self.services.log.redact,
+        )
+
+    async def _fold(self) -> None:
+        owed = self.debts.comment
+        if owed and owed.thread and self._verdict.succeeded and await self._is_due(owed):
+            await owed.reply.fold_earlier(owed.thread)
 
     async def _close(self, *, is_early: bool) -> None:
         job, receipt, owed, work = self.services.job, self.receipt, self.debts.comment, self.debts.work
@@ -87,7 +117,7 @@ class Publication:
         closing = Closing(
             job=home,
             job_url=job.url,
-            subject=owed.subject,
+            proposal=self._proposal(owed.subject),
             asker=owed.mode.asker,
             outcome=self._verdict,
             seconds=self.services.deadlines.elapsed,
@@ -96,12 +126,15 @@ class Publication:
             receipt=receipt,
             is_early=is_early,
             shows_patch=not owed.inputs.dry_run,
+            replaced=ledger.replaced_on(work.branch.name) if work and work.branch else "",
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
             pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
         )
         first, *rest = closing_parts(closing, self.services.log.redact)
-        receipt.comment_url = await owed.reply.close(first, *self._branch_to_continue)
+        diff = self.debts.review.diff if self.debts.review and self._verdict.succeeded and not is_early else ""
+        findings = len(ledger.all(Finding))
+        receipt.comment_url = await owed.reply.close(first, *self._branch_to_continue, diff=diff, findings=findings)
         if not (is_early and rest):  # the last closing posts them, and only once
             await owed.reply.continue_with(rest)
             receipt.has_commented, receipt.unposted = True, ""

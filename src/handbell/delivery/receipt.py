@@ -16,6 +16,8 @@ class Receipt:
     only_in_checkout: bool = False  # neither a branch nor a patch holds the work
     branch_name: str = ""  # the output
     review_url: str = ""
+    work_title: str = ""
+    evidence: str = ""  # what was tested, in a line or two
     pull_request_url: str = ""
     comment_url: str = ""
     has_commented: bool = False

@@ -1,13 +1,17 @@
 """The run's comment: posted once, edited in place, and posted afresh if someone deletes it."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from handbell.domain.event import Event
 from handbell.domain.thread import Comment, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.protocol import Forge
+from handbell.forge.summaries import outdated_summaries
 from handbell.runner.journal import Journal
 from handbell.templating import render
 from handbell.text.marker import Marker, read_marker
@@ -15,13 +19,29 @@ from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
 
 PART_LIMIT = BODY_LIMIT - 4000  # leaves room for the marker and a note
+PROGRESS_SECONDS = 10
 
 
 class Reply:
-    def __init__(self, forge: Forge, event: Event, journal: Journal, redact: Callable[[str], str], sticky: str):
-        """`sticky` names the one comment that every run of this job reuses. It is empty for a comment of its own."""
+    def __init__(
+        self,
+        forge: Forge,
+        event: Event,
+        journal: Journal,
+        redact: Callable[[str], str],
+        sticky: str = "",
+        summary_of: str = "",
+    ):
+        """`sticky` names the one comment that every run of this job reuses. It is empty for a comment of its own.
+
+        `summary_of` names the job, unless the comment answers a person.
+        """
         assert event.subject
         self.sticky = sticky
+        self._marker = Marker("answer", sticky, job=summary_of)
+        self._text = self._activity = ""
+        self._text_written_at = -math.inf
+        self._showing: asyncio.Task[Comment] | None = None
         self.comment: Comment | None = None
         self._forge, self._journal, self._redact = forge, journal, redact
         self._number = event.subject.number
@@ -55,15 +75,42 @@ class Reply:
                 self._hold(found)
 
     async def show_progress(self, text: str = "") -> Comment | None:
+        """With the agent's own text, if it has any."""
         if not self._forge.is_dry_run:  # which shows only how the comment would have ended
-            first, *rest = split(outgoing(text, self._redact), PART_LIMIT) or [""]
-            body = render("delivery/working.md", job=self._forge.job, text=first, is_cut=bool(rest))
-            await self._write(f"{body}\n\n{Marker('answer', self.sticky)}")
+            self._text, self._text_written_at = text, time.monotonic()
+            await self._write(self._working())
         return self.comment
 
-    async def close(self, text: str, branch: str = "", base: str = "") -> str:
-        """Returns the comment's URL. `branch` is the one that a later mention is to continue, and `base` its base."""
-        marker = Marker("answer", self.sticky, branch, base)
+    async def show_activity(self, activity: str) -> None:
+        """Tries one edit, if there is news and the comment has been left alone for a while."""
+        is_busy = self._turn.locked() or time.monotonic() - self._text_written_at < PROGRESS_SECONDS
+        if not self.comment or self._forge.is_dry_run or is_busy or activity == self._activity:
+            return
+        self._activity = activity
+        # It outlives a cancel and the next write waits for it: an abandoned edit could overwrite the answer.
+        self._showing = asyncio.create_task(self._forge.edit_comment(self.comment, self._working(), retry=False))
+        await asyncio.shield(self._showing)
+
+    def _working(self) -> str:
+        activity = outgoing(self._activity, self._redact)
+        first, *rest = split(outgoing(self._text, self._redact), PART_LIMIT - len(activity.encode())) or [""]
+        body = render("delivery/working.md", job=self._forge.job, activity=activity, text=first, is_cut=bool(rest))
+        return f"{body}\n\n{self._marker}"
+
+    async def fold_earlier(self, thread: Thread) -> None:
+        """Folds the job's earlier summaries. A sticky comment has taken their place already."""
+        if self._marker.job and not self.sticky and "folding" not in self._forge.job.platform.lacks:
+            outdated = outdated_summaries(
+                thread, self._marker.job, before=self.comment.id if self.comment else math.inf
+            )
+            await asyncio.gather(*map(self._forge.fold_comment, outdated))
+
+    async def close(self, text: str, branch: str = "", base: str = "", *, diff: str = "", findings: int = 0) -> str:
+        """Returns the comment's URL. `branch` is the one that a later mention is to continue, and `base` its base.
+
+        `diff` is the fingerprint of the diff on which the run finished.
+        """
+        marker = replace(self._marker, branch=branch, base=base).finished_on(diff, findings)
         try:
             await self._write(f"{text}\n\n{marker}")
         except (Unavailable, Invalid):
@@ -76,7 +123,7 @@ class Reply:
 
     async def continue_with(self, parts: Sequence[str]) -> None:
         for part in parts:
-            await self._post(f"{part}\n\n{Marker('part', self.sticky)}")
+            await self._post(f"{part}\n\n{replace(self._marker, kind='part')}")
         with suppress(ForgeError):  # the answer has arrived, and is not to be reported as lost
             while self._old_parts:
                 await self._forge.delete_comment(self._old_parts.pop())
@@ -87,8 +134,8 @@ class Reply:
 
     async def _write_in_turn(self, body: str) -> None:
         await self._find_earlier()
-        if self._posting:
-            await asyncio.wait([self._posting])
+        if under_way := [task for task in (self._posting, self._showing) if task]:
+            await asyncio.wait(under_way)
         if self.comment:
             with suppress(NotFound):
                 self.comment = await self._forge.edit_comment(self.comment, body)

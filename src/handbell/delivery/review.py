@@ -41,13 +41,22 @@ class Draft:
 
 
 async def submit_review(
-    forge: Forge, thread: Thread, commit: str, ledger: Ledger, redact: Callable[[str], str], *, finished: bool
+    forge: Forge,
+    thread: Thread,
+    commit: str,
+    ledger: Ledger,
+    redact: Callable[[str], str],
+    *,
+    finished: bool,
+    diff: str = "",
 ) -> str | None:
     """Returns the review's URL, which is empty in a dry run, or None if there was nothing to post."""
-    findings, verdict = ledger.all(Finding), ledger.last(Verdict) or Verdict("comment", "")
+    made, verdict = ledger.all(Finding), ledger.last(Verdict) or Verdict("comment", "")
+    findings = [finding for finding in made if not finding.is_posted]
     if not findings and verdict == Verdict("comment", ""):
         return None
-    sender, draft = _Sender(forge, thread, commit, redact), Draft(verdict, findings, finished)
+    marker = review_marker(findings, forge.job.identity).finished_on(diff if finished else "", len(made))
+    sender, draft = _Sender(forge, thread, commit, redact, marker), Draft(verdict, findings, finished)
     try:
         url, overflow = await sender.send(draft)
         ledger.add(Published("a review", url))
@@ -65,6 +74,7 @@ class _Sender:
     thread: Thread
     commit: str
     redact: Callable[[str], str]
+    marker: Marker
 
     async def send(self, draft: Draft) -> tuple[str, list[str]]:
         """Returns the URL and the text that did not fit.
@@ -108,7 +118,7 @@ class _Sender:
         return url, overflow
 
     def _bodies(self, draft: Draft) -> list[str]:
-        ending = f"\n\n{review_marker(draft.findings, self.forge.job.identity)}"
+        ending = f"\n\n{self.marker}"
         first, *rest = split(self.text(draft), BODY_LIMIT - len(ending))
         return [first + ending, *rest]
 

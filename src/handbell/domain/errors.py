@@ -19,7 +19,8 @@ class Problem(Exception):
 class Skip(Exception):
     """There is nothing to do. `reason` becomes the `skip_reason` output."""
 
-    def __init__(self, reason: str, message: str, *, surprising: bool = False) -> None:
+    def __init__(self, reason: str, message: str, *, surprising: bool = False, findings: str = "") -> None:
         super().__init__(message)
         self.reason = reason
         self.surprising = surprising
+        self.findings = findings  # of the earlier run that stands for this one

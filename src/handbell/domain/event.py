@@ -18,6 +18,7 @@ class Subject:
     author: Account
     labels: tuple[str, ...] = ()
     pull: PullRequest | None = None  # a comment's payload lacks it
+    is_withheld: bool = False  # the title and body are left out, since they changed after that moment
 
     @property
     def noun(self) -> str:
@@ -52,9 +53,15 @@ class Event:
     at: datetime | None = None
     default_branch: str = ""
     subject: Subject | None = None
+    is_by_number: bool = False  # the subject is the one that `issue_number` names, and not the payload's
     post: Post | None = None
     position: DiffPosition | None = None
     added_labels: tuple[str, ...] = ()
     assignee: str = ""
     before_edit: Mapping[str, str] = field(default_factory=dict)  # the former `title` or `body`
     upstream: UpstreamRun | None = None
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether a push or the clock caused it, and not a person who wants something of this thread."""
+        return self.action == "synchronize" or self.name in ("push", "schedule", "workflow_run")

@@ -50,6 +50,7 @@ class Published:
 
     what: str
     url: str = ""
+    opens_pull: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Withheld:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A remark on the code, held for the run's one review."""
+    """A remark on the code, held for the run's one review unless it `is_posted` by itself."""
 
     path: str
     body: str
@@ -89,6 +90,7 @@ class Finding:
     side: Side = "RIGHT"
     in_diff: bool = True
     fingerprint: str = ""
+    is_posted: bool = False
 
     @property
     def ends(self) -> list[int]:

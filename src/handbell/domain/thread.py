@@ -96,6 +96,9 @@ class Description:
     edited_at: datetime | None = None  # of the title or the text
     labels: tuple[str, ...] = ()
 
+    def was_edited_since(self, moment: datetime) -> bool:
+        return self.edited_at is not None and self.edited_at >= moment
+
 
 @dataclass(frozen=True)
 class LinkedIssue:

@@ -69,6 +69,10 @@ class Write:
         return self.kind in PUBLICATIONS
 
     @property
+    def opens_pull(self) -> bool:
+        return self.kind == "pull request" and bool(re.search(r"(?i)^POST |create_?pull_?request$", self.what))
+
+    @property
     def counts(self) -> bool:
         """Towards `max_writes`."""
         return self.author != "handbell" and self.kind != "push"

@@ -86,6 +86,7 @@ class Client(ABC):
         *,
         find_existing: Callable[[], Awaitable[Any]] | None = None,
         repeatable: bool = False,
+        retry: bool = True,
         shown: str = "",
     ) -> Any:
         """Sends a write so that it takes effect once.
@@ -108,6 +109,8 @@ class Client(ABC):
 
         what, fields = f"{method} {path}", body or {}
         write = Write(what, shown or fields.get("body") or "", kind_of(what, fields))
+        if not retry:
+            return await self._through_gate(write, attempt)
         may_repeat = repeatable or method != "POST" or find_existing is not None
         return await self._through_gate(write, lambda: self._retries.run(attempt, repeatable=may_repeat))
 

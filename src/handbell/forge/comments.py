@@ -44,9 +44,9 @@ async def post(client: Client, number: int, body: str, *, reply_to: int | None =
     return comment
 
 
-async def edit(client: Client, comment: Comment, body: str) -> Comment:
+async def edit(client: Client, comment: Comment, body: str, *, retry: bool = True) -> Comment:
     """Raises `NotFound` if someone has deleted it."""
-    edited = await client.write("PATCH", _path(comment), {"body": body})
+    edited = await client.write("PATCH", _path(comment), {"body": body}, retry=retry)
     return Comment(comment.id, comment.kind, edited.get("html_url", comment.url))
 
 

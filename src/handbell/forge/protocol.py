@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -43,6 +44,9 @@ class Forge(Protocol):
     async def translate_event(self, payload: object) -> object:
         """The payload of the job's event in the shape that GitHub gives it."""
 
+    async def run_created_at(self) -> datetime | None:
+        """When the job's run began, by the forge's clock. None if the credential may not know."""
+
     # People
 
     async def viewer(self) -> Account:
@@ -54,6 +58,8 @@ class Forge(Protocol):
         """None if that cannot be established with this credential."""
 
     # Issues and pull requests
+
+    async def is_pull(self, number: int) -> bool: ...
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread: ...
 
@@ -73,7 +79,7 @@ class Forge(Protocol):
     async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
         """Comments on an issue or pull request, or in the review thread whose first comment is `reply_to`."""
 
-    async def edit_comment(self, comment: Comment, body: str) -> Comment:
+    async def edit_comment(self, comment: Comment, body: str, *, retry: bool = True) -> Comment:
         """Raises `NotFound` if someone has deleted it."""
 
     async def delete_comment(self, comment: Comment) -> None: ...

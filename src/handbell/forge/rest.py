@@ -1,11 +1,13 @@
 """The calls that are the same on every forge whose REST API is modelled on GitHub's."""
 
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from handbell.domain.job import Job
 from handbell.domain.thread import Account, Comment
 from handbell.forge import accounts, comments
 from handbell.forge.client import Client
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.protocol import Forge
 
 C = TypeVar("C", bound=Client)
@@ -29,6 +31,13 @@ class RestForge(Forge, Generic[C]):
     def for_tools(self) -> Forge:
         return type(self)(self.client.for_tools())
 
+    async def run_created_at(self) -> datetime | None:
+        try:
+            created = (await self.client.get(f"actions/runs/{self.job.run_id}")).get("created_at")
+        except (Forbidden, NotFound):
+            return None
+        return datetime.fromisoformat(created) if created else None
+
     async def viewer(self) -> Account:
         return await self.client.viewer()
 
@@ -38,11 +47,14 @@ class RestForge(Forge, Generic[C]):
     async def can_write(self, login: str) -> bool | None:
         return await accounts.can_write(self.client, login)
 
+    async def is_pull(self, number: int) -> bool:
+        return bool((await self.client.get(f"issues/{number}")).get("pull_request"))
+
     async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
         return await comments.post(self.client, number, body, reply_to=reply_to)
 
-    async def edit_comment(self, comment: Comment, body: str) -> Comment:
-        return await comments.edit(self.client, comment, body)
+    async def edit_comment(self, comment: Comment, body: str, *, retry: bool = True) -> Comment:
+        return await comments.edit(self.client, comment, body, retry=retry)
 
     async def delete_comment(self, comment: Comment) -> None:
         await comments.delete(self.client, comment)

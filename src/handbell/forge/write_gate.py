@@ -141,7 +141,7 @@ class WriteGate:
         """Records a write that the forge answered with success. Unless it was a push, the forge is asked what moved."""
         write = admitted.write
         if write.publishes and write.author != "handbell":
-            self._ledger.add(Published(write.kind, _page_of(answer)))
+            self._ledger.add(Published(write.kind, _page_of(answer), write.opens_pull))
         for move, before in admitted.tips.items():
             with suppress(Problem):
                 match answer:

@@ -43,7 +43,12 @@ def own_servers(request: ToolRequest) -> tuple[OwnServer, ...]:
             by_default="use_commit_signing" if request.commits_by_api else "",
             lacks="" if request.commits_by_api else "use_commit_signing",
         ),
-        OwnServer(INLINE, (_CREATE, *_FOLLOW_UPS), lacks="" if request.on_pull else "a pull request"),
+        OwnServer(
+            INLINE,
+            (_CREATE, *_FOLLOW_UPS),
+            by_default=tag_mode if request.on_pull else "",
+            lacks="" if request.on_pull else "a pull request",
+        ),
         OwnServer(GITHUB, None, lacks="GitHub" if "mcp_server" in request.forge_lacks else ""),
         OwnServer(
             CUSTOM,
@@ -83,10 +88,15 @@ def approvals(own: OwnServer, request: ToolRequest) -> list[str]:
 
 def _wanted(own: OwnServer, request: ToolRequest) -> tuple[str, list[str]]:
     """Why the server is wanted, if it is, and which of its tools."""
-    if own.by_default:
+    if own.by_default and own.name != INLINE:
         return own.by_default, list(own.tools or ())
     reason, tools = _reason(own.name, request), _named_tools(own, request)
     if own.name == INLINE:
+        if own.by_default and _CREATE not in tools:  # each tool makes every request longer
+            useful = [
+                tool for tool in _FOLLOW_UPS if (_may_conclude(request) if tool == _CONCLUDE else request.has_findings)
+            ]
+            return own.by_default, list(dict.fromkeys([_CREATE, *tools, *useful]))
         if request.on_pull and _reason(GITHUB, request) and not tools:
             reason, tools = "comes with the github server", [_CREATE]
         if _CREATE in tools:

@@ -50,6 +50,8 @@ class ToolRequest:
     builtin_servers: bool = True
     has_thread: bool = False
     verdicts: tuple[str, ...] = ("comment",)
+    has_findings: bool = True  # of earlier reviews, whose threads could be answered
+    unfinished: str = ""  # the branch with an earlier run's work, which the agent may merge
     unasked_shell: bool = False  # the sandbox lets any command run without a rule
     forge_lacks: Mapping[Feature, str] = field(default_factory=dict)
 

@@ -151,6 +151,8 @@ def _rules(request: ToolRequest, servers: Sequence[Server]) -> Iterator[SourcedR
         yield from (SourcedRule(text, given.source, given.effect) for text in texts)
     if request.tag_mode and not request.commits_by_api:
         yield from (SourcedRule(rule, "tag mode", "allow") for rule in GIT_RULES)
+    if request.unfinished:
+        yield SourcedRule(f"Bash(git merge origin/{request.unfinished})", "tag mode", "allow")
     if request.unasked_shell:
         yield SourcedRule("Bash", "the sandbox", "allow")
     unasked = [rule for own in own_servers(request) for rule in approvals(own, request)]

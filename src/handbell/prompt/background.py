@@ -1,7 +1,7 @@
 """Renders the thread for the prompt, within a budget. What does not fit goes to a file that the prompt names."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ from handbell.prompt.discussion import Item
 from handbell.templating import environment, render
 from handbell.text.sanitise import sanitise_line
 
-# In characters. With a request of GitHub's greatest length they add up to 160,000.
+# In characters. With a request of GitHub's greatest length and a diff they add up to 195,000.
 BODY_LIMIT = 24_000
 POST_LIMIT = 8_000
+LINKED_LIMIT = 3_000  # for each of five issues at most
 DISCUSSION_LIMIT = 45_000
 THREADS_LIMIT = 14_000
 FILES_LIMIT = 6_000
@@ -84,7 +85,10 @@ def _sections(briefing: Briefing, rest: Path | None) -> dict[str, Any]:
         | {
             "rest": rest,
             "body": clip(briefing.discussion.body, BODY_LIMIT),
-            "files": _fit(briefing.changes or (), parts.change, limit(FILES_LIMIT)),
+            "files": _fit(
+                [c for c in briefing.changes or () if c.path not in briefing.diff], parts.change, limit(FILES_LIMIT)
+            ),
+            "linked": [replace(issue, body=clip(issue.body, LINKED_LIMIT)) for issue in briefing.discussion.linked],
             "files_since": _fit((earlier and earlier.changes) or (), parts.change, limit(FILES_LIMIT // 2)),
             "items": newest(others, DISCUSSION_LIMIT),
             "findings": newest(sorted(findings, key=lambda each: not each.is_resolved), THREADS_LIMIT),

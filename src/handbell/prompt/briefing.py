@@ -9,6 +9,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, FileChange
 from handbell.domain.policy import ToolPolicy
+from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import PullRequest
 from handbell.prompt.discussion import Discussion
 
@@ -33,4 +34,9 @@ class Briefing:
     changes: tuple[FileChange, ...] | None = None  # None when git could not tell
     earlier_review: EarlierReview | None = None
     branch: Branch | None = None
+    diff: Mapping[str, str] = field(default_factory=dict)  # the hunks of each file that is shown
+    pull_template: str = ""
+    has_leftovers: bool = False  # earlier steps left changes in the checkout
+    may_force: bool = False
+    sandbox: SandboxPolicy = field(default_factory=SandboxPolicy)
     images: Mapping[str, Path] = field(default_factory=dict)

@@ -4,9 +4,12 @@ from handbell.domain.plan import Prompt
 from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
 from handbell.prompt.briefing import Briefing
+from handbell.prompt.commands import Commands
 from handbell.templating import render
 from handbell.text.redact import Redactor
 from handbell.text.sanitise import defuse_paths, sanitise_line, strip_invisible
+
+TEMPLATE_LIMIT = 8_000
 
 
 def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Prompt:
@@ -25,11 +28,14 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
     method = render(
         "prompt/method.md",
         **vars(briefing),
+        commands=Commands(briefing.tools),
         brief=job.variable("USE_SIMPLE_PROMPT").lower() == "true",
         coauthor=asker and f"{asker.login} <{job.email(asker)}>",
     )
     redact = Redactor()  # tokens that people pasted into the thread
-    *earlier, last = [redact(background.text), redact(request), method] + ([command] if command else [])
+    template = briefing.pull_template[:TEMPLATE_LIMIT]
+    form = render("prompt/pull_template.md", nonce=briefing.nonce, template=template) if template else ""
+    *earlier, last = filter(None, [redact(background.text), redact(request), form, method, command])
     return Prompt((*earlier, defuse_paths(last)), {path: redact(text) for path, text in background.files.items()})
 
 

@@ -1,16 +1,25 @@
 """What the agent may read of a thread: what the actor could have seen, as a reader sees it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
 from handbell.domain.thread import Account, Post, ReviewThread, Thread, account_key
 from handbell.text.marker import read_marker
 from handbell.text.sanitise import sanitise, sanitise_line, strip_invisible
 
 Item = Post | ReviewThread
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShownIssue:
+    reference: str
+    author: Account
+    title: str
+    body: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +31,7 @@ class Discussion:
     post: Post | None  # the one that caused the event
     items: tuple[Item, ...]  # oldest first
     beside_post: tuple[ReviewThread, ...]  # the thread that the post is in, or those that its review opened
+    linked: tuple[ShownIssue, ...]  # the issues that the pull request closes
     too_late: int  # posts left out because they were written or edited after the event
     unfetched: int
 
@@ -32,7 +42,7 @@ class Discussion:
         return [*((post, post.body) for post in posts), (None, self.body), *((post, post.body) for post in older)]
 
 
-def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) -> Discussion:
+def read_discussion(thread: Thread, event: Event, inputs: Inputs, job: Job) -> Discussion:
     assert event.subject
     trigger = event.post
     if trigger:  # only the thread tells which review a comment on a line came with
@@ -40,7 +50,7 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) 
         trigger = replace(trigger, review_id=next((post.review_id for post in fetched_copy), None))
 
     def is_background(post: Post) -> bool:
-        is_tracking = post.is_own and f"({job_url})" in post.body
+        is_tracking = post.is_own and f"({job.url})" in post.body
         says_something = post.body.strip() or post.verdict not in ("", "COMMENTED")
         wanted = _is_wanted(post.author, inputs) or _came_with(post, trigger)
         return bool(says_something and wanted and not (post.is_hidden or is_tracking or _is_same(post, trigger)))
@@ -63,8 +73,26 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job_url: str) 
         items=tuple(sorted(items, key=lambda item: _posts([item])[-1].created_at)),
         beside_post=tuple(each for each, beside in zip(threads, is_beside, strict=True) if each.posts and beside),
         too_late=sum(is_background(post) and _is_late(post, trigger, event.at) for post in _posts(fetched)),
+        linked=tuple(_linked_issues(thread, event, inputs, job.repository)),
         unfetched=thread.comment_count + thread.review_count + thread.review_thread_count - len(fetched),
     )
+
+
+def _linked_issues(thread: Thread, event: Event, inputs: Inputs, home: str) -> Iterator[ShownIssue]:
+    """The token may see private repositories that the thread's readers may not."""
+    if not (event.subject and thread.description and thread.description.body.split() == event.subject.body.split()):
+        return  # a later edit may have brought the link
+    for issue in thread.closes:
+        text, is_here = issue.description, issue.repository.casefold() == home.casefold()
+        is_late = event.at and (text.created_at > event.at or text.was_edited_since(event.at))
+        if (is_here or not issue.is_private) and not is_late and _is_wanted(text.author, inputs):
+            reference = f"{'' if is_here else issue.repository}#{text.number}"
+            yield ShownIssue(
+                reference=reference,
+                author=text.author,
+                title=sanitise_line(text.title),
+                body=sanitise(text.body).strip(),
+            )
 
 
 def _posts(items: Iterable[Item]) -> list[Post]:

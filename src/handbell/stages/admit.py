@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from handbell.agent.command import find_claude
 from handbell.auth.github import GivenToken, Token, choose_token
@@ -15,9 +16,11 @@ from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account, Thread
 from handbell.events.access import Lookups, check_access
+from handbell.events.numbered import about_number, issue_number, with_description
 from handbell.events.parse import parse_event, read_payload
 from handbell.events.trigger import mentions_elsewhere
 from handbell.forge.connect import connect
+from handbell.forge.errors import NotFound
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.mode import AgentMode, Mode, choose_mode, unused_inputs
@@ -54,7 +57,7 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
     for warning in retired_warnings:
         log.warning(warning)
     payload = await connect(services.http, job, GivenToken(job.token)).translate_event(read_payload(job.event_path))
-    event = parse_event(job.event_name, payload, job.actor)
+    event = about_number(parse_event(job.event_name, payload, job.actor), inputs)
     try:
         mode = choose_mode(event, inputs)
     except Skip:
@@ -82,7 +85,10 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
         await asking.owe_reason()
         raise
     debts.report = OwedReport(mode, inputs, can_comment=event.subject is not None)
-    connection = _with_thread(services, debts, request, Connection(token, gate, forge))
+    connection = Connection(token, gate, forge)
+    if event.is_by_number:
+        request, connection = await _look_up_number(services, request, connection)
+    connection = _with_thread(services, debts, request, connection)
     return replace(request, untrusted_actor=bool(untrusted)), connection
 
 
@@ -175,8 +181,26 @@ class _Asking:
         with suppress(Problem):
             forge = connect(services.http, job, token, gate=_gate(services, token, inputs))
             if token.current and not await self.check_actors(token, forge):
-                reply = Reply(forge, self.event, services.journal, services.log.redact, "")
+                reply = Reply(forge, self.event, services.journal, services.log.redact)
                 self.debts.comment = OwedComment(reply, subject, self.mode, inputs, is_required=False)
+
+
+async def _look_up_number(services: Services, request: Request, connection: Connection) -> tuple[Request, Connection]:
+    job, forge, number = services.job, connection.forge, issue_number(request.inputs)
+    assert forge
+    as_job = connect(services.http, job, GivenToken(job.token)) if job.token else forge
+    try:
+        is_pull, began = await asyncio.gather(forge.is_pull(number), as_job.run_created_at())
+        fetching = asyncio.create_task(forge.thread(number, is_pull=is_pull))
+        thread = await fetching
+    except NotFound as error:
+        cause = f"The input `issue_number` is {number}, and {job.repository} has no such issue or pull request."
+        raise Problem(cause, "Check the number, and that the token may read issues.") from error
+    if began is None:
+        began = datetime.fromtimestamp(int(job.event_path.stat().st_mtime), UTC)  # the runner has just written it
+        remedy = job.platform.remedy("actions: read")
+        services.log.info(f"It is not known when the run began, so the start of this step stands for that. {remedy}")
+    return replace(request, event=with_description(request.event, thread, began)), replace(connection, thread=fetching)
 
 
 def _with_thread(services: Services, debts: Debts, request: Request, connection: Connection) -> Connection:
@@ -186,9 +210,11 @@ def _with_thread(services: Services, debts: Debts, request: Request, connection:
     # An answer to a person's comment is never overwritten by the answer to the next.
     is_sticky = request.inputs.use_sticky_comment and not (mode.trigger and request.event.post)
     sticky = services.job.identity if is_sticky else ""
-    reply, thread = Reply(forge, request.event, services.journal, services.log.redact, sticky), None
+    summary_of = services.job.identity if request.is_summary else ""
+    reply = Reply(forge, request.event, services.journal, services.log.redact, sticky, summary_of)
+    thread = connection.thread
     if mode.gives_context or subject.is_pull or is_sticky:
-        thread = asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))
+        thread = thread or asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))
         if is_sticky:
             reply.adopt(thread)
     debts.comment = OwedComment(reply, subject, mode, request.inputs, is_required=mode.has_tracking_comment)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from handbell.agent.command import start_claude
 from handbell.agent.own_servers import OwnServers
 from handbell.delivery.debts import Debts
+from handbell.delivery.progress import showing_progress
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Plan
 from handbell.request import Request
@@ -70,4 +71,6 @@ async def agent(
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports()
-    return await session.run(claude)
+    tracking = connection.reply if request.mode.has_tracking_comment else None
+    with showing_progress(tracking, debts.transcript, services.ledger, request.root or request.directory):
+        return await session.run(claude)

@@ -8,8 +8,9 @@ from handbell.delivery.publication import Publication
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import REVOKE_FROM, TIDY_BY, Steps
 from handbell.delivery.summary import summarise
+from handbell.domain.errors import Skip
 from handbell.domain.outcome import DISK_FULL, Ending, Outcome
-from handbell.domain.outputs import Result
+from handbell.domain.outputs import Outputs, Result
 from handbell.runner.services import Services
 from handbell.runner.spare_space import is_disk_full
 
@@ -31,12 +32,11 @@ async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
 
     async def revoke() -> None:
         await services.deadlines.wait(publishing, after_cancel=REVOKE_FROM)
-        if debts.token:
-            await steps.attempt("Revoking the token", debts.token.revoke(), after_cancel=TIDY_BY, matters=False)
+        await _revoke(debts, steps)
 
     async def clean_up() -> None:
         await steps.attempt("Delivery", publishing, after_cancel=TIDY_BY, seconds=None)  # each part has its limit
-        await steps.attempt("Putting back the credentials", debts.cleanup.aclose(), after_cancel=TIDY_BY, matters=False)
+        await _clean_up(debts, steps)
 
     publishing = asyncio.create_task(publish())
     await asyncio.gather(revoke(), clean_up())
@@ -44,3 +44,23 @@ async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
     for text in dict.fromkeys(steps.messages(verdict)):
         services.log.error(text)
     return summarise(services, debts, verdict, receipt)
+
+
+async def deliver_nothing(services: Services, debts: Debts, skip: Skip) -> Result:
+    steps, log = Steps(services), services.log
+    (log.warning if skip.surprising else log.info)(str(skip))
+    if debts.processes:
+        await debts.processes.end_all()
+    debts.spare_space.close()
+    await asyncio.gather(_revoke(debts, steps), _clean_up(debts, steps))
+    outputs = Outputs(conclusion="skipped", skip_reason=skip.reason, findings=skip.findings)
+    return Result(outputs, str(skip) if skip.surprising else "")
+
+
+async def _revoke(debts: Debts, steps: Steps) -> None:
+    if debts.token:
+        await steps.attempt("Revoking the token", debts.token.revoke(), after_cancel=TIDY_BY, matters=False)
+
+
+async def _clean_up(debts: Debts, steps: Steps) -> None:
+    await steps.attempt("Putting back the credentials", debts.cleanup.aclose(), after_cancel=TIDY_BY, matters=False)

@@ -10,12 +10,13 @@ from secrets import token_hex
 from handbell.agent.configuration import Configuration, read_configuration, read_trusted
 from handbell.auth.model import ModelAccess, choose_model_access
 from handbell.delivery.debts import Debts, OwedReview
+from handbell.domain.errors import Skip
 from handbell.domain.job import Job
-from handbell.domain.plan import FileChange
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import GHOST, Account, PullRequest, Thread
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.reviews import last_reviewed_commit, own_findings
+from handbell.forge.summaries import finished_on
 from handbell.mode import command_name
 from handbell.policy.tools import ToolRequest
 from handbell.prompt.briefing import EarlierReview
@@ -32,6 +33,8 @@ from handbell.workspace.checkout import Checkout, inspect
 from handbell.workspace.clone import Clone, open_clone
 from handbell.workspace.git import Git, GitError
 from handbell.workspace.history import History
+from handbell.workspace.pull_diff import PullDiff, read_diff
+from handbell.workspace.pull_template import read_pull_template
 from handbell.workspace.revisions import Revisions, choose_revisions
 from handbell.workspace.temporary import left_by_earlier_steps
 
@@ -47,7 +50,9 @@ class Facts:
     thread: Thread | None
     discussion: Discussion | None
     images: Mapping[str, Path]
-    changes: tuple[FileChange, ...] | None
+    diff: PullDiff | None
+    pull_template: str
+    has_leftovers: bool  # of earlier steps, in the checkout
     earlier_review: EarlierReview | None
     tool_request: ToolRequest
     sandbox: SandboxPolicy  # as it has been built
@@ -80,10 +85,11 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _default_branch(request, connection),
     )
     pull = thread.pull if thread else None
+    debts.comment = debts.comment and replace(debts.comment, thread=thread)
     if connection.forge and thread and pull:
         debts.review = OwedReview(connection.forge, thread, pull.head_sha)
     clone = _clone(services, request, connection, checkout, pull)
-    discussion = read_discussion(thread, request.event, request.inputs, job.url) if thread else None
+    discussion = read_discussion(thread, request.event, request.inputs, job) if thread else None
 
     revisions, images, author = await asyncio.gather(
         _revisions(request, clone, thread, default),
@@ -91,12 +97,17 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _author(request, connection, thread),
     )
     history = clone.history if clone and revisions and revisions.has_pull else None
-    trusted, changes, earlier_review, hosts = await asyncio.gather(
+    trusted, diff, earlier_review, hosts, pull_template = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
-        _changes(history, pull),
+        _diff(request, history, revisions, pull),
         _earlier_review(history, thread, job.identity),
         enclosing.find_hosts(checkout, revisions),
+        _pull_template(request, clone, revisions),
     )
+    if debts.review and diff and diff.fingerprint:
+        debts.review = replace(debts.review, diff=diff.fingerprint)
+        if request.may_skip(job) and (last := finished_on(debts.review.thread, job.identity, diff.fingerprint)):
+            raise Skip("unchanged", "The diff is as it was when this job last finished.", findings=last.findings)
     configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
     tool_request, fork = _tool_request(job, request, configuration), bool(pull and pull.is_fork)
@@ -111,7 +122,9 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         thread=thread,
         discussion=discussion,
         images=images,
-        changes=changes,
+        diff=diff,
+        pull_template=pull_template,
+        has_leftovers=bool(checkout and (checkout.modified or checkout.untracked)),
         earlier_review=earlier_review,
         tool_request=tool_request,
         sandbox=sandbox,
@@ -202,12 +215,22 @@ async def _author(request: Request, connection: Connection, thread: Thread | Non
     return Account(name, own.id if name == own.login else None)
 
 
-async def _changes(history: History | None, pull: PullRequest | None) -> tuple[FileChange, ...] | None:
-    """From git, since the API stops at 3,000 files. Finding the merge base also makes the agent's own diff work."""
-    if not (history and pull):
+async def _diff(
+    request: Request, history: History | None, revisions: Revisions | None, pull: PullRequest | None
+) -> PullDiff | None:
+    if not (history and revisions and pull):
         return None
-    merge_base = await history.merge_base(pull.base_ref, pull.head_sha)
-    return await history.changes(merge_base, pull.head_sha) if merge_base else None
+    hunks_by = revisions.trusted if request.mode.gives_context else ""
+    is_remembered = request.inputs.skip_unchanged and request.is_summary
+    return await read_diff(history, pull, hunks_by=hunks_by, with_fingerprint=is_remembered)
+
+
+async def _pull_template(request: Request, clone: Clone | None, revisions: Revisions | None) -> str:
+    inputs = request.inputs
+    may_open = inputs.create_pull_request != "false" or inputs.prompt or inputs.instructions
+    if not (clone and revisions and revisions.branch and revisions.branch.is_own and may_open):
+        return ""
+    return await read_pull_template(clone.checkout.git, revisions.trusted or revisions.start)
 
 
 async def _earlier_review(history: History | None, thread: Thread | None, job: str) -> EarlierReview | None:

@@ -17,6 +17,7 @@ from handbell.domain.policy import PushPolicy, ToolPolicy
 from handbell.policy.tools import plan_tools
 from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.prompt.briefing import Briefing
+from handbell.prompt.diff import shown_diff
 from handbell.request import Request
 from handbell.stages.gather import Facts
 
@@ -24,8 +25,8 @@ from handbell.stages.gather import Facts
 def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
     inputs, mode, args = request.inputs, request.mode, facts.configuration.args
     branch = facts.revisions.branch if facts.revisions else None
-    tools = _tools(job, facts)
-    thread = facts.thread
+    tools = _tools(job, facts, branch)
+    thread, push = facts.thread, _push_policy(job, request, facts, branch)
     briefing = Briefing(
         job=job,
         inputs=inputs,
@@ -35,7 +36,12 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         discussion=facts.discussion,
         state=thread.state if thread else "open",
         pull=thread.pull if thread else None,
-        changes=facts.changes,
+        changes=facts.diff.files if facts.diff else None,
+        diff=shown_diff(facts.diff.hunks, facts.configuration.trusted, tools) if facts.diff else {},
+        pull_template=facts.pull_template,
+        has_leftovers=facts.has_leftovers,
+        sandbox=facts.sandbox,
+        may_force=bool(push.lease),
         earlier_review=facts.earlier_review,
         branch=branch,
         images=facts.images,
@@ -53,7 +59,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         file_flags={flag: text for flag, text in file_flags.items() if text},
         settings=_settings(facts, tools),
         limits=Limits(args.max_turns, inputs.timeout_minutes, _script_caps(job, facts)),
-        push=_push_policy(job, request, facts, branch),
+        push=push,
         branch=branch,
         sandbox=facts.sandbox,
         wants_structured_output=args.json_schema is not None,
@@ -62,8 +68,15 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
     )
 
 
-def _tools(job: Job, facts: Facts) -> ToolPolicy:
-    policy = plan_tools(replace(facts.tool_request, forge_lacks=job.platform.lacks, unasked_shell=facts.sandbox.shell))
+def _tools(job: Job, facts: Facts, branch: Branch | None) -> ToolPolicy:
+    wanted = replace(
+        facts.tool_request,
+        forge_lacks=job.platform.lacks,
+        unasked_shell=facts.sandbox.shell,
+        has_findings=bool(facts.earlier_review and facts.earlier_review.findings),
+        unfinished=branch.unfinished if branch else "",
+    )
+    policy = plan_tools(wanted)
     # A server gets the job's variables that it names, even those that the agent's own environment lacks.
     servers = (replace(server, config=expand(server.config, facts.withheld_variables)) for server in policy.servers)
     return replace(policy, servers=tuple(servers))

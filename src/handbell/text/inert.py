@@ -3,6 +3,8 @@
 import re
 
 from handbell.text.invisible import strip_invisible, unix_lines
+from handbell.text.markdown.scan import scan
+from handbell.text.markdown.spans import Role
 
 _WORD_JOINER = "\u2060"  # has no width
 # Every reference counts, whatever precedes it: a Gitea server chooses its own closing keywords.
@@ -12,6 +14,10 @@ _TRIGGER = re.compile(
       | \[ (?=(?:skip|no|ci|actions)\ (?:skip|ci|actions)\])""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+_CLOSING = re.compile(
+    r"\b[cfr](?=(?:lose[sd]?|ix(?:e[sd])?|esolve[sd]?):?\s+[\w./:-]*(?:#|GH-|/issues/)\d)", re.IGNORECASE
+)
+_ENTITY = re.compile(r"&(?=(?:commat|num|excl|sol);|#x)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?!\S)", re.MULTILINE)
 
 
@@ -25,3 +31,22 @@ def inert(text: str, *, markdown: bool = False) -> str:
         return text
     unindented = "\n".join(line.strip(" \t") for line in text.split("\n"))
     return _MARKUP.sub(r"\\\g<0>", unindented)
+
+
+def inert_markdown(source: str) -> str:
+    """Like `inert`, for Markdown that is to be rendered as such. Its code can still be copied.
+
+    A squash merge makes a commit message of it, in which code is no shelter for a closing keyword.
+    """
+    source, done = strip_invisible(unix_lines(source)), 0
+    pieces: list[str] = []
+    for span in scan(source):
+        if span.role is Role.CODE and span.start >= done:
+            code = _CLOSING.sub(rf"\g<0>{_WORD_JOINER}", source[span.start : span.end])
+            pieces += _inert_prose(source[done : span.start]), code
+            done = span.end
+    return "".join([*pieces, _inert_prose(source[done:])])
+
+
+def _inert_prose(text: str) -> str:
+    return _ENTITY.sub("&amp;", inert(text))

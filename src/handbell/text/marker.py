@@ -5,7 +5,7 @@ ignores names that it does not know. A new field needs no new version.
 """
 
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args
 from urllib.parse import quote, unquote
 
@@ -23,7 +23,12 @@ class Marker:
     branch: str = ""
     base: str = ""
     fingerprint: str = ""
-    job: str = ""  # the workflow, job and matrix entry that made a review or a finding
+    job: str = ""  # the workflow, job and matrix entry that made a review, a finding or a summary
+    diff: str = ""  # with `skip_unchanged`: the fingerprint of the diff on which the run finished
+    findings: str = ""  # and how many it made
+
+    def finished_on(self, diff: str, findings: int) -> "Marker":
+        return replace(self, diff=diff, findings=str(findings)) if diff else self
 
     def __str__(self) -> str:
         pairs = " ".join(f"{name}={quote(value)}" for name, value in asdict(self).items() if value)

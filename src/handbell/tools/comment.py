@@ -13,7 +13,7 @@ from handbell.tools.spec import Tool, ToolError
 
 def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledger) -> list[Tool]:
     async def update_claude_comment(body: str) -> dict[str, Any]:
-        """Replaces the text of your comment on the issue or pull request.
+        """Replaces the text of your comment on the issue or pull request while you work.
 
         Args:
             body: The whole text, in GitHub Markdown.

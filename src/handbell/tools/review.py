@@ -159,6 +159,7 @@ class Review:
                 comment = await self._forge.post_finding(self._thread, self._commit, finding)
             except Invalid as error:
                 return self._hold(finding, f"{name} would not put it on that line of the diff ({error.detail}).")
+        self._ledger.add(replace(finding, is_posted=True))
         where = {"path": finding.path, "line": finding.line}
         return {"success": True, "comment_id": comment.id, "html_url": comment.url, **where, "message": "Posted."}
 

@@ -127,7 +127,10 @@ class _Branches:
 def _check_fork_is_as_seen(event: Event, pull: PullRequest) -> None:
     """A comment's payload does not say which commit its author was looking at."""
     names_commit = event.subject and event.subject.pull
-    if not names_commit and event.at and pull.fork_pushed_at and pull.fork_pushed_at > event.at:
+    is_newer = event.at and pull.fork_pushed_at and pull.fork_pushed_at > event.at
+    ran = event.upstream
+    has_moved = ran and pull.is_fork and ran.head_repository == pull.head_repository and ran.head_sha != pull.head_sha
+    if not names_commit and (is_newer or has_moved):
         raise Problem(
             "The fork was pushed to after this request was made, so its code may not be what was seen then.",
             "Look at the pull request as it is now, and ask again.",

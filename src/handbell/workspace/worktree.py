@@ -9,6 +9,7 @@ from handbell.domain.plan import Branch
 from handbell.runner.journal import Journal
 from handbell.workspace.checkout import FROM_STDIN, Checkout, inspect
 from handbell.workspace.git import path_list
+from handbell.workspace.history import tracking
 from handbell.workspace.overlay import ConfigEdit, ConfigOverlay
 from handbell.workspace.trusted import Difference
 
@@ -67,7 +68,11 @@ class Worktree:
             await git("reset", "--quiet", "--hard")  # `leave` brings the changes back
             await self._set_aside_untracked(branch.start)
             await git(*detach)
-        await git("update-ref", ref, branch.start)
+        # `git push --force-with-lease` takes its lease from the tracking ref.
+        refs = {ref: branch.start} | ({tracking(branch.name): branch.tip} if branch.tip and not branch.is_own else {})
+        await git(
+            "update-ref", "--stdin", stdin="".join(f"update {name} {sha}\n" for name, sha in refs.items()).encode()
+        )
         await git("symbolic-ref", "HEAD", ref)
 
     async def _set_aside_untracked(self, start: str) -> None:

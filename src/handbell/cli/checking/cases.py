@@ -18,6 +18,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Account, Post, PostKind
+from handbell.events.numbered import about_number
 from handbell.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.policy.tools import ToolRequest, plan_tools
 
@@ -87,7 +88,7 @@ def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) ->
     case = Case(event=name, on=on, config=config, mode="excluded", why="an `if` is false")
     if not step.may_run(step.with_env(context)):
         return case
-    event = _asking_event(kind, action, on, config.inputs)
+    event = _by_number(_asking_event(kind, action, on, config.inputs), config)
     try:
         mode = choose_mode(event, config.inputs)
     except Skip:
@@ -141,6 +142,18 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
         added_labels=(inputs.label_trigger,),
         assignee=inputs.assignee_trigger,
         before_edit={"body": ""},
+    )
+
+
+def _by_number(event: Event, config: StepConfig) -> Event:
+    """The number is taken for a pull request's, which has the most tools. An expression often names the event's own."""
+    inputs = config.inputs
+    if has_unknown(inputs.issue_number):
+        inputs = replace(inputs, issue_number="1")
+    with config.reporting("issue_number"):
+        event = about_number(event, inputs)
+    return (
+        replace(event, subject=replace(event.subject, is_pull=True)) if event.subject and event.is_by_number else event
     )
 
 

@@ -1,0 +1,50 @@
+"""Shows in the comment what the agent is doing, from its tool calls. It names files and programs, and nothing else."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
+
+from handbell.agent.transcript import Transcript
+from handbell.claude.calls import READING_TOOLS, ToolCall
+from handbell.delivery.reply import PROGRESS_SECONDS, Reply
+from handbell.domain.errors import Problem
+from handbell.domain.ledger import Edited, Ledger
+from handbell.templating import render
+
+
+@contextmanager
+def showing_progress(reply: Reply | None, transcript: Transcript, ledger: Ledger, root: Path) -> Iterator[None]:
+    async def follow() -> None:
+        with suppress(Problem):  # a forge in trouble is asked for nothing more but the answer
+            while reply:
+                await asyncio.sleep(PROGRESS_SECONDS)
+                await reply.show_activity(describe_activity(transcript, ledger, root))
+
+    task = asyncio.create_task(follow())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+def describe_activity(transcript: Transcript, ledger: Ledger, root: Path) -> str:
+    calls = list(_calls(transcript))
+    tools = Counter(call.tool for call in calls)
+    edited = (edit.path.resolve() for edit in ledger.all(Edited))
+    actions = (command.action for call in calls[-1:] for command in call.commands)
+    return render(
+        "delivery/activity.md",
+        reads=sum(tools[tool] for tool in READING_TOOLS),
+        commands=tools["Bash"],
+        programs=list(dict.fromkeys(PurePath(action.split()[0]).name for action in actions if action)),
+        edited=list(dict.fromkeys(path.relative_to(root).as_posix() for path in edited if path.is_relative_to(root))),
+    )
+
+
+def _calls(transcript: Transcript) -> Iterator[ToolCall]:
+    for message in transcript.messages:
+        for block in message["message"].get("content", ()) if message.get("type") == "assistant" else ():
+            if block.get("type") == "tool_use":
+                yield ToolCall(tool=block["name"], arguments=block.get("input") or {}, turn=0)

@@ -1,0 +1,61 @@
+"""The title and text of the pull request that handbell opens, or offers by a link."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from handbell.domain.event import Subject
+from handbell.domain.job import Job
+from handbell.domain.ledger import Ledger, Published
+from handbell.templating import render
+from handbell.text.inert import inert, inert_markdown
+from handbell.text.outgoing import outgoing
+from handbell.text.sanitise import sanitise_line
+from handbell.text.split import split
+from handbell.workspace.git import Git
+from handbell.workspace.history import tracking
+
+TITLE_LIMIT = 120
+_NOT_HANDBELLS = ("--invert-grep", "--basic-regexp", "--grep=^Run: http")  # the trailer of its own commits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    """The agent may repeat an outsider's words, so only handbell's own line refers to an issue."""
+
+    subject: Subject
+    elsewhere: str  # the subject's repository, if the work is in another
+    work_title: str
+    evidence: str
+    redact: Callable[[str], str]
+
+    @property
+    def title(self) -> str:
+        line = self.redact(sanitise_line(self.work_title)).strip()
+        cut = line if len(line) <= TITLE_LIMIT else f"{line[: TITLE_LIMIT - 1]}…"
+        return inert(cut) or f"Changes for {self.subject.noun} {self.subject.number}"
+
+    def body(self, answer: str = "") -> str:
+        values = {"subject": self.subject, "repository": self.elsewhere, "evidence": self.redact(self.evidence)}
+        text = render("delivery/pull_request.md", **values, answer=inert_markdown(outgoing(answer, self.redact)))
+        return split(text)[0]
+
+    def link(self, job: Job, base: str, head: str) -> str:
+        query = urlencode({"quick_pull": 1, "title": self.title, "body": self.body()}, quote_via=quote)
+        return f"{job.page}/compare/{quote(base)}...{quote(head)}?{query}"
+
+
+async def title_of_work(git: Git, top: str, *, start: str, base: str) -> str:
+    """The subject of the agent's first commit, or else the files. With a `base`, earlier runs' commits count too."""
+    since = base and await git.find("merge-base", tracking(base), start)
+    options = ("--reverse", "--no-merges", "--first-parent", "--no-show-signature", "--format=%s")
+    subjects = await git("log", *options, *_NOT_HANDBELLS, top, "--not", since or start, "--")
+    if subjects:
+        return subjects.partition("\n")[0]
+    paths = await git.paths("diff-tree", "-r", "--name-only", start, top)
+    return render("delivery/pull_request_title.txt", paths=paths)
+
+
+def opened_by_agent(ledger: Ledger) -> str:
+    """The address of the last pull request that the agent opened, if it did."""
+    return next((each.url for each in reversed(ledger.all(Published)) if each.opens_pull and each.url), "")
