@@ -35,6 +35,11 @@ jobs:
       - if: runner.os == 'Windows'
         run: choco install make --no-progress
       - if: runner.os == 'Linux'
+        name: Get micromamba, with which `make gitea` installs Gitea and act
+        run: |
+          "$CONDA/bin/conda" create --yes --quiet --override-channels --channel conda-forge --prefix "$RUNNER_TEMP/mamba" micromamba
+          sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
+      - if: runner.os == 'Linux'
         name: Install the programs that tests need, and allow no skip
         run: .ci/run
       - if: runner.os != 'Linux'
