@@ -164,6 +164,11 @@ def test_what_may_well_work_is_no_problem(step):
     assert check(**step)["problems"] == []
 
 
+def test_issue_number_gives_any_event_a_thread():
+    step = check(on="workflow_dispatch", issue_number="${{ inputs.number }}", track_progress=True, skip_unchanged=True)
+    assert (step["events"][0]["mode"], step["problems"]) == ("tag", [])
+
+
 def test_each_rule_for_bash_is_shown_with_its_source():
     write(".claude/settings.json", '{"permissions": {"allow": ["Bash(*)"], "deny": ["Bash(rm:*)"]}}')
     write(".claude/commands/sort.md", "---\nallowed-tools: Bash(gh label list)\n---\nSort.")

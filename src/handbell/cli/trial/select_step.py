@@ -14,6 +14,8 @@ from handbell.cli.trial.options import StepOptions
 from handbell.cli.workflows import WORKFLOWS, Step, read_steps, workflow_files
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
+from handbell.domain.inputs import Inputs
+from handbell.events.numbered import issue_number
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.repository import Repository
@@ -130,7 +132,7 @@ class SelectedStep:
     def _thread(self, number: str) -> str:
         """Where `issue_number` comes out empty, it is that of the thread that the options made."""
         local = [str(one) for one in self.repo.issues]
-        if number.removeprefix("#").isdecimal() and number.removeprefix("#") not in local:
+        if number and issue_number(Inputs(issue_number=number)) not in self.repo.issues:
             cause = f"`issue_number` is {number}, and the local GitHub has no such issue or pull request."
             remedy = f"Make it {local[0]}." if local else "Give its URL and `--event`, or `--issue` or `--pr`."
             raise Problem(cause, remedy)
