@@ -100,7 +100,7 @@ async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) 
     gate.policy = PushPolicy(
         scope="working_branch",
         working_branch=branch.name if branch.is_own else "",
-        protected_paths=inputs.protected_paths,
+        protected_paths=job.platform.protecting(inputs.protected_paths),
     )
     found = await pending.found.checkout(git)
     source = "" if pending.is_foreign else found.repository

@@ -121,3 +121,10 @@ async def test_a_pull_request_that_a_stranger_pushed_without_a_fork_counts_as_a_
         pull = (await forge.thread(1, is_pull=True)).pull
         assert event.subject.pull.is_fork and pull.is_fork and pull.fork_pushed_at
         assert not await forge.can_write("stranger")
+
+
+async def test_to_edit_a_writers_comment_does_not_lend_their_access(repo, next_event):
+    comment = repo.comment(repo.open_issue(), "Hello", by="writer")
+    repo.add_workflow("ask", ["issue_comment"])
+    repo("PATCH", f"issues/comments/{comment['id']}", {"body": "@claude help"}, by="reader")
+    assert await next_event() == ("mention", False)

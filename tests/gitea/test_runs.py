@@ -178,7 +178,7 @@ def test_what_gitea_cannot_do_is_refused_before_the_model(repo, runner, model):
 
 
 @pytest.mark.skipif(not Path("/proc").is_dir(), reason="finds the run's process in /proc")
-def test_the_comment_of_a_killed_run_is_closed(repo, runner, model):
+def test_a_killed_run_still_delivers(repo, runner, model):
     def kill(_):
         for command in Path("/proc").glob("[0-9]*/cmdline"):
             with suppress(OSError):
@@ -190,7 +190,8 @@ def test_the_comment_of_a_killed_run_is_closed(repo, runner, model):
     issue = repo.open_issue()
     repo.comment(issue, "@claude fix `add`")
     model.script(*FIX, COMMIT, kill)
-    assert runner.next_task().run().conclusion == "failure"
+    result = runner.next_task().run()
+    assert result.conclusion == "failure" and "a + b" in repo.read(result.outputs["branch_name"], "app.py")
     closing = repo.comments(issue)[-1]
     assert "killed" in closing and loads(re.search(r"\[Job\]\((.*?)\)", closing)[1])
 
@@ -213,3 +214,13 @@ def test_the_unasked_shell_tests_and_pushes_and_writes_nothing_else(repo, runner
     assert "write nothing else" in written.text and len(repo("GET", "issues")) == 1
     assert "a + b" in repo.read(result.outputs["branch_name"], "app.py")
     assert (result.conclusion, result.outputs["verified"]) == ("success", "true")
+
+
+def test_a_workflow_file_is_changed_only_if_the_workflow_allows_it(repo, runner, model):
+    issue, path = repo.open_issue(), ".gitea/workflows/mine.yml"
+    for patterns, is_pushed in (("", False), ("!/.gitea/workflows/**", True)):
+        repo.use_action(["issue_comment"], protected_paths=patterns)
+        repo.comment(issue, "@claude add a workflow")
+        model.script(call("Write", file_path=path, content="name: mine\n"), say("Added."))
+        branch = runner.next_task().run().outputs["branch_name"]
+        assert (bool(branch), "+name: mine" in repo.comments(issue)[-1]) == (is_pushed, not is_pushed)

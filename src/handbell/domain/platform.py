@@ -24,3 +24,7 @@ class Platform:
     def remedy(self, permission: str) -> str:
         """`permission` is spelled as in a workflow, such as `actions: read`."""
         return self.grant.format(permission=permission)
+
+    def protecting(self, patterns: str) -> str:
+        """The workflow's `protected_paths` come last, so that they can take one of the forge's back."""
+        return "\n".join(filter(None, (*self.protected_paths, patterns)))
