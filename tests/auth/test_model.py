@@ -24,15 +24,15 @@ def test_an_input_wins_over_settings_and_those_over_the_job_and_all_are_secret(c
     assert choose(variables, settings).headers == {"x-api-key": "of-settings"}
     access = choose(variables, settings, anthropic_api_key="of-the-input", claude_code_oauth_token="unused-oauth")
     assert access.headers == {"x-api-key": "of-the-input"}
-    assert set(access.secrets) == log.redact.secrets == {"of-the-job", "of-settings", "of-the-input", "unused-oauth"}
+    assert log.redact.secrets == {"of-the-job", "of-settings", "of-the-input", "unused-oauth"}
     assert "of-the" not in repr(access)
 
 
-def test_of_a_gateways_headers_only_those_that_look_secret_are_masked(choose):
+def test_of_a_gateways_headers_only_those_that_look_secret_are_masked(choose, log):
     headers = "X-Team: widgets-team\r\n\r\n cf-aig-authorization : Bearer gateway-secret \r\n"
     variables = {"ANTHROPIC_CUSTOM_HEADERS": headers, "ANTHROPIC_BASE_URL": "https://gateway.example.com/v/"}
     access = choose(variables, anthropic_api_key="made-up-key")
-    assert access.secrets == ["made-up-key", "gateway-secret"]
+    assert log.redact.secrets == {"made-up-key", "gateway-secret"}
     assert (access.base_url, access.headers["x-team"]) == ("https://gateway.example.com/v", "widgets-team")
     assert access.description == "gateway.example.com with an API key"
 
@@ -66,5 +66,5 @@ def test_a_key_wins_over_federation_with_a_warning(choose, log):
 def test_a_clouds_credentials_are_masked_and_stay_with_claude_code(choose, log):
     variables = {"AWS_REGION": "eu-west-1", "AWS_SECRET_ACCESS_KEY": "made-up-aws", "ANTHROPIC_API_KEY": "unused-key"}
     access = choose(variables, use_bedrock=True)
-    assert (access.needs, access.secrets) == (("AWS_REGION", "AWS_SECRET_ACCESS_KEY"), ["unused-key"])
-    assert "made-up-aws" in log.redact.secrets
+    assert access.needs == ("AWS_REGION", "AWS_SECRET_ACCESS_KEY")
+    assert log.redact.secrets == {"made-up-aws", "unused-key"}

@@ -100,7 +100,7 @@ async def test_a_gateway_from_settings_gets_its_token_and_headers(model, start, 
     [asked] = model.requests
     assert (asked.path, asked.headers["x-gateway-key"]) == ("/team/v1/messages", "second-secret")
     assert "second-secret" not in repr(agent.relay.processes.env)
-    assert not agent.relay.placeholders.within(repr(dict(asked.headers)))
+    assert not any(each in repr(dict(asked.headers)) for each in agent.relay.placeholders.values)
 
 
 async def test_a_key_helper_is_left_to_claude_code(model, start, claude):

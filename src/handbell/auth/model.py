@@ -35,7 +35,6 @@ _NO_CREDENTIAL = (
 @dataclass(frozen=True, kw_only=True)
 class ModelAccess:
     description: str
-    secrets: list[str] = field(default_factory=list, repr=False)  # to be kept from the agent
     needs: tuple[str, ...] = ()  # variables that Claude Code needs even in a stranger's run
     fixed: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables that no repository may change
     network: Mapping[str, str] = field(default_factory=dict, repr=False)  # its proxy and authorities
@@ -63,8 +62,8 @@ def choose_model_access(
     sources = [job.environment, settings.get("env") or {}, {name: getattr(inputs, name.lower()) for name in _INPUTS}]
     given = [(name, text) for source in sources for name, value in source.items() if (text := str(value or "").strip())]
     variables = dict(given)
-    secrets = [value for name, value in given if name in CREDENTIAL_VARIABLES] + _gateway_secrets(variables)
-    for secret in dict.fromkeys([*secrets, *model_secrets(variables)]):
+    outranked = [value for name, value in given if name in CREDENTIAL_VARIABLES]
+    for secret in dict.fromkeys([*outranked, *model_secrets(variables)]):
         log.mask(secret)
 
     clouds = [cloud for cloud in CLOUDS if cloud.is_chosen(inputs, variables)]
@@ -85,14 +84,14 @@ def choose_model_access(
 
     network = _subset(variables, *_NETWORK)
     if clouds:
-        return replace(_in_cloud(clouds[0], variables), secrets=secrets, network=network)
+        return replace(_in_cloud(clouds[0], variables), network=network)
     if credentials and RULE in variables:
         log.warning("Workload identity federation is not used, because a key or token for the model is given too.")
     access = _at_anthropic(credentials, variables, direct=bypasses or not (credentials or federates))
     if federates:
         federation = Federation(job, http, log, variables, access.base_url, access.headers)
         access = replace(access, description=f"{access.description} by federation", kind=_BEARER, federation=federation)
-    return replace(access, secrets=secrets, network=network)
+    return replace(access, network=network)
 
 
 def model_secrets(variables: Mapping[str, str]) -> list[str]:

@@ -3,8 +3,6 @@
 import re
 from secrets import token_hex
 
-from handbell.text.redact import spellings
-
 _SHORTEST_RANDOM_PART = 24
 # Programs tell the kind of a credential by its prefix. Claude Code chooses the model for its side calls by it.
 _PREFIX = re.compile(r"gh[pousr]_|github_pat_|sk-ant-[a-z]+\d*-")
@@ -14,7 +12,6 @@ class Placeholders:
     def __init__(self) -> None:
         self.values: set[str] = set()
         self._by_secret: dict[str, str] = {}
-        self._spellings: set[str] = set()
 
     def of(self, secret: str) -> str:
         """The one placeholder of this credential."""
@@ -28,8 +25,4 @@ class Placeholders:
         length = max(len(example) - len(prefix), _SHORTEST_RANDOM_PART)
         placeholder = prefix + token_hex(length)[:length]
         self.values.add(placeholder)
-        self._spellings |= spellings(placeholder)
         return placeholder
-
-    def within(self, text: str) -> bool:
-        return any(spelling in text for spelling in self._spellings)

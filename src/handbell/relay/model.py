@@ -2,7 +2,6 @@
 
 import gzip
 import re
-from collections.abc import Collection
 from functools import cache
 
 from starlette.responses import Response
@@ -30,14 +29,14 @@ _NOT_PASSED = re.compile(r"x-(api-key|(http-)?method.*|forwarded-.+|original-.+|
 
 
 class ModelSide:
-    def __init__(self, access: ModelAccess, placeholders: Collection[str], redact: Redactor) -> None:
+    def __init__(self, access: ModelAccess, placeholder: str, redact: Redactor) -> None:
         self._access = access
-        self._placeholders = placeholders
+        self._placeholder = placeholder
         self._redact = redact
 
     async def answer(self, call: Call, *, at_relay: bool) -> Response:
         """A gateway is reached at the relay's own address and Anthropic at its own, so neither gets the other's key."""
-        if at_relay == self._access.has_gateway and not call.offered().isdisjoint(self._placeholders):
+        if at_relay == self._access.has_gateway and self._placeholder in call.offered():
             return await self._ask(call)
         if not at_relay and f"{call.method} {call.path}" == _DOMAIN_CHECK:
             return untouched(await call.send("GET", call.at(call.url), {"accept-encoding": "identity"}))

@@ -121,7 +121,7 @@ class Relay:
             through_relay = self._proxy_route() if self._forge_origins else Route()
             return through_relay | route.to_provider(model, self._resources)
         placeholder = self.placeholders.like(model.credential) if private else self.placeholders.of(model.credential)
-        self._model = ModelSide(model, [placeholder], self._log.redact)
+        self._model = ModelSide(model, placeholder, self._log.redact)
         return self._proxy_route() | route.to_model(model, self.url, placeholder, self._resources if private else None)
 
     def _proxy_route(self) -> Route:

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import certifi
-from cryptography import x509
 
 from handbell.credentials.credential_files import read_text
 from handbell.domain.job import Job
@@ -36,10 +35,6 @@ class Trust:
     def variables(self) -> dict[str, str]:
         names = (*_ALWAYS_SET, *dict(self._theirs))
         return dict.fromkeys(names, str(self.bundle)) | {EXTRA: str(self._extra)}
-
-    @property
-    def certificates(self) -> list[x509.Certificate]:
-        return [authority.certificate for authority in self._authorities]
 
     def add(self, hosts: Collection[str]) -> None:
         """Makes an authority for these hosts and their subdomains. Programs that start later trust it."""
