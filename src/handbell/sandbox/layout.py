@@ -38,6 +38,7 @@ class Needs:
     rules: Sequence[Rule] = ()  # that allow
     hooks: Any = None  # as the settings have them
     readable: Sequence[Path] = ()
+    denied: Sequence[Path] = ()  # files of the workspace that it must not read
     services: Sequence[Path] = ()  # folders with handbell's own sockets
 
 
@@ -62,6 +63,7 @@ def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collec
             *(path for path in needs.readable if path != job.downloads),  # which is live, in the job's folder
         ],
         files=toolchains.settings(job.environment, home, placeholders)
+        | dict.fromkeys(needs.denied, "")
         | {Path(path): text for path, text in resolver_files().items()},
         lasting=[
             *(job.workspace, needs.directory, *needs.git_dirs, *added),

@@ -39,18 +39,18 @@ class Namespaces:
     @classmethod
     async def start(cls, folder: Path, processes: Processes, *, by_sudo: bool) -> Self:
         """Only starts the helper, which takes longer than the building. `folder` is made, and is this attempt's."""
-        shutil.copytree(Path(helper.__file__).parent, folder / "helper")
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         argv = [*(("sudo", "-n", "--") if by_sudo else ()), *_program(folder, "build")]
         with theirs:
             try:
+                shutil.copytree(Path(helper.__file__).parent, folder / "helper")
                 process = await processes.start(
                     argv, cwd=folder, env=_PYTHON_VARIABLES, confined=False, stdin=theirs, stderr=PIPE
                 )
             except OSError as error:
                 ours.close()
-                raise Unavailable(f"{argv[0]}: {error.strerror}") from None
+                raise Unavailable(str(error)) from None
         processes.spare(process)
         return cls(folder, ours, process)
 
@@ -125,4 +125,5 @@ class Namespaces:
 
 def _program(folder: Path, name: str) -> list[str]:
     code = f"import sys; sys.path.append({str(folder)!r}); from helper.{name} import main; main()"
-    return [str(PYTHON), "-I", "-S", "-B", "-c", code]
+    no_bytecode = ["-B"] if name == "build" else []  # it would be root's
+    return [str(PYTHON), "-I", "-S", *no_bytecode, "-c", code]

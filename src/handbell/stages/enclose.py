@@ -28,6 +28,7 @@ from handbell.sandbox.processes import Processes
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.sandbox.tools_git import path_for_tools
 from handbell.workspace.checkout import Checkout
+from handbell.workspace.denied import denied_files
 from handbell.workspace.lock_files import download_addresses
 from handbell.workspace.revisions import Revisions
 
@@ -68,7 +69,8 @@ class Enclosing:
         model: ModelAccess,
     ) -> SandboxPolicy:
         """What is in force."""
-        job, cloud = self._services.job, model.direct and "model" not in self._request.inputs.bypass_relay
+        job, request = self._services.job, self._request
+        cloud = model.direct and "model" not in request.inputs.bypass_relay
         policy = self._choose(tools, fork=fork, cloud=cloud)
         if not policy.applies:
             return policy
@@ -76,12 +78,15 @@ class Enclosing:
         inside = Inside(self._relay, hosts, self._services.ledger)
         self._gh_folder = await self._relay.listen_for_gh(inside=True)
         needs = self._needs(tools, configuration, checkout)
+        if policy.shell and checkout:
+            denied = await denied_files(checkout.git, request.directory, tools.denied)
+            needs = replace(needs, denied=denied)
         try:
             self._builder.require_linux()
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
             view = lay_out(job, self._processes.env, needs, self._relay.placeholders.values)
             self._namespaces, way = await self._builder.build(view, inside.addresses)
-        except Unavailable as error:
+        except (Unavailable, OSError) as error:
             if policy.required:
                 raise Problem(
                     f"`sandbox` is true, and this runner cannot build one ({error}).",

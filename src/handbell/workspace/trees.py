@@ -102,5 +102,6 @@ async def private_index(git: Git, tree: str = "") -> AsyncIterator[dict[str, str
         if tree:
             await git("read-tree", tree, env=env)
         else:
-            shutil.copy2(real, folder)  # with its time, by which git tells which of its entries to believe
+            # With its time, by which git tells which entries to believe. A link could lead out of the sandbox.
+            shutil.copy2(real, folder, follow_symlinks=False)
         yield env

@@ -1,7 +1,7 @@
 """Runs a program in the sandbox, and ends as it does. Arguments: the namespaces' descriptors, a folder, the command."""
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds a third to the time of each start
 import os
-import signal
 import sys
 import warnings  # noqa: F401  execvpe imports it, and nothing may be imported from the disk that the agent sees
 

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import struct
-from functools import cache
 
 NEW_MOUNTS, NEW_IPC, NEW_USER, NEW_PIDS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 NO_SUID, NO_DEVICES, BIND, RECURSIVE, PRIVATE = 0x2, 0x4, 0x1000, 0x4000, 0x40000
@@ -13,17 +12,13 @@ DROP_FROM_BOUNDING_SET, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 24, 36, 38
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY, _DETACH = 442, -100, 0x8000, 1, 2
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 _CAPABILITY_VERSION = 0x20080522
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
+_libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 
 def call(function: str, *arguments: int | bytes, about: str = "") -> int:
     """Calls the C library, and raises an OSError that says what failed."""
     values = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
-    result = int(getattr(_libc(), function)(*values))
+    result = int(getattr(_libc, function)(*values))
     if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, f"{about or function}: {os.strerror(code)}")
