@@ -18,6 +18,7 @@ from handbell.stages.apply import apply
 from handbell.stages.deliver import deliver, deliver_nothing
 from handbell.stages.gather import gather
 from handbell.stages.plan import make_plan
+from handbell.stages.verify import verify
 
 
 async def perform(services: Services) -> Result:
@@ -45,4 +46,5 @@ async def _stages(services: Services, debts: Debts) -> Outcome:
         await apply(services, debts, request, facts, plan, local)
         await acknowledged
         await asyncio.to_thread(wait_for_sdk, services.job.environment)
-    return await agent(services, debts, request, facts, plan, connection, local, libraries)
+    async with agent(services, debts, request, facts, plan, connection, local, libraries) as session:
+        return await verify(services, debts, request, local, session, await session.start())

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from claude_agent_sdk import HookMatcher
 
 from handbell.agent.coach import Coach
+from handbell.agent.command_watch import CommandWatch
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.relay_hint import RelayHint
 from handbell.agent.transcript import Message, Transcript
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from claude_agent_sdk.types import HookEvent
 
 SUBJECT_WIDTH = 160
+_AFTER_TURN = cast("HookEvent", "PostToolBatch")  # the SDK passes it on, but its type lacks it
 
 
 class Allowance:
@@ -60,7 +62,11 @@ class Hooks:
     cwd: Path
     commits: CommitWatch
     git_hooks: HookWatch | None
+    commands: CommandWatch | None
     is_wrapping_up: bool = False
+    is_stopped: bool = False  # between responses, where a background task's end can still start a turn
+    is_resumed: bool = False
+    ran_out_of_turns: bool = False
 
     def __post_init__(self) -> None:
         self._coach = Coach(self.plan.limits)
@@ -78,6 +84,7 @@ class Hooks:
             "PreToolUse": [HookMatcher(hooks=[self._before_call])],
             "PostToolUse": [after_edit, *after_call],
             "PostToolUseFailure": [*after_call, HookMatcher(matcher="mcp__.*", hooks=[self._hint_at_relay])],
+            _AFTER_TURN: [HookMatcher(hooks=[self._after_turn])] if self.plan.limits.turns else [],
             "Stop": [HookMatcher(hooks=[self._before_stop])],
         }
 
@@ -97,6 +104,8 @@ class Hooks:
         if reason := self._refusal(call, hook):
             return _decision(permissionDecision="deny", permissionDecisionReason=reason)
         self._pending[hook.get("tool_use_id", "")] = call
+        if self.commands:
+            await self.commands.before(hook.get("tool_use_id", ""), call)
         if hook.get("agent_id"):  # a subagent's turns are not the run's
             return {}
         self.log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
@@ -104,6 +113,8 @@ class Hooks:
         return _decision(additionalContext=advice) if advice else {}
 
     def _refusal(self, call: ToolCall, hook: Any) -> str:
+        if self.is_stopped:
+            return render("agent/stopped.md")
         if call.tool in EDITING_TOOLS and (path := self._edited_file(hook)):
             real = Path(os.path.realpath(path))
             if not self.plan.overlaid.isdisjoint((real, *real.parents)):
@@ -119,7 +130,20 @@ class Hooks:
             self.ledger.add(edited(path, created=is_new))
         return {}
 
-    async def _after_command(self, *_: object) -> Any:
+    @property
+    def has_turns_left(self) -> bool:
+        return not self.plan.limits.turns or self.transcript.turns < self.plan.limits.turns
+
+    async def _after_turn(self, hook: Any, *_: object) -> Any:
+        """Claude Code counts the turns of each response anew, and the limit is the run's."""
+        if not self.is_resumed or self.has_turns_left or self.is_wrapping_up or hook.get("agent_id"):
+            return {}
+        self.ran_out_of_turns = True
+        return {"continue_": False}
+
+    async def _after_command(self, hook: Any, *_: object) -> Any:
+        if self.commands:
+            await self.commands.after(hook)
         if self.git_hooks:
             await self.git_hooks.after_command()
         return {}

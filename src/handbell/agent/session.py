@@ -4,15 +4,16 @@ import asyncio
 import json
 import logging
 from asyncio.subprocess import Process
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, SdkMcpTool, create_sdk_mcp_server
 
 from handbell.agent import ending
+from handbell.agent.command_watch import CommandWatch
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.hooks import Hooks
 from handbell.agent.startup import check_grants, check_settings, compare_startup
@@ -37,6 +38,7 @@ logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 @dataclass(kw_only=True)
 class Session:
+    claude: Process
     plan: Plan
     servers: Mapping[str, Sequence[Tool]]
     transcript: Transcript
@@ -46,12 +48,21 @@ class Session:
     cwd: Path
     verbose: bool
     git_hooks: HookWatch | None
+    commands: CommandWatch | None
 
     def __post_init__(self) -> None:
         branch = self.plan.branch.name if self.plan.branch else "HEAD"
         self._commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
         self._hooks = Hooks(
-            self.plan, self.transcript, self.ledger, self.log, self.deadlines, self.cwd, self._commits, self.git_hooks
+            self.plan,
+            self.transcript,
+            self.ledger,
+            self.log,
+            self.deadlines,
+            self.cwd,
+            self._commits,
+            self.git_hooks,
+            self.commands,
         )
         self._has_started = False
         self._verdict: Message | None = None
@@ -59,62 +70,81 @@ class Session:
         self._enough = asyncio.Event()  # the response under way is not to be waited for
         self._has_background_tasks = False
         self._sdk_error = ""
+        self._transport = ProcessTransport(self.claude, self._observe)
+        self._client = ClaudeSDKClient(self._options(), self._transport)
 
-    async def run(self, claude: Process) -> Outcome:
-        transport = ProcessTransport(claude, self._observe)
-        client = ClaudeSDKClient(self._options(), transport)
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, error: object, *_: object) -> None:
         try:
-            outcome = await self._converse(client, claude)
-            code, stderr = await transport.finish()
-            return outcome or ending.crash(code, stderr or self._sdk_error, had_started=self._has_started)
+            if not error:
+                await self._transport.finish()
         finally:
             if reason := self._commits.denial:
                 self.ledger.add(CommitDenied(reason))
             self.transcript.close(self._verdict)
-            await client.disconnect()
+            await self._client.disconnect()
 
-    async def _converse(self, client: ClaudeSDKClient, claude: Process) -> Outcome | None:
-        """Returns None if Claude Code died."""
+    @property
+    def has_turns_left(self) -> bool:
+        return self._hooks.has_turns_left
+
+    async def start(self) -> Outcome:
+        return await self._converse(self._first_response())
+
+    async def resume(self, blocks: Sequence[str]) -> Outcome:
+        """One more response, within what is left of the run's limits."""
+        self._hooks.is_resumed, self._hooks.is_stopped, self._verdict = True, False, None
+        return await self._converse(self._respond(blocks))
+
+    async def _converse(self, response: Coroutine[None, None, None]) -> Outcome:
         limits = self.plan.limits
-        seconds = self.deadlines.left_of(limits.minutes)
-        responding = asyncio.create_task(self._first_response(client))
+        responding = asyncio.create_task(response)
         try:
-            finished = await self._wait_for(responding, seconds)
+            finished = await self._wait_for(responding, self.deadlines.left_of(limits.minutes))
             if self._refusal:
-                claude.terminate()
+                self.claude.terminate()
                 return self._refusal
-            outcome = self._outcome_of(responding, claude) if finished else out_of_time(limits.minutes)
-            if outcome and outcome.gets_wrap_up:
-                await self._wrap_up(client, responding, outcome.ending)
-            return outcome and replace(outcome, answer=self.transcript.answer or outcome.answer)
+            outcome = self._outcome_of(responding) if finished else out_of_time(limits.minutes)
+            if not outcome:
+                code, stderr = await self._transport.finish()
+                return ending.crash(code, stderr or self._sdk_error, had_started=self._has_started)
+            if outcome.gets_wrap_up:
+                await self._wrap_up(responding, outcome.ending)
+            return replace(outcome, answer=self.transcript.answer or outcome.answer)
         finally:
+            self._hooks.is_stopped = True
             responding.cancel()
 
-    def _outcome_of(self, responding: asyncio.Task[None], claude: Process) -> Outcome | None:
+    def _outcome_of(self, responding: asyncio.Task[None]) -> Outcome | None:
+        """None if Claude Code died."""
         if isinstance(error := responding.exception(), Problem):
             raise error
         self._sdk_error = str(error or "")
         # A result that was given while a background task ran was not meant to be the last.
-        was_cut_off = self._has_background_tasks and claude.stdout and claude.stdout.at_eof()
+        was_cut_off = self._has_background_tasks and self.claude.stdout and self.claude.stdout.at_eof()
         self._verdict = None if error or was_cut_off else self.transcript.last_result
+        if self._verdict and self._hooks.ran_out_of_turns and self._verdict.get("structured_output") is None:
+            return ending.outcome_of({"subtype": "error_max_turns"}, self.plan)
         return ending.outcome_of(self._verdict, self.plan) if self._verdict else None
 
-    async def _first_response(self, client: ClaudeSDKClient) -> None:
-        await client.connect()
-        report = await ask_claude(client, "get_settings")
+    async def _first_response(self) -> None:
+        await self._client.connect()
+        report = await ask_claude(self._client, "get_settings")
         for warning in check_settings(self.plan, report, self.cwd):
             self.log.warning(warning)
-        check_grants(self.plan, report, await ask_claude(client, "list_permission_rules"))
+        check_grants(self.plan, report, await ask_claude(self._client, "list_permission_rules"))
         self._commits.read_settings(report)
-        await self._respond(client, self.plan.prompt.blocks)
+        await self._respond(self.plan.prompt.blocks)
 
-    async def _respond(self, client: ClaudeSDKClient, blocks: Sequence[str]) -> None:
+    async def _respond(self, blocks: Sequence[str]) -> None:
         async def message() -> AsyncIterator[Message]:
             content = [{"type": "text", "text": block} for block in blocks]
             yield {"type": "user", "message": {"role": "user", "content": content}, "parent_tool_use_id": None}
 
-        await client.query(message())
-        async for _ in client.receive_response():
+        await self._client.query(message())
+        async for _ in self._client.receive_response():
             pass  # `_observe` has seen it already, as Claude Code wrote it
 
     async def _wait_for(self, responding: asyncio.Task[None], seconds: float | None) -> bool:
@@ -125,19 +155,19 @@ class Session:
             enough.cancel()
         return responding.done()
 
-    async def _wrap_up(self, client: ClaudeSDKClient, responding: asyncio.Task[None], limit: Ending) -> None:
+    async def _wrap_up(self, responding: asyncio.Task[None], limit: Ending) -> None:
         """One more response, for the agent to say where it stands. The outcome is the same if that fails."""
         with suppress(Exception):
             async with asyncio.timeout(WRAP_UP_SECONDS):
                 if not responding.done():
-                    await client.interrupt()
+                    await self._client.interrupt()
                     await responding
                     self._verdict = self.transcript.last_result
                 self._hooks.is_wrapping_up = True
-                last = asyncio.create_task(self._respond(client, [render("agent/wrap_up.md", limit=limit)]))
+                last = asyncio.create_task(self._respond([render("agent/wrap_up.md", limit=limit)]))
                 try:
                     if not await self._wait_for(last, None):
-                        await client.interrupt()
+                        await self._client.interrupt()
                     await last
                 finally:
                     last.cancel()

@@ -62,7 +62,7 @@ class ProcessTransport(Transport):
         self._stdin.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(EXIT_SECONDS):
-                await self._listening
+                await asyncio.shield(self._listening)
                 await self._process.wait()
         return self._process.returncode, "".join(self._stderr).strip()
 

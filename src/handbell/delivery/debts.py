@@ -2,6 +2,7 @@
 
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from handbell.agent.transcript import Transcript
 from handbell.auth.tokens import Token
@@ -56,6 +57,13 @@ class OwedWork:
     may_commit: bool
 
 
+@dataclass(frozen=True)
+class OwedEvidence:
+    verify: str
+    cwd: Path
+    may_get_shell: bool  # some runs of this workflow get the sandbox's shell, which an allow list would end
+
+
 @dataclass
 class Debts:
     transcript: Transcript
@@ -63,6 +71,7 @@ class Debts:
     comment: OwedComment | None = None
     review: OwedReview | None = None
     work: OwedWork | None = None
+    evidence: OwedEvidence | None = None
     processes: Processes | None = None  # to end, before anything is read from the checkout
     gate: WriteGate | None = None  # to tell that what is pushed from then on is handbell's
     worktree: Worktree | None = None  # to put back, once the work is safe

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
 from handbell.delivery.debts import Debts, OwedComment
+from handbell.delivery.evidence import Evidence
 from handbell.delivery.pull_request import Proposal, opened_by_agent, title_of_work
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import submit_review
@@ -54,8 +55,12 @@ class Publication:
         )
 
     async def _save(self) -> None:
+        attempt, evidence = self.steps.attempt, Evidence(self.debts, self.services.ledger, self.receipt)
+        await attempt("Reading the checkout", evidence.look(), after_cancel=EARLY_COMMENT_AT, matters=False)
         if work := self.debts.work:
             await Saving(self.services, work, self.steps, self.receipt, self.outcome.succeeded).save()
+        if owed := self.debts.evidence:
+            await attempt("Saying what was tested", evidence.write(owed), after_cancel=LOCAL_BY, matters=False)
 
     async def _review(self) -> None:
         if owed := self.debts.review:

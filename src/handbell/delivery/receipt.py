@@ -22,4 +22,5 @@ class Receipt:
     comment_url: str = ""
     has_commented: bool = False
     unposted: str = ""  # the answer, while a comment is owed for it
+    obstacles: str = ""  # Markdown: the commands and hosts that the agent was kept from
     notes: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ from handbell.delivery.closing import fit_patches
 from handbell.delivery.debts import Debts, OwedReport
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import outcome_of_error
+from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Finding, Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
@@ -23,6 +24,7 @@ AGENT_SUMMARY_LIMIT = 300_000
 
 def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Receipt) -> Result:
     log, transcript, owed = services.log, debts.transcript, debts.report
+    checked = services.ledger.last(Checked)
     outputs = Outputs(
         conclusion="success" if outcome.succeeded else "failure",
         result=log.redact(outcome.answer),
@@ -31,6 +33,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         branch_name=receipt.branch_name,
         pull_request_url=receipt.pull_request_url,
         findings=str(len(services.ledger.all(Finding))),
+        verified=str(checked.passed).lower() if checked else "",
         comment_url=receipt.comment_url,
         github_token=debts.token.current if debts.token else "",
     )
@@ -55,6 +58,8 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         "delivery/summary.md",
         forge=services.job.platform.name,
         unposted=receipt.unposted,
+        evidence=receipt.evidence,
+        obstacles=receipt.obstacles,
         dry_run=bool(owed and owed.inputs.dry_run),
         withheld=render_withheld(services.ledger.all(Withheld)),
         patches=fit_patches(receipt.patches, PATCH_LIMIT),

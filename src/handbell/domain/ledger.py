@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from handbell.domain.evidence import Checked, Ran
 from handbell.domain.thread import Side
 from handbell.domain.write import Author
 
@@ -127,6 +128,8 @@ Entry = (
     | Withheld
     | Finding
     | Verdict
+    | Ran
+    | Checked
 )
 E = TypeVar("E", bound=Entry)
 

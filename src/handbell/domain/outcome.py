@@ -12,6 +12,7 @@ class Ending(StrEnum):
     BUDGET_LIMIT = "budget limit"
     TIME_LIMIT = "time limit"
     CANCELLED = "cancelled"
+    UNVERIFIED = "verify failed"
     KILLED = "killed"
     PROVIDER_ERROR = "provider error"
     CRASH = "crash"  # of Claude Code

@@ -1,7 +1,8 @@
 """Why a call was denied, and the narrowest rule that would allow it. A rule never repeats the call's data."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import PurePosixPath
 
@@ -13,6 +14,7 @@ from handbell.claude.shell import ShellCommand
 NOT_OFFERED = "No such tool available"
 
 _MOST_RULES = 6
+_MOST_RULES_IN_ALL = 20
 _LONGEST_RULE = 400
 _DISALLOWED = re.compile(r"has been denied\.$|denied by your permission settings")
 _UNCHECKABLE = re.compile(r"can't be checked before it runs|a general rule for \S+ doesn't cover it")
@@ -41,6 +43,14 @@ class Denial:
     rule: str  # several are joined by commas, as --allowedTools takes them; empty if none would help
     reason: Reason
     publishes: bool = False  # the call would have posted words
+    commands: tuple[str, ...] = field(default=(), compare=False)  # the programs that were not run, with no argument
+
+
+@dataclass(frozen=True)
+class DeniedCommands:
+    allowable: list[str]
+    rules: list[str]  # that would allow those
+    forbidden: dict[Reason, list[str]]  # no allow rule would help
 
 
 def sudo_was_refused(tool: str, output: str) -> bool:
@@ -51,7 +61,19 @@ def explain(call: ToolCall, workspace: str) -> Denial:
     rule, reason = _remedy(call, workspace)
     if _DISALLOWED.search(call.output):
         reason = Reason.DISALLOWED
-    return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes)
+    commands = tuple(command.action for command in _unapproved(call))
+    return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes, commands)
+
+
+def denied_commands(denials: Iterable[Denial]) -> DeniedCommands:
+    denied = DeniedCommands([], [], {})
+    for denial in (each for each in denials if each.commands):
+        is_allowable = denial.rule and denial.reason is not Reason.DISALLOWED
+        names = denied.allowable if is_allowable else denied.forbidden.setdefault(denial.reason, [])
+        names[:] = dict.fromkeys((*names, *denial.commands))
+        if is_allowable:
+            denied.rules[:] = list(dict.fromkeys((*denied.rules, *denial.rule.split(","))))[:_MOST_RULES_IN_ALL]
+    return denied
 
 
 def _remedy(call: ToolCall, workspace: str) -> tuple[str, Reason]:
@@ -93,9 +115,14 @@ def _rule(call: ToolCall) -> str:
     return call.tool
 
 
-def _shell_rules(call: ToolCall) -> str:
+def _unapproved(call: ToolCall) -> list[ShellCommand]:
     named = _UNAPPROVED_PARTS.search(call.output)
     unapproved = [command for command in call.commands if not named or command.action in named[1]] or call.commands
+    return [command for command in unapproved if not _needs_no_rule(command)] or unapproved
+
+
+def _shell_rules(call: ToolCall) -> str:
+    unapproved = _unapproved(call)
     rules = [_shell_rule(command) for command in unapproved if not _needs_no_rule(command)]
     if any(command.writes_to_file for command in call.commands):
         rules.append("Edit(./**)")

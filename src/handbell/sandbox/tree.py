@@ -42,6 +42,14 @@ def kill_descendants(spared: Collection[int]) -> bool:
     return killed
 
 
+def kill_marked(variable: str) -> None:
+    """Kills the descendants with `NAME=value` in their environment, which finds a daemon too. Only Linux shows that."""
+    for entry in _descendants(()) if sys.platform == "linux" else ():
+        with suppress(OSError):
+            if variable.encode() in Path("/proc", str(entry.pid), "environ").read_bytes().split(b"\0"):
+                os.kill(entry.pid, signal.SIGKILL)
+
+
 def _descendants(spared: Collection[int]) -> Iterator[_Entry]:
     """Each as soon as it is known for one: a process that forks and exits in a loop outruns a whole listing."""
     ours, waiting = {os.getpid()}, defaultdict(list)

@@ -1,12 +1,14 @@
 """Agent: Claude Code does the work."""
 
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from handbell.agent.command import start_claude
+from handbell.agent.command_watch import CommandWatch
 from handbell.agent.own_servers import OwnServers
 from handbell.delivery.debts import Debts
 from handbell.delivery.progress import showing_progress
-from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Plan
 from handbell.request import Request
 from handbell.runner.services import Services
@@ -15,7 +17,11 @@ from handbell.stages.admit import Connection
 from handbell.stages.gather import Facts, Local
 from handbell.workspace.hook_watch import HookWatch
 
+if TYPE_CHECKING:
+    from handbell.agent.session import Session
 
+
+@asynccontextmanager
 async def agent(
     services: Services,
     debts: Debts,
@@ -25,7 +31,8 @@ async def agent(
     connection: Connection,
     local: Local,
     libraries: Awaitable[object],
-) -> Outcome:
+) -> AsyncIterator["Session"]:
+    """The session stays open for what follows its first response."""
     job, route = services.job, facts.model_route
     needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model.needs}
     git_hooks = (
@@ -60,6 +67,7 @@ async def agent(
     from handbell.agent.session import Session
 
     session = Session(
+        claude=claude,
         plan=plan,
         servers=tools,
         transcript=debts.transcript,
@@ -68,9 +76,11 @@ async def agent(
         deadlines=services.deadlines,
         cwd=request.directory,
         git_hooks=git_hooks,
+        commands=CommandWatch(debts.worktree.baseline, services.ledger) if debts.worktree else None,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports()
     tracking = connection.reply if request.mode.has_tracking_comment else None
     with showing_progress(tracking, debts.transcript, services.ledger, request.root or request.directory):
-        return await session.run(claude)
+        async with session:
+            yield session

@@ -1,6 +1,6 @@
 """Apply: the branch, the trusted configuration, the relay's policy and the confinement. Delivery undoes them."""
 
-from handbell.delivery.debts import Debts, OwedWork
+from handbell.delivery.debts import Debts, OwedEvidence, OwedWork
 from handbell.delivery.pending import keep_in_journal
 from handbell.domain.plan import Plan
 from handbell.policy.sandbox import describe_sandbox
@@ -46,6 +46,12 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
             may_commit=plan.tools.may_commit,
         )
         keep_in_journal(debts.work, facts.author, services.ledger, services.journal)
+    has_allow_list = any(r.effect == "allow" and r.source in ("claude_args", "settings") for r in plan.tools.rules)
+    debts.evidence = OwedEvidence(
+        request.inputs.verify,
+        request.directory,
+        plan.sandbox.applies and not has_allow_list and request.mode.has_tracking_comment,
+    )
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
 

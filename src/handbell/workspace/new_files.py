@@ -42,7 +42,7 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
         git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", "HEAD"),
         git.paths("diff-index", "--name-only", "--diff-filter=D", "HEAD"),
     )
-    written = _written(found, edits)
+    written = written_files(found, edits)
     new = _stat(found, {*untracked, *staged} - found.modified)
     changed_earlier = [path for path in found.untracked & new.keys() if new[path].st_mtime >= found.time]
     # A file that was ignored at first may show now, so the times decide what is new.
@@ -61,7 +61,7 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
         kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
 
     ignored = await _ignored(found, written.keys() - new.keys() - found.untracked)
-    created = _written(found, [edit for edit in edits if edit.created])
+    created = written_files(found, [edit for edit in edits if edit.created])
     left_out = [LeftOut(path, "uncommitted") for path in sorted(new.keys() - kept)]
     left_out += [LeftOut(path, "earlier") for path in sorted(changed_earlier)]
     left_out += [LeftOut(path, "ignored") for path in ignored]
@@ -69,7 +69,7 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
     return NewFiles(sorted(kept), unstaged, tuple(path for path in ignored if path in created), left_out)
 
 
-def _written(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:
+def written_files(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:
     """Each file in the checkout that the editing tools wrote, with the digests that it had."""
     written = defaultdict(list)
     for edit in edits:

@@ -1,0 +1,89 @@
+"""Takes back what a script does to the checkout, so that none of it passes for the agent's work.
+
+Ignored files stay, as they are no work. git does the writing, since it is confined and handbell is not.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from handbell.workspace.git import Git, path_list
+from handbell.workspace.trees import SUBMODULE_MODE, private_index
+
+_PATHS_PER_COMMAND = 200
+_UNTRACKED = ("ls-files", "--others", "--exclude-standard")
+
+
+@dataclass
+class Savepoint:
+    tree: str  # the files on disk, but for the untracked ones of earlier steps
+    restored: list[str] = field(default_factory=list)  # those of them that the script changed
+
+
+@asynccontextmanager
+async def savepoint(git: Git, earlier: Collection[str] = ()) -> AsyncIterator[Savepoint]:
+    """Files, index, branches and tags are afterwards as they were. The untracked files in `earlier` are not copied."""
+    async with AsyncExitStack() as stack:
+        spare_index = Path((await stack.enter_async_context(private_index(git)))["GIT_INDEX_FILE"])
+        env = await stack.enter_async_context(private_index(git))
+        untracked, refs, branch, head = await asyncio.gather(
+            git.paths(*_UNTRACKED), _refs(git), git.find("symbolic-ref", "HEAD"), git("rev-parse", "HEAD")
+        )
+        copied = [path for path in untracked if path not in earlier and not path.endswith("/")]
+        times = {path: (git.root / path).lstat() for path in untracked if path in earlier}
+        await git("add", "--update", env=env)
+        await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=path_list(copied), env=env)
+        saved = Savepoint(await git("write-tree", env=env))
+        for path in await _submodules(git):
+            await stack.enter_async_context(savepoint(git.within(path)))
+
+        async def restore() -> None:
+            saved.restored = await _restore_files(git, env, keep=set(untracked))
+            spare_index.replace(spare_index.parent.with_name(spare_index.name))
+            await _restore_refs(git, refs, branch, head)
+            for path, old in times.items():  # by which delivery tells whether the agent changed them
+                with suppress(OSError):
+                    if (git.root / path).lstat().st_mtime_ns != old.st_mtime_ns:
+                        os.utime(git.root / path, ns=(old.st_atime_ns, old.st_mtime_ns))
+
+        try:
+            yield saved
+        finally:
+            restoring = asyncio.create_task(restore())
+            try:
+                await asyncio.shield(restoring)
+            finally:  # also if the run is cancelled just now
+                await restoring
+
+
+async def _restore_files(git: Git, env: dict[str, str], keep: Collection[str]) -> list[str]:
+    if changed := await git.paths("ls-files", "--modified", env=env):
+        await git("checkout-index", "--force", "-z", "--stdin", stdin=path_list(changed), env=env)
+    new = [path for path in await git.paths(*_UNTRACKED, env=env) if path not in keep]
+    for start in range(0, len(new), _PATHS_PER_COMMAND):
+        await git("clean", "--quiet", "--force", "--force", "--", *new[start : start + _PATHS_PER_COMMAND], env=env)
+    return changed
+
+
+async def _refs(git: Git) -> dict[str, str]:
+    listed = await git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+    return dict(row.split() for row in listed.splitlines())
+
+
+async def _restore_refs(git: Git, refs: dict[str, str], branch: str, head: str) -> None:
+    now = await _refs(git)
+    orders = [f"delete {ref}\n" for ref in now.keys() - refs.keys()]
+    orders += [f"update {ref} {sha}\n" for ref, sha in refs.items() - now.items()]
+    if orders:
+        await git("update-ref", "--stdin", stdin="".join(orders).encode())
+    await (git("symbolic-ref", "HEAD", branch) if branch else git("update-ref", "--no-deref", "HEAD", head))
+
+
+async def _submodules(git: Git) -> list[str]:
+    """Those that are checked out."""
+    rows = await git.paths("ls-files", "--stage") if (git.root / ".gitmodules").is_file() else []
+    paths = (row.partition("\t")[2] for row in rows if row.startswith(SUBMODULE_MODE))
+    return [path for path in paths if (git.root / path / ".git").exists()]
