@@ -97,7 +97,12 @@ def test_a_personal_token_opens_a_draft_and_is_held_to_the_push_policy(repo, peo
 
 def test_a_review_puts_findings_on_their_lines_once_and_keeps_one_comment(repo, runner, model):
     tools = "mcp__github_inline_comment__create_inline_comment,mcp__github__get_issue,Bash(gh pr comment:*)"
-    inputs = {"use_sticky_comment": True, "review_verdicts": "approve", "claude_args": f'--allowedTools "{tools}"'}
+    inputs = {
+        "use_sticky_comment": True,
+        "skip_unchanged": True,
+        "review_verdicts": "approve",
+        "claude_args": f'--allowedTools "{tools}"',
+    }
     repo.use_action(["pull_request"], prompt="Review this.", track_progress=True, **inputs)
     pull = repo.open_pull(CHANGED)
     first = finding("This multiplies.", startLine=2, line=3)
@@ -120,6 +125,10 @@ def test_a_review_puts_findings_on_their_lines_once_and_keeps_one_comment(repo, 
     assert len(repo.line_comments(pull)) == 2 and repo("GET", f"pulls/{pull}/reviews")[-1]["state"] == "APPROVED"
     (sticky,) = repo.comments(pull)
     assert "Nothing new." in sticky
+
+    repo.commit({"NOTES.md": "Elsewhere\n"})
+    repo("POST", f"pulls/{pull}/update")
+    assert runner.next_task().run().outputs["skip_reason"] == "unchanged"
 
 
 def test_a_mention_on_a_private_pull_request_reads_ci_and_pushes_to_it(repo, runner, model):
@@ -224,3 +233,13 @@ def test_a_workflow_file_is_changed_only_if_the_workflow_allows_it(repo, runner,
         model.script(call("Write", file_path=path, content="name: mine\n"), say("Added."))
         branch = runner.next_task().run().outputs["branch_name"]
         assert (bool(branch), "+name: mine" in repo.comments(issue)[-1]) == (is_pushed, not is_pushed)
+
+
+def test_a_dispatched_run_gets_its_issue_by_number(repo, runner, model):
+    issue = repo.open_issue("Two and two make zero.")
+    repo.use_action(["workflow_dispatch"], prompt="Explain it.", issue_number=issue, track_progress=True)
+    repo("POST", "actions/workflows/claude.yml/dispatches", {"ref": "main"}, by="writer")
+    model.script(say("It subtracts."))
+    result = runner.next_task().run()
+    assert "make zero" in model.requests[0].prompt and "It subtracts." in repo.comments(issue)[0]
+    assert "not known when the run began" not in result.log

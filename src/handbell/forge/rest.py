@@ -1,13 +1,11 @@
 """The calls that are the same on every forge whose REST API is modelled on GitHub's."""
 
-from datetime import datetime
 from typing import Generic, TypeVar
 
 from handbell.domain.job import Job
 from handbell.domain.thread import Account, Comment
 from handbell.forge import accounts, comments
 from handbell.forge.client import Client
-from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.protocol import Forge
 
 C = TypeVar("C", bound=Client)
@@ -30,13 +28,6 @@ class RestForge(Forge, Generic[C]):
 
     def for_tools(self) -> Forge:
         return type(self)(self.client.for_tools())
-
-    async def run_created_at(self) -> datetime | None:
-        try:
-            created = (await self.client.get(f"actions/runs/{self.job.run_id}")).get("created_at")
-        except (Forbidden, NotFound):
-            return None
-        return datetime.fromisoformat(created) if created else None
 
     async def viewer(self) -> Account:
         return await self.client.viewer()

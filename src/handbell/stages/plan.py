@@ -86,7 +86,7 @@ def _push_policy(job: Job, request: Request, facts: Facts, branch: Branch | None
     inputs, pull = request.inputs, facts.thread and facts.thread.pull
     policy = replace(
         request.mode.push_policy(branch, facts.default_branch),
-        protected_paths="\n".join(filter(None, (*job.platform.protected_paths, inputs.protected_paths))),
+        protected_paths=job.platform.protecting(inputs.protected_paths),
         max_writes=inputs.max_writes,
         commands_only_push=facts.sandbox.shell,
         commands_only_read=facts.sandbox.shell and inputs.commits_by_api,

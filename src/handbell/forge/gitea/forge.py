@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,7 +17,7 @@ from handbell.domain.platform import Feature
 from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
 from handbell.domain.write import Write
 from handbell.forge import images
-from handbell.forge.errors import ForgeError, NotFound, Unsupported
+from handbell.forge.errors import Forbidden, ForgeError, NotFound, Unsupported
 from handbell.forge.gitea import classify, events, pulls, reviews, threads
 from handbell.forge.gitea.access import proven_access
 from handbell.forge.gitea.ci import GiteaCI
@@ -43,6 +44,14 @@ class GiteaForge(RestForge[Gitea]):
 
     async def translate_event(self, payload: object) -> object:
         return await events.translate(self.client, payload) if isinstance(payload, dict) else payload
+
+    async def run_created_at(self) -> datetime | None:
+        """A run says only when a runner took it up, but its jobs were made with it."""
+        try:
+            jobs = await self.ci.jobs(int(self.job.run_id), 1)
+        except (Forbidden, NotFound):
+            return None
+        return next((datetime.fromisoformat(job.created_at) for job in jobs if job.created_at), None)
 
     async def can_write(self, login: str) -> bool | None:
         proven = proven_access(self.job.event_name, json.loads(self.job.event_path.read_bytes())).get(login.lower())

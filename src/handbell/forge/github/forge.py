@@ -1,6 +1,7 @@
 """The `Forge` protocol on GitHub."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
 from handbell.domain.write import Write
 from handbell.forge import pulls
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github import classify_mcp, classify_rest, images, refs, reviews, threads
 from handbell.forge.github.apps import GitHubApps
 from handbell.forge.github.ci import GitHubCI
@@ -26,6 +28,13 @@ class GitHubForge(RestForge[GitHub]):
 
     async def translate_event(self, payload: object) -> object:
         return payload
+
+    async def run_created_at(self) -> datetime | None:
+        try:
+            created = (await self.client.get(f"actions/runs/{self.job.run_id}")).get("created_at")
+        except (Forbidden, NotFound):
+            return None
+        return datetime.fromisoformat(created) if created else None
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
         return await threads.fetch_thread(self.client, number, is_pull=is_pull)
