@@ -16,9 +16,9 @@ _FOOTNOTE_OPENING = re.compile(_FOOTNOTE.pattern + r":[ \t]*")
 _LONE_TAG = re.compile(rf" {{0,3}}(?:{open_tag}|{close_tag})[ \t]*")
 _ADDRESS_SYNTAX = re.compile(r"\\[\\()]|[() \t\n]|\Z")
 _MAX_PARENTHESES = 32
-_DELIMITER_ROW = re.compile(r"(?!-[ \t])\|?(?:[ \t]*+:?-++:?[ \t]*+(?:\||\Z))++[ \t]*")
+_DELIMITER_ROW = re.compile(r"(?!-[ \t])\|?(?>(?:[ \t]*+:?-++:?[ \t]*+(?:\||\Z))+)[ \t]*")
 _LOWER_CASE_DECLARATION = re.compile(r"<![a-z]")  # starts no HTML block on GitHub
-_DOMAIN = re.compile(r"(?:\\?[A-Za-z0-9_.-])*+")
+_DOMAIN = re.compile(r"(?>(?:\\?[A-Za-z0-9_.-])*)")
 _URL_REST = re.compile(r"[^ \t\n<]*")
 
 BARE_URL_START = r"(?<![^ \t\n*_~(])www(?=\.)|(?<![A-Za-z])(?ai:https?|ftp)://(?=[^\W_])"

@@ -26,10 +26,10 @@ _AUTOLINK = re.compile(r"<(?:[A-Za-z][A-Za-z0-9+.-]{1,31}:[^\x00-\x20<>]*+|[\w.!
 _TAG = re.compile(f"{open_tag}|{close_tag}")
 # As cmark-gfm reads them, each by the text that starts it. `end` is missing if it is never closed.
 _COMMENTS = {
-    "<!--": re.compile(r"<!--(?:(?=-?>)-?|(?:[^-]|-[^-]|--[^>])*+(?:--)?)(?P<end>>)?"),
-    "<![": re.compile(r"<!\[(?i:CDATA)\[(?:[^\]]|\][^\]]|\]\][^>])*+(?P<end>\]\]>)?"),
+    "<!--": re.compile(r"<!--(?:(?=-?>)-?|(?>(?:[^-]|-[^-]|--[^>])*)(?:--)?)(?P<end>>)?"),
+    "<![": re.compile(r"<!\[(?i:CDATA)\[(?>(?:[^\]]|\][^\]]|\]\][^>])*)(?P<end>\]\]>)?"),
     "<!": re.compile(r"<![A-Z]++[ \t\n][^>]*+(?P<end>>)?"),
-    "<?": re.compile(r"<\?(?:[^?]|\?[^>])*+(?P<end>\?>)?"),
+    "<?": re.compile(r"<\?(?>(?:[^?]|\?[^>])*)(?P<end>\?>)?"),
 }
 
 
