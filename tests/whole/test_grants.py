@@ -119,6 +119,23 @@ def test_the_pull_request_s_instructions_can_be_fixed_while_the_base_s_are_in_fo
     assert [github.git.read("feature", path) for path in ("README.md", ".husky/check")] == ["Their words\n", "theirs"]
 
 
+def test_a_tool_s_secret_in_a_file_reaches_neither_the_model_nor_a_branch(runner, github, model):
+    secret, project = "made-up-" + "42" * 12, "widgets-production-europe"
+    writing = "echo $KEY > key.txt; echo $PROJECT > project.txt"
+    tools = [
+        {"identifier": "setup", "description": "Set up", "run": writing, "env": {"KEY": secret, "PROJECT": project}}
+    ]
+    pull = github.open_pull({"notes.md": "Notes"})
+    committing = [bash("git add key.txt project.txt"), bash("git commit -m Setup"), PUSH]
+    model.script(call("mcp__custom__setup"), bash("cat key.txt project.txt"), *committing)
+    runner.run(events.mention(github, "@claude set it up", pull), tools=tools)
+
+    assert model.results[1].text.split() == ["[REDACTED]", project]
+    assert "`key.txt` holds one of this run's credentials" in model.results[-1].text
+    assert secret not in github.git("log", "--all", "--patch")
+    assert github.git.read("feature", "project.txt") == f"{project}\n"
+
+
 def test_a_tool_s_secret_goes_out_nowhere_and_a_refused_command_spends_no_cap(runner, github, model):
     secret = "made-up-" + "42" * 12
     failing = f'printf "$KEY %0{EXCERPT - 20}d"; echo "401 for $KEY in $STAGE" >&2; false'  # cut within the secret

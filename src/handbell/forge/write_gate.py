@@ -57,7 +57,8 @@ class WriteGate:
     @property
     def secrets(self) -> SecretFinder:
         """Of all that there are by now: a renewed token adds one."""
-        if (values := frozenset({*self.redact.secrets, *self.placeholders})) != self._finder[0]:
+        values = frozenset({*self.redact.secrets, *self.redact.tool_secrets, *self.placeholders})
+        if values != self._finder[0]:
             self._finder = values, SecretFinder(values)
         return self._finder[1]
 

@@ -66,7 +66,7 @@ class ModelSide:
 
     def _scrubbed(self, body: bytes) -> bytes:
         """Without the run's secrets, a copy of which the agent may have come across. Mere shapes of tokens stay."""
-        for spelling in _longest_spellings_first(frozenset(self._redact.secrets)):
+        for spelling in _longest_spellings_first(frozenset(self._redact.secrets | self._redact.tool_secrets)):
             body = body.replace(spelling, b"[REDACTED]")
         return body
 

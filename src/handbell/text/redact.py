@@ -41,6 +41,7 @@ _SHAPES = tuple(
 class Redactor:
     def __init__(self) -> None:
         self.secrets: set[str] = set()
+        self.tool_secrets: set[str] = set()  # refused in a push like `secrets`, but they get no placeholder
         self._spellings: set[str] = set()
 
     def add(self, secret: str) -> None:

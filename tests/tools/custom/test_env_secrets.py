@@ -1,7 +1,7 @@
 import pytest
 
 from handbell.tools.custom.declared import Entry
-from handbell.tools.custom.env_secrets import env_secrets
+from handbell.tools.custom.env_secrets import env_credentials, env_secrets
 
 JOB = {"GITHUB_REPOSITORY": "acme-corporation/widgets", "GITHUB_SHA": "3f" * 20, "GITHUB_TOKEN": "t0" * 10}
 
@@ -41,3 +41,26 @@ def test_what_may_be_a_secret_is_redacted(name, value, parts):
 )
 def test_what_is_short_or_plainly_public_is_left_alone(name, value):
     assert secrets_in(name, value) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "refused"),
+    [
+        ("TRACKER_TOKEN", " 4f1c9a07d2\n", ["4f1c9a07d2"]),
+        ("PASSWORD", "correct-horse-battery", ["correct-horse-battery"]),
+        ("NOTIFY", "https://chat.example/services/T01/x9Kq2LmP0vRs7TbW", ["x9Kq2LmP0vRs7TbW"]),
+        ("DATABASE", "postgres://app:p%40ssphrase@db/main", ["p@ssphrase"]),
+        ("OTHER", f"ghp_{'a1' * 18}", [f"ghp_{'a1' * 18}"]),
+        ("CREDENTIALS", "current-context: staging\nuser: x9Kq2LmP0vRs7TbW", ["x9Kq2LmP0vRs7TbW"]),
+        ("PROJECT", "widgets-production-europe", []),
+        ("MODEL", "Qwen2Coder-32B-Instruct", []),
+        ("BASELINE", "9c" * 20, []),
+        ("SHEET_ID", "x9Kq2LmP0vRs7TbW", []),
+        ("DB_PASSWORD", "postgres", []),
+        ("DATABASE", "postgres://postgres:postgres@localhost/test", []),
+        ("TOKEN_URL", "https://login.example.com/oauth2/token", []),
+        ("KEY_FILE", "./config/deploy.pem", []),
+    ],
+)
+def test_only_what_is_surely_a_credential_is_refused_in_a_push(name, value, refused):
+    assert list(env_credentials([Entry(identifier="a", env={name: value})], JOB)) == refused

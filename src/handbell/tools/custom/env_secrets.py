@@ -1,16 +1,20 @@
-"""Which values in a custom tool's `env` are redacted. Nothing says which of them came from `secrets`."""
+"""Which values in a custom tool's `env` are secrets. Nothing says which of them came from `secrets`.
+
+To redact a value in vain costs a word, and to refuse it costs a file, so the second takes more evidence.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote
 
 from handbell.sandbox.environment import looks_secret
-from handbell.text.redact import SHORTEST_SECRET
+from handbell.text.redact import SHORTEST_SECRET, Redactor
 from handbell.tools.custom.declared import Entry
 
 LONG = 16  # characters
 _URL_OR_PATH = re.compile(r"(?:[a-z][a-z0-9+.-]*://[\w.:-]+|~|\.{1,2})?(?:/[\w.~-]*)*", re.ASCII)
 _WORD = re.compile(r"[A-Za-z0-9]+")
+_PLAIN_WORDS = re.compile(r"[A-Za-z_ -]+")
 # The secret within a longer value, which an error may quote alone: a URL's password, a parameter, a bearer token.
 _PART = re.compile(
     r"://[^\s/:@]*:([^\s/@]+)@|(?:token|key|secret|password|pwd|sig)=([^\s&;]+)|(?:bearer|basic) (\S+)", re.I
@@ -18,13 +22,34 @@ _PART = re.compile(
 
 
 def env_secrets(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[str]:
-    """What looks secret by its name or value, and any other long value that is not plainly public."""
-    public = {value for name, value in job_variables.items() if _is_about_the_job(name, value)}
-    for entry in entries:
-        for name, value in entry.env.items():
-            if _is_secret(name, value.strip()) and value.strip() not in public:
+    """For redaction: what looks secret by its name or value, and any other long value that is not plainly public."""
+    for _, value in _suspects(entries, job_variables):
+        yield value
+        yield from _parts(value)
+
+
+def env_credentials(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[str]:
+    """What no push may hold. Of a URL or a whole file, that is only the secret within."""
+    for name, value in _suspects(entries, job_variables):
+        if inner := [*Redactor().found_in(value), *_parts(value)]:
+            yield from filter(_is_rare, inner)
+        elif "\n" in value:
+            yield from _generated_words(value)
+        elif looks_secret(name, value):
+            if _is_rare(value):
                 yield value
-                yield from (unquote(part) for parts in _PART.findall(value) for part in parts if part)
+        elif not name.upper().endswith("_ID"):
+            yield from _generated_words(value)
+
+
+def _suspects(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    public = {value for name, value in job_variables.items() if _is_about_the_job(name, value)}
+    variables = ((name, value.strip()) for entry in entries for name, value in entry.env.items())
+    return ((name, value) for name, value in variables if _is_secret(name, value) and value not in public)
+
+
+def _parts(value: str) -> list[str]:
+    return [unquote(part) for parts in _PART.findall(value) for part in parts if part]
 
 
 def _is_about_the_job(name: str, value: str) -> bool:
@@ -43,3 +68,16 @@ def _looks_random(word: str) -> bool:
     """Letters and digits in a long run, or in a shorter one with both cases."""
     has_both_cases = word not in (word.lower(), word.upper())
     return not word.isalpha() and len(word) >= (SHORTEST_SECRET if has_both_cases else LONG)
+
+
+def _is_rare(value: str) -> bool:
+    """Not a word such as a test database's password `postgres`, nor the place where a secret is kept."""
+    if _URL_OR_PATH.fullmatch(value):
+        return any(map(_looks_random, _WORD.findall(value)))
+    return len(value) >= LONG or not _PLAIN_WORDS.fullmatch(value)
+
+
+def _generated_words(value: str) -> list[str]:
+    """Long runs of digits and both cases, which a hash or a UUID is not."""
+    mixed = (word for word in _WORD.findall(value) if word not in (word.lower(), word.upper()))
+    return [word for word in mixed if len(word) >= LONG and not word.isalpha()]

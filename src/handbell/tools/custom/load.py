@@ -9,7 +9,7 @@ from handbell.domain.job import Job
 from handbell.sandbox.processes import Processes
 from handbell.text.redact import Redactor
 from handbell.tools.custom.declared import Entry, parse_tools_input
-from handbell.tools.custom.env_secrets import env_secrets
+from handbell.tools.custom.env_secrets import env_credentials, env_secrets
 from handbell.tools.custom.launcher import Launcher
 from handbell.tools.custom.python_files import PythonTool, read_tools, tool_files
 from handbell.tools.spec import Tool
@@ -22,6 +22,7 @@ async def load_custom_tools(
     entries = parse_tools_input(yaml_text)
     for value in env_secrets(entries, job.environment):
         redact.add_text(value)
+    redact.tool_secrets.update(env_credentials(entries, job.environment))
     return await load_tools(entries, Launcher(files, processes, job.folder, cwd, redact))
 
 
