@@ -42,7 +42,7 @@ jobs:
           use_sticky_comment: true
           prompt: |
             The `test` job of run ${{ github.run_id }} failed. Read its log and find the cause.
-            If this pull request caused it, make the smallest fix, run `make test`, then commit and push.
+            If this pull request caused it, make the smallest fix, run `make test`, and commit.
             Never weaken a test. If the cause lies elsewhere, say so and change nothing.
           claude_args: |
             --max-turns 40

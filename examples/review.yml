@@ -20,8 +20,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     permissions:
-      contents: read # read the code
+      contents: read # read the code; nothing can be pushed
       pull-requests: write # post the review
+      issues: read # read the issues that the pull request closes
+      actions: read # read the logs of failed jobs
+      checks: read # read the results of other checks
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -33,10 +36,8 @@ jobs:
           timeout_minutes: 15
           track_progress: true
           use_sticky_comment: true
+          skip_unchanged: true
           prompt: |
             Review this pull request for defects, security faults and missing tests.
-            Put each finding on its line, and leave out matters of taste. End with a short summary.
-          claude_args: |
-            --max-turns 40
-            --allowedTools mcp__github_inline_comment__create_inline_comment
-            --disallowedTools "Edit,Write,Bash(git commit:*),Bash(git push:*),mcp__github_ci"
+            Leave out matters of taste, and change nothing.
+          claude_args: --max-turns 40

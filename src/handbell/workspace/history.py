@@ -38,12 +38,21 @@ class History:
     async def merge_base(self, branch: str, commit: str) -> str:
         """Empty when the two have nothing in common."""
         deeper = iter(_DEEPER if self._is_shallow else ())
-        while not (found := await self.git.find("merge-base", tracking(branch), commit)):
+        ends = (tracking(branch), commit)
+        while not (found := await self.git.find("merge-base", *ends)) or await self._is_cut_after(found, ends):
             option = next(deeper, None)
             if not option or await self.git("rev-parse", "--is-shallow-repository") == "false":
                 break
             await self._fetch([option], [branch], [commit])
         return found
+
+    async def _is_cut_after(self, base: str, ends: Sequence[str]) -> bool:
+        """A merge can be a short way to an old commit, while the true merge base lies beyond the clone's edge."""
+        edges = self._is_shallow and await self.git("rev-list", "--timestamp", "--max-parents=0", *ends, f"^{base}")
+        if not edges:
+            return False
+        made = await self.git("rev-list", "--timestamp", "-1", base)
+        return any(int(edge.split()[0]) >= int(made.split()[0]) for edge in edges.splitlines())
 
     async def contains(self, commit: str, ancestor: str) -> bool:
         return await self.git.ok("merge-base", "--is-ancestor", ancestor, commit)
