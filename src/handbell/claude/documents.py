@@ -7,6 +7,7 @@ from typing import Any
 from handbell.domain.errors import Problem
 
 Read = Callable[[str], str]  # a path as the workflow wrote it, to the file's text
+Pairs = Callable[[list[tuple[str, Any]]], dict[str, Any]]  # makes each object of a document
 
 
 def read_file(path: str, read: Read, origin: str) -> str:
@@ -20,16 +21,16 @@ def read_file(path: str, read: Read, origin: str) -> str:
         ) from error
 
 
-def load_object(source: str, read: Read, origin: str) -> dict[str, Any]:
+def load_object(source: str, read: Read, origin: str, pairs: Pairs = dict) -> dict[str, Any]:
     source = source.strip()
     if source.startswith(("{", "[")):
-        return parse_object(source, origin)
-    return parse_object(read_file(source, read, origin), f"The file `{source}` from {origin}")
+        return parse_object(source, origin, pairs)
+    return parse_object(read_file(source, read, origin), f"The file `{source}` from {origin}", pairs)
 
 
-def parse_object(text: str, origin: str) -> dict[str, Any]:
+def parse_object(text: str, origin: str, pairs: Pairs = dict) -> dict[str, Any]:
     try:
-        value = json.loads(text.removeprefix("\ufeff").rstrip() or "{}")
+        value = json.loads(text.removeprefix("\ufeff").rstrip() or "{}", object_pairs_hook=pairs)
     except (ValueError, RecursionError) as error:
         raise Problem(
             f"{origin} is not valid JSON ({error}).", "Look for a trailing comma, a comment or a lost quote."

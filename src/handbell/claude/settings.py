@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _TYPES: dict[str, type] = {
     **dict.fromkeys(("permissions.additionalDirectories", "enabledMcpjsonServers", "disabledMcpjsonServers"), list),
     "claudeMdExcludes": list,
     **dict.fromkeys(("enableAllProjectMcpServers", "includeCoAuthoredBy", "disableAllHooks"), bool),
+    **dict.fromkeys(("alwaysThinkingEnabled", "respectGitignore", "sandbox.enabled"), bool),
     **dict.fromkeys(("model", "apiKeyHelper"), str),
 }
 _TYPE_NAMES = {dict: "an object", list: "a list of strings", bool: "true or false, without quotes", str: "a string"}
@@ -63,7 +65,8 @@ def load_settings(sources: Sequence[str], read: Read) -> dict[str, Any]:
     """Merges sources, each JSON or the path of a file, in order. Blank ones are skipped."""
     settings: dict[str, Any] = {}
     for source in filter(str.strip, sources):
-        settings = merge(settings, checked(load_object(source, read, "`settings`"), "`settings`"))
+        document = load_object(source, read, "`settings`", partial(_losing_no_denial, "`settings`"))
+        settings = merge(settings, checked(document, "`settings`"))
     return settings
 
 
@@ -103,7 +106,7 @@ def read_settings_file(path: Path, name: str, *, is_users: bool = False) -> Sett
     text = data.decode(json.detect_encoding(data), errors="replace")
     document = None
     try:
-        document = parse_object(text, f"`{name}`")
+        document = parse_object(text, f"`{name}`", partial(_losing_no_denial, f"`{name}`"))
         return SettingsFile(name, checked(document, f"`{name}`"), path, is_users)
     except Problem as problem:
         kept = tuple(filter(is_well_formed, denying_rules(document or {})))
@@ -115,6 +118,15 @@ def read_settings_file(path: Path, name: str, *, is_users: bool = False) -> Sett
         cause, line = f"{problem.cause} {effect}", _line_of(problem, text)
         fault = FileFault(path, line, cause, problem.remedy, has_denials=bool(kept or lost), stops=bool(lost))
         return SettingsFile(name, {"permissions": {"deny": list(kept)}}, path, is_users, fault)
+
+
+def _losing_no_denial(origin: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key that stands twice, as after a careless merge, is valid JSON."""
+    kept = dict(pairs)
+    for key, value in pairs:
+        if value is not kept[key] and value != kept[key] and _denying_key(json.dumps({key: value})):
+            raise BadValue(key, f"`{key}` stands twice in {origin}, and only the last counts.", "Join the two.")
+    return kept
 
 
 def _line_of(problem: Problem, text: str) -> int:
