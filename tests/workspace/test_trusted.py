@@ -229,6 +229,19 @@ async def test_after_the_agent_changed_branches_the_files_are_that_branch_s(repo
     assert repo.git("status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.parametrize("commands", [["clean -fdx"], ["checkout base", "checkout theirs"]])
+async def test_a_trusted_file_that_the_branch_lacks_outlives_git_and_its_removal_is_no_work(repo, commands):
+    repo.propose({".husky/a": "Base", ".husky/b": "Base"}, {".husky/a": None, ".husky/b": None})
+    before, overlay = repo.on_disk(), await repo.overlay()
+    for command in commands:
+        repo.git(*command.split())
+    await overlay.refill()
+
+    assert (repo.root / ".husky/a").read_text() == "Base" and repo.git("status", "--porcelain") == ""
+    (repo.root / ".husky/b").unlink()
+    assert (await overlay.swap_out(), repo.on_disk()) == ([], before)
+
+
 async def test_a_conflict_that_a_merge_leaves_in_an_overlaid_file_stays(repo):
     repo.propose({".husky/a": "Base\n"}, {".husky/a": "Theirs\n"})
     repo.origin.commit("refs/heads/base", repo.origin.find("base"), {".husky/a": "Later\n"}, "Later", "alice")

@@ -87,7 +87,7 @@ def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
     """The comment's text, and that of the comments that continue it."""
     patches = fit_patches(closing.receipt.patches, PATCH_LIMIT) if closing.shows_patch else []
     left_out = defaultdict(list)
-    for each in closing.receipt.left_out:
+    for each in dict.fromkeys(closing.receipt.left_out):
         left_out[each.reason].append(each.path)
     text = render(
         "delivery/closing.md",

@@ -10,7 +10,8 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +80,13 @@ class ConfigOverlay:
         edits = [ConfigEdit(change.path, await self._patch(change)) for change in changes[:MOST_PATCHES]]
         return edits + [ConfigEdit(change.path, "") for change in changes[MOST_PATCHES:]]
 
+    async def refill(self) -> None:
+        """To git, a trusted file that the branch lacks is clutter: `clean`, or a visit to the base, removes it."""
+        missing = {path for path in self._trusted if not os.path.lexists(self._root / path)}
+        if missing and (missing := missing.difference(await self._git.paths("ls-files"))):
+            async with self._index_of({path: self._trusted[path] for path in missing}) as env:
+                await self._git("checkout-index", "--all", env=env)  # git is confined as the agent is
+
     def _run_git(self, *args: str, stdin: bytes = b"") -> bytes:
         """For the code that `recover` shares, which runs in a thread."""
         return asyncio.run_coroutine_threadsafe(self._git.raw(*args, stdin=stdin), self._loop).result()
@@ -87,6 +95,7 @@ class ConfigOverlay:
         with self._lock:
             index = read_index(self._run_git)
             changes = [*self._changes(), *self._edited_copies()] if self._is_complete else []
+            changes = [change for change in changes if change.after or change.path in index]  # else nothing is lost
             # After a merge with a conflict, say, git has taken a file back, and a change to it is ordinary work.
             taken_back = {path for path in self._places if path in index and not index[path].is_skipped}
             kept = {change.path for change in changes if change.path in taken_back}
@@ -173,11 +182,16 @@ class ConfigOverlay:
         return (await self._git.raw("diff-tree", "-p", "--binary", *trees)).decode(errors="replace")
 
     async def _tree_of(self, path: str, blob: Blob | None) -> str:
+        async with self._index_of({path: blob} if blob else {}) as env:
+            return await self._git("write-tree", env=env)
+
+    @asynccontextmanager
+    async def _index_of(self, blobs: Mapping[str, Blob]) -> AsyncIterator[dict[str, str]]:
         async with private_index(self._git, "--empty") as env:
-            if blob:
+            for path, blob in blobs.items():
                 name = await self._git("hash-object", "-w", "--stdin", stdin=blob.data)
                 await self._git("update-index", "--add", "--cacheinfo", blob.mode, name, path, env=env)
-            return await self._git("write-tree", env=env)
+            yield env
 
 
 def _copy_of(path: str) -> str:

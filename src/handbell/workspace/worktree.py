@@ -3,12 +3,13 @@
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from handbell.domain.plan import Branch
 from handbell.runner.journal import Journal
 from handbell.workspace.checkout import FROM_STDIN, Checkout, inspect
-from handbell.workspace.git import path_list
+from handbell.workspace.git import GitError, path_list
 from handbell.workspace.history import tracking
 from handbell.workspace.overlay import ConfigEdit, ConfigOverlay
 from handbell.workspace.trusted import Difference
@@ -37,6 +38,11 @@ class Worktree:
             self._swap = ConfigOverlay(self._found, differences)
             self._journal.note_swap(self._found.root)
             await self._swap.swap_in()
+
+    async def after_command(self) -> None:
+        if self._swap:
+            with suppress(GitError):  # something else stands at the path now, which the comment will name
+                await self._swap.refill()
 
     async def leave(self, *, keep_work: bool = False) -> None:
         """The working branch stays as a local branch, and untracked files stay where they are."""
