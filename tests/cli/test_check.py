@@ -273,7 +273,7 @@ def test_a_composite_action_is_not_blamed_for_what_its_caller_gives():
 def test_the_text_names_file_line_and_remedy_and_goes_on_after_a_broken_file():
     invoke(init_command, "review")
     path = Path(".github/workflows/handbell-review.yml")
-    write(path, path.read_text().replace("Edit,Write", "Edit,Wirte"))
+    write(path, path.read_text().replace("--max-turns 40", "--disallowedTools Wirte"))
     write(".github/workflows/a.yml", "jobs: [")
     line = next(n for n, text in enumerate(path.read_text().splitlines(), 1) if "Wirte" in text)
     result = invoke(check_command)

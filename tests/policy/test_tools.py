@@ -310,3 +310,16 @@ def test_what_the_forge_lacks_is_left_out_with_the_reason():
     assert not policy.server("github") and "resolve_thread" not in policy.server("github_inline_comment").tools
     assert [rule for rule in policy.allow if rule.startswith("Bash")] == ["Bash(gh api:*)"]
     assert [warning.rule for warning in policy.warnings] == ["mcp__github__get_issue", "Bash(gh pr comment:*)"]
+
+
+def test_tag_mode_can_make_findings_without_a_rule_and_gets_the_tools_for_threads_when_it_has_some():
+    def review_tools(**wanted):
+        return plan_tools(ToolRequest(tag_mode=True, on_pull=True, **wanted)).server("github_inline_comment").tools
+
+    assert review_tools(has_findings=False) == ("create_inline_comment",)
+    assert review_tools(has_findings=True) == ("create_inline_comment", "reply_to_thread", "resolve_thread")
+
+
+def test_unfinished_work_may_be_merged_by_that_command_alone():
+    rules = plan_tools(ToolRequest(tag_mode=True, unfinished="claude/pr-1")).allow
+    assert [rule for rule in rules if "merge" in rule] == ["Bash(git merge origin/claude/pr-1)"]

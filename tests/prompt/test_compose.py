@@ -9,6 +9,7 @@ import pytest
 from handbell.claude.args import parse_claude_args
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch, FileChange
+from handbell.domain.sandbox import SandboxPolicy
 from handbell.events.parse import parse_event
 from handbell.forge.github.threads import fetch_thread
 from handbell.mode import choose_mode
@@ -25,22 +26,32 @@ CODE = {"divide.py": "def divide(a, b):\n    return a / b\n"}
 def compose(client, job):
     job = replace(job, folder=Path("/run"), server_url="https://github.com")
 
-    async def compose(delivery, earlier_review=None, **given):
+    async def compose(delivery, earlier_review=None, shell=False, unfinished="", **given):
         event, inputs = parse_event(delivery.name, delivery.payload, delivery.actor), Inputs(**given)
         subject, mode = event.subject, choose_mode(event, inputs)
         thread = await fetch_thread(client, subject.number, is_pull=subject.is_pull)
         name = thread.pull.head_ref if thread.pull else "claude/issue-1"
+        args = parse_claude_args(inputs.claude_args)
+        tools = ToolRequest(
+            args=args, tag_mode=mode.gives_tools, on_pull=subject.is_pull, unasked_shell=shell, unfinished=unfinished
+        )
         briefing = Briefing(
             job=job,
             inputs=inputs,
             event=event,
-            tools=plan_tools(ToolRequest(args=parse_claude_args(inputs.claude_args), tag_mode=mode.gives_tools)),
+            tools=plan_tools(tools),
             nonce="0a1b2c3d",
             discussion=read_discussion(thread, event, inputs, job),
             pull=thread.pull and replace(thread.pull, head_sha="b" * 40),
-            changes=(FileChange("divide.py", 2, 0),) if thread.pull else None,
+            changes=(FileChange("divide.py", 2, 0), FileChange("uv.lock", 9, 1)) if thread.pull else None,
+            diff={"divide.py": "@@ -0,0 +1,2 @@\n+def divide(a, b):\n+    return a / b"} if thread.pull else {},
+            pull_template="## Risk" if inputs.create_pull_request == "true" else "",
+            may_force=bool(thread.pull and mode.asker),
+            sandbox=SandboxPolicy(applies=shell, shell=shell),
             earlier_review=earlier_review,
-            branch=Branch(name=name, start="", base="main", side_prefix="", is_own=not thread.pull),
+            branch=Branch(
+                name=name, start="", base="main", side_prefix="", is_own=not thread.pull, unfinished=unfinished
+            ),
         )
         return mode.prompt(briefing)
 
@@ -55,24 +66,28 @@ def steady(prompt):
 def issue_mention(github):
     issue = github.open_issue("add subtracts", "`add(2, 1)` gives 1.", by="reporter", labels=["bug"])
     github.comment(issue, "Same here.", by="passer-by")
-    return events.mention(github, "@claude please fix this", issue), {}
+    return events.mention(github, "@claude please fix this", issue), {"shell": True, "create_pull_request": "true"}
 
 
 def issue_label(github):
     return events.labeled(
         github, github.open_issue("add subtracts", "`add(2, 1)` gives 1.", by="reporter"), "claude"
-    ), {}
+    ), {"claude_args": "--allowedTools 'Bash(make test),Bash(pytest:*)'"}
 
 
 def line_mention(github):
     first = github.inline(github.open_pull(CODE, "Add divide"), "Can `b` be zero?", "divide.py", 2, by="reviewer")
-    return events.posted(github, github.reply(first, "@claude what do you think?")), {}
+    return events.posted(github, github.reply(first, "@claude what do you think?")), {
+        "shell": True,
+        "unfinished": "claude/pr-1",
+    }
 
 
 def tracked_review(github):
     given = {"prompt": "Review this pull request.", "track_progress": True}
     given["claude_args"] = "--disallowedTools 'Bash(git push:*)'"
-    return events.happened(github, github.open_pull(CODE, "Add divide", "For the calculator.")), given
+    github.open_issue("No way to divide", "We need `divide`.", by="reporter")
+    return events.happened(github, github.open_pull(CODE, "Add divide", "For the calculator. Closes #1.")), given
 
 
 def second_review(github):
@@ -126,3 +141,26 @@ async def test_a_slash_command_comes_last_and_only_from_the_one_who_asked(github
     asked = await compose(events.mention(github, "@claude /review <!-- all -->12", issue))
     labeled = await compose(events.labeled(github, issue, "claude"))
     assert (asked.blocks[-1], labeled.blocks[-1].startswith("# How to work")) == ("/review 12", True)
+
+
+async def test_a_linked_issue_is_shown_only_as_the_asker_could_have_seen_it(github, forge, job):
+    github.open_issue(body="Plain<!-- hidden -->")
+    github.open_issue(body="Filtered", by="bob")
+    edited, renamed = github.open_issue(), github.open_issue()
+    pull = github.open_pull(CODE, body="Fixes #1, fixes #2, fixes #3, fixes #4")
+    delivery, inputs = events.mention(github, "@claude review", pull), Inputs(exclude_comments_by_actor=("bob",))
+    github.edit(edited, "Swapped")
+    renamed.renamed_at = github.now()
+
+    def shown(thread):
+        event = parse_event(delivery.name, delivery.payload, delivery.actor)
+        return [(issue.reference, issue.body) for issue in read_discussion(thread, event, inputs, job).linked]
+
+    thread = await forge.thread(pull.number, is_pull=True)
+    assert shown(thread) == [("#1", "Plain")]
+    elsewhere = [
+        replace(thread.closes[0], repository=f"acme/{name}", is_private=name == "secret") for name in ("secret", "open")
+    ]
+    assert shown(replace(thread, closes=elsewhere)) == [("acme/open#1", "Plain")]
+    github.edit(pull, "Now it fixes #1")
+    assert shown(await forge.thread(pull.number, is_pull=True)) == []

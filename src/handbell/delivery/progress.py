@@ -3,13 +3,12 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 from handbell.agent.transcript import Transcript
 from handbell.claude.calls import READING_TOOLS, ToolCall
 from handbell.delivery.reply import PROGRESS_SECONDS, Reply
-from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, Ledger
 from handbell.templating import render
 
@@ -17,10 +16,9 @@ from handbell.templating import render
 @contextmanager
 def showing_progress(reply: Reply | None, transcript: Transcript, ledger: Ledger, root: Path) -> Iterator[None]:
     async def follow() -> None:
-        with suppress(Problem):  # a forge in trouble is asked for nothing more but the answer
-            while reply:
-                await asyncio.sleep(PROGRESS_SECONDS)
-                await reply.show_activity(describe_activity(transcript, ledger, root))
+        while reply:
+            await asyncio.sleep(PROGRESS_SECONDS)
+            await reply.show_activity(_describe(transcript, ledger, root))
 
     task = asyncio.create_task(follow())
     try:
@@ -29,7 +27,7 @@ def showing_progress(reply: Reply | None, transcript: Transcript, ledger: Ledger
         task.cancel()
 
 
-def describe_activity(transcript: Transcript, ledger: Ledger, root: Path) -> str:
+def _describe(transcript: Transcript, ledger: Ledger, root: Path) -> str:
     calls = list(_calls(transcript))
     tools = Counter(call.tool for call in calls)
     edited = (edit.path.resolve() for edit in ledger.all(Edited))

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.thread import Comment, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
@@ -40,8 +41,8 @@ class Reply:
         self.sticky = sticky
         self._marker = Marker("answer", sticky, job=summary_of)
         self._text = self._activity = ""
-        self._text_written_at = -math.inf
-        self._showing: asyncio.Task[Comment] | None = None
+        self._quiet_until = -math.inf
+        self._showing: asyncio.Task[None] | None = None
         self.comment: Comment | None = None
         self._forge, self._journal, self._redact = forge, journal, redact
         self._number = event.subject.number
@@ -77,18 +78,25 @@ class Reply:
     async def show_progress(self, text: str = "") -> Comment | None:
         """With the agent's own text, if it has any."""
         if not self._forge.is_dry_run:  # which shows only how the comment would have ended
-            self._text, self._text_written_at = text, time.monotonic()
+            self._text, self._quiet_until = text, time.monotonic() + PROGRESS_SECONDS
             await self._write(self._working())
         return self.comment
 
     async def show_activity(self, activity: str) -> None:
         """Tries one edit, if there is news and the comment has been left alone for a while."""
-        is_busy = self._turn.locked() or time.monotonic() - self._text_written_at < PROGRESS_SECONDS
+        is_busy = self._turn.locked() or time.monotonic() < self._quiet_until
         if not self.comment or self._forge.is_dry_run or is_busy or activity == self._activity:
             return
+
+        async def edit(comment: Comment) -> None:
+            try:
+                await self._forge.edit_comment(comment, self._working(), retry=False)
+            except Problem:
+                self._quiet_until = math.inf  # a forge in trouble is asked for nothing more but the answer
+
         self._activity = activity
         # It outlives a cancel and the next write waits for it: an abandoned edit could overwrite the answer.
-        self._showing = asyncio.create_task(self._forge.edit_comment(self.comment, self._working(), retry=False))
+        self._showing = asyncio.create_task(edit(self.comment))
         await asyncio.shield(self._showing)
 
     def _working(self) -> str:

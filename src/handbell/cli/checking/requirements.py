@@ -102,7 +102,9 @@ def _writes(case: Case) -> Iterator[tuple[Level, str, tuple[str, ...]]]:
     tools = dict(offered(case.policy))
     if case.mode == "tag":
         yield "error", "the tracking comment", ("issues",) if case.on == "issue" else ("pull-requests", "issues")
-        if case.policy.may_commit and tools.keys() & {"Edit", "Write"}:
+        # With a prompt, a token that cannot push is how a workflow says that it only reviews.
+        expects_changes = not case.config.inputs.prompt or case.config.inputs.create_pull_request != "false"
+        if expects_changes and case.policy.may_commit and tools.keys() & {"Edit", "Write"}:
             yield "warning", "pushing the agent's changes", ("contents",)
         if case.config.inputs.create_pull_request != "false":
             yield "error", "`create_pull_request`", ("pull-requests",)

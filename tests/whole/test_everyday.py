@@ -1,0 +1,105 @@
+"""Requests that need no set-up: a review, a rebase, a pull request, and runs that no person waits for."""
+
+from agent_steps import COMMIT, EDIT, PUSH, answers
+
+from handbell.rehearsal import events
+from handbell.rehearsal.script import bash, call, say
+
+FINDING = call("mcp__github_inline_comment__create_inline_comment", path="new.py", line=1, body="This is zero.")
+REVIEW = {"prompt": "Review it", "track_progress": True, "sandbox": "false"}
+GIT = {"claude_args": "--allowedTools 'Bash(git:*)'"}
+
+
+def test_a_rebase_with_a_conflict_is_forced_and_later_commits_follow(runner, github, model):
+    pull = github.open_pull({"README.md": "Mine\n", "CLAUDE.md": "Be brief.\n", ".claude/settings.json": "{}"})
+    old, base = pull.head_sha, github.commit({"README.md": "Theirs\n"})
+    resolve = "git checkout --theirs README.md && git add README.md && git rebase --continue"
+    force = "git push --force-with-lease origin HEAD"
+    model.script(bash("git fetch origin main && git rebase origin/main"), bash(resolve), bash(force), *EDIT, COMMIT)
+    result = runner.run(events.mention(github, "@claude rebase, then fix add", pull), **GIT)
+
+    assert force in model.requests[0].prompt and "Be brief." not in model.requests[0].prompt
+    assert (result.conclusion, github.git("rev-parse", "feature~2")) == ("success", base)
+    assert sorted(github.git.refs()) == ["feature", "main"]
+    assert answers(github)[0].startswith("**Done**") and f"It was at {old}" in answers(github)[0]
+
+
+def test_the_pull_request_is_titled_by_the_work_which_the_agent_need_not_push(runner, github, model):
+    github.commit({".github/pull_request_template.md": "## Risk\n"})
+    model.script(*EDIT, COMMIT, bash("git commit --allow-empty -m Tidy"), say("## Risk\n\nNone. Fixes #9."))
+    job = runner.job(events.mention(github, "@claude fix it", github.open_issue("it dont work")))
+    (job.workspace / "report.xml").write_text("")
+    job.run(create_pull_request="true", sandbox="false")
+
+    [pull], prompt = github.pulls, model.requests[0].prompt
+    assert "## Risk" in prompt and "never with `git add -A`" in prompt and "git push" not in prompt
+    assert pull.title == "Add, as the name says"
+    assert pull.body.startswith("Closes #1.") and "## Risk" in pull.body and "#9" not in pull.body
+
+
+def test_a_pull_request_that_the_agent_opened_is_named_and_no_second_one_offered(runner, github, model):
+    fields = """'{"title": "Mine", "base": "main", "head": "work"}'"""
+    opening = (
+        f'curl -sS -H "Authorization: Bearer $GITHUB_TOKEN" -d {fields} "$GITHUB_API_URL/repos/acme/widgets/pulls"'
+    )
+    model.script(*EDIT, COMMIT, PUSH, bash(opening), say("Opened."))
+    given = {"branch_name_template": "work", "create_pull_request": "true", "claude_args": "--allowedTools Bash"}
+    result = runner.run(events.mention(github, "@claude fix it"), **given)
+
+    [pull], url = github.pulls, result.outputs["pull_request_url"]
+    assert (pull.title, pull.body or "", url.endswith("/pull/2")) == ("Mine", "", True)
+    assert url in answers(github)[0] and "/compare/" not in answers(github)[0]
+
+
+def test_an_unchanged_diff_is_skipped_only_after_a_finished_run_and_a_new_summary_folds_the_old(runner, github, model):
+    pull = github.open_pull({"new.py": "0\n"})
+
+    def push(*script, **more):
+        model.script(*script)
+        return runner.run(events.happened(github, pull, "synchronize"), skip_unchanged=True, **REVIEW, **more)
+
+    assert push(*EDIT[:1] * 3, claude_args="--max-turns 1").conclusion == "failure"
+    assert push(FINDING, say("One finding.")).outputs["findings"] == "1"
+    assert [post.is_hidden for post in github.posts_on(pull)] == [True, False]
+    assert [post.anchor.line for post in github.posts_on(pull, "inline")] == [1]
+
+    github.push(pull, {}, "Nothing")
+    asked, writes = len(model.requests), len(github.writes)
+    outputs = push().outputs
+    assert (outputs["conclusion"], outputs["skip_reason"], outputs["findings"]) == ("skipped", "unchanged", "1")
+    assert (len(model.requests), len(github.writes)) == (asked, writes)
+
+
+def test_a_dispatched_run_reviews_the_pull_request_as_it_was_when_the_run_began(runner, github, model):
+    github.open_issue("Zero", "It must not be zero.")
+    pull = github.open_pull({"new.py": "0\n"}, body="Closes #1")
+    github.comment(pull, "In time.")
+    run = github.add_run(pull.head_sha, [])
+    github.comment(pull, "Too late.")
+    model.script(FINDING, say("One finding."))
+    runner.job(events.event(github), env={"GITHUB_RUN_ID": str(run.id)}).run(issue_number=pull.number, **REVIEW)
+
+    prompt = model.requests[0].prompt
+    assert [text in prompt for text in ("not be zero.", "\n+0\n", "In time.", "Too late.")] == [True, True, True, False]
+    assert github.posts_on(pull, "inline") and "One finding." in answers(github)[0]
+
+
+def test_a_number_that_names_nothing_or_a_fork_that_has_moved_stops_the_run(runner, github, model):
+    pull = github.open_pull({"new.py": ""}, fork="bob/widgets", by="bob")
+    run = github.add_run(pull.head_sha, [])
+    github.push(pull, {"new.py": "later"})
+    errors = [
+        runner.job(events.event(github), env={"GITHUB_RUN_ID": str(run.id)})
+        .run(issue_number=number, **REVIEW)
+        .errors[0]
+        for number in (99, pull.number)
+    ]
+    assert "`issue_number` is 99" in errors[0] and "The fork was pushed to" in errors[1] and not model.requests
+
+
+def test_a_fork_that_has_left_the_commit_of_the_upstream_run_stops_the_run(runner, github, model):
+    pull = github.open_pull({"new.py": ""}, fork="bob/widgets", by="bob")
+    event = events.completed(github, github.add_run(pull.head_sha, []))
+    event.payload["workflow_run"]["head_repository"] = {"full_name": pull.fork}
+    github.push(pull, {"new.py": "later"})
+    assert "The fork was pushed to" in runner.run(event, issue_number=pull.number, **REVIEW).errors[0]
