@@ -83,7 +83,7 @@ class History:
     async def _fetch(self, options: Sequence[str], branches: Sequence[str], commits: Sequence[str]) -> None:
         refspecs = [f"+refs/heads/{branch}:{tracking(branch)}" for branch in dict.fromkeys(branches)]
         if commits:  # git does not deepen a branch that is up to date, unless it is also named without a destination
-            refspecs += [f"refs/heads/{branch}" for branch in branches]
+            refspecs += [f"refs/heads/{branch}" for branch in branches if not branch.endswith("*")]
         quiet = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
         await self.git.remote("fetch", *quiet, *options, self.remote, *refspecs, *commits)
 
