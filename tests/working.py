@@ -99,7 +99,7 @@ def shell(command, root, env):
 
 
 @asynccontextmanager
-async def working(github, folder, *, on=None, earlier="", policy=None):
+async def working(github, folder, *, on=None, earlier="", policy=None, commits_by_api=False):
     """`earlier` is the script of an earlier step, and `policy` changes the push policy."""
     delivery = events.mention(github, "@claude fix it", on)
     local = LocalRunner(folder, github).job(delivery)
@@ -118,7 +118,7 @@ async def working(github, folder, *, on=None, earlier="", policy=None):
         gate = WriteGate(connect(http, job, token), services.ledger, services.log.redact, dry_run=False)
         forge, mode = connect(http, job, token, gate=gate), choose_mode(event, inputs)
         checkout = await inspect(Git(Processes(env), job.workspace))
-        clone = open_clone(checkout, forge, services.ledger, source="", commits_by_api=False)
+        clone = open_clone(checkout, forge, gate, source="", commits_by_api=commits_by_api)
         thread = await forge.thread(event.subject.number, is_pull=event.subject.is_pull)
         revisions = await choose_revisions(clone, event, inputs, thread, "main", needs_branch=True)
         if thread.pull:

@@ -8,6 +8,8 @@ import jinja2
 
 NAMES_SHOWN = 20
 _PACKAGE = Path(__file__).parent
+# Python's stand-ins for the bytes of a file name that is not UTF-8. No text that holds one can be sent.
+_UNDECODED = {0xDC00 + byte: f"\\{byte:o}" for byte in range(0x80, 0x100)}
 
 
 def plural(count: int, noun: str) -> str:
@@ -35,7 +37,7 @@ def fenced(text: str, language: str = "") -> str:
 
 def code(text: str) -> str:
     """A Markdown code span that nothing in `text` can close."""
-    line = " ".join(str(text).splitlines())
+    line = " ".join(str(text).translate(_UNDECODED).splitlines())
     ticks = _backticks(line, 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 

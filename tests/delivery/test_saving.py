@@ -1,6 +1,7 @@
 """Where each kind of work ends, and what the comment says of it."""
 
 import shutil
+import sys
 from functools import partial
 
 import pytest
@@ -61,6 +62,66 @@ async def test_what_a_commit_hook_refused_is_named_until_it_is_changed(start, gi
         saved = await work.save()
     assert "refused" not in published(github) + saved.patch and "mended" in published(github)
     assert saved.named == {"app.py": "hook"} and saved.comment.startswith("**Pushed in part**")
+
+
+async def test_what_a_commit_hook_refused_stays_out_when_it_is_unstaged_and_moved(start, github):
+    async with start(earlier=REFUSING_HOOK.format("pre-commit")) as work:
+        work.write("db.cfg", "refused\n")
+        await work.run("git add -A; git commit -m x || git reset")
+        await work.run("mv db.cfg other.cfg")
+        saved = await work.save()
+    assert "refused" not in published(github) and saved.named == {"other.cfg": "hook"}
+
+
+async def test_a_file_that_an_earlier_step_deleted_can_be_written_again(start, github):
+    async with start(earlier="rm app.py") as work:
+        await work.run("git commit -am Remove")
+        work.write("app.py", "again\n")
+        await work.save()
+    assert github.git.read(work.branch, "app.py") == "again\n"
+
+
+async def test_installed_packages_crowd_out_neither_a_move_nor_a_generated_file(start, github):
+    async with start() as work:
+        await work.run("mv app.py maths.py; echo x > made.sql; mkdir venv; cd venv; seq 1001 | xargs touch")
+        saved = await work.save(finished=False)
+    assert files_on(github, work.branch) == {"README.md", "maths.py", "made.sql"}
+    assert len(saved.named) == 1001
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+async def test_a_file_name_that_is_not_utf_8_is_shown_as_git_shows_it(start):
+    async with start() as work:
+        await work.run(r"echo x > $(printf 'caf\351.txt')")
+        saved = await work.save()
+    assert r"`caf\351.txt`" in saved.comment
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+async def test_an_api_commit_does_not_rename_a_file_whose_name_is_not_utf_8(start, github):
+    async with start(commits_by_api=True) as work:
+        await work.run(r"echo x > $(printf 'caf\351.txt')")
+        saved = await work.save(finished=False)
+        assert applied(work, saved)
+    assert list(github.git.refs()) == ["main"] and "only file names in UTF-8" in saved.failures[0].cause
+
+
+async def test_the_whole_work_comes_before_a_rebase_that_was_left_half_done(start, github):
+    async with start(on=github.open_pull({"app.py": "theirs\n"})) as work:
+        await work.run("git switch -d HEAD^; echo base > app.py; git commit -am Base; git tag base; git switch -")
+        work.write("notes.md", "A note\n")
+        await work.run(f"{COMMIT}; git rebase base")
+        saved = await work.save(finished=False)
+    whole, half = saved.receipt.delivered.side_branches
+    assert "notes.md" in files_on(github, whole.name) - files_on(github, half.name)
+
+
+async def test_a_push_that_the_token_may_not_make_is_explained_without_gits_words(start, github):
+    async with start() as work:
+        work.write("app.py", "new\n")
+        github.fail("GET .*/info/refs", 403, times=9)
+        saved = await work.save()
+    assert "failed. The server answered with status 403. Add `contents: write`" in saved.comment
 
 
 async def test_a_command_that_fails_before_its_commit_is_no_refusal_of_the_hooks(start, github):
@@ -165,6 +226,14 @@ async def test_conflict_markers_are_announced_and_kept_off_the_authors_branch(st
         assert await work.run(f"git merge origin/main || {{ {COMMIT}; }}") == 0
         saved = await work.save()
     assert github.git.read("feature", "app.py") == "theirs\n" and "conflict markers in `app.py`" in saved.comment
+
+
+async def test_conflict_markers_are_found_on_a_branch_that_the_agent_has_left(start, github):
+    async with start(on=github.open_pull({"app.py": "theirs\n"})) as work:
+        work.write("app.py", "<<<<<<< HEAD\nours\n=======\ntheirs\n>>>>>>> main\n")
+        await work.run(f"{COMMIT}; git switch -d HEAD^")
+        saved = await work.save()
+    assert github.git.read(work.branch, "app.py") == "theirs\n" and "conflict markers in `app.py`" in saved.comment
 
 
 async def test_a_fetched_commit_is_nobodys_work(start, github):

@@ -11,7 +11,7 @@ from agent_steps import COMMIT, EDIT, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.runner import LocalRunner
-from handbell.rehearsal.script import bash, call, say
+from handbell.rehearsal.script import Hang, bash, call, say
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -20,7 +20,8 @@ UNSHARE = ["unshare", "--map-root-user", "--mount"]
     not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], check=False).returncode != 0,
     reason="needs user namespaces",
 )
-def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path):
+@pytest.mark.parametrize("ending", ["finished", "killed"])
+def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
     if not (disk := os.environ.get("SMALL_DISK")):
         mount = 'mount -t tmpfs -o size=48m tmpfs "$SMALL_DISK" && exec "$@"'
         again = [
@@ -31,7 +32,7 @@ def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path):
             "-p",
             "no:cacheprovider",
             f"--basetemp={tmp_path}/inner",
-            __file__,
+            f"{__file__}::{request.node.name}",
         ]
         (tmp_path / "disk").mkdir()
         env = os.environ | {"SMALL_DISK": str(tmp_path / "disk")}
@@ -41,10 +42,12 @@ def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path):
     github, model = request.getfixturevalue("github"), request.getfixturevalue("model")
     runner = LocalRunner(Path(disk), github, {"anthropic_api_key": model.key}, model.variables, watch=print)
     notes = call("Write", file_path="notes.md", content="Uncommitted")
-    model.script(*EDIT, COMMIT, notes, bash("dd if=/dev/zero of=big bs=1M"), say("The disk filled up."))
-    result = runner.run(events.mention(github, "@claude fix it"), claude_args="--allowedTools Bash")
+    last = say("The disk filled up.") if ending == "finished" else lambda asked: running.kill() or Hang()
+    model.script(*EDIT, COMMIT, notes, bash("dd if=/dev/urandom of=big bs=1M"), last)
+    running = runner.job(events.mention(github, "@claude fix it")).start(claude_args="--allowedTools Bash")
+    result = running.wait()
 
     [branch], [answer] = branches_with_fix(github), answers(github)
     assert github.git.read(branch, "notes.md") == "Uncommitted"
     assert branch in answer and "`big`" in answer and "bug" not in answer
-    assert "The disk filled up." in Path(result.outputs["execution_file"]).read_text()
+    assert ending == "killed" or "The disk filled up." in Path(result.outputs["execution_file"]).read_text()

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from handbell.delivery.debts import OwedWork
 from handbell.domain.event import Subject
-from handbell.domain.ledger import CommitDenied, Entry, HookRefused, Ledger, Pushed
+from handbell.domain.ledger import CommitDenied, Edited, Entry, HookRefused, Ledger, Pushed
 from handbell.domain.plan import Branch
 from handbell.domain.thread import GHOST, Account
 from handbell.runner.journal import Journal
@@ -50,11 +50,11 @@ class Pending:
     author: Account | None
     is_foreign: bool
     may_commit: bool
-    entries: list[Pushed | HookRefused | CommitDenied]
+    entries: list[Pushed | HookRefused | CommitDenied | Edited]
 
 
 def keep_in_journal(owed: OwedWork, author: Account | None, ledger: Ledger, journal: Journal) -> None:
-    """From now on, with those of the ledger's entries that decide what may be pushed."""
+    """From now on, with those of the ledger's entries that decide what is pushed."""
     if not (owed.branch and owed.subject):
         return
     subject = Subject(number=owed.subject.number, is_pull=owed.subject.is_pull, title="", body="", author=GHOST)
@@ -71,7 +71,7 @@ def keep_in_journal(owed: OwedWork, author: Account | None, ledger: Ledger, jour
     )
 
     def record(entry: Entry) -> None:
-        if isinstance(entry, Pushed | HookRefused | CommitDenied):
+        if isinstance(entry, Pushed | HookRefused | CommitDenied) or (isinstance(entry, Edited) and entry.created):
             pending.entries.append(entry)
             with suppress(OSError):  # a full disk must not fail the push that is being recorded
                 journal.note_work(asdict(pending))

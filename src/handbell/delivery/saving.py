@@ -75,7 +75,8 @@ class Saving:
         work, reasons = await self._without_refused_files(original)
         self.receipt.left_out += [*work.left_out, *(LeftOut(*each) for each in sorted(reasons.items()) if each[0])]
 
-        ends = [work.top] if work.head == work.tip or await contains(work.head, work.tip) else [work.top, work.tip]
+        # The next run is told of the first, so a rebase that was left half done comes second.
+        ends = [work.top] if work.head == work.tip or await contains(work.head, work.tip) else [work.tip, work.top]
         unsaved = [end for end in (*ends, *work.others) if await self._is_new(end)]
         if work.head != work.tip and work.top == work.head in unsaved and not await made_here(self._git, [work.head]):
             unsaved.remove(work.head)  # the agent only looked at somebody else's commit
@@ -83,7 +84,8 @@ class Saving:
         if clone.committer and (published := list(clone.committer.published)):  # the forge has them under other names
             safe = published[-1] if await contains(work.tip, published[-1]) else safe
         on_branch = safe != branch.start or (branch.is_own and bool(branch.tip))
-        conflicts = await clone.history.new_conflicts(branch.start, work.top) if work.top != branch.start else []
+        moved = [end for end in (*ends, *work.others) if end != branch.start]
+        conflicts = sorted({path for end in moved for path in await clone.history.new_conflicts(branch.start, end)})
         return Delivered(work, safe, unsaved, on_branch, conflicts), original
 
     async def _collect(self) -> Work:

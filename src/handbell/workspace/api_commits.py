@@ -128,6 +128,8 @@ class ApiCommitter:
 
     async def _check_uploads(self, wanted: Sequence[Change]) -> list[str]:
         """Returns the blobs that GitHub lacks."""
+        if not_utf8 := [c.path for c in wanted if c.path.encode(errors="ignore").decode() != c.path]:
+            raise Problem(f"GitHub's API takes only file names in UTF-8, unlike {names(not_utf8)}.", _USE_GIT)
         known = {None, *(change.old_sha for change in wanted)}
         files = {c.path: str(c.sha) for c in wanted if c.sha not in known and c.mode != SUBMODULE_MODE}
         if len(files) > UPLOAD_LIMIT:

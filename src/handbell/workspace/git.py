@@ -177,6 +177,8 @@ def _explained(stderr: str) -> str:
     lines = [line.strip() for line in stderr.splitlines() if not line.startswith("hint:")]
     remote = [line for line in lines if line.startswith("remote:")]
     remote += re.findall(r"\[remote rejected\] .*? \((.*)\)$", stderr, re.MULTILINE)
+    if not remote and (status := re.search(r"returned error: (\d+)", stderr)):
+        return f"The server answered with status {status[1]}."
     errors = [line for line in lines if line.startswith(("fatal:", "error:"))]
     said = (re.sub(r"^(remote:|fatal:|error:|\s)+", "", line) for line in remote or errors[:1] or lines[-2:])
     words = shorten(" ".join(dict.fromkeys(said)), REASON_WIDTH, placeholder=" …")

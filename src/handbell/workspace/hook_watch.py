@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.domain.ledger import CommitDenied, HookRefused, Ledger
+from handbell.domain.ledger import CommitDenied, Edited, HookRefused, Ledger
 from handbell.runner.files import read_plain
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git, GitError
@@ -55,9 +55,12 @@ class HookWatch:
                             yield hooks[process, child], commands.get(process, [])
 
     async def _refusal(self, arguments: list[str]) -> HookRefused:
-        """With `--all` or with paths, git has taken back what it staged for the commit."""
+        """With `--all` or with paths, git has taken back what it staged for the commit. So may the same command have."""
         staged = set(await self.git.paths("diff-index", "--cached", "--name-only", "HEAD"))
         has_all = any(word == "--all" or (word[:1] == "-" != word[1:2] and "a" in word[:3]) for word in arguments)
-        made = await changes(self.git, "HEAD", await snapshot(self.git))
+        untracked = [] if staged or has_all else await self.git.paths("ls-files", "--others", "--exclude-standard")
+        written = {edit.path.resolve() for edit in self.ledger.all(Edited)}
+        new = [path for path in untracked if self.git.root / path in written]
+        made = await changes(self.git, "HEAD", await snapshot(self.git, add=new))
         tried = (each for each in made if has_all or not staged or each.path in staged or each.path in arguments)
         return HookRefused(frozenset((change.path, change.sha) for change in tried))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import posixpath
+import shutil
 import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -43,7 +44,7 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
         git.paths("diff-index", "--name-only", "--diff-filter=D", "HEAD"),
     )
     written = written_files(found, edits)
-    new = _stat(found, {*untracked, *staged} - found.modified)
+    new = _stat(found, {*untracked, *staged})
     changed_earlier = [path for path in found.untracked & new.keys() if new[path].st_mtime >= found.time]
     # A file that was ignored at first may show now, so the times decide what is new.
     new = {
@@ -54,8 +55,8 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
     own = {path: status for path, status in files.items() if status.st_mtime >= found.time or path in written}
 
     kept = own.keys() & {*written, *staged}
-    if not finished and _is_small({path: own[path] for path in own.keys() - kept}):
-        kept = set(own)
+    if not finished:
+        kept |= _within_limits(found, {path: own[path] for path in own.keys() - kept})
     gone = {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked
     if gone:
         kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
@@ -86,8 +87,17 @@ def _stat(found: Checkout, paths: Iterable[str]) -> dict[str, os.stat_result]:
     return present
 
 
-def _is_small(files: Files) -> bool:
-    return len(files) <= FILE_LIMIT and sum(status.st_size for status in files.values()) <= BYTES_LIMIT
+def _within_limits(found: Checkout, files: Files) -> set[str]:
+    """Each top-level file or folder whole or not at all, the smallest first. git needs room for its copy of them."""
+    groups: dict[str, dict[str, int]] = defaultdict(dict)
+    for path, status in sorted(files.items()):
+        groups[path.partition("/")[0]][path] = status.st_size
+    room, taken = min(BYTES_LIMIT, shutil.disk_usage(found.git_dir).free // 2), set[str]()
+    for sizes in sorted(groups.values(), key=lambda sizes: sum(sizes.values())):
+        if len(taken) + len(sizes) <= FILE_LIMIT and sum(sizes.values()) <= room:
+            taken.update(sizes)
+            room -= sum(sizes.values())
+    return taken
 
 
 async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: Collection[str]) -> set[str]:
@@ -98,9 +108,8 @@ async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: 
         return bool(digests) and digest(found.root / path) in digests
 
     moved = {path for path in files if posixpath.basename(path) in names}
-    rest = {path: status for path, status in files.items() if path not in moved}
-    if rest and _is_small(rest):
-        moved |= rest.keys() & await renames(git, "HEAD", await snapshot(git, add=list(files)))
+    if rest := _within_limits(found, {path: status for path, status in files.items() if path not in moved}):
+        moved |= rest.intersection(await renames(git, "HEAD", await snapshot(git, add=[*moved, *rest])))
         moved |= set(filter(has_written_content, rest))
     if len(moved) < len(gone):  # like `git mv`, a move into an ignored folder keeps the file
         ignored = await git.paths("ls-files", "--others", "--ignored", "--exclude-standard")

@@ -65,7 +65,12 @@ class Collector:
         if not (made := await changes(git, head, tree)):
             return head, []
         refused = {entry for refusal in self.refusals for entry in refusal.files}
-        left_out = [LeftOut(change.path, "hook") for change in made if (change.path, change.sha) in refused]
+        contents = {sha for _, sha in refused if sha}  # a move or a copy does not change what was refused
+        left_out = [
+            LeftOut(change.path, "hook")
+            for change in made
+            if (change.path, change.sha) in refused or (change.is_added and change.sha in contents)
+        ]
         tree, mixed = await without_earlier_changes(self.found, head, tree, made)
         left_out += mixed
         left_out += [LeftOut(path, "token") for path in await _gain_a_token(git, head, tree)]
