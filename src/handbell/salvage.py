@@ -122,7 +122,7 @@ async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) 
     if "id" in noted:
         reply.comment = Comment(int(noted["id"]), "inline" if noted["kind"] == "inline" else "comment", "")
     debts.comment = OwedComment(reply, event.subject, mode, inputs, is_required=True)
-    return _KILLED
+    return replace(_KILLED, answer=str(journal.get("answer", "")))
 
 
 async def _token(inputs: Inputs, services: Services) -> Token:

@@ -33,6 +33,15 @@ async def test_a_file_that_was_rewritten_and_moved_arrives_and_litter_is_named(s
     assert saved.comment.startswith("**Done**") and "handbell's own" in saved.comment
 
 
+async def test_a_moved_file_arrives_when_something_else_takes_its_place(start, github):
+    async with start() as work:
+        work.write("app.py", "edited\n")
+        await work.run("mv app.py core.py; mv README.md index.md; ln -s index.md README.md")
+        work.write("app.py", "from core import *\n")
+        await work.save()
+    assert files_on(github, work.branch) == {"README.md", "app.py", "core.py", "index.md"}
+
+
 async def test_an_earlier_steps_line_stays_out_of_a_file_that_the_agent_edited_and_moved(start, github):
     github.commit({"settings.ini": "key=\nretries=1\nname=widgets\nmode=fast\n"})
     async with start(earlier="sed -i s/key=/key=theirs/ settings.ini") as work:

@@ -1,9 +1,10 @@
-"""One typical run, with a fault or a cancel at each of its requests and turns. `make sweep` tries them all."""
+"""One typical run, with a fault, a cancel or a kill at each of its requests and turns. `make sweep` tries them all."""
 
 import math
 import os
 import random
 import signal
+import threading
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -30,7 +31,7 @@ REQUESTS = {
     "POST .*/pulls": 1,
     REVOKE: 1,
 }
-NOTES = "Left uncommitted."
+NOTES, ANSWER = "Left uncommitted.", "It adds now."
 TURNS = (
     update_comment("- [ ] Fix it"),
     *EDIT,
@@ -38,7 +39,7 @@ TURNS = (
     COMMIT,
     PUSH,
     call("Write", file_path="notes.md", content=NOTES),
-    say("It adds now."),
+    say(ANSWER),
 )
 # What must be recoverable once the model has been asked this many times.
 WORK_BY_TURN = {4: FIXED, 8: NOTES}
@@ -48,10 +49,11 @@ pytestmark = pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /
 
 
 class Trial:
-    def __init__(self, runner, github, model):
+    def __init__(self, runner, github, model, on=None):
         self.github, self.model = github, model
-        self.job = runner.job(events.mention(github, "@claude fix it"), Checkout(credentials="v4"))
+        self.job = runner.job(events.mention(github, "@claude fix it", on), Checkout(credentials="v4"))
         self.turns = list(TURNS)
+        self.last_step = None
 
     def run(self):
         self.config = (self.job.workspace / ".git/config").read_text()
@@ -60,9 +62,19 @@ class Trial:
             github_token="", create_pull_request=True, claude_args="--allowedTools 'Bash(setsid:*)'"
         )
         self.result = self.running.wait()
+        if self.last_step:
+            self.last_step.join()
 
     def cancel(self):
         self.running.cancel()
+
+    def kill(self):
+        self.running.kill()
+
+    def cancel_unheard(self):
+        """As in a container job, where the runner goes on to the last step while the run is still there."""
+        self.last_step = threading.Thread(target=self.running.recover)
+        self.last_step.start()
 
     def processes(self):
         found = {}
@@ -81,7 +93,7 @@ class Trial:
         assert result.conclusion == ("failure" if result.code else "success") and bool(result.errors) == bool(
             result.code
         )
-        assert result.outputs["finished"] == "true"
+        assert was_killed or result.outputs["finished"] == "true"
         assert "Traceback" not in str(result.log)
         if may_comment:
             assert len(answers(github)) == 1 or not (answers(github) or self.model.requests or result.code == 0)
@@ -93,7 +105,7 @@ class Trial:
         assert [
             work for turn, work in WORK_BY_TURN.items() if len(self.model.requests) >= turn and work not in kept
         ] == []
-        assert result.outputs["branch_name"] in ("", *github.git.refs())
+        assert result.outputs.get("branch_name", "") in ("", *github.git.refs())
         assert len(github.pulls) <= 1
         if may_revoke and not was_killed:  # a killed run's token is known to nobody
             assert [token.value for token in github.tokens.values() if token.is_valid] == [job.token]
@@ -118,11 +130,13 @@ REQUEST_FAULTS = {
     "refused from here on": lambda trial: {"status": 403, "times": math.inf},
     "token expires": lambda trial: {"status": None, "then": lambda: expire_minted(trial)},
     "cancel": lambda trial: {"status": None, "then": trial.cancel, "delay": 0.3},
+    "handbell is killed": lambda trial: {"status": None, "after": True, "then": trial.kill},
 }
 TURN_FAULTS = {
     "provider fails": lambda trial: Fail(400, "Credit balance is too low", "invalid_request_error"),
     "cancel": lambda trial: lambda asked: trial.cancel() or Hang(),
-    "handbell is killed": lambda trial: lambda asked: trial.running.kill() or Hang(),
+    "handbell is killed": lambda trial: lambda asked: trial.kill() or Hang(),
+    "cancel in a container": lambda trial: lambda asked: trial.cancel_unheard() or Hang(),
     "Claude Code dies": lambda trial: lambda asked: trial.kill_claude() or Hang(),
 }
 
@@ -154,7 +168,11 @@ def test_a_fault_at_a_request_loses_nothing(trial, github, pattern, nth, fault):
     trial.check(
         may_comment=(pattern, fault) != (COMMENT, "refused from here on"),
         may_revoke=(pattern, fault) not in unrevocable,
+        was_killed=fault == "handbell is killed",
     )
+    if fault == "handbell is killed" and len(trial.model.requests) == len(TURNS):
+        assert ANSWER in answers(github)[0]
+        assert pattern != REVOKE or answers(github)[0].startswith("**Done**")
     if fault in ("bad gateway", "answer lost", "token expires"):
         assert trial.result.conclusion == "success"
 
@@ -166,5 +184,33 @@ def test_a_fault_at_a_turn_loses_nothing(trial, github, turn, fault):
     trial.turns[turn] = TURN_FAULTS[fault](trial)
     trial.run()
     trial.check(was_killed=fault == "handbell is killed")
-    heading = {"cancel": "Cancelled", "handbell is killed": "Killed"}.get(fault, "Failed")
-    assert answers(github)[0].startswith(f"**{heading}**")
+    heading = {"cancel": "Cancelled", "cancel in a container": "Cancelled", "handbell is killed": "Killed"}
+    assert answers(github)[0].startswith(f"**{heading.get(fault, 'Failed')}**")
+
+
+@pytest.mark.parametrize(
+    ("turn", "event"), sampled([(turn, event) for turn in range(len(TURNS)) for event in ("closed", "force-pushed")])
+)
+def test_a_pull_request_that_changes_at_a_turn_loses_nothing(runner, github, model, turn, event):
+    pull = github.open_pull({"theirs.py": "1\n"})
+    clean = pull.head_sha
+    github.push(pull, {"dropped.txt": "1\n"})
+    trial = Trial(runner, github, model, pull)
+
+    def meanwhile(asked):
+        if event == "closed":
+            pull.state = "closed"
+        else:  # the author drops a commit, and keeps what the agent has pushed
+            kept = {"app.py": github.git.read("feature", "app.py")}
+            github.git("update-ref", "refs/heads/feature", clean)
+            github.follow_branches()
+            github.push(pull, kept)
+        return TURNS[turn]
+
+    trial.turns[turn] = meanwhile
+    trial.run()
+    trial.check()
+    if event == "closed":
+        assert "closed during the run" in answers(github)[0]
+    else:
+        assert github.git("log", "--branches", "--", "dropped.txt") == ""

@@ -11,7 +11,7 @@ from agent_steps import COMMIT, EDIT, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.runner import LocalRunner
-from handbell.rehearsal.script import Hang, bash, call, say
+from handbell.rehearsal.script import Fail, Hang, bash, call, say
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -20,7 +20,9 @@ UNSHARE = ["unshare", "--map-root-user", "--mount"]
     not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], check=False).returncode != 0,
     reason="needs user namespaces",
 )
-@pytest.mark.parametrize("ending", ["finished", "killed"])
+@pytest.mark.parametrize(
+    "ending", ["finished", "killed", *(pytest.param(name, marks=pytest.mark.sweep) for name in ("cancelled", "failed"))]
+)
 def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
     if not (disk := os.environ.get("SMALL_DISK")):
         mount = 'mount -t tmpfs -o size=48m tmpfs "$SMALL_DISK" && exec "$@"'
@@ -29,6 +31,7 @@ def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
             "-m",
             "pytest",
             "-q",
+            "--sweep",
             "-p",
             "no:cacheprovider",
             f"--basetemp={tmp_path}/inner",
@@ -42,7 +45,12 @@ def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
     github, model = request.getfixturevalue("github"), request.getfixturevalue("model")
     runner = LocalRunner(Path(disk), github, {"anthropic_api_key": model.key}, model.variables, watch=print)
     notes = call("Write", file_path="notes.md", content="Uncommitted")
-    last = say("The disk filled up.") if ending == "finished" else lambda asked: running.kill() or Hang()
+    last = {
+        "finished": say("The disk filled up."),
+        "killed": lambda asked: running.kill() or Hang(),
+        "cancelled": lambda asked: running.cancel() or Hang(),
+        "failed": Fail(400, "Credit balance is too low", "invalid_request_error"),
+    }[ending]
     model.script(*EDIT, COMMIT, notes, bash("dd if=/dev/urandom of=big bs=1M"), last)
     running = runner.job(events.mention(github, "@claude fix it")).start(claude_args="--allowedTools Bash")
     result = running.wait()
@@ -50,4 +58,4 @@ def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
     [branch], [answer] = branches_with_fix(github), answers(github)
     assert github.git.read(branch, "notes.md") == "Uncommitted"
     assert branch in answer and "`big`" in answer and "bug" not in answer
-    assert ending == "killed" or "The disk filled up." in Path(result.outputs["execution_file"]).read_text()
+    assert ending != "finished" or "The disk filled up." in Path(result.outputs["execution_file"]).read_text()

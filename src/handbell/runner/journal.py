@@ -21,6 +21,14 @@ class Journal:
     def note_work(self, pending: dict[str, Any]) -> None:
         self._note(work=pending)
 
+    def note_answer(self, answer_without_secrets: str) -> None:
+        self._note(answer=answer_without_secrets)
+
+    def note_delivered(self) -> None:
+        """A second delivery would only overwrite the comment."""
+        if self._notes.pop("work", None):
+            self._note()
+
     def note_posting(self, kind: str, number: int) -> None:
         """A comment whose id is not known yet."""
         self._note(comment={"kind": kind, "number": number})

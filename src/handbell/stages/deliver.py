@@ -1,6 +1,7 @@
 """Deliver: the one way out of a run, however it ended. Each part is tried whatever became of the others."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from handbell.delivery.debts import Debts
@@ -28,7 +29,12 @@ async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
 
     async def publish() -> None:
         debts.transcript.complete()
+        with suppress(OSError):  # delivery matters more than its journal
+            services.journal.note_answer(services.log.redact(outcome.answer))
         await Publication(services, debts, outcome, steps, receipt).publish()
+        if receipt.has_commented:
+            with suppress(OSError):
+                services.journal.note_delivered()
 
     async def revoke() -> None:
         await services.deadlines.wait(publishing, after_cancel=REVOKE_FROM)

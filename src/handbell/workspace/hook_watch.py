@@ -55,7 +55,7 @@ class HookWatch:
                             yield hooks[process, child], commands.get(process, [])
 
     async def _refusal(self, arguments: list[str]) -> HookRefused:
-        """With `--all` or with paths, git has taken back what it staged for the commit. So may the same command have."""
+        """With `--all` or with paths, git has unstaged the files again. The rest of the command may have, too."""
         staged = set(await self.git.paths("diff-index", "--cached", "--name-only", "HEAD"))
         has_all = any(word == "--all" or (word[:1] == "-" != word[1:2] and "a" in word[:3]) for word in arguments)
         untracked = [] if staged or has_all else await self.git.paths("ls-files", "--others", "--exclude-standard")

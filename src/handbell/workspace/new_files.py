@@ -15,7 +15,7 @@ from handbell.domain.ledger import Edited
 from handbell.domain.work import LeftOut
 from handbell.runner.files import digest
 from handbell.workspace.checkout import Checkout, snapshot
-from handbell.workspace.trees import renames
+from handbell.workspace.trees import changes, renames
 
 # Of the files that commands made. More than this is an installed dependency or a build.
 FILE_LIMIT = 1000
@@ -60,6 +60,7 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
     gone = {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked
     if gone:
         kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
+    kept |= await _displaced(found, {path: files[path] for path in files.keys() - kept}, written)
 
     ignored = await _ignored(found, written.keys() - new.keys() - found.untracked)
     created = written_files(found, [edit for edit in edits if edit.created])
@@ -120,6 +121,18 @@ async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: 
             if status.st_mtime < found.time <= status.st_ctime or has_written_content(path)
         }
     return moved
+
+
+async def _displaced(found: Checkout, files: Files, written: Mapping[str, Sequence[str]]) -> set[str]:
+    """Files that were moved, and whose old name now holds something else, such as a link or a stub."""
+    digests = {each for versions in written.values() for each in versions}
+    candidates = [path for path in _within_limits(found, files) if files[path].st_size]
+    displaced = {path for path in candidates if digests and digest(found.root / path) in digests}
+    if older := [path for path in candidates if files[path].st_mtime < found.time]:
+        made = await changes(found.git, "HEAD", await snapshot(found.git, add=older))
+        before = {change.old_sha for change in made}
+        displaced.update(change.path for change in made if change.path in older and change.sha in before)
+    return displaced
 
 
 async def _ignored(found: Checkout, paths: Collection[str]) -> list[str]:
