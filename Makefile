@@ -37,7 +37,7 @@ lint-workflows: ## Check the actions, workflows and examples; needs actionlint a
 	zizmor --offline action.yml base-action/action.yml $(wildcard .github/workflows/*.yml examples/*.yml)
 
 sweep: $(READY) ## Inject a fault at every request and stage of a run
-	$(BIN)/pytest -n auto tests/whole/test_faults.py --sweep
+	$(BIN)/pytest -n auto tests/whole/test_faults.py tests/whole/test_full_disk.py --sweep
 
 builds: $(READY) ## Run real builds in the sandbox; needs npm and PostgreSQL
 	$(BIN)/pytest tests/whole/test_builds.py --sweep

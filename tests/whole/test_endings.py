@@ -40,6 +40,11 @@ def test_a_bad_key_is_tried_once(ask, github, model):
     assert "401" in result.errors[0] and "Check the API key" in answers(github)[0]
 
 
+def test_a_flag_that_claude_code_refuses_is_reported_without_a_wait(runner, github):
+    runner.job(events.mention(github, "@claude look")).start(claude_args="--frobnicate").wait(timeout=45)
+    assert "did not start" in answers(github)[0] and "--frobnicate" in answers(github)[0]
+
+
 def test_a_long_answer_arrives_in_parts_although_the_comment_was_deleted(ask, github, model):
     lines = [f"Line {number} of a long answer." for number in range(4000)]
 

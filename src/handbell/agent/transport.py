@@ -39,6 +39,7 @@ class ProcessTransport(Transport):
         await self._stdin.drain()
 
     async def read_messages(self) -> AsyncIterator[dict[str, Any]]:
+        has_spoken = False
         async for line in self._stdout:
             try:
                 message = json.loads(line)
@@ -49,7 +50,10 @@ class ProcessTransport(Transport):
             if isinstance(message, dict):
                 if not str(message.get("type")).startswith(_PROTOCOL_TYPES) and not message.get("sdk_host_only"):
                     self._on_message(message)
+                has_spoken = True
                 yield message
+        if not has_spoken:  # without an error, the SDK would wait a minute for its first answer
+            raise EOFError("It wrote nothing.")
 
     async def end_input(self) -> None:
         self._stdin.close()
