@@ -73,9 +73,8 @@ class Publication:
     async def _name_work(self) -> None:
         work, delivered = self.debts.work, self.receipt.delivered
         if work and (branch := work.branch) and delivered and self._branch_to_continue[0]:
-            start, base = (branch.start, branch.base if branch.tip else "") if branch.is_own else (delivered.safe, "")
             git, top = work.clone.checkout.git, delivered.work.top
-            self.receipt.work_title = await title_of_work(git, top, start=start, base=base)
+            self.receipt.work_title = await title_of_work(git, branch, top, safe=delivered.safe)
 
     async def _open_pull_request(self) -> None:
         work, branch = self.debts.work, self._own_branch_with_work

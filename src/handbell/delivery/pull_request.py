@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from handbell.domain.event import Subject
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Published
+from handbell.domain.plan import Branch
 from handbell.templating import render
 from handbell.text.inert import inert, inert_markdown
 from handbell.text.outgoing import outgoing
@@ -45,11 +46,15 @@ class Proposal:
         return f"{job.page}/compare/{quote(base)}...{quote(head)}?{query}"
 
 
-async def title_of_work(git: Git, top: str, *, start: str, base: str) -> str:
-    """The subject of the agent's first commit, or else the files. With a `base`, earlier runs' commits count too."""
-    since = base and await git.find("merge-base", tracking(base), start)
-    options = ("--reverse", "--no-merges", "--first-parent", "--no-show-signature", "--format=%s")
-    subjects = await git("log", *options, *_NOT_HANDBELLS, top, "--not", since or start, "--")
+async def title_of_work(git: Git, branch: Branch, top: str, *, safe: str) -> str:
+    """The subject of the agent's first commit that a pull request would bring, or else the files.
+
+    `safe` is what the working branch holds. That of a pull request needs no other, so only what is beyond it counts.
+    """
+    start, base = branch.start if branch.is_own else safe, tracking(branch.base)
+    since = branch.is_own and branch.tip and await git.find("merge-base", base, start)  # earlier runs' commits too
+    options = ("--reverse", "--no-merges", "--first-parent", "--no-show-signature", "--format=%s", "--ignore-missing")
+    subjects = await git("log", *options, *_NOT_HANDBELLS, top, "--not", since or start, base, "--")
     if subjects:
         return subjects.partition("\n")[0]
     paths = await git.paths("diff-tree", "-r", "--name-only", start, top)
