@@ -73,7 +73,7 @@ def test_a_second_mention_continues_the_branch_and_its_pull_request(runner, gith
 
     assert "First answer." in model.requests[-1].prompt
     [pull] = github.pulls
-    assert (pull.is_draft, pull.head) == (True, first.outputs["branch_name"])
+    assert (pull.is_draft, pull.head, pull.title) == (True, first.outputs["branch_name"], "Add, as the name says")
     assert second.outputs["pull_request_url"] == first.outputs["pull_request_url"]
     assert (FIXED in github.git.read(pull.head, "app.py"), github.git.read(pull.head, "test_app.py")) == (True, "1")
 
