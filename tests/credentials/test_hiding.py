@@ -3,6 +3,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -121,6 +122,42 @@ def test_package_managers_files_hold_the_one_placeholder_and_stay_out_of_commits
         assert git("status", "--porcelain") == ""
     assert {path: path.read_bytes().decode() for path in texts} == texts
     assert "web" in git("status", "--porcelain")
+
+
+def test_the_agents_edits_to_a_login_file_stay_and_the_credentials_come_back(job, log, hidden):
+    log.mask(password := "pass/word+one")
+    log.mask("first-line-of-a-long-key\nsecond-line-of-a-long-key")
+    login = base64.b64encode(f"ada:{job.token}".encode()).decode()
+    env, docker, netrc = (job.workspace / name for name in (".env", "auth.json", ".netrc"))
+    secrets = f"URL=https://a:{quote(password, safe='')}@db\r\nKEY=first-line-of-a-long-key\r\nT={job.token}\r\n"
+    env.write_bytes(f"A=1\r\n{secrets}".encode())
+    docker.write_text(json.dumps({"auth": login}))
+    netrc.write_text(f"password {job.token}")
+    with hidden():
+        env.write_bytes(env.read_bytes().replace(b"A=1", b"A=2") + b"B=\xff")
+        docker.write_text(json.dumps(json.loads(docker.read_text()) | {"new": 1}, indent=2))
+        netrc.unlink()
+    assert env.read_bytes() == f"A=2\r\n{secrets}".encode() + b"B=\xff"
+    assert json.loads(docker.read_text()) == {"auth": login, "new": 1}
+    assert not netrc.exists()
+
+
+@posix
+@pytest.mark.parametrize("plant", [Path.symlink_to, Path.hardlink_to])
+def test_no_credential_follows_a_link_in_a_login_files_place(job, hidden, plant):
+    npmrc, bait = job.workspace / ".npmrc", job.workspace / "bait"
+    npmrc.write_text(job.token)
+    with hidden():
+        plant(npmrc, npmrc.rename(bait))
+    assert job.token not in bait.read_text()
+
+
+@pytest.mark.parametrize("name", [".cargo/credentials", ".cargo/config.toml", ".mvn/settings.xml"])
+def test_other_names_of_login_files(job, name, assert_hidden_and_restored, log):
+    log.mask(TOKEN)
+    (path := Path(job.variable("HOME"), name)).parent.mkdir()
+    path.write_text(f'token = "{TOKEN}"')
+    assert_hidden_and_restored()
 
 
 def test_other_peoples_credentials_are_left_for_the_build(git, header, hidden):

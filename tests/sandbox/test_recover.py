@@ -107,6 +107,20 @@ def test_git_gets_the_jobs_token_and_loses_the_agents_settings(run, git, job, hi
     assert not (job.workspace / ".git/index.lock").exists()
 
 
+def test_login_files_get_the_jobs_token_and_keep_the_agents_edits(run, job, log, hide, header):
+    log.mask(personal := "ghp_" + "p" * 36)
+    home = Path(job.variable("HOME"))
+    texts = {job.workspace / ".npmrc": f"t={job.token}\n", home / "auth.json": header(job.token)}
+    for path, text in (texts | {home / ".netrc": f"password {personal}"}).items():
+        path.write_text(text)
+    hide()
+    for path in texts:
+        path.write_text(f"edit\n{path.read_text()}")
+    [warning] = [line for line in run().splitlines() if line.startswith("::warning")]
+    assert [path.read_text() for path in texts] == [f"edit\n{text}" for text in texts.values()]
+    assert (home / ".netrc").read_text() == f"password {job.token}" and ".netrc" in warning
+
+
 def test_a_checkout_without_a_credential_gets_none(run, git, hide):
     hide()
     run()
@@ -119,11 +133,17 @@ def test_the_journal_cannot_send_the_token_elsewhere(run, git, job, journal, hea
     Path(job.variable("HOME"), "HEAD").touch()
     for name in ("config", ".git/hooks/pre-push", ".git/link/config", ".git/../../home/config"):
         journal.note_file(job.workspace / name, HIDDEN_MARK)
+    for path in (job.workspace / "page.html", job.workspace / ".git/link/.npmrc"):
+        path.write_text("planted")
+        journal.note_login(path, ["planted"], holds_only_job_token=True)
     config = job.workspace / ".git/config"
     journal.note_file(config, f'{HIDDEN_MARK}\n[http "https://elsewhere.test/"]\n\textraheader = \\')
     run()
     token = header(job.token).encode()
-    assert [path for path in tmp_path.rglob("*") if path.is_file() and token in path.read_bytes()] == [config]
+    holders = (path for path in tmp_path.rglob("*") if path.is_file())
+    assert [path for path in holders if token in path.read_bytes() or job.token.encode() in path.read_bytes()] == [
+        config
+    ]
     assert git("config", "--get-regexp", ".", "AUTHORIZATION") == f"{KEY} {header(job.token)}"
 
 

@@ -1,7 +1,7 @@
 """The action's last step, which runs only if the run did not end by itself: has the work delivered, and tidies up.
 
 It needs nothing but the standard library of Python 3.10. The agent could have changed the journal, so the journal
-never decides where the token goes, and nothing outside the checkout is touched on its word.
+can have the job's token put only into files for logins, and nothing else outside the checkout is touched on its word.
 """
 
 import base64
@@ -23,6 +23,7 @@ from typing import Any
 
 from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import restore_settings
+from handbell.boot.logins import is_named_like_login, swap_tokens
 from handbell.boot.overlay import undo_overlay
 from handbell.boot.paths import is_plain, lies_in, replace_plain
 
@@ -90,6 +91,23 @@ class Recovery:
         for path, content in self._configs().items():
             if self._token and HIDDEN_MARK.encode() in content:
                 replace_plain(path, content.replace(HIDDEN_MARK.encode(), b"").rstrip() + section.encode())
+
+    def _restore_login(self, path: Path) -> None:
+        """In a package manager's file, the job's token takes the place of every token for the forge."""
+        login = self._journal["logins"][str(path)]
+        if not is_plain(path):
+            return  # the agent removed it
+        if not (self._token and is_named_like_login(path) and path.resolve() == path):
+            raise ValueError(f"{path} is not known as a file for logins")
+        text = path.read_bytes().decode(errors="surrogateescape")
+        restored = swap_tokens(text, dict.fromkeys(login["placeholders"], self._token))
+        replace_plain(path, restored.encode(errors="surrogateescape"))
+        if not login["holds_only_job_token"]:
+            raise ValueError(f"{path} held others than the job's token. Log in again before a later step needs them")
+
+    def restore_logins(self) -> None:
+        for name in self._journal.get("logins", {}):
+            _attempt("put back a file's credentials", partial(self._restore_login, Path(name)))
 
     def close_comment(self) -> None:
         if not (comment := self._journal.get("comment")):
@@ -233,6 +251,7 @@ def main(environment: Mapping[str, str] = os.environ) -> None:
     _attempt("deliver the work, which is still in the checkout", recovery.deliver)
     _attempt("return to the commit that was checked out", recovery.return_to_head)
     _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run
+    _attempt("restore the package managers' logins", recovery.restore_logins)
     _attempt("close its comment", recovery.close_comment)
     shutil.rmtree(folder, ignore_errors=True)
 

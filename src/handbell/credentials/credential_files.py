@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from handbell.boot.logins import BY_VARIABLE, IN_A_PROJECT, IN_CONFIG_HOME, IN_HOME
 from handbell.credentials.git_config import entries
 from handbell.domain.job import Job
 from handbell.runner import command_files
@@ -16,31 +17,6 @@ MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 4
 MAX_FOLDERS = 3000
 _UUID = "-".join("?" * length for length in (8, 4, 4, 4, 12))
-# The logins of package managers, git and gh: in the home folder and in any folder of the workspace,
-_IN_A_PROJECT = (
-    *(".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", ".pypirc", "pip.conf", "uv.toml", "auth.json", ".env"),
-    *("settings.xml", "gradle.properties", "nuget.config", "NuGet.config", "NuGet.Config", ".netrc", "_netrc"),
-    *(".git-credentials", ".bundle/config", ".cargo/credentials.toml", ".docker/config.json", ".m2/settings.xml"),
-)
-# in the home folder alone,
-_IN_HOME = (
-    *(".bunfig.toml", ".gemrc", ".gem/credentials", ".local/share/gem/credentials", ".gradle/gradle.properties"),
-    *(".nuget/NuGet/NuGet.Config", ".composer/auth.json", ".pip/pip.conf"),
-)
-# in the user's configuration folder,
-_IN_CONFIG_HOME = (
-    *("git/credentials", "gh/hosts.yml", "pip/pip.conf", "uv/uv.toml", "pypoetry/auth.toml", "composer/auth.json"),
-    *("containers/auth.json", "helm/registry/config.json", "pnpm/rc", "NuGet/NuGet.Config"),
-)
-# and where a variable leads.
-_BY_VARIABLE = {
-    **dict.fromkeys(("NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "REGISTRY_AUTH_FILE", "NETRC"), ""),
-    "GH_CONFIG_DIR": "hosts.yml",
-    "DOCKER_CONFIG": "config.json",
-    "CARGO_HOME": "credentials.toml",
-    "GRADLE_USER_HOME": "gradle.properties",
-    "XDG_RUNTIME_DIR": "containers/auth.json",
-}
 
 Texts = dict[Path, str]
 Listing = dict[Path, set[str]]  # folders, with the names in each
@@ -78,10 +54,10 @@ def global_configs(job: Job) -> Texts:
 
 def logins(job: Job, listing: Listing) -> Texts:
     paths = [
-        *(folder / name for folder in listing for name in _IN_A_PROJECT if name.partition("/")[0] in listing[folder]),
-        *(_home(job) / name for name in (*_IN_A_PROJECT, *_IN_HOME)),
-        *(_config_home(job) / name for name in _IN_CONFIG_HOME),
-        *(Path(job.variable(name), file) for name, file in _BY_VARIABLE.items() if job.variable(name)),
+        *(folder / name for folder in listing for name in IN_A_PROJECT if name.partition("/")[0] in listing[folder]),
+        *(_home(job) / name for name in (*IN_A_PROJECT, *IN_HOME)),
+        *(_config_home(job) / name for name in IN_CONFIG_HOME),
+        *(Path(job.variable(name), file) for name, file in BY_VARIABLE if job.variable(name)),
     ]
     return {path: read_text(path) for path in _real_files(paths)}
 

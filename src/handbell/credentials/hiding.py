@@ -4,11 +4,15 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 
+from handbell.boot.logins import swap_tokens
+from handbell.boot.paths import is_plain
 from handbell.credentials import credential_files
 from handbell.credentials.git_config import upstreams
 from handbell.credentials.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
@@ -19,6 +23,9 @@ from handbell.domain.job import Job
 from handbell.runner.files import replace_file
 from handbell.runner.journal import Journal
 from handbell.runner.log import Log
+
+_Restore = Callable[[Path, str], str | None]  # from a file and its original text, what it is to hold afterwards
+_GITHUB_TOKEN = re.compile(r"gh[pousr]_|github_pat_")
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,15 +57,25 @@ def hide_credentials(
     known = KnownSecrets(secrets.difference(exposed))
     own_config = credential_files.common_dir(git_dir) / "config" if git_dir else None
     logins = credential_files.logins(job, listing)
-    files = credential_files.left_by_steps(job) | logins | credential_files.global_configs(job) | checkouts
-    hidden = {path: known.drop_lines(known.replace(text, placeholders.of)) for path, text in files.items()}
+    users_own = logins | credential_files.global_configs(job)
+    files = credential_files.left_by_steps(job) | users_own | checkouts
+    hidden = {path: _hide(text, known, placeholders) for path, text in files.items()}
+    for_forge = {job.token, *tokens}
+    stand_ins = [placeholders.of(each) for each in known.tokens if each in for_forge or _GITHUB_TOKEN.match(each)]
 
     with ExitStack() as stack:
         for path, text in files.items():
-            if hidden[path] != text or path == own_config:
-                if path in checkouts:
-                    journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
-                stack.enter_context(_replaced(path, text, hidden[path], log, keep_upstreams=path == own_config))
+            if hidden[path] == text and path != own_config:
+                continue
+            restore = _as_it_was
+            if path in checkouts:
+                journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
+                restore = _with_upstreams if path == own_config else _as_it_was
+            elif path in users_own:
+                is_all_back = swap_tokens(hidden[path], {placeholders.of(job.token): job.token}) == text
+                journal.note_login(path, stand_ins, holds_only_job_token=is_all_back)
+                restore = partial(_with_edits, known, placeholders)
+            stack.enter_context(_replaced(path, text, hidden[path], log, restore))
         if git_dir and own_config:
             changed = [path for path, text in logins.items() if hidden[path] != text]
             _ignore(stack, changed, git_dir.parent.resolve(), own_config.with_name("info") / "exclude", log)
@@ -72,7 +89,7 @@ def _ignore(stack: ExitStack, paths: Iterable[Path], root: Path, exclude: Path, 
     if names and exclude.is_file():
         text = credential_files.read_text(exclude)
         patterns = "".join("\n/" + re.sub(r"[\\*?\[]", r"\\\g<0>", name) for name in names)
-        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", log, keep_upstreams=False))
+        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", log, _as_it_was))
 
 
 def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
@@ -82,8 +99,40 @@ def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
             yield repository, token
 
 
+def _hide(text: str, known: KnownSecrets, placeholders: Placeholders) -> str:
+    return known.drop_lines(known.replace(text, placeholders.of))
+
+
+def _as_it_was(path: Path, original: str) -> str | None:
+    return original
+
+
+def _with_upstreams(path: Path, original: str) -> str | None:
+    added = upstreams(original, credential_files.read_text(path))
+    return f"{original}\n{added}" if added else original
+
+
+def _with_edits(known: KnownSecrets, placeholders: Placeholders, path: Path, original: str) -> str | None:
+    """The file as the agent left it, with the credentials back. One that is gone, or is now a link, stays so."""
+    if not is_plain(path):
+        return None
+    with path.open("rb") as file:
+        current = file.read(credential_files.MAX_FILE_BYTES + 1)
+    if len(current) > credential_files.MAX_FILE_BYTES:
+        raise OSError("it has grown too large")
+    originals, edited = original.splitlines(True), current.decode(errors="surrogateescape").splitlines(True)
+    hidden = [_hide(line, known, placeholders) for line in originals]  # a dropped line is empty
+    secrets = {placeholders.of(token): token for token in known.tokens}
+    lines: list[str] = []
+    for change, start, end, edit_start, edit_end in SequenceMatcher(None, hidden, edited).get_opcodes():
+        lines += (originals[index] for index in range(start, end) if change == "equal" or not hidden[index])
+        if change != "equal":
+            lines.append(swap_tokens("".join(edited[edit_start:edit_end]), secrets))
+    return "".join(lines)
+
+
 @contextmanager
-def _replaced(path: Path, original: str, hidden: str, log: Log, *, keep_upstreams: bool) -> Iterator[None]:
+def _replaced(path: Path, original: str, hidden: str, log: Log, restore: _Restore) -> Iterator[None]:
     file, folder = path.stat(), path.parent.stat()
     try:
         if hidden != original:
@@ -99,9 +148,8 @@ def _replaced(path: Path, original: str, hidden: str, log: Log, *, keep_upstream
         try:
             if path.parent.resolve() != path.parent or not os.path.samestat(path.parent.stat(), folder):
                 log.warning(f"{path} was not put back, because its folder was replaced during the run.")
-            else:
-                added = upstreams(original, credential_files.read_text(path)) if keep_upstreams else ""
-                _write(path, f"{original}\n{added}" if added else original, file)
+            elif (text := restore(path, original)) is not None:
+                _write(path, text, file)
         except (OSError, RuntimeError) as error:  # the latter is a loop of links
             log.warning(f"{path} could not be put back for later steps: {error}.")
 

@@ -40,6 +40,11 @@ class Journal:
         """A git configuration file, as it is while its credentials are hidden."""
         self._note(files=self._notes.get("files", {}) | {str(path): content_without_secrets})
 
+    def note_login(self, path: Path, placeholders: list[str], *, holds_only_job_token: bool) -> None:
+        """Another file whose credentials are hidden, and the placeholders for which the job's token can stand in."""
+        login = {"placeholders": placeholders, "holds_only_job_token": holds_only_job_token}
+        self._note(logins=self._notes.get("logins", {}) | {str(path): login})
+
     def note_swap(self, root: Path) -> None:
         self._note(swap={"root": str(root)})
 
