@@ -35,6 +35,7 @@ async def test_a_push_arrives_at_the_first_try_whatever_the_checkout_holds(githu
         "http://{host}/acme/widgets",
         "http://x-access-token:$GH_TOKEN@{host}/acme/widgets.git",
         "http://x-access-token:@{host}/acme/widgets.git/",
+        "http://x-access-token:ghs_handbell0123456789abcdef01234567@{host}/acme/widgets",  # left by a killed run
         "git@127.0.0.1:acme/widgets.git",
         "ssh://git@127.0.0.1/Acme/Widgets",
     ],

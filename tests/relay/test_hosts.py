@@ -24,7 +24,7 @@ from handbell.runner.http import ssl_context
 HOSTS = (
     *("github.com", "api.github.com", "uploads.github.com", "raw.githubusercontent.com", "npm.pkg.github.com"),
     *("ghcr.io", "api.githubcopilot.com", "api.anthropic.com", "api.acme.ghe.com", "uploads.acme.ghe.com"),
-    *("ghe.example.com", "paste.example.com", "packages.example.com", "storage.example.com"),
+    *("ghe.example.com", "paste.example.com", "packages.example.com", "storage.example.com", "maven.pkg.github.com"),
 )
 APP_TOKEN, OWN_TOKEN, KEY = "ghs_" + "a" * 36, "ghp_" + "b" * 36, "sk-ant-api03-" + "c" * 95
 MCP = "https://api.githubcopilot.com/mcp/"
@@ -124,6 +124,33 @@ async def test_real_programs_trust_the_relay_and_the_runners_own_authority(behin
         ("GET paste.example.com/", agent.env["GH_TOKEN"]),
     ]
     assert ("502" in output, internet.refused) == (True, ["unknown.example.com"])
+
+
+@pytest.mark.skipif(not shutil.which("wget"), reason="wget is not installed")
+async def test_wget_trusts_the_relay_and_keeps_the_systems_settings(behind, seen, tmp_path):
+    (tmp_path / "wgetrc").write_text("user_agent = ours")
+    agent = await behind(variables={"SYSTEM_WGETRC": str(tmp_path / "wgetrc")})
+    await agent.sh('wget -qO- --header "Authorization: token $GH_TOKEN" https://raw.githubusercontent.com/a')
+    assert (sent(seen), seen[0].headers["user-agent"]) == ([("GET raw.githubusercontent.com/a", APP_TOKEN)], "ours")
+
+
+@pytest.mark.skipif(not shutil.which("javac"), reason="no JDK is installed")
+async def test_java_is_led_to_the_relay_if_its_build_names_a_registry_of_the_forge(behind, job, seen):
+    (job.workspace / "Get.java").write_text("""class Get { public static void main(String[] urls) throws Exception {
+        for (String url : urls) {
+            var connection = java.net.URI.create(url).toURL().openConnection();
+            connection.setRequestProperty("Authorization", "Bearer " + System.getenv("GH_TOKEN"));
+            connection.getInputStream().close();
+        }}}""")
+    (job.workspace / "pom.xml").write_text("<url>https://packages.example.com/</url>")
+    assert "JAVA_TOOL_OPTIONS" not in (await behind()).env
+    (job.workspace / "pom.xml").write_text("<url>https://maven.pkg.github.com/a/b</url>")
+    agent = await behind()
+    await agent.sh(f"java '{job.workspace}/Get.java' https://maven.pkg.github.com/a https://packages.example.com/b")
+    assert sent(seen) == [
+        ("GET maven.pkg.github.com/a", APP_TOKEN),
+        ("GET packages.example.com/b", agent.env["GH_TOKEN"]),
+    ]
 
 
 async def test_the_authority_can_vouch_for_no_other_host(behind):

@@ -103,7 +103,7 @@ class Recovery:
         restored = swap_tokens(text, dict.fromkeys(login["placeholders"], self._token))
         replace_plain(path, restored.encode(errors="surrogateescape"))
         if not login["holds_only_job_token"]:
-            raise ValueError(f"{path} held others than the job's token. Log in again before a later step needs them")
+            raise ValueError(f"{path} held more than the job's token. Log in again if a later step needs it")
 
     def restore_logins(self) -> None:
         for name in self._journal.get("logins", {}):

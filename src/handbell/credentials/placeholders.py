@@ -4,8 +4,14 @@ import re
 from secrets import token_hex
 
 _SHORTEST_RANDOM_PART = 24
+_MARK = "handbell"
 # Programs tell the kind of a credential by its prefix. Claude Code chooses the model for its side calls by it.
 _PREFIX = re.compile(r"gh[pousr]_|github_pat_|sk-ant-[a-z]+\d*-")
+
+
+def looks_like_placeholder(text: str) -> bool:
+    """Of any run, if its credential has a known prefix."""
+    return bool((found := _PREFIX.match(text)) and text.startswith(_MARK, found.end()))
 
 
 class Placeholders:
@@ -21,7 +27,7 @@ class Placeholders:
 
     def like(self, example: str) -> str:
         """A new placeholder with the example's prefix and length."""
-        prefix = f"{found[0]}handbell" if (found := _PREFIX.match(example)) else ""
+        prefix = found[0] + _MARK if (found := _PREFIX.match(example)) else ""
         length = max(len(example) - len(prefix), _SHORTEST_RANDOM_PART)
         placeholder = prefix + token_hex(length)[:length]
         self.values.add(placeholder)

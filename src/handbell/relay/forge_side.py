@@ -48,7 +48,8 @@ class ForgeSide:
         service = self._locate(call)
         repository = repository_of(call.path) if service == "site" else ""
         offered = call.offered()
-        if call.headers.get("authorization") == basic(""):  # a URL with a token from a variable that is not set
+        # A URL may have its token from a variable that is not set, or from a file that a killed run has left.
+        if call.headers.get("authorization") == basic("") or any(map(self.tokens.is_stale, offered)):
             offered.add(call.headers.get(GIT_HEADER, ""))
         call.credential = self.tokens.credential_for(offered, service, repository)
         if not (call.credential and service):

@@ -22,7 +22,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
-from handbell.relay import route
+from handbell.relay import java, route
 from handbell.relay.call import Call
 from handbell.relay.forge_side import ForgeSide
 from handbell.relay.model import MODEL, ModelSide
@@ -57,7 +57,9 @@ class Relay:
         self.job, self.processes, self.placeholders = job, processes, placeholders
         self.folder = job.folder / "relay"
         self.gh_folder: Path | None = None
-        self.trust = Trust(job, self.folder)
+        services = gate.forge.endpoints if gate and "github" not in bypass else {}
+        registries = [url for url, service in services.items() if service == "packages"]
+        self.trust = Trust(job, self.folder, for_java=java.builds_with(registries, job))
         self._http, self._log, self._bypass = http, log, bypass
         self._upstream = Upstream(dict(job.environment))
         self._proxy = Proxy(self._app, self._serves, self.trust.context, self._upstream, self._warn_of_distrust)
@@ -111,6 +113,8 @@ class Relay:
         git = route.to_git(job, self.url, tokens.placeholder, self.trust.bundle)
         if Origin.of(job.server_url).is_loopback:
             git |= route.to_loopback_lfs(job, self.url, tokens.placeholder, self.folder / "lfs.gitconfig")
+        if self.trust.java_store:
+            api |= Route({java.OPTIONS: java.options(job, self.port, self.trust.java_store)})
         return self._proxy_route() | api | git
 
     def model_route(self, model: ModelAccess, *, private: bool = False) -> Route:

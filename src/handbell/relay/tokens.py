@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from handbell.auth.tokens import GivenToken, Token
 from handbell.credentials.known_secrets import KnownSecrets
-from handbell.credentials.placeholders import Placeholders
+from handbell.credentials.placeholders import Placeholders, looks_like_placeholder
 from handbell.forge.protocol import Credential, Service
 
 _UNMINTED = "ghs_" + "0" * 36
@@ -37,6 +37,10 @@ class ForgeTokens:
         self._for_registries.add(token)
         self._others[placeholder := self._placeholders.of(token)] = token
         return placeholder
+
+    def is_stale(self, offered: str) -> bool:
+        """Whether it is the placeholder of an earlier run."""
+        return looks_like_placeholder(offered) and offered not in self._placeholders.values
 
     def credential_for(self, offered: Collection[str], service: Service | None, repository: str) -> Credential | None:
         """None unless a placeholder or one of the tokens is offered. `repository` is given for git's requests."""

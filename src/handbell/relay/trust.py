@@ -11,21 +11,26 @@ import certifi
 
 from handbell.credentials.credential_files import read_text
 from handbell.domain.job import Job
+from handbell.relay import java
 from handbell.relay.authority import Authority
 
 EXTRA = "NODE_EXTRA_CA_CERTS"  # adds to Node's own roots, where each of the others replaces a program's
 _ALWAYS_SET = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT")
 # These outrank the others, so they are set only where the job, or the program's own settings, name a file.
 _GIT, _PIP, _NPM = "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile"
+_WGET = "SYSTEM_WGETRC"
 _SETTING = re.compile(r"^[ \t]*(?:cafile|cert)[ \t]*[=:][ \t]*[\"']?([^\"'\r\n]*[^\"'\s])", re.MULTILINE)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 
 
 class Trust:
-    def __init__(self, job: Job, folder: Path) -> None:
+    def __init__(self, job: Job, folder: Path, *, for_java: bool) -> None:
         self.bundle = folder / "bundle.pem"
         self._extra = folder / "extra.pem"
+        self.java_store = folder / "java.p12" if for_java else None
+        self._wgetrc = folder / "wgetrc"  # built with GnuTLS, wget reads none of the variables
+        self._their_wgetrc = Path(os.path.realpath(job.variable(_WGET) or "/etc/wgetrc"))
         self._their_extras = [job.variable(EXTRA)]
         names = (*_ALWAYS_SET, _GIT, _PIP, _NPM, _NPM.upper())
         self._theirs = [*((name, job.variable(name)) for name in names if job.variable(name)), *_in_settings(job)]
@@ -34,7 +39,7 @@ class Trust:
     @property
     def variables(self) -> dict[str, str]:
         names = (*_ALWAYS_SET, *dict(self._theirs))
-        return dict.fromkeys(names, str(self.bundle)) | {EXTRA: str(self._extra)}
+        return dict.fromkeys(names, str(self.bundle)) | {EXTRA: str(self._extra), _WGET: str(self._wgetrc)}
 
     def add(self, hosts: Collection[str]) -> None:
         """Makes an authority for these hosts and their subdomains. Programs that start later trust it."""
@@ -53,6 +58,10 @@ class Trust:
         theirs = [*(file for _, file in self._theirs), *self._their_extras]
         self.bundle.write_bytes(ours + _joined([str(system), *theirs]))
         self._extra.write_bytes(ours + _joined(self._their_extras))
+        wgetrc = f"ca_certificate = {self.bundle}\n{read_text(self._their_wgetrc)}"
+        self._wgetrc.write_bytes(wgetrc.encode(errors="surrogateescape"))
+        if self.java_store:
+            self.java_store.write_bytes(java.trust_store(self.bundle.read_bytes()))
 
     def context(self, host: str) -> ssl.SSLContext | None:
         return next((authority.context(host) for authority in self._authorities if authority.covers(host)), None)
