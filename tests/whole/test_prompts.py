@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from agent_steps import COMMIT, EDIT, answers, branches_with_fix
+from agent_steps import COMMIT, EDIT, FIXED, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.script import bash, call, say
@@ -74,3 +74,11 @@ def test_the_base_action_runs_a_prompt_file_without_a_checkout_or_github(runner,
 
     assert (result.conclusion, github.requests) == ("success", [])
     assert model.requests[0].prompt.strip().endswith("\nSay hello.")
+
+
+def test_a_dry_run_without_an_issue_shows_its_patch(runner, github, model):
+    model.script(*EDIT)
+    result = runner.run(events.event(github), prompt="Fix it", claude_args="--allowedTools Edit", dry_run=True)
+
+    assert (result.conclusion, github.writes) == ("success", [])
+    assert f"+    {FIXED}" in result.summary
