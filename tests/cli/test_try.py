@@ -151,6 +151,15 @@ def test_a_mention_of_a_real_issue_leaves_a_patch_and_touches_nothing_else(start
     assert (project.path / "app.py").read_text() == "x = 2\n"
 
 
+@pytest.mark.needs_sandbox
+def test_a_step_that_a_runner_would_not_confine_cannot_touch_the_users_files(start, model, project):
+    model.script(bash(f"echo ran; cat {project.path}/app.py; echo changed >{project.path}/app.py"))
+    before = (project.path / "app.py").read_text()
+    assert "this is a rehearsal" in finish(start("--comment", "@claude look"))
+    assert "ran" in model.results[0].text and before.strip() not in model.results[0].text
+    assert (project.path / "app.py").read_text() == before
+
+
 def test_the_current_branch_is_reviewed_as_a_pull_request(start, model, project):
     project("switch", "--create", "bigger")
     (project.path / "app.py").write_text("x = 9\n")

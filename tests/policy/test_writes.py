@@ -26,6 +26,7 @@ def test_who_may_write():
     assert allowed(POLICY) == ["agent", "tool", "handbell", "push"]
     assert allowed(PushPolicy()) == ["handbell"]
     assert allowed(replace(POLICY, commands_only_push=True)) == ["tool", "handbell", "push"]
+    assert allowed(replace(POLICY, commands_only_read=True)) == ["tool", "handbell"]
     assert allowed(replace(POLICY, max_writes=0)) == ["handbell", "push"]
 
 

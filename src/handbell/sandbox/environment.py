@@ -32,6 +32,7 @@ _SETTING = re.compile(r"\w+=(true|false|[01]?)|\w+_(TOKENS|MS)=\d+|GIT_CONFIG_KE
 _SECRET_VALUE = re.compile(
     r"://[^\s/:@]*:[^\s/@]+@|PRIVATE KEY( BLOCK)?-----|\b(password|pwd|accountkey)=|\bauthorization:", re.IGNORECASE
 )
+_LOCAL_SERVICE = re.compile(r"[\w+]+://[^\s/@]*@(localhost|127\.0\.0\.1)(:\d+)?(/[\w-]*)?(\?(sslmode|schema)=\w+)?")
 # git refuses to start when one of its numbered variables is missing, so those are made harmless instead.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
 
@@ -77,7 +78,12 @@ def agent_environment(
 def without_secrets(env: Mapping[str, str], job: Job) -> dict[str, str]:
     """Without those of the job's own variables that look like secrets. What handbell has set holds none."""
     own = {name: value for name, value in env.items() if job.environment.get(name) == value}
-    return _without(env, {name for name, value in own.items() if looks_secret(name, value)})
+    return _without(env, {name for name, value in own.items() if is_kept_from_shell(name, value)})
+
+
+def is_kept_from_shell(name: str, value: str) -> bool:
+    """The login of the job's own test database is not: it is worth nothing elsewhere."""
+    return looks_secret(name, value) and not _LOCAL_SERVICE.fullmatch(value)
 
 
 def _without(env: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.diff import shown_diff
 from handbell.request import Request
+from handbell.sandbox.environment import is_kept_from_shell
 from handbell.stages.gather import Facts
 
 
@@ -132,4 +133,8 @@ def _settings(facts: Facts, tools: ToolPolicy) -> Mapping[str, Any]:
     settings["env"] |= {  # Claude Code itself signs in to a cloud
         name: value for name, value in given.items() if name in CLOUD_SECRETS or not known.within(str(value))
     }
+    if facts.sandbox.shell:
+        settings["env"] = {
+            name: text for name, text in settings["env"].items() if not is_kept_from_shell(name, str(text))
+        }
     return merge(settings, {"env": facts.model_route.settings_env})

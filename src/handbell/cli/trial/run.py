@@ -67,6 +67,8 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, 
     else:
         runner.variables = network_variables() | model_variables(selected.cloud)
     runner.variables["HANDBELL_REHEARSAL"] = "true"  # which asks for the sandbox wherever it can be had
+    (temporary := runner.folder / "tmp").mkdir()  # or the user's temporary files would pass for an earlier step's
+    runner.variables["TMPDIR"] = str(temporary)
     job, inputs = selected.prepare(runner)
     views.show(*views.introduction(selected, _SCRIPTED if script else "the real one, at your expense"))
     views.show(Text(f"\n{_CAUTION}", "yellow"))
