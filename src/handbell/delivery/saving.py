@@ -10,12 +10,14 @@ from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import LOCAL_BY, PUSH_BY, Steps
 from handbell.delivery.work import Delivered, Router, Terms
 from handbell.domain.ledger import CommitDenied, Edited, HookRefused
+from handbell.domain.plan import Branch
 from handbell.domain.work import FilePatch, LeftOut, Patch
 from handbell.domain.write import File
 from handbell.runner.services import Services
 from handbell.templating import render
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git
+from handbell.workspace.history import tracking
 from handbell.workspace.outgoing import refused_paths
 from handbell.workspace.patches import make_patch
 from handbell.workspace.rewrite import Rewriter
@@ -83,6 +85,8 @@ class Saving:
         safe = self.services.ledger.pushed_to(branch.name) or branch.start
         if clone.committer and (published := list(clone.committer.published)):  # the forge has them under other names
             safe = published[-1] if await contains(work.tip, published[-1]) else safe
+        if work.tip in ends and work.tip not in unsaved and await self._was_fast_forwarded(branch, safe, work.tip):
+            unsaved.append(work.tip)
         on_branch = safe != branch.start or (branch.is_own and bool(branch.tip))
         moved = [end for end in (*ends, *work.others) if end != branch.start]
         conflicts = sorted({path for end in moved for path in await clone.history.new_conflicts(branch.start, end)})
@@ -158,6 +162,13 @@ class Saving:
         written = (edit.path for edit in self.services.ledger.all(Edited) if edit.path.is_relative_to(root))
         first = {path.relative_to(root).as_posix() for path in written}
         return await make_patch(self._git, old, new, self.services.log.redact, first=first)
+
+    async def _was_fast_forwarded(self, branch: Branch, safe: str, tip: str) -> bool:
+        """Merging another branch, such as that of unfinished work, may make no commit and still be work to push."""
+        if tip == safe or not await self.owed.clone.history.contains(tip, safe):
+            return False
+        elsewhere = (tracking(branch.name), tracking(branch.base))
+        return bool(await self._git("rev-list", "-1", "--ignore-missing", tip, "--not", *elsewhere, "--"))
 
     async def _is_new(self, commit: str) -> bool:
         return commit not in self._known and bool(await self._git("rev-list", "-1", commit, "--not", *self._known))
