@@ -9,6 +9,7 @@ from handbell.domain.errors import Skip
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch, Prompt
+from handbell.domain.platform import Platform
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import Account
 from handbell.events.trigger import Trigger, find_trigger
@@ -92,7 +93,7 @@ def choose_mode(event: Event, inputs: Inputs) -> Mode:
     return AgentMode("`prompt`", trigger, inputs.prompt)
 
 
-def unused_inputs(mode: Mode, event: Event, inputs: Inputs) -> dict[str, str]:
+def unused_inputs(mode: Mode, event: Event, inputs: Inputs, platform: Platform) -> dict[str, str]:
     """Warnings for what the workflow asks and this event or mode cannot give, each with its input."""
     warnings = {}
     if event.subject is None:
@@ -100,7 +101,8 @@ def unused_inputs(mode: Mode, event: Event, inputs: Inputs) -> dict[str, str]:
         for name in asked:
             warnings[f"`{name}` has no effect: a `{event.name}` event has no issue or pull request."] = name
     if inputs.create_pull_request != "false" and not mode.has_working_branch:
-        warning = "`create_pull_request` has no effect in agent mode. Allow `Bash(gh pr create:*)` instead."
+        command = "gh api" if "graphql" in platform.lacks else "gh pr create"
+        warning = f"`create_pull_request` has no effect in agent mode. Allow `Bash({command}:*)` instead."
         warnings[warning] = "create_pull_request"
     if inputs.issue_number and not inputs.prompt:
         warnings["`issue_number` has no effect without a `prompt`."] = "issue_number"

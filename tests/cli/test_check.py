@@ -296,3 +296,37 @@ def test_the_examples_have_no_problem():
 def test_a_file_that_is_no_workflow_does_not_pass():
     write("w.yml", "on: push\njbos: {}\n")
     assert invoke(check_command, "w.yml").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "server"), [(".gitea", ""), (".forgejo", "https://example.com/git/"), (".github", "https://github.com/")]
+)
+def test_a_step_on_gitea_is_held_to_what_works_there(folder, server):
+    def problems(permissions, **inputs):
+        steps = [CHECKOUT, {"uses": f"{server}acme/handbell@v0", "with": CREDENTIALS | inputs}]
+        workflow = {"on": "issue_comment", "permissions": permissions, "jobs": {"j": {"steps": steps}}}
+        write(f"{folder}/workflows/w.yml", yaml.safe_dump(workflow))
+        [step] = json.loads(invoke(check_command, "--json").stdout)
+        return json.dumps(step["problems"])
+
+    assert problems("read-all") == problems("write-all") == "[]"
+    found = problems(
+        {},
+        github_token="",
+        anthropic_api_key="",
+        anthropic_federation_rule_id="rule",
+        use_commit_signing=True,
+        create_pull_request=True,
+        prompt="Run gh pr diff.",
+        claude_args="--allowedTools mcp__github__get_issue",
+    )
+    reasons = (
+        "has no apps",
+        "ssh_signing_key",
+        "use an API key",
+        "Bash(gh api:*)",
+        "no GraphQL",
+        "MCP server does not",
+    )
+    assert [reason for reason in reasons if reason not in found] == []
+    assert [advice for advice in ("id-token", "`permissions`", "Bash(gh pr", "exchange") if advice in found] == []

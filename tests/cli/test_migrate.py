@@ -277,3 +277,15 @@ def test_any_value_in_any_style_reaches_claude_code_as_it_was(system, model, sty
     args = parse_claude_args(after["claude_args"])
     assert (args.system_prompt, args.model, args.max_turns) == (system, model, 3 if has_args else None)
     assert after.keys() == {"prompt", "claude_args"}
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [(NEW, f"https://github.com/{NEW}"), (f"https://example.com:3000/{NEW}",) * 2, ("./handbell",) * 2],
+)
+def test_a_workflow_on_gitea_keeps_a_full_address(repository, action, expected):
+    text = "on: issues\njobs:\n  j:\n    steps:\n      - uses: {}\n"
+    file = repository(".gitea/workflows/w.yml", text.format(f"https://github.com/{OLD}@v1"))
+    assert "is a placeholder" in CliRunner().invoke(app, ["migrate"]).output
+    output = CliRunner().invoke(app, ["migrate", "--action", action]).output
+    assert file.read_text() == text.format(expected) and "id-token" not in output

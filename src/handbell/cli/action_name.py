@@ -8,7 +8,8 @@ import typer
 from handbell.domain.errors import Problem
 
 PLACEHOLDER = "OWNER/handbell@v0"
-_ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+|\./[\w./-]*", re.ASCII)
+SERVER = r"(?:https?://\S+/)?"  # Gitea takes an action's full address
+_ACTION = re.compile(rf"{SERVER}[\w.-]+/[\w./-]+@[\w./+-]+|\./[\w./-]*", re.ASCII)
 
 
 def _checked(action: str) -> str:

@@ -8,19 +8,23 @@ from typing import Literal
 
 import yaml
 
+from handbell.cli.action_name import SERVER
 from handbell.cli.expressions import Context, may_hold, substitute
 from handbell.cli.yaml_nodes import Document, Node, Value, WorkflowError
 from handbell.domain.errors import Problem
+from handbell.domain.platform import Platform
+from handbell.forge.platforms import PLATFORMS, platform_of_step
 
 WORKFLOWS = Path(".github/workflows")
+_FOLDERS = [Path(platform.folder, "workflows") for platform in PLATFORMS]
 CALLED = "workflow_call"  # also stands for the unknown events of a composite action
 _WITH_INPUTS = ("workflow_dispatch", CALLED)
 _SUFFIXES = (".yml", ".yaml")
 _MANIFEST = "action.y*ml"
 _LOCAL_USES = re.compile(r"""\buses["']?:\s*["']?\./([\w./@+-]+)""")
-_OURS = re.compile(r"[\w.-]+/handbell(?P<base>/base-action)?/?(@.*)?", re.IGNORECASE)
+_OURS = re.compile(rf"{SERVER}[\w.-]+/handbell(?P<base>/base-action)?/?(@.*)?", re.IGNORECASE)
 _REFERENCE = re.compile(
-    r"anthropics/claude-code-(action|(?P<base>action/base-action|base-action))(@.*)?", re.IGNORECASE
+    rf"{SERVER}anthropics/claude-code-(action|(?P<base>action/base-action|base-action))(@.*)?", re.IGNORECASE
 )
 _LOCAL_NAME = re.compile(r"""^name: ["']?handbell\b(?P<base> base action)?""", re.MULTILINE)
 
@@ -38,6 +42,7 @@ class Step:
     uses: str
     run: str
     text: str = field(repr=False)  # all that it says, with the manifest of a local action
+    platform: Platform = field(compare=False, repr=False)
     runs_on: str
     events: Events
     defaults: Mapping[str, Mapping[str, object]]  # by event: what its `inputs` are when nobody gives them
@@ -83,7 +88,11 @@ class Step:
 def repository_root(start: Path) -> Path:
     """The nearest folder at or above `start` that is a checkout or has workflows, or else `start`."""
     folders = (start, *start.parents)
-    return next((folder for folder in folders if (folder / ".git").exists() or (folder / WORKFLOWS).is_dir()), start)
+    return next((folder for folder in folders if (folder / ".git").exists() or _has_workflows(folder)), start)
+
+
+def _has_workflows(root: Path) -> bool:
+    return any((root / folder).is_dir() for folder in _FOLDERS)
 
 
 def workflow_files(folder: Path) -> list[Path]:
@@ -96,7 +105,7 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     for path in paths or [repository_root(Path.cwd())]:
         if not path.is_dir():
             found = [path]
-        elif not paths or (path / WORKFLOWS).is_dir():
+        elif not paths or _has_workflows(path):
             found = _repository_files(path)
         else:
             found = workflow_files(path)
@@ -107,7 +116,10 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _repository_files(root: Path) -> list[Path]:
-    files = [*workflow_files(root / WORKFLOWS), *sorted(root.glob(f".github/**/{_MANIFEST}")), *root.glob(_MANIFEST)]
+    files: list[Path] = []
+    for workflows in _FOLDERS:
+        files += [*workflow_files(root / workflows), *sorted((root / workflows.parent).rglob(_MANIFEST))]
+    files += root.glob(_MANIFEST)
     followed = set()
     for file in files:  # it grows, since a composite action may use another
         for folder in _LOCAL_USES.findall(file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""):
@@ -166,6 +178,7 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
     env = _environment((workflow, job, node))
     given = (*env.items(), *node["with"].values)
     permissions = (job if "permissions" in job.entries else workflow)["permissions"]
+    platform = platform_of_step(node.document.file, uses)
     return Step(
         file=node.document.file,
         line=(node["uses"] if node["uses"].node else node["run"]).line,
@@ -176,11 +189,12 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
         uses=uses,
         run=node["run"].text,
         text="\n".join((uses, node["run"].text, manifest, *(f"{name}: {value.text}" for name, value in given))),
+        platform=platform,
         runs_on=" ".join(label.text for label in job["runs-on"].items),
         events=events,
         defaults={event: dict(_defaults(workflow["on"][event]["inputs"])) for event in events if event in _WITH_INPUTS},
         conditions=(job["if"].text, node["if"].text),
-        permissions=_permissions(permissions),
+        permissions=None if "permissions" in platform.lacks else _permissions(permissions),
         permissions_line=permissions.line if permissions.node else job.line,
         env=env,
         inputs={name.lower(): value for name, value in node["with"].values},

@@ -99,7 +99,7 @@ class Pusher:
             return "Only an app with `workflows: write` in `additional_permissions` may change workflow files."
         if _says(stderr, ("error: 403", "HTTP 403", "denied")):
             return self.clone.forge.job.platform.remedy("contents: write")
-        return "Check the repository's branch protection and rulesets." if "remote rejected" in stderr else ""
+        return "Check the repository's rules for protected branches." if "remote rejected" in stderr else ""
 
 
 def _says(stderr: str, signs: Iterable[str]) -> bool:

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Feature = Literal[
-    "api_commits", "apps", "folding", "graphql", "identity_tokens", "mcp_server", "resolving", "summaries"
+    "api_commits",
+    "apps",
+    "folding",
+    "graphql",
+    "identity_tokens",
+    "mcp_server",
+    "permissions",
+    "resolving",
+    "summaries",
 ]
 
 
@@ -13,6 +21,7 @@ Feature = Literal[
 class Platform:
     name: str  # for people to read. Code asks `lacks`, and never compares the name
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # each with the reason, a whole sentence
+    folder: str  # of a repository, which holds its `workflows`
     grant: str  # how a job gets a `{permission}`, a whole sentence
     establish_access: str  # what to do when it is not known whether a person may write
     protected_paths: tuple[str, ...] = ()  # what GitHub itself keeps a job's token from changing

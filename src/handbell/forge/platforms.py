@@ -1,11 +1,13 @@
 """The forges that handbell knows, and which of them runs this job."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from handbell.domain.platform import Platform
 
 GITHUB = Platform(
     name="GitHub",
+    folder=".github",
     grant="Add `{permission}` to the job's `permissions`.",
     establish_access="Give it a token that may read this repository's collaborators.",
     email="{id_prefix}{login}@users.noreply.{host}",
@@ -19,6 +21,7 @@ GITHUB = Platform(
 def _like_gitea(name: str) -> Platform:
     return Platform(
         name=name,
+        folder=f".{name.lower()}",
         lacks={
             "api_commits": f"{name}'s API cannot build a commit from git's objects.",
             "apps": f"{name} has no apps, and the Claude app serves only github.com.",
@@ -26,6 +29,7 @@ def _like_gitea(name: str) -> Platform:
             "graphql": f"{name} has no GraphQL API, which this command of gh needs. Use handbell's tools or `gh api`.",
             "identity_tokens": f"{name} gives this job none: use an API key.",
             "mcp_server": f"GitHub's MCP server does not work with {name}.",
+            "permissions": f"{name} ignores a job's `permissions`.",
             "resolving": f"{name}'s API cannot resolve a thread.",
             "summaries": f"Not every version of {name} shows a step's summary.",
         },
@@ -47,9 +51,17 @@ def _like_gitea(name: str) -> Platform:
 
 
 GITEA, FORGEJO = _like_gitea("Gitea"), _like_gitea("Forgejo")
+PLATFORMS = (GITHUB, GITEA, FORGEJO)
 
 
 def platform_of(environment: Mapping[str, str]) -> Platform:
     if environment.get("FORGEJO_ACTIONS") == "true":
         return FORGEJO
     return GITEA if environment.get("GITEA_ACTIONS") == "true" else GITHUB
+
+
+def platform_of_step(file: Path, uses: str) -> Platform:
+    """Gitea also reads GitHub's folder. There it shows only by an action's full address, which GitHub does not take."""
+    by_folder = {platform.folder: platform for platform in PLATFORMS}
+    platform = next((by_folder[part] for part in reversed(file.absolute().parts) if part in by_folder), GITHUB)
+    return GITEA if platform is GITHUB and uses.startswith(("https://", "http://")) else platform

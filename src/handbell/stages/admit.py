@@ -120,7 +120,7 @@ def _request(services: Services, inputs: Inputs, event: Event, mode: Mode) -> Re
             "Add an `actions/checkout` step before this one; if it has a `path`, give that as `working_directory`.",
         )
     args = validate(job, inputs, event)
-    for warning in (*args.warnings, *unused_inputs(mode, event, inputs)):
+    for warning in (*args.warnings, *unused_inputs(mode, event, inputs, job.platform)):
         log.warning(warning)
     claude = find_claude(inputs.path_to_claude_code_executable, job)
     return Request(inputs=inputs, args=args, event=event, mode=mode, claude=claude, directory=directory, root=root)

@@ -16,7 +16,7 @@ def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledg
         """Replaces the text of your comment on the issue or pull request while you work.
 
         Args:
-            body: The whole text, in GitHub Markdown.
+            body: The whole text, in Markdown.
         """
         ledger.add(Progress(body))
         try:

@@ -99,7 +99,7 @@ def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) ->
     if deciding := _undecided(config, event):
         why = f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
         return replace(case, mode="unknown", why=why)
-    for warning, about in unused_inputs(mode, event, config.inputs).items():
+    for warning, about in unused_inputs(mode, event, config.inputs, step.platform).items():
         config.warn(about, warning)
     return case
 
@@ -160,7 +160,7 @@ def _by_number(event: Event, config: StepConfig) -> Event:
 def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
     inputs, own = config.inputs, not config.step.is_base
     project = _read_project(config.directory, sources=config.args.setting_sources)
-    return ToolRequest.of(
+    request = ToolRequest.of(
         inputs,
         event,
         args=config.args,
@@ -172,3 +172,4 @@ def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
         custom_tools=custom_tool_names(config) if own else (),
         builtin_servers=own,
     )
+    return replace(request, forge_lacks=config.step.platform.lacks)

@@ -55,10 +55,9 @@ def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
     for name, text in instructions(case.config):
         for used, rule in (*_lacking_commands(text, case), *_lacking_tools(text, case)):
             cause = f"The prompt uses `{used}`, which the agent is not allowed."
-            remedy = f"Add `{rule}` to `--allowedTools`" if rule else "Drop the rule that denies it"
-            yield about_input(
-                case.config.step, name, "warning", cause, f"{remedy}, or reword the prompt.", Rank.NOT_ALLOWED
-            )
+            change = f"Add `{rule}` to `--allowedTools`" if rule else "Drop the rule that denies it"
+            remedy = (rule and case.request.unsupported(Rule.parse(rule))) or f"{change}, or reword the prompt."
+            yield about_input(case.config.step, name, "warning", cause, remedy, Rank.NOT_ALLOWED)
 
 
 def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
@@ -67,6 +66,8 @@ def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
         line = " ".join(command.words)
         if any(rule.covers_command(line) and rule.covers_command(f"{line} x") for rule in case.request.denied):
             yield command.action, ""
+        elif case.request.unsupported(Rule.parse(needed := f"Bash({command.pattern})")):
+            yield command.action, needed
         elif case.has_unasked_shell and (command.reads_github or not re.match(r"gh (?!api)", command.action)):
             continue  # that shell can do all but write to GitHub
         elif not (case.request.bypassed or any(_may_cover(rule, command) for rule in _allowing(case))):

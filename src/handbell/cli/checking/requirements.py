@@ -7,6 +7,7 @@ from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.diagnostics import Diagnostic, Level, Rank, about_input
 from handbell.cli.workflows import CALLED, Step
+from handbell.domain.inputs import Inputs
 from handbell.report.tool_table import offered
 
 _JOB_TOKEN = re.compile(r"\s*\$\{\{\s*(github\.token|secrets\.github_token)\s*\}\}\s*", re.IGNORECASE)
@@ -37,6 +38,7 @@ _WRITES = {
 def missing_requirements(case: Case) -> Iterator[Diagnostic]:
     yield from _checkout(case)
     yield from _model_credential(case)
+    yield from _features(case)
     yield from _identity_token(case)
     yield from _job_token(case)
 
@@ -67,8 +69,29 @@ def _model_credential(case: Case) -> Iterator[Diagnostic]:
         )
 
 
+def _features(case: Case) -> Iterator[Diagnostic]:
+    step, inputs = case.config.step, case.config.inputs
+    lacks = step.platform.lacks
+    if "apps" in lacks and not (step.is_base or inputs.github_token):
+        cause = f"The step has no `github_token`. {lacks['apps']}"
+        yield about_input(step, "", "error", cause, "Give `github_token: ${{ github.token }}`, or a personal token.")
+    if "api_commits" in lacks and inputs.commits_by_api:
+        yield about_input(step, "use_commit_signing", "error", lacks["api_commits"], "Set `ssh_signing_key` instead.")
+    if "identity_tokens" in lacks and _federates(inputs):
+        cause = "Federation needs an identity token."
+        yield about_input(step, "anthropic_federation_rule_id", "error", cause, lacks["identity_tokens"])
+
+
+def _federates(inputs: Inputs) -> bool:
+    return bool(inputs.anthropic_federation_rule_id) and not (
+        inputs.anthropic_api_key or inputs.claude_code_oauth_token
+    )
+
+
 def _identity_token(case: Case) -> Iterator[Diagnostic]:
     step, inputs = case.config.step, case.config.inputs
+    if "identity_tokens" in step.platform.lacks:
+        return
     uses_exchange = not (step.is_base or inputs.github_token or inputs.github_app_id)
     if step.permission("id-token") == "write" or (step.permissions is None and case.event == CALLED):
         if uses_exchange:
@@ -77,7 +100,7 @@ def _identity_token(case: Case) -> Iterator[Diagnostic]:
     if uses_exchange:
         remedy = "Give `github_token: ${{ github.token }}`, or add `id-token: write` to use the Claude app."
         yield _lacks(step, "error", "The step has no `github_token`, and the job lacks `id-token: write`.", remedy)
-    if inputs.anthropic_federation_rule_id and not (inputs.anthropic_api_key or inputs.claude_code_oauth_token):
+    if _federates(inputs):
         yield _lacks(step, "error", "Federation needs an identity token.", "Add `id-token: write` to `permissions`.")
 
 

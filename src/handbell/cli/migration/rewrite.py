@@ -26,6 +26,7 @@ _VERSION_COMMENT = re.compile(
     r"(?:(?:v\d|\d+\.\d)[\w.-]*|(?:beta|main)\b(?!\s+\w))\s*"
 )
 _PLACEHOLDERS = (PLACEHOLDER, base_action(PLACEHOLDER))
+_GITHUB = "https://github.com/"
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,15 @@ def migrate(document: Document, root: Path, action: str) -> Migration:
     for change in changes:
         diagnostics += _left_to_do(change, now[change.step.path], root)
     changed = sum(bool(splices[change.step.path]) for change in changes)
-    has_placeholder = any(change.uses in _PLACEHOLDERS for change in changes)
+    has_placeholder = any(change.uses.removeprefix(_GITHUB) in _PLACEHOLDERS for change in changes)
     return Migration(document, after, changed, len(refusals), has_placeholder, diagnostics)
 
 
 def _new_uses(step: Step, action: str) -> str:
-    if step.action == "handbell" and step.uses not in _PLACEHOLDERS:
+    if step.action == "handbell" and step.uses.removeprefix(_GITHUB) not in _PLACEHOLDERS:
         return step.uses
+    if step.uses.startswith(_GITHUB) and not action.startswith(("./", "https://", "http://")):
+        action = _GITHUB + action  # without it, Gitea may look for the action on another server
     return base_action(action) if step.is_base else action
 
 
