@@ -123,7 +123,14 @@ def contents(*folders):
 
 def test_the_demo_ends_with_the_fix_on_a_branch_and_spends_nothing(start, model):
     output = finish(start("--demo"))
-    for expected in ("scripted model", "commented on #1", "Both tests pass", "Branch claude/issue-1-", "+    share,"):
+    for expected in (
+        "scripted model",
+        "commented on #1",
+        "exit code 1",
+        "unittest) passed on",
+        "Branch claude/issue-1-",
+        "+    share,",
+    ):
         assert expected in output
     assert "\x1b" not in output
     assert not model.requests

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from claude_agent_sdk import HookMatcher
 
 from handbell.agent.coach import Coach
-from handbell.agent.command_watch import CommandWatch
+from handbell.agent.command_watch import CUSTOM_TOOL, CommandWatch
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.relay_hint import RelayHint
 from handbell.agent.transcript import Message, Transcript
@@ -78,6 +78,7 @@ class Hooks:
     def matchers(self) -> "dict[HookEvent, list[HookMatcher]]":
         after_edit = HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])
         after_call = [HookMatcher(matcher="Bash", hooks=[self._after_command, self._hint_at_relay])]
+        after_call.append(HookMatcher(matcher=f"{CUSTOM_TOOL}.*", hooks=[self._after_command]))
         if self.plan.sandbox.applies:
             after_call.append(HookMatcher(matcher="Bash|WebFetch", hooks=[self._name_refused_hosts]))
         return {

@@ -62,7 +62,7 @@ class Verifier:
         log.info("Running `verify`.")
         try:
             async with (
-                savepoint(found.git, found.untracked) if found else nullcontext() as saved,
+                savepoint(found.git, found.untracked, self.session.plan.overlaid) if found else nullcontext() as saved,
                 self.services.deadlines.within(self.session.plan.limits.minutes),
             ):
                 code = await script.run()

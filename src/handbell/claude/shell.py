@@ -130,11 +130,11 @@ def split_commands(line: str) -> list[ShellCommand]:
         elif token["closes"] and len(open_commands) > 1:
             open_commands.pop()
         elif token["opens"] or token["separator"]:
+            is_substituted = token[0] in ("$(", "<(") or not open_commands[-1].decides
             if token["separator"]:
                 is_empty = not open_commands.pop().words
                 operator = operator if is_empty and token[0] == "\n" and operator else token[0]
                 hidden = len(commands) if operator == "&" else hidden
-            is_substituted = token[0] in ("$(", "<(") or not all(outer.decides for outer in open_commands[-1:])
             commands.append(ShellCommand(decides=not is_substituted))
             open_commands.append(commands[-1])
         while token[0] == "\n" and heredocs:

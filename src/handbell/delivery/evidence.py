@@ -1,5 +1,6 @@
 """What handbell saw of the work being tested, for the comment, the pull request and the summary."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -60,8 +61,8 @@ class Evidence:
                 check=checked,
                 script=_shown(split_commands(owed.verify), owed.cwd),
                 version=await self._version(checked),
-                output=last_part(checked.output, OUTPUT_SHOWN),
             )
+            receipt.failure_output = "" if checked.passed else last_part(checked.output, OUTPUT_SHOWN)
         elif await self._has_work():
             was_rebased = bool(receipt.delivered and receipt.delivered.was_rebased)
             receipt.evidence = render(
@@ -132,7 +133,7 @@ def _without_data(command: ShellCommand, cwd: Path) -> str:
     shown = action[:1]
     for word in command.words[command.words.index(action[0]) + 1 :]:
         is_module = shown[0].startswith("python") and shown[-1] == "-m"
-        is_name = _PATH.fullmatch(word) and (is_module or (cwd / word).exists())
+        is_name = _PATH.fullmatch(word) and (is_module or os.path.lexists(cwd / word))
         text = word if len(shown) < WORDS_SHOWN and (word in action or is_name or _OPTION.fullmatch(word)) else "…"
         if not text == shown[-1] == "…":
             shown.append(text)

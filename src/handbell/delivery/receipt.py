@@ -22,5 +22,6 @@ class Receipt:
     comment_url: str = ""
     has_commented: bool = False
     unposted: str = ""  # the answer, while a comment is owed for it
+    failure_output: str = ""  # the end of what `verify` printed, if it did not pass
     obstacles: str = ""  # Markdown: the commands and hosts that the agent was kept from
     notes: list[str] = field(default_factory=list)

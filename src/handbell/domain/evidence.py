@@ -17,10 +17,10 @@ class Contents:
 
 @dataclass(frozen=True)
 class Ran:
-    """A command line of the agent's that may have been a test."""
+    """A command line of the agent's, or the name of a custom tool, that may have been a test."""
 
     line: str
-    code: int | None  # None if it was not seen to end
+    code: int | None  # None if none was seen
     before: Contents
     after: Contents
 

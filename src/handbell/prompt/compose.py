@@ -35,7 +35,7 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
     redact = Redactor()  # tokens that people pasted into the thread
     template = briefing.pull_template[:TEMPLATE_LIMIT]
     form = render("prompt/pull_template.md", nonce=briefing.nonce, template=template) if template else ""
-    *earlier, last = filter(None, [redact(background.text), redact(request), form, method, command])
+    *earlier, last = filter(None, [redact(background.text), redact(request), form, _verify(briefing), method, command])
     return Prompt((*earlier, defuse_paths(last)), {path: redact(text) for path, text in background.files.items()})
 
 
@@ -43,7 +43,12 @@ def agent_prompt(briefing: Briefing, command: str) -> Prompt:
     """The workflow's prompt as given. It often quotes an issue, so its `@path` attaches nothing either."""
     text = briefing.inputs.prompt
     background = review_background(briefing)
-    blocks = [*filter(None, [background.text]), defuse_paths(text) if command else text]
+    blocks = [*filter(None, [background.text, _verify(briefing)]), defuse_paths(text) if command else text]
     if not command and defuse_paths(text) != text:
         blocks.append(render("prompt/unattached.md"))
     return Prompt(tuple(blocks), background.files)
+
+
+def _verify(briefing: Briefing) -> str:
+    script = briefing.inputs.verify
+    return render("prompt/verify.md", script=Redactor()(script)) if script else ""

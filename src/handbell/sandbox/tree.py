@@ -43,8 +43,8 @@ def kill_descendants(spared: Collection[int]) -> bool:
 
 
 def kill_marked(variable: str) -> None:
-    """Kills the descendants with `NAME=value` in their environment, which finds a daemon too. Only Linux shows that."""
-    for entry in _descendants(()) if sys.platform == "linux" else ():
+    """Kills what inherited a `NAME=value` that is unique to one child, daemons included. Only Linux shows that."""
+    for entry in _from_proc() if sys.platform == "linux" else ():
         with suppress(OSError):
             if variable.encode() in Path("/proc", str(entry.pid), "environ").read_bytes().split(b"\0"):
                 os.kill(entry.pid, signal.SIGKILL)

@@ -76,7 +76,7 @@ async def agent(
         deadlines=services.deadlines,
         cwd=request.directory,
         git_hooks=git_hooks,
-        commands=CommandWatch(debts.worktree.baseline, services.ledger) if debts.worktree else None,
+        commands=CommandWatch(debts.worktree.baseline, services.ledger, services.log) if debts.worktree else None,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports()

@@ -24,7 +24,9 @@ class Savepoint:
 
 
 @asynccontextmanager
-async def savepoint(git: Git, earlier: Collection[str] = ()) -> AsyncIterator[Savepoint]:
+async def savepoint(
+    git: Git, earlier: Collection[str] = (), overlaid: Collection[Path] = ()
+) -> AsyncIterator[Savepoint]:
     """Files, index, branches and tags are afterwards as they were. The untracked files in `earlier` are not copied."""
     async with AsyncExitStack() as stack:
         spare_index = Path((await stack.enter_async_context(private_index(git)))["GIT_INDEX_FILE"])
@@ -35,13 +37,19 @@ async def savepoint(git: Git, earlier: Collection[str] = ()) -> AsyncIterator[Sa
         copied = [path for path in untracked if path not in earlier and not path.endswith("/")]
         times = {path: (git.root / path).lstat() for path in untracked if path in earlier}
         await git("add", "--update", env=env)
-        await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=path_list(copied), env=env)
+        await _add(git, env, copied)
         saved = Savepoint(await git("write-tree", env=env))
+        if hidden := _files_in(overlaid, git.root):  # git would skip these
+            await git("update-index", "--force-remove", "-z", "--stdin", stdin=path_list(hidden), env=env)
+            await _add(git, env, hidden)
         for path in await _submodules(git):
             await stack.enter_async_context(savepoint(git.within(path)))
 
         async def restore() -> None:
-            saved.restored = await _restore_files(git, env, keep=set(untracked))
+            saved.restored = await git.paths("ls-files", "--modified", env=env)
+            if saved.restored:
+                await git("checkout-index", "--force", "-z", "--stdin", stdin=path_list(saved.restored), env=env)
+            await _remove_new_files(git, env, keep=set(untracked))
             spare_index.replace(spare_index.parent.with_name(spare_index.name))
             await _restore_refs(git, refs, branch, head)
             for path, old in times.items():  # by which delivery tells whether the agent changed them
@@ -59,13 +67,21 @@ async def savepoint(git: Git, earlier: Collection[str] = ()) -> AsyncIterator[Sa
                 await restoring
 
 
-async def _restore_files(git: Git, env: dict[str, str], keep: Collection[str]) -> list[str]:
-    if changed := await git.paths("ls-files", "--modified", env=env):
-        await git("checkout-index", "--force", "-z", "--stdin", stdin=path_list(changed), env=env)
+def _files_in(places: Collection[Path], root: Path) -> list[str]:
+    paths = (path for place in places if not place.is_symlink() for path in (place, *place.rglob("*")))
+    return [path.relative_to(root).as_posix() for path in paths if path.is_file() and path.is_relative_to(root)]
+
+
+async def _add(git: Git, env: dict[str, str], paths: Collection[str]) -> None:
+    await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=path_list(paths), env=env)
+
+
+async def _remove_new_files(git: Git, env: dict[str, str], keep: Collection[str]) -> None:
     new = [path for path in await git.paths(*_UNTRACKED, env=env) if path not in keep]
     for start in range(0, len(new), _PATHS_PER_COMMAND):
         await git("clean", "--quiet", "--force", "--force", "--", *new[start : start + _PATHS_PER_COMMAND], env=env)
-    return changed
+    if any(Path(path).name == ".gitignore" for path in new):  # what it hid shows now
+        await _remove_new_files(git, env, {*keep, *new})
 
 
 async def _refs(git: Git) -> dict[str, str]:

@@ -10,16 +10,18 @@ from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
 from handbell.cli.trial.run import run_trial
 from handbell.rehearsal.bare import Git
 from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.script import Asked, Reply, Step, bash, call, say, update_comment
+from handbell.rehearsal.script import Asked, Reply, Step, bash, call, say
 
-_TASKS = ("Reproduce the lost cent", "Fix `split_bill`", "Run the tests and push")
+_LAST_TEST = "[300, 300, 300])"
+_NEW_TEST = "\n\n    def test_no_cent_is_lost(self):\n        self.assertEqual(split_bill(1000, 3), [334, 333, 333])"
 _BUG = "    return [cents // people] * people"
 _FIX = (
     "    share, left_over = divmod(cents, people)\n    return [share + 1] * left_over + [share] * (people - left_over)"
 )
 _ANSWER = (
     "`split_bill` rounded every share down and dropped the remainder. It now hands out the left-over cents one each, "
-    "so `split_bill(1000, 3)` is `[334, 333, 333]`. Both tests pass."
+    "so `split_bill(1000, 3)` is `[334, 333, 333]`. I added a test, which failed before the fix.\n\n"
+    "*Written by the demo's scripted model.*"
 )
 
 
@@ -44,23 +46,15 @@ def _make_repository(git: Git, files: dict[str, str]) -> None:
 
 def _script() -> list[Step]:
     return [
-        _progress(0) + call("Read", file_path="bills.py"),
-        bash("python3 -m unittest"),
-        _progress(1) + call("Edit", file_path="bills.py", old_string=_BUG, new_string=_FIX),
-        _progress(2) + bash("python3 -m unittest"),
-        _stop_unless_tests_pass,
-        bash('git add bills.py && git commit -m "Share out the left-over cents of a bill"'),
-        bash("git push origin HEAD"),
-        update_comment(f"{_ANSWER}\n\n*Written by the demo's scripted model.*"),
+        call("Read", file_path="bills.py") + call("Read", file_path="test_bills.py"),
+        call("Edit", file_path="test_bills.py", old_string=_LAST_TEST, new_string=_LAST_TEST + _NEW_TEST),
+        _see_the_test_fail,
+        call("Edit", file_path="bills.py", old_string=_BUG, new_string=_FIX),
+        bash('git commit -am "Share out the left-over cents of a bill"'),
         say(_ANSWER),
     ]
 
 
-def _progress(done: int) -> Reply:
-    return update_comment("\n".join(f"- [{'x' if index < done else ' '}] {task}" for index, task in enumerate(_TASKS)))
-
-
-def _stop_unless_tests_pass(asked: Asked) -> Reply | None:
-    """Even a script should not claim what did not happen."""
-    tests = asked.results[-1]
-    return say(f"The scripted fix could not be tested:\n\n```\n{tests.text}\n```") if tests.is_error else None
+def _see_the_test_fail(asked: Asked) -> Reply:
+    """Without a sandbox the agent has no shell for tests. It then stops, and `verify` shows it the failure."""
+    return bash("python3 -m unittest") if "You may run any command" in asked.prompt else say("I added a test.")

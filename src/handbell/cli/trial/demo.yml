@@ -2,7 +2,7 @@
 issue: |
   Splitting a bill loses cents
   `split_bill(1000, 3)` returns `[333, 333, 333]`, so a cent of the $10.00 is never paid.
-comment: "@claude please fix this, and run the tests."
+comment: "@claude please fix this."
 
 files:
   .github/workflows/claude.yml: |
@@ -23,7 +23,8 @@ files:
             with:
               anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}
               github_token: ${{ github.token }}
-              claude_args: --allowedTools "Bash(python3 -m unittest:*)" --max-turns 20
+              claude_args: --max-turns 20
+              verify: python3 -m unittest
 
   .gitignore: |
     __pycache__/
@@ -45,6 +46,3 @@ files:
     class SplitBill(unittest.TestCase):
         def test_an_even_bill(self):
             self.assertEqual(split_bill(900, 3), [300, 300, 300])
-
-        def test_no_cent_is_lost(self):
-            self.assertEqual(split_bill(1000, 3), [334, 333, 333])

@@ -1,0 +1,62 @@
+"""Whatever a script does to the checkout is taken back, and the agent's work is as it was."""
+
+import pytest
+from working import shell, working
+
+from handbell.domain.ledger import Edited
+from handbell.workspace.contents import has_changes
+from handbell.workspace.savepoint import savepoint
+
+STATE = "{ git status -sb -uall; git diff; git diff --cached; git show-ref; git rev-parse HEAD; cat new.py; } > ../%s"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo x >> app.py; echo x >> new.py; echo x >> early.log; chmod +x README.md",
+        "rm app.py new.py; mkdir app.py; touch app.py/inside 'a [b]*'; git init -q nested",
+        "echo junk > .gitignore; touch junk; mkdir -p deep/er; touch deep/er/file; git add deep",
+        "git checkout -qb other; git commit -qam Mine; git tag v9; git checkout -q --detach",
+        "git reset -q --hard; git clean -qf new.py",
+    ],
+)
+async def test_a_script_leaves_no_trace(github, tmp_path, script):
+    async with working(github, tmp_path, earlier="echo early > early.log") as work:
+        work.write("app.py", "staged\n")
+        await work.run("git add app.py")
+        work.write("app.py", "edited\n")
+        work.write("new.py", "new\n")
+        found = work.owed.worktree.baseline
+        await work.run(STATE % "before")
+        async with savepoint(found.git, found.untracked):
+            assert await work.run(script) == 0
+        await work.run(STATE % "after")
+        assert (work.root / "../after").read_text() == (work.root / "../before").read_text()
+        assert (await work.save(finished=False)).named == {}
+
+
+async def test_a_file_that_git_skips_is_put_back_too(github, tmp_path):
+    async with working(github, tmp_path) as work:
+        await work.run("git update-index --skip-worktree README.md; echo trusted > README.md")
+        async with savepoint(work.owed.worktree.baseline.git, overlaid=[work.root / "README.md"]) as saved:
+            await work.run("echo formatted > README.md")
+        assert (saved.restored, (work.root / "README.md").read_text()) == (["README.md"], "trusted\n")
+        assert shell("git diff --quiet", work.root, work.env) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "with_branch", "without"),
+    [
+        ("touch app.py; git commit -q --allow-empty -m Nothing", False, False),
+        ("git fetch -q origin other; git stash -q; git checkout -q FETCH_HEAD", False, False),
+        ("touch cache", False, True),
+        ("rm app.py", True, True),
+        ("git stash -q; git checkout -qb mine; echo x > app.py; git commit -qam Mine", True, True),
+    ],
+)
+async def test_what_counts_as_a_change(github, tmp_path, command, with_branch, without):
+    github.commit({"theirs.py": "x\n"}, "Theirs", branch="other")
+    async with working(github, tmp_path, earlier="echo x >> README.md; touch early.log") as work:
+        assert await work.run(command) == 0
+        found, edits = work.owed.worktree.baseline, work.services.ledger.all(Edited)
+        assert [await has_changes(found, edits, branch) for branch in (work.branch, "")] == [with_branch, without]
