@@ -119,6 +119,17 @@ def test_the_pull_request_s_instructions_can_be_fixed_while_the_base_s_are_in_fo
     assert [github.git.read("feature", path) for path in ("README.md", ".husky/check")] == ["Their words\n", "theirs"]
 
 
+def test_a_hook_that_the_base_gained_later_holds_after_git_has_cleaned_it_away(runner, github, model):
+    pull, guard = github.open_pull({"notes.md": "Notes"}), "if grep -q forbidden; then echo Guarded >&2; exit 2; fi"
+    github.commit({SETTINGS: json.dumps(hook("PreToolUse", "sh .claude/guard.sh")), ".claude/guard.sh": guard})
+    model.script(bash("git clean -fdx"), bash("echo forbidden"), bash("echo fine"))
+    runner.run(events.mention(github, "@claude look", pull), claude_args="--allowedTools Bash")
+
+    removal, forbidden, fine = (result.text for result in model.results)
+    assert "Removing .claude/" in removal and "Guarded" in forbidden and fine == "fine"
+    assert "Not on a branch" not in answers(github)[0]
+
+
 def test_a_tool_s_secret_in_a_file_reaches_neither_the_model_nor_a_branch(runner, github, model):
     secret, project = "made-up-" + "42" * 12, "widgets-production-europe"
     writing = "echo $KEY > key.txt; echo $PROJECT > project.txt"

@@ -23,6 +23,7 @@ from handbell.runner.log import Log
 from handbell.templating import render
 from handbell.workspace.hook_watch import HookWatch
 from handbell.workspace.new_files import edited
+from handbell.workspace.worktree import Worktree
 
 if TYPE_CHECKING:
     from claude_agent_sdk.types import HookEvent
@@ -61,6 +62,7 @@ class Hooks:
     deadlines: Deadlines
     cwd: Path
     commits: CommitWatch
+    worktree: Worktree | None
     git_hooks: HookWatch | None
     commands: CommandWatch | None
     is_wrapping_up: bool = False
@@ -145,6 +147,8 @@ class Hooks:
     async def _after_command(self, hook: Any, *_: object) -> Any:
         if self.commands:
             await self.commands.after(hook)
+        if self.worktree:
+            await self.worktree.after_command()
         if self.git_hooks:
             await self.git_hooks.after_command()
         return {}

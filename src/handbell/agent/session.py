@@ -29,6 +29,7 @@ from handbell.runner.log import Log
 from handbell.templating import render
 from handbell.tools.spec import Tool
 from handbell.workspace.hook_watch import HookWatch
+from handbell.workspace.worktree import Worktree
 
 WRAP_UP_SECONDS = 25
 
@@ -47,6 +48,7 @@ class Session:
     deadlines: Deadlines
     cwd: Path
     verbose: bool
+    worktree: Worktree | None
     git_hooks: HookWatch | None
     commands: CommandWatch | None
 
@@ -61,6 +63,7 @@ class Session:
             self.deadlines,
             self.cwd,
             self._commits,
+            self.worktree,
             self.git_hooks,
             self.commands,
         )

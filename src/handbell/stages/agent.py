@@ -75,6 +75,7 @@ async def agent(
         log=services.log,
         deadlines=services.deadlines,
         cwd=request.directory,
+        worktree=debts.worktree,
         git_hooks=git_hooks,
         commands=CommandWatch(debts.worktree.baseline, services.ledger, services.log) if debts.worktree else None,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
