@@ -128,3 +128,17 @@ def test_a_change_after_the_tests_is_untested_whatever_made_it(ask, github, mode
     ask(claude_args="--allowedTools 'Bash(python3:*)'")
     [answer] = answers(github)
     assert "Untested" in answer and 'add `--allowedTools "Bash(make test:*)"`' in answer and "hunter2" not in answer
+
+
+def test_after_a_rebase_the_comment_does_not_say_that_the_pushed_commit_passed(runner, github, model):
+    github.commit({".claude/commands/fix.md": "The base's.\n"}, "Add a command")
+    pull = github.open_pull({".claude/commands/fix.md": "Theirs.\n"})
+
+    def push_meanwhile(asked):
+        github.push(pull, {"other.py": "x = 1\n"})
+
+    model.script(*EDIT, COMMIT, push_meanwhile, say("Done."))
+    runner.run(events.mention(github, "@claude fix it", pull), verify="echo x >> .claude/commands/fix.md")
+    [answer] = answers(github)
+    assert f"which differed from {github.git.refs()[pull.head][:7]} in `other.py`." in answer
+    assert answer.startswith("**Done**") and "Not on a branch" not in answer
