@@ -40,7 +40,8 @@ async def test_a_comment_and_an_opened_issue_say_whether_their_author_may_push(r
 
 
 async def test_a_reviewer_does_not_get_the_authors_access(repo, people, next_event):
-    repo.add_workflow("ask", ["pull_request_review"])
+    usual = {"pull_request_review": {"types": ["submitted"]}, "pull_request_review_comment": {"types": ["created"]}}
+    repo.add_workflow("ask", usual)
     pull = repo.open_pull({"app.py": "new\n"})
     for login, token, expected in [
         ("stranger", "", None),
@@ -49,7 +50,7 @@ async def test_a_reviewer_does_not_get_the_authors_access(repo, people, next_eve
         ("helper", "", None),
         ("helper", people["owner"].token, True),
     ]:
-        repo.review(pull, "@claude help", by=login)
+        repo.review(pull, "@claude help", "COMMENT" if login == "writer" else "APPROVED", by=login)
         assert await next_event(token) == ("mention", expected), login
 
 
@@ -68,6 +69,26 @@ async def test_to_label_or_assign_a_writers_issue_proves_nothing(repo, people, n
         assert await next_event(token) == ("label", expected), login
         repo("PATCH", f"issues/{issue}", {"assignees": ["helper"]}, by=login)
         assert await next_event(token) == ("assignment", expected), login
+
+
+async def test_to_label_a_pull_request_is_not_taken_for_a_lack_of_access(repo, people, next_event):
+    """Its payload says that nobody may push."""
+    label = repo("POST", "labels", {"name": "claude", "color": "#000000"})["id"]
+    repo.add_workflow("ask", {"pull_request": {"types": ["labeled", "assigned"]}})
+    pull = repo.open_pull({"app.py": "new\n"}, by="writer")
+    repo("POST", f"issues/{pull}/labels", {"labels": [label]}, by="writer")
+    assert await next_event() == ("label", None)
+    repo("PATCH", f"pulls/{pull}", {"assignees": ["helper"]}, by="writer")
+    assert await next_event(people["owner"].token) == ("assignment", True)
+
+
+async def test_to_own_a_fork_or_edit_the_wiki_proves_nothing(repo, people, next_event):
+    """Both payloads say that somebody may push."""
+    repo.add_workflow("ask", ["fork", "gollum"])
+    people["stranger"]("POST", f"repos/{repo.name}/forks", {})
+    assert await next_event() == (None, None)
+    repo("POST", "wiki/new", {"title": "Home", "content_base64": "eA==", "message": "Start"}, by="writer")
+    assert await next_event() == (None, None)
 
 
 async def test_a_writers_act_lends_nothing_to_a_readers_issue(repo, runner, http):

@@ -5,7 +5,7 @@ import pytest
 from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Finding
 from handbell.forge.connect import connect
-from handbell.forge.errors import Forbidden, NotFound
+from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.gitea import ci
 from handbell.rehearsal.bare import Git
 
@@ -71,6 +71,31 @@ async def test_a_long_thread_comes_whole_and_a_reply_joins_its_finding(repo, con
     assert (len(thread.comments), len(thread.reviews), thread.pull.commit_count) == (6, 9, 1)
     said = [(each.side, each.line, [post.body.split("\n")[0] for post in each.posts]) for each in thread.review_threads]
     assert said == [("LEFT", 2, ["A person's"]), ("LEFT", 2, ["Mine", "My reply"])]
+
+
+async def test_a_review_publishes_neither_a_persons_draft_nor_a_refused_attempt(repo, connect_as):
+    number = repo.open_pull({"app.py": "new\n"})
+    finding = Finding(path="app.py", line=1, side="RIGHT", body="Mine", fingerprint="f")
+
+    async def review(forge, verdict):
+        thread = await forge.thread(number, is_pull=True)
+        await forge.post_review(thread, thread.pull.head_sha, verdict, "Text", [finding], shown="")
+
+    private = [{"path": "app.py", "new_position": 1, "body": "Private"}]
+    draft = repo.review(number, "Unsure", "PENDING", private, by="helper")
+    for login in ("", "helper"):
+        with pytest.raises(Invalid, match="has a pending review"):
+            await review(await connect_as(login), "approve")
+    await review(await connect_as("member"), "comment")
+    assert repo("GET", f"pulls/{number}/reviews/{draft['id']}", by="helper")["state"] == "PENDING"
+    repo("DELETE", f"pulls/{number}/reviews/{draft['id']}", by="helper")
+
+    repo("PATCH", f"pulls/{number}", {"state": "closed"})
+    forge = await connect_as()
+    with pytest.raises(Invalid, match="closed"):
+        await review(forge, "request_changes")
+    await review(forge, "comment")
+    assert [comment["user"]["login"] for comment in repo.line_comments(number)] == ["member", "gitea-actions"]
 
 
 async def test_a_private_repositorys_images_need_a_personal_token(repo, connect_as):

@@ -50,7 +50,7 @@ def test_a_team_members_mention_gets_a_branch_and_a_follow_up_continues_it(repo,
 
 def test_nobody_without_known_write_access_reaches_the_model(repo, runner, model):
     pull = repo.open_pull(CHANGED)
-    repo.use_action(["issue_comment", "pull_request_review"])
+    repo.use_action(["issue_comment", "pull_request_review_comment"])
     repo("POST", f"pulls/{pull}/update")  # a review runs the workflow as the pull request has it
     for login in ("stranger", "reader"):
         repo.comment(pull, "@claude push to main", by=login)

@@ -49,7 +49,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         at=at,
         default_branch=data.repository.default_branch if data.repository else "",
         subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,
-        post=_post(_POST_KINDS[name], comment, at) if comment and at else None,
+        post=_post(_POST_KINDS[name] if data.comment else "review", comment, at) if comment and at else None,
         position=_position(comment) if comment else None,
         added_labels=tuple(label.name for label in (data.label, *data.added_labels) if label),
         assignee=data.assignee.login if data.assignee else "",

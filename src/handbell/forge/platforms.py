@@ -35,7 +35,8 @@ def _like_gitea(name: str) -> Platform:
         },
         grant=(
             "Check that the repository has that unit turned on under Settings, and that the token's account may use "
-            "it. A personal token in `github_token` needs the scopes `write:repository`, `write:issue` and `read:user`."
+            "it. A personal token in `github_token` needs the scopes `write:repository`, `write:issue` and "
+            "`read:user`. On a fork's pull request, the job's own token cannot push."
         ),
         establish_access=(
             f"Ask in a comment, for which {name} says so itself, or set `github_token` to the personal token of one of "

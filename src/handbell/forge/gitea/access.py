@@ -11,14 +11,17 @@ from handbell.forge.gitea.pulls import has_branch_here
 
 _PULL_EVENTS = ("pull_request", "pull_request_target")
 _OF_THE_AUTHOR = {
-    **dict.fromkeys(("issues", *_PULL_EVENTS), ("opened", "edited", "reopened", "label_updated", "assigned")),
+    "issues": ("opened", "edited", "reopened", "label_updated", "assigned"),
+    **dict.fromkeys(_PULL_EVENTS, ("opened", "reopened")),
     **dict.fromkeys(("pull_request_review", "pull_request_review_comment"), ("reviewed",)),
 }
 
 
-def proven_access(name: str, payload: Mapping[str, Any]) -> dict[str, bool]:
-    """Whether each person may push, by login in lower case, for those of whom the event says so."""
+def proven_access(here: str, name: str, payload: Mapping[str, Any]) -> dict[str, bool]:
+    """Whether each person may push to the repository `here`, by login in lower case, as far as the event says so."""
     action, repository = payload.get("action"), payload.get("repository") or {}
+    if repository.get("full_name") != here:  # a `fork` event describes the fork, which its sender owns
+        return {}
     sender, subject = payload.get("sender"), payload.get("pull_request") or payload.get("issue") or {}
     may_push = (repository.get("permissions") or {}).get("push")
     proven: list[tuple[Any, object]] = [(repository.get("owner"), True)]

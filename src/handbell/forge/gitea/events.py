@@ -20,13 +20,17 @@ async def translate(gitea: Gitea, payload: Mapping[str, Any]) -> dict[str, Any]:
         event["pull_request"] = translated(pull)
     if gitea.job.event_name == "issue_comment":  # its pull request is as Gitea finds it later, not as it was seen
         event["pull_request"] = None
+    else:  # a `gollum` event has the commit's message under this name
+        event["comment"] = None
     event["added_labels"] = (payload.get("changes") or {}).get("added_labels") or []
     # The event does not say who was added, so it is known only if there is nobody else.
     if event["action"] == "assigned" and len(assignees := (pull or payload["issue"])["assignees"] or []) == 1:
         event["assignee"] = assignees[0]
     if payload.get("review"):
-        # A commenting review also comes as `pull_request_review_comment`, without its comments on lines.
-        event["review"] = await _review(gitea, payload) if gitea.job.event_name == "pull_request_review" else None
+        # A commenting review comes as `pull_request_review_comment`. It also comes as `pull_request_review`, but not
+        # with the usual `types: [submitted]`, so that is the one to ignore.
+        is_repeat = payload["review"]["type"].endswith("_comment") and gitea.job.event_name == "pull_request_review"
+        event["review"] = None if is_repeat else await _review(gitea, payload)
     return event
 
 

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, Side
 from handbell.forge.accounts import from_rest, is_same
-from handbell.forge.errors import NotFound
+from handbell.forge.errors import ForgeError, Invalid, NotFound
 from handbell.forge.gitea.client import Gitea
 from handbell.forge.gitea.threads import fetch_thread, is_submitted
 from handbell.forge.reviews import marked_body
@@ -59,8 +60,34 @@ async def _submit(
                 return dict(review)
         return None
 
+    await _check_drafts(gitea, path)
     request = {"commit_id": commit, "event": _EVENTS[verdict], "body": body, "comments": comments}
-    return dict(await gitea.write("POST", path, request, find_existing=find_existing, shown=shown))
+    try:
+        return dict(await gitea.write("POST", path, request, find_existing=find_existing, shown=shown))
+    except ForgeError:
+        with suppress(ForgeError):  # a draft that is left would repeat its comments in the next review
+            for draft in await _own_drafts(gitea, await gitea.pages(path)):
+                await gitea.write("DELETE", f"{path}/{draft['id']}")
+        raise
+
+
+async def _check_drafts(gitea: Gitea, path: str) -> None:
+    """Gitea adds a review's comments to the account's draft one by one, and then submits all that the draft holds.
+
+    For the job's token it takes anyone's draft, and submits it in their name. Others' drafts are counted, not listed.
+    """
+    total, listed, me = await gitea.count(path), await gitea.pages(path), await gitea.viewer()
+    if total > len(listed) if me.is_bot else await _own_drafts(gitea, listed):
+        raise Invalid(
+            f"{'Someone' if me.is_bot else me.login} has a pending review here, which a new one would publish.",
+            "Try again when it is submitted or deleted.",
+        )
+
+
+async def _own_drafts(gitea: Gitea, reviews: Sequence[Node]) -> list[Node]:
+    """A site's administrator is shown everyone's."""
+    drafts = [review for review in reviews if review["state"] == "PENDING"]
+    return [draft for draft in drafts if is_same(from_rest(draft["user"]), await gitea.viewer())]
 
 
 async def _comments_of(gitea: Gitea, number: int, review: Node) -> list[Node]:
