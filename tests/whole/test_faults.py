@@ -151,6 +151,9 @@ def test_the_faults_cover_every_request_of_the_run(trial, github):
     trial.run()
     trial.check()
     assert trial.result.conclusion == "success"
+    # Where `gh` is installed, Claude Code uses it to look for the pull request of a branch that it has pushed.
+    for lookup in [seen for seen in github.seen("graphql") if "PullRequestForBranch" in seen.json["query"]]:
+        github.requests.remove(lookup)
     assert Counter({pattern: len(github.seen(pattern)) for pattern in REQUESTS}) == Counter(REQUESTS)
     assert len(github.requests) == sum(REQUESTS.values())
 
