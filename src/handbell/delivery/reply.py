@@ -39,7 +39,7 @@ class Reply:
         """
         assert event.subject
         self.sticky = sticky
-        self._marker = Marker("answer", sticky, job=summary_of)
+        self._marker = Marker("answer", sticky, job=summary_of, run=summary_of and forge.job.attempt)
         self._text = self._activity = ""
         self._quiet_until = -math.inf
         self._showing: asyncio.Task[None] | None = None
@@ -108,9 +108,8 @@ class Reply:
     async def fold_earlier(self, thread: Thread) -> None:
         """Folds the job's earlier summaries. A sticky comment has taken their place already."""
         if self._marker.job and not self.sticky and "folding" not in self._forge.job.platform.lacks:
-            outdated = outdated_summaries(
-                thread, self._marker.job, before=self.comment.id if self.comment else math.inf
-            )
+            before = self.comment.id if self.comment else math.inf
+            outdated = outdated_summaries(thread, self._marker.job, self._marker.run, before=before)
             await asyncio.gather(*map(self._forge.fold_comment, outdated))
 
     async def close(self, text: str, branch: str = "", base: str = "", *, diff: str = "", findings: int = 0) -> str:

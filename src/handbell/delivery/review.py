@@ -55,7 +55,8 @@ async def submit_review(
     findings = [finding for finding in made if not finding.is_posted]
     if not findings and verdict == Verdict("comment", ""):
         return None
-    marker = review_marker(findings, forge.job.identity).finished_on(diff if finished else "", len(made))
+    marker = replace(review_marker(findings, forge.job.identity), run=forge.job.attempt)
+    marker = marker.finished_on(diff if finished else "", len(made))
     sender, draft = _Sender(forge, thread, commit, redact, marker), Draft(verdict, findings, finished)
     try:
         url, overflow = await sender.send(draft)

@@ -47,6 +47,11 @@ class Job:
         return f"{self.page}/actions/runs/{self.run_page or self.run_id}"
 
     @property
+    def attempt(self) -> str:
+        """Names this attempt of the workflow's run."""
+        return f"{self.run_id}.{self.variable('GITHUB_RUN_ATTEMPT')}"
+
+    @property
     def downloads(self) -> Path:
         """The one part of the private folder that the agent may read: images, logs, the whole thread."""
         return self.folder / "downloads"

@@ -97,17 +97,18 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _author(request, connection, thread),
     )
     history = clone.history if clone and revisions and revisions.has_pull else None
-    trusted, diff, earlier_review, hosts, pull_template = await asyncio.gather(
+    trusted, diff, hosts, pull_template = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
         _diff(request, history, revisions, pull),
-        _earlier_review(history, thread, job.identity),
         enclosing.find_hosts(checkout, revisions),
         _pull_template(request, clone, revisions),
     )
     if debts.review and diff and diff.fingerprint:
         debts.review = replace(debts.review, diff=diff.fingerprint)
-        if request.may_skip(job) and (last := finished_on(debts.review.thread, job.identity, diff.fingerprint)):
+        last = finished_on(debts.review.thread, job.identity, job.attempt, diff.fingerprint)
+        if last and request.may_skip(job):
             raise Skip("unchanged", "The diff is as it was when this job last finished.", findings=last.findings)
+    earlier_review = await _earlier_review(history, thread, job.identity)  # after the diff, since both may fetch
     configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
     tool_request, fork = _tool_request(job, request, configuration), bool(pull and pull.is_fork)
@@ -239,6 +240,6 @@ async def _earlier_review(history: History | None, thread: Thread | None, job: s
     commit, changes = last_reviewed_commit(thread, job), None
     if commit and history:
         with suppress(GitError):  # a force push may have taken that commit away
-            changes = await history.changes_since(commit, thread.pull.head_sha)
+            changes = await history.changes_since(commit, thread.pull.head_sha, base=thread.pull.base_ref)
     findings = frozenset(finding.posts[0].id for finding in own_findings(thread))
     return EarlierReview(commit=commit, changes=changes, findings=findings) if commit or findings else None

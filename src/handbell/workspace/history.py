@@ -61,10 +61,14 @@ class History:
         rows = (row.split("\t", 2) for row in await self.git.paths("diff", "--numstat", "--no-renames", old, new))
         return tuple(FileChange(path, _count(added), _count(removed)) for added, removed, path in rows)
 
-    async def changes_since(self, old: str, new: str) -> tuple[FileChange, ...]:
+    async def changes_since(self, old: str, new: str, *, base: str) -> tuple[FileChange, ...]:
+        """Between two versions of a pull request, without the files that only a rebase or merge of `base` changed."""
         if not await self.git.ok("cat-file", "-e", old):
             await self.fetch(commits=[old])
-        return await self.changes(old, new)
+        own: set[str] = set()
+        for head in (old, new):
+            own.update(change.path for change in await self.changes(await self.merge_base(base, head), head))
+        return tuple(change for change in await self.changes(old, new) if change.path in own)
 
     async def new_conflicts(self, old: str, new: str) -> list[str]:
         """The files that have conflict markers at `new`, and had none at `old`."""
