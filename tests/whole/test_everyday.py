@@ -26,7 +26,9 @@ def test_a_rebase_with_a_conflict_is_forced_and_later_commits_follow(runner, git
 
 def test_the_pull_request_is_titled_by_the_work_which_the_agent_need_not_push(runner, github, model):
     github.commit({".github/pull_request_template.md": "## Risk\n"})
-    model.script(*EDIT, COMMIT, bash("git commit --allow-empty -m Tidy"), say("## Risk\n\nNone. Fixes #9."))
+    model.script(
+        *EDIT, COMMIT, bash("git commit --allow-empty -m 'Fixes #1, closes #9'"), say("## Risk\n\nNone. Fixes #9.")
+    )
     job = runner.job(events.mention(github, "@claude fix it", github.open_issue("it dont work")))
     (job.workspace / "report.xml").write_text("")
     job.run(create_pull_request="true", sandbox="false")
@@ -35,6 +37,7 @@ def test_the_pull_request_is_titled_by_the_work_which_the_agent_need_not_push(ru
     assert "## Risk" in prompt and "never with `git add -A`" in prompt and "git push" not in prompt
     assert pull.title == "Add, as the name says"
     assert pull.body.startswith("Closes #1.") and "## Risk" in pull.body and "#9" not in pull.body
+    assert "commit messages close `#9`. Reword" in answers(github)[0]
 
 
 def test_a_pull_request_that_the_agent_opened_is_named_and_no_second_one_offered(runner, github, model):
@@ -68,6 +71,15 @@ def test_an_unchanged_diff_is_skipped_only_after_a_finished_run_and_a_new_summar
     outputs = push().outputs
     assert (outputs["conclusion"], outputs["skip_reason"], outputs["findings"]) == ("skipped", "unchanged", "1")
     assert (len(model.requests), len(github.writes)) == (asked, writes)
+
+
+def test_a_jobs_second_step_is_not_skipped_for_the_first_and_does_not_fold_it(runner, github, model):
+    pull = github.open_pull({"new.py": "0\n"})
+    job = runner.job(events.happened(github, pull, "synchronize"))
+    for answer in ("Security.", "Style."):
+        model.script(say(answer))
+        job.run(skip_unchanged=True, **REVIEW)
+    assert [post.is_hidden for post in github.posts_on(pull)] == [False, False]
 
 
 def test_a_dispatched_run_reviews_the_pull_request_as_it_was_when_the_run_began(runner, github, model):

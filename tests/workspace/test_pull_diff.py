@@ -94,6 +94,15 @@ async def test_a_short_way_to_an_older_commit_is_not_taken_for_the_merge_base(gi
     assert await history.merge_base("main", pull.head_sha) == true_base
 
 
+async def test_what_changed_since_a_review_has_a_reverted_file_and_none_of_the_bases(github, history):
+    pull = github.open_pull({"kept.py": "0\n", "edited.py": "0\n", "reverted.py": "0\n"})
+    github.commit({"theirs.py": "0\n"})
+    rebased = github.commit({"kept.py": "0\n", "edited.py": "1\n"}, branch="rebased")
+    await history.fetch(branches=["main"], commits=[rebased])
+    changes = await history.changes_since(pull.head_sha, rebased, base="main")
+    assert [change.path for change in changes] == ["edited.py", "reverted.py"]
+
+
 async def test_the_template_is_found_in_any_case_and_the_first_folder_wins(github, history):
     async def template(files):
         commit = github.commit(files)
@@ -101,6 +110,8 @@ async def test_the_template_is_found_in_any_case_and_the_first_folder_wins(githu
         return await read_pull_template(history.git, commit)
 
     assert await template({"src/pull_request_template.md": "Elsewhere"}) == ""
+    assert await template({".github/PULL_REQUEST_TEMPLATE/fix.md": "\ufeffThe only one"}) == "The only one"
+    assert await template({".github/PULL_REQUEST_TEMPLATE/feature.md": "One of two"}) == ""
     assert await template({"docs/pull_request_template.txt": "Docs"}) == "Docs"
     assert await template({"Pull_Request_Template.md": "Root"}) == "Root"
     assert await template({".github/PULL_REQUEST_TEMPLATE.md": "GitHub"}) == "GitHub"

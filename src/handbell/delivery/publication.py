@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
 from handbell.delivery.debts import Debts, OwedComment
 from handbell.delivery.evidence import Evidence
-from handbell.delivery.pull_request import Proposal, opened_by_agent, title_of_work
+from handbell.delivery.pull_request import Proposal, closed_by_commits, opened_by_agent, title_of_work
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import submit_review
 from handbell.delivery.saving import Saving
@@ -72,8 +72,12 @@ class Publication:
 
     async def _name_work(self) -> None:
         work, delivered = self.debts.work, self.receipt.delivered
-        if work and (branch := work.branch) and delivered and self._branch_to_continue[0]:
-            git, top = work.clone.checkout.git, delivered.work.top
+        if not (work and work.subject and (branch := work.branch) and delivered):
+            return
+        git, top = work.clone.checkout.git, delivered.work.top
+        if top != branch.start and top not in delivered.unsaved:
+            self.receipt.closes = await closed_by_commits(git, branch, top, besides=work.subject.number)
+        if self._branch_to_continue[0]:
             self.receipt.work_title = await title_of_work(git, branch, top, safe=delivered.safe)
 
     async def _open_pull_request(self) -> None:

@@ -9,7 +9,7 @@ from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Published
 from handbell.domain.plan import Branch
 from handbell.templating import render
-from handbell.text.inert import inert, inert_markdown
+from handbell.text.inert import closed_by, inert, inert_markdown
 from handbell.text.outgoing import outgoing
 from handbell.text.sanitise import sanitise_line
 from handbell.text.split import split
@@ -59,6 +59,14 @@ async def title_of_work(git: Git, branch: Branch, top: str, *, safe: str) -> str
         return subjects.partition("\n")[0]
     paths = await git.paths("diff-tree", "-r", "--name-only", start, top)
     return render("delivery/pull_request_title.txt", paths=paths)
+
+
+async def closed_by_commits(git: Git, branch: Branch, top: str, *, besides: int) -> list[str]:
+    """The issues that the agent's commits close when they are merged. An outsider's text may have suggested them."""
+    email = await git.find("config", "user.email")
+    options = ("--no-show-signature", "--format=%B", "--ignore-missing", "--fixed-strings", f"--author={email}")
+    messages = await git("log", *options, top, "--not", branch.start, tracking(branch.base), "--")
+    return [each for each in closed_by(messages) if each != f"#{besides}"]
 
 
 def opened_by_agent(ledger: Ledger) -> str:

@@ -17,6 +17,7 @@ class Receipt:
     branch_name: str = ""  # the output
     review_url: str = ""
     work_title: str = ""
+    closes: list[str] = field(default_factory=list)  # other issues, by a keyword in a commit message
     evidence: str = ""  # what was tested, in a line or two
     pull_request_url: str = ""
     comment_url: str = ""

@@ -15,7 +15,7 @@ _TRIGGER = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _CLOSING = re.compile(
-    r"\b[cfr](?=(?:lose[sd]?|ix(?:e[sd])?|esolve[sd]?):?\s+[\w./:-]*(?:#|GH-|/issues/)\d)", re.IGNORECASE
+    r"\b[cfr](?=(?:lose[sd]?|ix(?:e[sd])?|esolve[sd]?):?\s+([\w./:-]*(?:#|GH-|/issues/)\d+))", re.IGNORECASE
 )
 _ENTITY = re.compile(r"&(?=(?:commat|num|excl|sol);|#x)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?!\S)", re.MULTILINE)
@@ -46,6 +46,11 @@ def inert_markdown(source: str) -> str:
             pieces += _inert_prose(source[done : span.start]), code
             done = span.end
     return "".join([*pieces, _inert_prose(source[done:])])
+
+
+def closed_by(message: str) -> list[str]:
+    """The references that follow a closing keyword, as they are written."""
+    return list(dict.fromkeys(_CLOSING.findall(message)))
 
 
 def _inert_prose(text: str) -> str:
