@@ -84,3 +84,11 @@ def test_the_work_and_the_repositorys_own_settings_stay(sh, tmp_path):
     assert sh(settings) == before
     assert sh("git branch --show-current; git show fix:file stash:file") == "fix\nb\nc\n"
     assert sh("git -C clone pull -q; git -C clone log --format=%s; git -C tree branch --show-current") == "One\nmain\n"
+
+
+def test_a_link_in_place_of_the_git_folder_leads_no_write_outside(sh, tmp_path):
+    record_settings(tmp_path, [tmp_path / "work", tmp_path / "work/.git"])
+    before = sh("cat ../library/.git/config")
+    sh("mv .git moved; ln -s ../library/.git .git")
+    restore_settings(tmp_path)
+    assert sh("cat ../library/.git/config") == before

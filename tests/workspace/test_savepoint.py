@@ -60,3 +60,17 @@ async def test_what_counts_as_a_change(github, tmp_path, command, with_branch, w
         assert await work.run(command) == 0
         found, edits = work.owed.worktree.baseline, work.services.ledger.all(Edited)
         assert [await has_changes(found, edits, branch) for branch in (work.branch, "")] == [with_branch, without]
+
+
+async def test_links_that_are_left_lead_no_change_outside(github, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    for name in ("early.log", "Cargo.lock"):
+        (outside / name).touch()
+    before = {file: file.stat().st_mtime_ns for file in outside.iterdir()}
+    async with working(github, tmp_path, earlier="mkdir logs; touch early.log logs/early.log") as work:
+        worktree = work.owed.worktree
+        async with savepoint(worktree.baseline.git, worktree.baseline.untracked):
+            await work.run(f"echo logs > .git/info/exclude; rm -r logs; ln -s {outside} logs; ln -sf logs/early.log .")
+        await work.run(f"mkdir .git/a.lock; rm -r .git/refs; ln -s {outside} .git/refs")
+        await worktree.release()
+    assert {file: file.stat().st_mtime_ns for file in outside.iterdir()} == before

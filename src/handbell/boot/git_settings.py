@@ -55,7 +55,8 @@ def restore_settings(folder: Path) -> None:
     if not (folder / FILE_NAME).exists():
         return
     noted = json.loads((folder / FILE_NAME).read_text(encoding="utf-8"))
-    git_dirs, pointers = _search(noted["roots"])
+    # One root can lie in another, and so have become a link to anywhere.
+    git_dirs, pointers = _search(root for root in noted["roots"] if os.path.realpath(root) == root)
     newly_named = {_target(pointer, noted["since"]) for pointer in pointers}
     failures = []
     for git_dir in git_dirs:

@@ -21,6 +21,7 @@ from handbell.workspace.api_commits import ApiCommitter
 from handbell.workspace.checkout import FROM_STDIN
 from handbell.workspace.git import Git, GitError, path_list
 from handbell.workspace.history import tracking
+from handbell.workspace.savepoint import remove_untracked
 from handbell.workspace.trees import changes, private_index
 from handbell.workspace.trusted import is_configuration
 
@@ -76,9 +77,9 @@ class _FileOps:
             tracked = await self._resolve(paths, on_disk_will_do=False)
             removable = set(tracked) - await self._hidden_from_git()
             commit = await self._commit(tracked, message, "--force-remove")
-            for path in removable:
-                if _is_file(self.git.root / path):
-                    (self.git.root / path).unlink()
+            # By git, which is confined: a folder on the way may have become a link meanwhile.
+            on_disk = [path for path in removable if _is_file(self.git.root / path)]
+            await remove_untracked(self.git, on_disk, "-x")
             return await self._result(commit, "deletedFiles", tracked)
 
     async def _resolve(self, given: list[str], *, on_disk_will_do: bool) -> list[str]:

@@ -5,11 +5,12 @@ Ignored files stay, as they are no work. git does the writing, since it is confi
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from handbell.boot.paths import is_plain, lies_in
 from handbell.workspace.git import Git, path_list
 from handbell.workspace.trees import SUBMODULE_MODE, private_index
 
@@ -35,7 +36,7 @@ async def savepoint(
             git.paths(*_UNTRACKED), _refs(git), git.find("symbolic-ref", "HEAD"), git("rev-parse", "HEAD")
         )
         copied = [path for path in untracked if path not in earlier and not path.endswith("/")]
-        times = {path: (git.root / path).lstat() for path in untracked if path in earlier}
+        times = {git.root / path: (git.root / path).lstat() for path in untracked if path in earlier}
         await git("add", "--update", env=env)
         await _add(git, env, copied)
         saved = Savepoint(await git("write-tree", env=env))
@@ -52,10 +53,10 @@ async def savepoint(
             await _remove_new_files(git, env, keep=set(untracked))
             spare_index.replace(spare_index.parent.with_name(spare_index.name))
             await _restore_refs(git, refs, branch, head)
-            for path, old in times.items():  # by which delivery tells whether the agent changed them
+            for file, old in times.items():  # by which delivery tells whether the agent changed them
                 with suppress(OSError):
-                    if (git.root / path).lstat().st_mtime_ns != old.st_mtime_ns:
-                        os.utime(git.root / path, ns=(old.st_atime_ns, old.st_mtime_ns))
+                    if file.lstat().st_mtime_ns != old.st_mtime_ns and lies_in(file, git.root) and is_plain(file):
+                        os.utime(file, ns=(old.st_atime_ns, old.st_mtime_ns))
 
         try:
             yield saved
@@ -67,9 +68,14 @@ async def savepoint(
                 await restoring
 
 
+async def remove_untracked(git: Git, paths: Sequence[str], *options: str, env: dict[str, str] | None = None) -> None:
+    for start in range(0, len(paths), _PATHS_PER_COMMAND):
+        await git("clean", "--quiet", "--force", *options, "--", *paths[start : start + _PATHS_PER_COMMAND], env=env)
+
+
 def _files_in(places: Collection[Path], root: Path) -> list[str]:
     paths = (path for place in places if not place.is_symlink() for path in (place, *place.rglob("*")))
-    return [path.relative_to(root).as_posix() for path in paths if path.is_file() and path.is_relative_to(root)]
+    return [path.relative_to(root).as_posix() for path in paths if path.is_file() and lies_in(path, root)]
 
 
 async def _add(git: Git, env: dict[str, str], paths: Collection[str]) -> None:
@@ -78,8 +84,7 @@ async def _add(git: Git, env: dict[str, str], paths: Collection[str]) -> None:
 
 async def _remove_new_files(git: Git, env: dict[str, str], keep: Collection[str]) -> None:
     new = [path for path in await git.paths(*_UNTRACKED, env=env) if path not in keep]
-    for start in range(0, len(new), _PATHS_PER_COMMAND):
-        await git("clean", "--quiet", "--force", "--force", "--", *new[start : start + _PATHS_PER_COMMAND], env=env)
+    await remove_untracked(git, new, "--force", env=env)
     if any(Path(path).name == ".gitignore" for path in new):  # what it hid shows now
         await _remove_new_files(git, env, {*keep, *new})
 

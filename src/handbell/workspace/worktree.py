@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from handbell.boot.paths import is_plain, lies_in
 from handbell.domain.plan import Branch
 from handbell.runner.journal import Journal
 from handbell.workspace.checkout import FROM_STDIN, Checkout, inspect
@@ -60,7 +61,7 @@ class Worktree:
         if found.modified and (changed := await git.paths("diff-tree", "-r", "--name-only", found.head, found.tree)):
             await git("restore", f"--source={found.tree}", *FROM_STDIN, stdin=path_list(changed))
         for path, aside in self._set_aside.items():
-            if path.parent.resolve() == path.parent and not os.path.lexists(path):
+            if lies_in(path, found.root) and lies_in(aside, found.git_dir) and not os.path.lexists(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 aside.rename(path)
                 aside.parent.rmdir()
@@ -98,7 +99,8 @@ class Worktree:
         """Ends the overlay. For after the agent's processes have ended."""
         git_dir = self._found.git_dir
         for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):  # of a git that was killed
-            lock.unlink()
+            if lies_in(lock, git_dir) and is_plain(lock):
+                lock.unlink()
         swap, self._swap = self._swap, None
         if swap:
             self.config_edits = await swap.swap_out()
