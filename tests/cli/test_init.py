@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -67,7 +68,7 @@ def test_init_overwrites_nothing(repository):
         ),
         (TESTS | {"requirements/dev.txt": "pytest-cov\npytest==8"}, "-r requirements/dev.txt", "python -m pytest"),
         (NODE | {"package-lock.json": "", ".nvmrc": "22"}, "npm ci", "npm test"),
-        (NODE | {"package-lock.json": "", ".gitignore": "/package-lock.json"}, "--no-package-lock", "npm test"),
+        (NODE | {"package-lock.json": "", ".gitignore": "*-lock.json"}, "--no-package-lock", "npm test"),
         (NODE | {"pnpm-lock.yaml": ""}, "pnpm install", "pnpm test"),
         ({"package.json": '{"packageManager": "yarn@4.0.0", "scripts": {"test": "jest"}}'}, "corepack", "yarn test"),
         (NODE | {"bun.lock": ""}, "setup-bun", "bun run test"),
@@ -90,6 +91,7 @@ def test_init_overwrites_nothing(repository):
     ],
 )
 def test_the_tests_are_set_up_and_verified(repository, files, set_up, verify):
+    subprocess.run(["git", "init", "--quiet"], check=True)
     for name, text in files.items():
         repository(name, text)
     assert f"`{verify}`" in init()
@@ -111,6 +113,9 @@ def test_the_tests_are_set_up_and_verified(repository, files, set_up, verify):
         (NODE | TESTS | {"requirements.txt": "django"}, "pytest is not among"),
         (TESTS | {"pyproject.toml": "dependency-groups = {'a; b' = ['pytest'], c = 1}"}, "pytest is not among"),
         ({"Makefile": "test:\n\tdocker compose run test\n"}, "needs Docker"),
+        ({"Makefile": "test: up\n\t./t\nup:\n\tdocker compose up\n"}, "needs Docker"),
+        ({"package.json": '{"scripts": {"test": "npm run test:e2e", "test:e2e": "playwright test"}}'}, "a browser"),
+        ({"package.json": '{"scripts": {"test": "ng test"}}'}, "a browser"),
     ],
 )
 def test_nothing_is_guessed(repository, files, why):

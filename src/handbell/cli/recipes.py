@@ -3,11 +3,11 @@
 import json
 import os
 import re
+import subprocess
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,9 @@ class _Files:
 
     def has(self, name: str) -> bool:
         """A file that git ignores will not be on the runner."""
-        return (self.root / name).exists() and name not in self._ignored
+        if not (self.root / name).exists():
+            return False
+        return subprocess.run(["git", "check-ignore", name], cwd=self.root, capture_output=True).returncode != 0
 
     def first(self, *names: str) -> str:
         return next(filter(self.has, names), "")
@@ -71,10 +73,6 @@ class _Files:
                 return True
         return False
 
-    @cached_property
-    def _ignored(self) -> set[str]:
-        return {line.strip().removeprefix("/") for line in self.text(".gitignore").splitlines()}
-
 
 def find_recipe(root: Path) -> Recipe:
     """One for all of the project's languages, since a `verify` that leaves one out would claim too much."""
@@ -99,6 +97,18 @@ def _entries(document: Any, *keys: str) -> list[str]:
     """The items of a list, or the keys of a table."""
     found = _at(document, *keys)
     return list(map(str, found)) if isinstance(found, list | dict) else []
+
+
+def _with_its_parts(name: str, scripts: Mapping[str, str]) -> str:
+    """The text of a script or a Makefile's rule, with that of each one that it leads to by name."""
+    names = [name] if name in scripts else []
+    for one in names:
+        names += [
+            word
+            for word in dict.fromkeys(re.findall(r"[\w:./-]+", scripts[one]))
+            if word in scripts and word not in names
+        ]
+    return "\n".join(scripts[one] for one in names)
 
 
 def _python(files: _Files) -> Recipe | None:
@@ -146,10 +156,12 @@ def _lists_with_pytest(project: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _node(files: _Files) -> Recipe | None:
     package = files.parsed("package.json", json.loads) if files.has("package.json") else {}
-    script = str(_at(package, "scripts", "test") or "")
+    script = _with_its_parts(
+        "test", {name: str(_at(package, "scripts", name)) for name in _entries(package, "scripts")}
+    )
     if not script or "no test specified" in script:
         return None
-    if re.search(r"--watch(All)?(?!\S)|\b(playwright|cypress|karma)\b", script):
+    if re.search(r"--watch(All)?(?!\S)|\b(playwright|cypress|karma|ng test)\b", script):
         raise Unsure("the `test` script of package.json needs a browser, or never ends")
     locked = {manager for name, manager in _NODE_LOCKS.items() if files.has(name)}
     named = str(_at(package, "packageManager") or "").partition("@")[0]
@@ -217,9 +229,10 @@ def _ruby(files: _Files) -> Recipe | None:
 
 def _make(files: _Files) -> Recipe:
     makefile = files.text(files.first("GNUmakefile", "makefile", "Makefile"))
+    rules = dict(re.findall(r"^([\w./-]+)[ \t]*:(?!:?=)(.*(?:\n\t.*)*)", makefile, re.MULTILINE))
     for target in ("test", "check"):
-        if rule := re.search(rf"^{target}\s*:(?!:?=).*(\n\t.*)*", makefile, re.MULTILINE):
-            if "docker" in rule[0]:
+        if target in rules:
+            if "docker" in _with_its_parts(target, rules):
                 raise Unsure(f"`make {target}` needs Docker, which the sandbox does not have")
             return Recipe(f"make {target}")
     raise Unsure("no test command was found at the root of the repository")
