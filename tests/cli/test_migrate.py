@@ -34,6 +34,7 @@ jobs:
             Review this,
             kindly.
           'custom_instructions': "Be brief"
+          # What it may do
           allowed_tools: |
             # Tests
             Bash(npm test) # all of them
@@ -59,14 +60,15 @@ jobs:
             kindly.
           'instructions': "Be brief"
 
+          # What it may do
           # it adds up
-          track_progress: true
           claude_args: |
             --allowedTools
               # Tests
               'Bash(npm test)' # all of them
               Edit,Write
             --max-turns 5
+          track_progress: true
           github_token: ${{ github.token }}
 """
 
@@ -214,6 +216,7 @@ def test_what_v1_ignores_stays_off_where_it_would_change_who_can_do_what(migrate
         (step("v1", prompt="Go", show_full_output="True"), "reads `True` as false"),
         (step(direct_prompt="Go"), "v0 let the agent edit"),
         (step("v1", prompt="Run `bun test`."), "setup-bun"),
+        (step("v1", prompt="Go", timeout_minutes=2), "`timeout_minutes` was ignored so far"),
     ],
 )
 def test_it_ends_with_what_is_left_to_decide(migrated, text, said):

@@ -83,6 +83,9 @@ def translate(step: Step) -> Translation:
         names = ", ".join(f"`{name}`" for name in revived)
         cause = f"These inputs were ignored so far, and their replacements take effect: {names}."
         translation.notes.append(("", cause, "Remove any that is out of date."))
+    if step.action == "reference" and not v0 and _text(step, "timeout_minutes"):
+        cause = "`timeout_minutes` was ignored so far, and now ends the run."
+        translation.notes.append(("timeout_minutes", cause, "Raise or remove it if runs take longer."))
     translation.notes += changed_switches(step)
     if v0 and not _named_version(step):
         cause = "No version is named, so the step was taken for v0, whose inputs it has."
@@ -193,7 +196,7 @@ def _translate_settings(step: Step, given: dict[str, str], translation: Translat
             raise Undecidable(name, cause, f"Move it to the step's `env`, as `INPUT_{name.upper()}`.")
         elif flag := _flag(name):
             translation.add_flag(name, f"{flag} {quoted(text)}")
-        if name in FLAGS and EXPRESSION.search(text):
+        if name in (*_TOOL_LISTS, "mcp_config") and EXPRESSION.search(text):
             cause = f"An expression from `{name}` now stands between single quotes in `claude_args`."
             translation.notes.append(("claude_args", cause, "Make sure that its value has no single quote."))
     if "claude_args" in translation.added:

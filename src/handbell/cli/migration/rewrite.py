@@ -108,12 +108,10 @@ def _input_splices(step: Step, translation: Translation) -> Iterator[Splice]:
     yield from (rename(entries[old], new) for old, new in translation.renamed.items())
     yield from (editor.prepend(entries[n], n, text) for n, text in translation.added.items() if n in entries)
     removed = [entry for name, entry in entries.items() if name in translation.removed]
-    if new := {name: text for name, text in translation.added.items() if name not in entries}:
-        if removed:
-            yield editor.replace(removed.pop(), new)
-        else:
-            yield editor.insert(entries[next(iter(translation.renamed))], new)
-    yield from editor.remove(removed)
+    new = {name: text for name, text in sorted(translation.added.items()) if name not in entries}
+    if new and not removed:
+        yield editor.insert(entries[next(iter(translation.renamed))], new)
+    yield from editor.merge(removed, new) if new and removed else editor.remove(removed)
 
 
 def _reads_as_intended(before: Document, after: Document, changes: Sequence[_StepChange], root: Path) -> bool:

@@ -63,10 +63,22 @@ class Entries:
         start, end = _span(entry.key)[0], self._value_end(entry)
         if self._is_flow:
             return Splice(start, end, _flow(values))
-        line = self._line_start(start)
-        line_end = cast(re.Match[str], _LINE_END.search(self._text, end)).end()
-        comments = [*_COMMENT.findall(self._before_value(entry)), *_COMMENT.findall(self._text[end:line_end])]
-        return Splice(line, line_end, self._lines([*comments, *_block(values)], self._text[line:start]))
+        lines = self._lines([*self._comments(entry), *_block(values)], self._indent(entry))
+        return Splice(self._line_start(start), self._line_end(entry), lines)
+
+    def merge(self, entries: Sequence[Node], values: Mapping[str, str]) -> Iterator[Splice]:
+        """Writes the values where the last entry is. The comments on the others, and right above them, move there."""
+        *others, last = entries
+        if self._is_flow:
+            yield self.replace(last, values)
+            yield from self.remove(others)
+            return
+        comments = []
+        for entry in entries:
+            start, above = self._comments_above(entry)
+            comments += [*above, *self._comments(entry)]
+            lines = [*comments, *_block(values)] if entry is last else []
+            yield Splice(start, self._line_end(entry), self._lines(lines, self._indent(entry)))
 
     def remove(self, entries: Sequence[Node]) -> Iterator[Splice]:
         kept = [entry for entry in self._mapping.entries.values() if entry not in entries]
@@ -87,6 +99,27 @@ class Entries:
         if is_block and first_line and not self._alias(entry):
             return Splice(first_line.start(), first_line.start(), self._lines(text.split("\n"), first_line[1]))
         return self.replace(entry, {name: f"{text}\n{entry.text}".strip()})
+
+    def _comments(self, entry: Node) -> list[str]:
+        after_value = self._text[self._value_end(entry) : self._line_end(entry)]
+        return [*_COMMENT.findall(self._before_value(entry)), *_COMMENT.findall(after_value)]
+
+    def _comments_above(self, entry: Node) -> tuple[int, list[str]]:
+        """Where they start, and their text."""
+        start = end = self._line_start(_span(entry.key)[0])
+        while start:
+            previous = self._line_start(start - len(self._newline))
+            if not self._text.startswith(f"{self._indent(entry)}#", previous, start):
+                break
+            start = previous
+        return start, _COMMENT.findall(self._text, start, end)
+
+    def _indent(self, entry: Node) -> str:
+        start = _span(entry.key)[0]
+        return self._text[self._line_start(start) : start]
+
+    def _line_end(self, entry: Node) -> int:
+        return cast(re.Match[str], _LINE_END.search(self._text, self._value_end(entry))).end()
 
     def _alias(self, entry: Node) -> re.Match[str] | None:
         return _ALIAS.match(self._text, _span(entry.key)[1])
