@@ -9,7 +9,7 @@ from handbell.claude.rules import Rule
 from handbell.claude.shell import split_commands
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
-from handbell.cli.checking.prompt import instructions
+from handbell.cli.checking.instructions import instructions
 from handbell.cli.workflows import Step
 
 _PROGRAMS = {"bun": "bun", "bunx": "bun", "claude": "claude"}

@@ -7,7 +7,8 @@ from handbell.claude.rules import Rule
 from handbell.claude.shell import ShellCommand, split_commands
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
-from handbell.cli.checking.step_config import StepConfig, has_unknown
+from handbell.cli.checking.instructions import instructions
+from handbell.cli.checking.step_config import has_unknown
 from handbell.policy.tools import PUSH
 from handbell.report.tool_table import offered
 
@@ -18,8 +19,9 @@ _PLAIN_COMMAND = re.compile(
     r"|\bgit (?:add|commit(?! (?:history|log|message|hash|SHA))|push|checkout|switch|fetch|rebase)\b"
 )
 _ORDERED_CODE = re.compile(
-    r"\b(?:run|execute)\b:?(?:[^`.\n]{0,40})((?:`[^`\n]+`(?:,? (?:and |or |then |and then )?)?)+)", re.I
+    r"\b(?:run|running|execute)\b:?(?:[^`.\n]{0,40})((?:`[^`\n]+`(?:,? (?:and |or |then |and then )?)?)+)", re.I
 )
+_ORDERED_SCRIPT = re.compile(r"\b(?:run|execute|use|using):? `?(\./[\w./-]*\.(?:sh|py))\b", re.IGNORECASE)
 _SHELL_BLOCK = re.compile(r"^[ \t]*```(?:bash|sh|shell)\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 _PROGRAM = re.compile(
     r"(\./\S+|npm|npx|pnpm|yarn|bunx?|deno|node|make|just|cargo|go|uvx?|pip3?|poetry|python3?|pytest|tox|ruff|mypy"
@@ -29,24 +31,6 @@ _TOOL = re.compile(
     r"\bmcp__[\w-]+__[\w-]*[a-z0-9]\b(?![_*])|\bWeb(?:Fetch|Search)\b|\b(?:Edit|Write|Task|Agent|Skill)(?=`? tool\b)"
 )
 _SUBAGENT = re.compile(r"\b(?:use|launch|spawn|start|run|delegate)\b[^.\n]{0,60}\bsub-?agents?\b", re.IGNORECASE)
-_SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\S))+")
-_NEGATION = re.compile(r"\b(not|never|no|cannot|avoid|without|instead of|forbidden)\b|n['’]t\b", re.IGNORECASE)  # noqa: RUF001
-_FORBIDDING_LIST = re.compile(r"^(.*):\W*\n(?:[ \t]*(?:[-*]|\d+\.) .*\n?)+", re.MULTILINE)
-
-
-def instructions(config: StepConfig) -> Iterator[tuple[str, str]]:
-    """Each input that instructs the agent, without the sentences and lists that say what not to do."""
-    texts = {
-        "prompt": config.prompt,
-        "instructions": config.inputs.instructions,
-        "claude_args": f"{config.args.system_prompt}\n{config.args.append_system_prompt}",
-    }
-    for name, text in texts.items():
-        text = _FORBIDDING_LIST.sub(lambda found: "" if _NEGATION.search(found[1]) else found[0], text)
-        yield (
-            name,
-            _SENTENCE.sub(lambda found: "" if _NEGATION.search(re.sub("`.*?`", "", found[0])) else found[0], text),
-        )
 
 
 def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
@@ -76,7 +60,7 @@ def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
 
 def _commands(text: str) -> Iterator[ShellCommand]:
     spans = (span for code in _ORDERED_CODE.findall(text) for span in re.findall("`([^`]+)`", code))
-    for code in (*_PLAIN_COMMAND.findall(text), *spans, *_SHELL_BLOCK.findall(text)):
+    for code in (*_PLAIN_COMMAND.findall(text), *spans, *_ORDERED_SCRIPT.findall(text), *_SHELL_BLOCK.findall(text)):
         for command in split_commands(code):
             if _PROGRAM.match(command.action) and not command.only_reads and not has_unknown(command.action):
                 yield command
@@ -91,7 +75,10 @@ def _may_cover(rule: Rule, command: ShellCommand) -> bool:
 
 def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
     tools = dict(offered(case.policy))
-    for name in (*_TOOL.findall(text), *(["Agent"] if _SUBAGENT.search(text) else [])):
+    names = _TOOL.findall(text)
+    if "Task" not in names and _SUBAGENT.search(text):
+        names.append("Agent")
+    for name in names:
         wanted = Rule.parse(name)
         is_allowed = any(rule.covers_tool(wanted.tool) or rule.tool == wanted.tool for rule in _allowing(case))
         if case.request.denial(wanted.tool):
