@@ -80,3 +80,9 @@ def test_a_call_that_would_have_posted_words_is_marked(tool, command, publishes)
 def test_any_command_line_gives_well_formed_rules(command):
     for rule in denial("Bash", command=command).rule.split(","):
         assert rule == "Bash" or (rule.count("(") == rule.count(")") == 1 and rule.isprintable())
+
+
+def test_no_rule_is_advised_for_a_command_that_the_forge_cannot_serve():
+    run = Transcript().deny("Bash", command="gh pr comment 3 -b Good").deny("Bash", command="gh api user").end()
+    unserved, served = analyse(run.messages, {"graphql"}).denials
+    assert (unserved.rule, unserved.reason, served.rule) == ("", Reason.UNSUPPORTED, "Bash(gh api:*)")

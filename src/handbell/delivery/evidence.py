@@ -12,6 +12,7 @@ from handbell.delivery.debts import Debts, OwedEvidence
 from handbell.delivery.receipt import Receipt
 from handbell.domain.evidence import Checked, Contents, Ran
 from handbell.domain.ledger import Edited, HostRefused, Ledger, Pushed
+from handbell.domain.platform import Platform
 from handbell.report.analysis import analyse
 from handbell.report.denials import denied_commands
 from handbell.templating import render
@@ -40,6 +41,7 @@ class Evidence:
     debts: Debts
     ledger: Ledger
     receipt: Receipt
+    platform: Platform
     _contents: Contents | None = None
 
     async def look(self) -> None:
@@ -50,7 +52,7 @@ class Evidence:
     async def write(self, owed: OwedEvidence) -> None:
         """For after it is saved."""
         receipt = self.receipt
-        denied = denied_commands(analyse(self.debts.transcript.messages).denials)
+        denied = denied_commands(analyse(self.debts.transcript.messages, self.platform.lacks).denials)
         hosts = [refused.host for refused in self.ledger.all(HostRefused)]
         receipt.obstacles = render(
             "delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=owed.may_get_shell

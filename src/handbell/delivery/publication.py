@@ -55,7 +55,8 @@ class Publication:
         )
 
     async def _save(self) -> None:
-        attempt, evidence = self.steps.attempt, Evidence(self.debts, self.services.ledger, self.receipt)
+        attempt = self.steps.attempt
+        evidence = Evidence(self.debts, self.services.ledger, self.receipt, self.services.job.platform)
         await attempt("Reading the checkout", evidence.look(), after_cancel=EARLY_COMMENT_AT, matters=False)
         if work := self.debts.work:
             await Saving(self.services, work, self.steps, self.receipt, self.outcome.succeeded).save()

@@ -39,7 +39,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
     )
     report = outcome.message
     try:
-        analysis = analyse(transcript.messages)
+        analysis = analyse(transcript.messages, services.job.platform.lacks)
         outputs = _with_figures(outputs, analysis) if transcript.messages else outputs
         if owed and outcome.succeeded and not owed.mode.has_tracking_comment:
             _warn_of_silence(services, owed, receipt, analysis)
@@ -88,7 +88,8 @@ def _warn_of_silence(services: Services, owed: OwedReport, receipt: Receipt, ana
     for refusal in refusals:
         log.warning(f"The agent tried {refusal.what}, and was refused. {refusal.reason}")
     for denial in denials:
-        log.warning(f"The agent tried to publish, and was denied. Add `{denial.rule}` to `--allowedTools`.")
+        remedy = f"Add `{denial.rule}` to `--allowedTools`" if denial.rule else f"No rule would help: {denial.reason}"
+        log.warning(f"The agent tried to publish, and was denied. {remedy}.")
     if not (has_published or refusals or denials or "github" in owed.inputs.bypass_relay):
         log.notice(
             "The agent published nothing. Its final message is the `result` output"

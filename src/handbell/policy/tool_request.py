@@ -18,7 +18,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.platform import Feature
 from handbell.domain.policy import Effect
 
-_NEEDS_GRAPHQL = re.compile(r"gh (api graphql|discussion|issue|label|pr|project|release|repo|search|status)\b")
+NEEDS_GRAPHQL = re.compile(r"gh (api graphql|discussion|issue|label|pr|project|release|repo|search|status)\b")
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class ToolRequest:
 
     def unsupported(self, rule: Rule) -> str:
         """Why what an allow rule names cannot work on this forge, or nothing."""
-        if rule.tool == "Bash" and _NEEDS_GRAPHQL.match(rule.scope or ""):
+        if rule.tool == "Bash" and NEEDS_GRAPHQL.match(rule.scope or ""):
             return self.forge_lacks.get("graphql", "")
         is_builtin = rule.names_server(GITHUB) and GITHUB not in self.servers
         return self.forge_lacks.get("mcp_server", "") if is_builtin else ""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from handbell.claude.messages import (
 )
 from handbell.claude.names import KNOWN_TOOLS
 from handbell.claude.rules import Rule
+from handbell.domain.platform import Feature
 from handbell.report.denials import NOT_OFFERED, Denial, explain, sudo_was_refused
 
 _ENDINGS = {"error_max_turns": "turn limit", "error_max_budget_usd": "budget limit"}
@@ -66,7 +67,7 @@ class Analysis:
         return [next(activity for activity in Activity if activity in cell) for cell in cells]
 
 
-def analyse(messages: Iterable[Mapping[str, Any]]) -> Analysis:
+def analyse(messages: Iterable[Mapping[str, Any]], forge_lacks: Collection[Feature] = ()) -> Analysis:
     known = list(known_messages(messages))
     system = [message for message in known if isinstance(message, SystemMessage)]
     starts = [message for message in system if message.subtype == "init"] or [SystemMessage(type="system")]
@@ -84,7 +85,7 @@ def analyse(messages: Iterable[Mapping[str, Any]]) -> Analysis:
         offered=tuple(dict.fromkeys(_tool(tool) for start in starts for tool in start.tools)),
         servers={_name(server.name): _name(server.status) for start in starts for server in start.mcp_servers},
         calls=calls,
-        denials=tuple(explain(call, starts[0].cwd) for call in calls if call.denied),
+        denials=tuple(explain(call, starts[0].cwd, forge_lacks) for call in calls if call.denied),
         events=Counter(message.subtype for message in system),
     )
 

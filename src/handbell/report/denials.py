@@ -1,7 +1,7 @@
 """Why a call was denied, and the narrowest rule that would allow it. A rule never repeats the call's data."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import PurePosixPath
@@ -10,6 +10,8 @@ from handbell.claude import script_caps
 from handbell.claude.calls import EDITING_TOOLS, ToolCall
 from handbell.claude.rules import read_rule
 from handbell.claude.shell import ShellCommand
+from handbell.domain.platform import Feature
+from handbell.policy.tool_request import NEEDS_GRAPHQL
 
 NOT_OFFERED = "No such tool available"
 
@@ -35,6 +37,7 @@ class Reason(StrEnum):
     SUDO = "sudo is shut off unless a rule names it"
     CAPPED = "its limit in CLAUDE_CODE_SCRIPT_CAPS was reached"
     HOOK = "a hook refused it, whatever the rules"
+    UNSUPPORTED = "of gh's commands, only `gh api` works with this forge"
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,13 @@ def sudo_was_refused(tool: str, output: str) -> bool:
     return tool == "Bash" and bool(_SUDO_REFUSED.search(output))
 
 
-def explain(call: ToolCall, workspace: str) -> Denial:
+def explain(call: ToolCall, workspace: str, forge_lacks: Collection[Feature]) -> Denial:
     rule, reason = _remedy(call, workspace)
     if _DISALLOWED.search(call.output):
         reason = Reason.DISALLOWED
     commands = tuple(command.action for command in _unapproved(call))
+    if "graphql" in forge_lacks and any(map(NEEDS_GRAPHQL.match, commands)):
+        rule, reason = "", Reason.UNSUPPORTED
     return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes, commands)
 
 
