@@ -3,18 +3,22 @@ import pytest
 from handbell.claude.args import parse_claude_args
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts
-from handbell.policy.sandbox import choose_sandbox
+from handbell.policy.sandbox import choose_sandbox, telemetry
 from handbell.policy.tools import ToolRequest
 from handbell.runner.inputs import parse_inputs
 
 NONE, NO_SHELL, SHELL = (False, False), (True, False), (True, True)
+EXPORT = {"CLAUDE_CODE_ENABLE_TELEMETRY": "1", "OTEL_LOGS_EXPORTER": "console,otlp"}
+LOGIN = {"OTEL_EXPORTER_OTLP_HEADERS": "x-key=secret"}
 
 
-def choose(*, tag_mode=True, settings=None, servers=None, outsider=False, fork=False, cloud=False, bot=False, **given):
+def choose(
+    *, tag_mode=True, settings=None, servers=None, env=None, outsider=False, fork=False, cloud=False, bot=False, **given
+):
     inputs = parse_inputs(given)
     args = parse_claude_args(inputs.claude_args)
     request = ToolRequest(args=args, tag_mode=tag_mode, settings=settings or {}, servers=servers or {})
-    return choose_sandbox(inputs, request, untrusted_actor=outsider, fork=fork, cloud=cloud, bot=bot)
+    return choose_sandbox(inputs, request, env or {}, untrusted_actor=outsider, fork=fork, cloud=cloud, bot=bot)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +34,11 @@ def choose(*, tag_mode=True, settings=None, servers=None, outsider=False, fork=F
         ({"bypass_relay": "model"}, NONE, NO_SHELL, "bypass_relay"),
         ({"cloud": True}, NONE, NO_SHELL, "cloud"),
         ({"settings": {"apiKeyHelper": "get-key"}, "cloud": True}, NONE, NO_SHELL, "apiKeyHelper"),
+        ({"env": EXPORT}, SHELL, SHELL, "no allow list"),
+        ({"env": LOGIN}, SHELL, SHELL, "no allow list"),
+        ({"env": LOGIN, "settings": {"env": EXPORT}}, NONE, NO_SHELL, "OpenTelemetry"),
+        ({"env": EXPORT, "settings": {"otelHeadersHelper": "sign-in"}}, NONE, NO_SHELL, "OpenTelemetry"),
+        ({"env": EXPORT | LOGIN, "outsider": True}, NO_SHELL, NO_SHELL, "write access"),
         ({"fork": True}, NO_SHELL, NO_SHELL, "fork"),
         ({"bot": True}, NO_SHELL, NO_SHELL, "not a person"),
         ({"outsider": True}, NO_SHELL, NO_SHELL, "write access"),
@@ -63,3 +72,14 @@ def test_hosts_come_from_the_input_and_from_rules_for_web_fetch():
 def test_an_entry_that_is_no_host_is_named(entry):
     with pytest.raises(Problem, match="`allowed_hosts` has"):
         choose(sandbox="false", allowed_hosts=entry)
+
+
+def test_only_the_collector_that_is_in_use_counts():
+    def endpoints(variables):
+        return telemetry(ToolRequest(args=parse_claude_args(""), tag_mode=True), variables).endpoints
+
+    named = {"OTEL_EXPORTER_OTLP_ENDPOINT": "https://all.test", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "https://no.test"}
+    assert endpoints(named) == ()
+    assert endpoints(named | EXPORT) == ("https://all.test",)
+    assert endpoints(named | EXPORT | {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": "https://a.test"}) == ("https://a.test",)
+    assert "http://localhost:4317" in endpoints(EXPORT)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import signal
 import socket
 import sys
@@ -79,6 +80,30 @@ async def test_only_what_a_build_needs_is_visible(inside, job, tmp_path):
     assert await inside.sh(f"grep -rl secret {tmp_path} || true") == ""
     assert await inside.sh(f"cd; grep -L shown {' '.join(shown)}; lint") == "shown"
     assert await inside.sh("cat ~/.npmrc") == "registry=https://npm.test/\n//pkg.test/:_authToken=ghs_standin"
+
+
+async def test_what_the_users_settings_name_is_visible(inside, job, tmp_path):
+    home = Path(job.variable("HOME"))
+    shown = ["guards/main.py", "guards/rules.py", "notes/b.md", "dotfiles/skill/SKILL.md", "git hooks/pre-commit"]
+    shown += [".ignored", ".claude/hook.sh"]
+    hidden = [".claude/.credentials.json", "notes/c.md", "dotfiles/login", ".ssh/key"]
+    maven = "<url>https://a:secret@m.test</url><password>\n<![CDATA[secret]]></password><value>secret</value>"
+    kept = "<id>shown</id><password>${env.TOKEN}</password><password>ghs_standin</password>"
+    settings = {
+        ".claude/CLAUDE.md": "See @~/notes/a.md, and @~/.ssh.",
+        "notes/a.md": "@b.md `@c.md`",
+        ".gitconfig": f'[core]\r\n\thooksPath = "{home}/git hooks"\r\n\texcludesfile = ~/.ignored\n\ttemplate = ~/\n',
+        ".m2/settings.xml": maven + kept,
+        ".ssh/hosts": "",
+    }
+    put(home, dict.fromkeys(shown, "shown") | dict.fromkeys(hidden, "secret") | settings)
+    (home / ".claude/skills").mkdir()
+    (home / ".claude/skills/mine").symlink_to(home / "dotfiles/skill")
+    await inside.build(hooks=[{"command": "python3 ~/guards/main.py ~/.ssh/hosts; sh ~/.claude/hook.sh"}])
+
+    assert await inside.sh(f"grep -rl secret {tmp_path} || true") == ""
+    assert await inside.sh(f"cd; cat {shlex.join(shown)} .claude/skills/mine/*") == "shown" * (len(shown) + 1)
+    assert await inside.sh("cat ~/.m2/settings.xml") == f"<url>https://m.test</url><password/><value/>{kept}"
 
 
 async def test_only_the_workspace_and_added_folders_last(inside, job, tmp_path):

@@ -1,10 +1,12 @@
 """Whether a run is in the sandbox, whether it gets a shell that no rule asked for, and which hosts it can reach."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import reduce
 
 from handbell.claude.settings import merge
+from handbell.claude.telemetry import Export, read_export
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
@@ -16,7 +18,14 @@ _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")
 
 
 def choose_sandbox(
-    inputs: Inputs, request: ToolRequest, *, untrusted_actor: bool, fork: bool, cloud: bool, bot: bool = False
+    inputs: Inputs,
+    request: ToolRequest,
+    variables: Mapping[str, str],
+    *,
+    untrusted_actor: bool,
+    fork: bool,
+    cloud: bool,
+    bot: bool = False,
 ) -> SandboxPolicy:
     """What the run should get. Whether the runner can build it is found out later."""
     hosts = parse_allowed_hosts(inputs.allowed_hosts)
@@ -24,7 +33,7 @@ def choose_sandbox(
         return SandboxPolicy(reason="`sandbox` is false")
     tools = plan_tools(request)
     obstacle = next(_obstacles(inputs, request, tools, cloud), "")
-    listed = next(_reasons_to_keep_to_rules(request), "")
+    listed = next(_reasons_to_keep_to_rules(request, variables), "")
     if inputs.sandbox == "true":
         reason = "`sandbox` is true"
     elif against := obstacle if untrusted_actor else listed or obstacle:
@@ -49,6 +58,12 @@ def for_rehearsal(policy: SandboxPolicy, inputs: Inputs, request: ToolRequest, *
         return policy
     hosts = parse_allowed_hosts(inputs.allowed_hosts) | Hosts(open=("*",))
     return SandboxPolicy(applies=True, reason="this is a rehearsal", no_shell=policy.reason, hosts=hosts)
+
+
+def telemetry(request: ToolRequest, variables: Mapping[str, str]) -> Export:
+    """`variables` are the job's. The repository's settings do not count, since they may open no host."""
+    users = (file.values for file in request.project.files if file.is_users)
+    return read_export(variables, reduce(merge, (*users, request.settings), {}))
 
 
 def describe_sandbox(policy: SandboxPolicy) -> str:
@@ -90,11 +105,13 @@ def _fetch_domains(request: ToolRequest) -> list[str]:
     return [_canonical(scope.removeprefix("domain:").strip()) for scope in scopes]
 
 
-def _reasons_to_keep_to_rules(request: ToolRequest) -> Iterator[str]:
+def _reasons_to_keep_to_rules(request: ToolRequest, variables: Mapping[str, str]) -> Iterator[str]:
     if not request.tag_mode:
         yield "the run is in agent mode"
     if request.has_allow_list:
         yield "the workflow has an allow list"
+    if telemetry(request, variables).has_credential:  # a command could read it from Claude Code's process
+        yield "the agent holds a credential for OpenTelemetry"
 
 
 def _obstacles(inputs: Inputs, request: ToolRequest, tools: ToolPolicy, cloud: bool) -> Iterator[str]:

@@ -11,6 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from handbell.claude.instructions import IMPORT_DEPTH, imports
 from handbell.claude.rules import Rule
 from handbell.domain.job import Job
 from handbell.runner.files import read_plain
@@ -24,7 +25,12 @@ _FRESH_VARIABLES = ("HOME", "TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR")
 # Of Claude Code's own folder: its login, and what earlier sessions said and saw.
 _CLAUDE_PRIVATE = re.compile(r"\.c(redentials|laude\.json).*|projects|.*history.*|shell-snap.*|session.*|backups|debug")
 _PATH_IN_COMMAND = re.compile(r"""/[^\s"'\\;|&<>()]+""")
-_MAX_ALTERNATES_BYTES = 1 << 16
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+_PATH_IN_GIT_SETTINGS = re.compile(
+    r"""^\s*(?:hooksPath|excludesFile|attributesFile|template)\s*=\s*"?(~?/[^"\r\n]*[^"\s])""",
+    re.IGNORECASE | re.MULTILINE,
+)
+_MAX_FILE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +54,13 @@ def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collec
     private = {Path(os.path.realpath(folder)) for folder in _private_folders(job, home)}
     claude_home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", home), ".claude"))
     added = [needs.directory / _expand(name, home) for name in needs.added]
+    settings = toolchains.settings(job.environment, home, placeholders)
+    configuration = [
+        *_configuration(claude_home),
+        *_imported(claude_home / "CLAUDE.md", home),
+        *_hook_programs(needs.hooks, home),
+        *(_expand(name, home) for text in settings.values() for name in _PATH_IN_GIT_SETTINGS.findall(text)),
+    ]
     stand_in_summary(job).touch()
     return View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
@@ -56,13 +69,12 @@ def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collec
             job.event_path,
             *toolchains.folders(job.environment, home, private),
             *toolchains.of_program(needs.claude, private),
-            *_configuration(claude_home),
-            *_hook_programs(needs.hooks, home),
+            *(path for path in configuration if not toolchains.holds(path, [*private, claude_home.resolve()])),
             *_readable_by_rule(needs.rules, home),
             *(folder for git_dir in needs.git_dirs for folder in _borrowed_objects(git_dir)),
             *(path for path in needs.readable if path != job.downloads),  # which is live, in the job's folder
         ],
-        files=toolchains.settings(job.environment, home, placeholders)
+        files=settings
         | dict.fromkeys(needs.denied, "")
         | {Path(path): text for path, text in resolver_files().items()},
         lasting=[
@@ -84,9 +96,20 @@ def _private_folders(job: Job, home: Path) -> Iterator[Path]:
 
 
 def _configuration(claude_home: Path) -> list[Path]:
-    with suppress(OSError):
-        return [path for path in claude_home.iterdir() if not _CLAUDE_PRIVATE.fullmatch(path.name)]
-    return []
+    """With the skills and the like that are links to elsewhere."""
+    entries = [path for path in claude_home.glob("*") if not _CLAUDE_PRIVATE.fullmatch(path.name)]
+    return [*entries, *(link for entry in entries for link in toolchains.links_in(entry))]
+
+
+def _imported(instructions: Path, home: Path) -> set[Path]:
+    found = {instructions}
+    for _ in range(IMPORT_DEPTH):
+        texts = {file: read_plain(Path(os.path.realpath(file)), _MAX_FILE_BYTES) for file in found}
+        named = (
+            file.parent / _expand(name, home) for file, text in texts.items() for name in imports(os.fsdecode(text))
+        )
+        found |= {Path(os.path.normpath(path)) for path in filter(os.path.isfile, named)}
+    return found
 
 
 def _sessions(claude_home: Path, directory: Path) -> list[Path]:
@@ -98,9 +121,10 @@ def _sessions(claude_home: Path, directory: Path) -> list[Path]:
 
 
 def _hook_programs(hooks: Any, home: Path) -> Iterator[Path]:
-    """Claude Code goes on without a hook whose program is missing, though the hook may be a guard."""
+    """Claude Code goes on without a hook that lacks its program or the files beside it, though it may be a guard."""
     for name in _PATH_IN_COMMAND.findall(json.dumps(hooks, ensure_ascii=False)):
-        yield from filter(os.path.isfile, (Path(name), home / name.lstrip("/")))
+        for file in filter(os.path.isfile, (Path(name), home / name.lstrip("/"))):
+            yield from (file, file.resolve().parent) if file.suffix in _SCRIPT_SUFFIXES else (file,)
 
 
 def _readable_by_rule(rules: Iterable[Rule], home: Path) -> Iterator[Path]:
@@ -112,7 +136,7 @@ def _readable_by_rule(rules: Iterable[Rule], home: Path) -> Iterator[Path]:
 
 
 def _borrowed_objects(git_dir: Path) -> list[Path]:
-    lines = read_plain(git_dir / "objects/info/alternates", _MAX_ALTERNATES_BYTES).splitlines()
+    lines = read_plain(git_dir / "objects/info/alternates", _MAX_FILE_BYTES).splitlines()
     return [git_dir / "objects" / os.fsdecode(line) for line in lines if line]
 
 

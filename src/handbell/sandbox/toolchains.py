@@ -23,6 +23,7 @@ _LOGINS_IN_CACHES = (".cache/huggingface/token", ".cache/huggingface/stored_toke
 _SETTINGS = """
     .gitconfig .config/git/config .config/git/ignore .config/git/attributes .npmrc .yarnrc .yarnrc.yml .pip/pip.conf
     .config/pip/pip.conf .config/uv/uv.toml .cargo/config.toml .bundle/config .gemrc .config/go/env .tool-versions
+    .m2/settings.xml .m2/toolchains.xml
 """.split()  # noqa: SIM905
 _SETTINGS_VARIABLES = ("GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE")
 _FOLDER_VARIABLE = re.compile(
@@ -33,6 +34,8 @@ _FOLDER_VARIABLE = re.compile(
     re.IGNORECASE,
 )
 _USER_IN_URL = re.compile(r"(?<=://)[^\s/@\"']+@")
+_XML_ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>(?:[^<]|<!\[CDATA\[.*?\]\]>)*+)</(?P=name)>", re.DOTALL)
+_REFERENCE = re.compile(r"\$\{env\.\w+\}")
 _SETTING = re.compile(r"""\s*(.*?)["']?(?:\s*=\s*|:\s+|\s+)["']?(.*?)["']?\s*""")
 
 
@@ -44,8 +47,8 @@ def folders(variables: Mapping[str, str], home: Path, private: Collection[Path])
     for folder in on_path:
         found += _installation(folder, private)
         is_system = any(map(folder.is_relative_to, SYSTEM)) and not any(map(folder.is_relative_to, private))
-        found += () if is_system else (path for link in _links_in(folder) for path in of_program(link, private))
-    return [path for path in dict.fromkeys(found) if not _holds(path, private)]
+        found += () if is_system else (path for link in links_in(folder) for path in of_program(link, private))
+    return [path for path in dict.fromkeys(found) if not holds(path, private)]
 
 
 def of_program(program: Path, private: Collection[Path]) -> list[Path]:
@@ -60,13 +63,27 @@ def settings(variables: Mapping[str, str], home: Path, placeholders: Collection[
     texts = {path: read_plain(Path(os.path.realpath(path)), MAX_SETTINGS_BYTES) for path in paths}
     logins = {home / name: "" for name in _LOGINS_IN_CACHES if os.access(home / name, os.R_OK)}
     return logins | {
-        path: "".join(_without_secrets(text.decode(errors="surrogateescape"), placeholders))
+        path: _without_secrets(path, text.decode(errors="surrogateescape"), placeholders)
         for path, text in texts.items()
         if text
     }
 
 
-def _without_secrets(text: str, placeholders: Collection[str]) -> Iterator[str]:
+def _without_secrets(path: Path, text: str, placeholders: Collection[str]) -> str:
+    if path.suffix != ".xml":
+        return "".join(_public_lines(text, placeholders))
+
+    def public(element: re.Match[str]) -> str:
+        name, value = element["name"], element["value"].strip()
+        is_stand_in = _REFERENCE.fullmatch(value) or any(placeholder in value for placeholder in placeholders)
+        # A `value` is that of an HTTP header.
+        is_secret = name == "value" or looks_secret(name.replace(".", "_"), value)
+        return f"<{name}/>" if is_secret and not is_stand_in else element[0]
+
+    return _XML_ELEMENT.sub(public, _USER_IN_URL.sub("", text))
+
+
+def _public_lines(text: str, placeholders: Collection[str]) -> Iterator[str]:
     for line in text.splitlines(keepends=True):
         if any(placeholder in line for placeholder in placeholders):
             yield line
@@ -82,9 +99,9 @@ def _without_secrets(text: str, placeholders: Collection[str]) -> Iterator[str]:
 def _installation(programs: Path, private: Collection[Path]) -> list[Path]:
     """A folder of programs, and what lies beside it."""
     prefix = programs.parent
-    if _holds(programs, private):
+    if holds(programs, private):
         return []
-    if programs.name not in ("bin", "sbin", "shims", ".bin") or prefix.name == ".local" or _holds(prefix, private):
+    if programs.name not in ("bin", "sbin", "shims", ".bin") or prefix.name == ".local" or holds(prefix, private):
         return [programs]
     if prefix.name.startswith(".") and prefix.parent in private and not os.access(prefix / "pyvenv.cfg", os.R_OK):
         # A tool's own folder in the home, such as ~/.cargo, where loose files are its logins.
@@ -92,7 +109,7 @@ def _installation(programs: Path, private: Collection[Path]) -> list[Path]:
     return [prefix]
 
 
-def _links_in(folder: Path) -> list[Path]:
+def links_in(folder: Path) -> list[Path]:
     return [Path(entry) for entry in _entries(folder) if entry.is_symlink()]
 
 
@@ -106,6 +123,6 @@ def _paths(value: str) -> list[Path]:
     return [Path(os.path.normpath(part)) for part in value.split(os.pathsep) if part.startswith("/")]
 
 
-def _holds(path: Path, folders: Iterable[Path]) -> bool:
+def holds(path: Path, folders: Iterable[Path]) -> bool:
     real = os.path.realpath(path)
     return any(folder.is_relative_to(real) for folder in folders)

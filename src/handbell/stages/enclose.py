@@ -13,7 +13,7 @@ from handbell.claude.settings import merge
 from handbell.credentials.credential_files import common_dir
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts, SandboxPolicy
-from handbell.policy.sandbox import choose_sandbox, for_rehearsal
+from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry
 from handbell.policy.tools import ToolRequest
 from handbell.relay.inside import Inside
 from handbell.relay.server import Relay
@@ -74,7 +74,7 @@ class Enclosing:
         policy = self._choose(tools, fork=fork, cloud=cloud)
         if not policy.applies:
             return policy
-        hosts = policy.hosts | hosts | self._past_relay(model)
+        hosts = policy.hosts | hosts | self._past_relay(model, tools)
         inside = Inside(self._relay, hosts, self._services.ledger)
         self._gh_folder = await self._relay.listen_for_gh(inside=True)
         needs = self._needs(tools, configuration, checkout)
@@ -117,15 +117,23 @@ class Enclosing:
     def _choose(self, tools: ToolRequest, *, fork: bool, cloud: bool) -> SandboxPolicy:
         request = self._request
         untrusted, bot = request.untrusted_actor, request.event.actor.is_bot
-        policy = choose_sandbox(request.inputs, tools, untrusted_actor=untrusted, fork=fork, cloud=cloud, bot=bot)
+        policy = choose_sandbox(
+            request.inputs,
+            tools,
+            self._services.job.environment,
+            untrusted_actor=untrusted,
+            fork=fork,
+            cloud=cloud,
+            bot=bot,
+        )
         is_rehearsal = self._services.job.variable("HANDBELL_REHEARSAL")
         return for_rehearsal(policy, request.inputs, tools, cloud=cloud) if is_rehearsal else policy
 
-    def _past_relay(self, model: ModelAccess) -> Hosts:
+    def _past_relay(self, model: ModelAccess, tools: ToolRequest) -> Hosts:
         job = self._services.job
         urls = [model.base_url, *model.fixed.values(), job.variable("ANTHROPIC_BASE_URL")] if model.direct else []
         urls += (job.server_url, job.api_url) if "github" in self._request.inputs.bypass_relay else ()
-        return from_addresses(urls)
+        return from_addresses([*urls, *telemetry(tools, job.environment).endpoints])
 
     def _needs(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> Needs:
         request, env = self._request, self._processes.env

@@ -39,7 +39,7 @@ def _by_asker(config: StepConfig, request: ToolRequest) -> Iterator[tuple[str, S
     in_cloud = any(cloud.is_chosen(inputs, variables) for cloud in CLOUDS)
 
     def choose(*, outsider: bool = False, fork: bool = False, bot: bool = False) -> SandboxPolicy:
-        return choose_sandbox(inputs, request, untrusted_actor=outsider, fork=fork, bot=bot, cloud=in_cloud)
+        return choose_sandbox(inputs, request, variables, untrusted_actor=outsider, fork=fork, bot=bot, cloud=in_cloud)
 
     yield USUAL, choose()
     if request.on_pull:
