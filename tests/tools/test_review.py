@@ -253,6 +253,14 @@ async def test_if_no_review_is_accepted_a_comment_carries_it_and_is_remembered(g
     assert ["A point." in post.body for post in posted("comment")] == [True]
 
 
+async def test_a_comment_in_place_of_a_review_says_that_the_verdict_was_not_given(github, review, posted):
+    run = await review(review_verdicts=ALL_VERDICTS)
+    await run.call("conclude_review", verdict="request_changes", summary="Not yet.")
+    github.fail("POST .*/reviews", 422, times=math.inf)
+    await run.submit()
+    assert "meant to request changes" in posted("comment")[0].body
+
+
 async def test_a_token_that_cannot_write_is_a_problem(github, review):
     with pytest.raises(Forbidden):
         await reviewed(review, (5, "A point."), token=github.issue_token(read_only=True))

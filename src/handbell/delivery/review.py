@@ -84,15 +84,16 @@ class _Sender:
         the anchors instead, then both, and at last the form of a review.
         """
         counts = {len(draft.inline), min(len(draft.inline), SAFE_INLINE_COUNT), 0}
+        refusal = ""
         for count in sorted(counts, reverse=True):
             try:
                 return await self._post(draft.with_anchors(count))
-            except (Invalid, Forbidden):
-                continue
+            except (Invalid, Forbidden) as error:
+                refusal = "" if draft.event == "comment" else error.detail or error.cause
             except (Unavailable, RateLimited):
                 if count <= SAFE_INLINE_COUNT:
                     raise
-        body, *overflow = self._bodies(draft.with_anchors(0))
+        body, *overflow = self._bodies(replace(draft.with_anchors(0), refusal=refusal))
         return (await self.forge.post_comment(self.thread.number, body)).url, overflow
 
     def text(self, draft: Draft, *, stands_alone: bool = False) -> str:
