@@ -11,7 +11,7 @@ MODULES = {
     "gate": "handbell.boot.gate",
     "install": "handbell.boot.install",
     "install_sdk": "handbell.boot.install_sdk",
-    "run": "handbell.main",
+    "run": "handbell.start",
 }
 
 if __name__ == "__main__":

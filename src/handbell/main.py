@@ -5,11 +5,12 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from typing import NoReturn
 
 from handbell.auth.tokens import GivenToken
+from handbell.boot.prefetch import Prefetch
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
@@ -25,14 +26,19 @@ from handbell.runner.services import Services
 from handbell.sandbox.confinement import shield_self
 
 
-def main(work: Callable[[Services], Awaitable[Result]] = perform) -> NoReturn:
+def main(
+    work: Callable[[Services], Awaitable[Result]] = perform,
+    *,
+    prefetch: Prefetch | None = None,
+    early_cancels: Sequence[int] = (),
+) -> NoReturn:
     shield_self()
     job, files = read_job(os.environ), CommandFiles(os.environ)
     job.folder.mkdir(mode=0o700, exist_ok=True)
     job.scratch.mkdir(exist_ok=True)
     stream = open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
 
-    result = asyncio.new_event_loop().run_until_complete(_run(work, job, Log(stream)))
+    result = asyncio.new_event_loop().run_until_complete(_run(work, job, Log(stream), prefetch, early_cancels))
 
     files.write(asdict(result.outputs) | {"finished": "true"}, result.summary)
     shutil.rmtree(job.folder, ignore_errors=True)
@@ -40,17 +46,25 @@ def main(work: Callable[[Services], Awaitable[Result]] = perform) -> NoReturn:
     os._exit(1 if result.outputs.conclusion == "failure" else 0)
 
 
-async def _run(work: Callable[[Services], Awaitable[Result]], job: Job, log: Log) -> Result:
+async def _run(
+    work: Callable[[Services], Awaitable[Result]],
+    job: Job,
+    log: Log,
+    prefetch: Prefetch | None,
+    early_cancels: Sequence[int],
+) -> Result:
     loop, deadlines = asyncio.get_running_loop(), Deadlines()
     for cancel in (signal.SIGINT, signal.SIGTERM):
         signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
+    if early_cancels:
+        deadlines.cancel()
     # A side task that fails once the run has failed has nothing to add, and asyncio would print it unredacted.
     loop.set_exception_handler(lambda *_: None)
     journal = Journal(job.folder)
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
     job = await connect(http, job, GivenToken(job.token)).complete_job()
-    result = await work(Services(job, log, http, deadlines, Ledger(), journal))
+    result = await work(Services(job, log, http, deadlines, Ledger(), journal, prefetch))
     if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
         log.group("Summary", result.summary)
     return result

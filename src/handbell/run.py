@@ -29,17 +29,19 @@ async def perform(services: Services) -> Result:
     except Skip as skip:
         return await deliver_nothing(services, debts, skip)
     finally:
+        if services.prefetch:
+            services.prefetch.stop()
         if printed := stop_sdk_install(services.job.environment):
             log.group("Installing Claude Code", printed)
     return await deliver(services, debts, outcome)
 
 
 async def _stages(services: Services, debts: Debts) -> Outcome:
+    libraries = preload(services.job)
     request, connection = await admit(services, debts)
     async with services.deadlines.within(request.inputs.timeout_minutes):
         # A run that gather may yet skip must leave no comment.
         early = None if request.may_skip(services.job) else asyncio.create_task(acknowledge(request, connection))
-        libraries = preload(services.job)
         facts, local = await gather(services, debts, request, connection)
         acknowledged = early or asyncio.create_task(acknowledge(request, connection))
         plan = make_plan(services.job, request, facts)

@@ -122,8 +122,8 @@ async def test_bad_calls_are_refused_before_any_write(github, check_out, tmp_pat
         (["missing"], "no file missing"),
         ([], "at least one"),
         (["a.txt"], "nothing to commit"),
-        (["art.psd"], "LFS, which tracks art.psd"),
-        (["big"], "no file over 100 bytes: big"),
+        (["art.psd"], "LFS, which tracks `art.psd`"),
+        (["big"], "no file over 100 bytes: `big`"),
         (["big", ".gitattributes"], "1 files at most"),
     ]:
         with pytest.raises(ToolError, match=words):
@@ -150,7 +150,7 @@ async def test_unrelated_commits_are_built_upon_and_come_into_the_checkout(githu
 async def test_a_concurrent_edit_is_not_overwritten(github, check_out, ours, theirs):
     agent = check_out()
     tip = github.commit({theirs: "theirs\n"}, branch="work")
-    with pytest.raises(ToolError, match=f"other changes to {ours} "):
+    with pytest.raises(ToolError, match=f"other changes to `{ours}` "):
         await agent.commit({ours: "ours\n"})
     assert github.git.find("work") == tip and agent.local("rev-parse", "HEAD") == github.git.find("main")
     assert agent.ledger.all(Refused) and not agent.ledger.all(Pushed)
@@ -163,7 +163,7 @@ async def test_a_concurrent_edit_to_an_uncommitted_file_is_still_noticed_later(g
     for text in ("one\n", "two\n"):
         assert (await agent.commit({"a.txt": text}))["commit"]["sha"] == github.git.find("work")
     assert agent.status() == [" M b.txt"]
-    with pytest.raises(ToolError, match=r"other changes to b\.txt"):
+    with pytest.raises(ToolError, match=r"other changes to `b\.txt`"):
         await agent.commit({"b.txt": "ours\n"})
 
 

@@ -6,7 +6,7 @@ from agent_steps import COMMIT, EDIT, PUSH, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.script import bash
+from handbell.rehearsal.script import bash, call
 
 
 def configuration(whose):
@@ -73,3 +73,24 @@ def test_a_checkout_of_another_repository_is_trusted_and_gets_the_work(runner, g
     assert (other.git.find(f"{branch}^"), list(github.git.refs())) == (start, ["main"])
     assert f"/acme/gadgets/compare/main...{branch}" in answers(github)[0]
     assert (is_in_force("gadgets", model), is_in_force("widgets", model)) == ({True}, {False})
+
+
+def test_a_members_request_is_fetched_once_and_early_and_an_outsiders_not_at_all(runner, github, model):
+    pull = github.open_pull({"new.py": "theirs\n"})
+    runner.run(events.mention(github, "@claude look", pull, by="mallory"))
+    assert github.seen("GET .*/info/refs") == github.seen("POST .*graphql") == []
+
+    model.script(call("Read", file_path="new.py"))
+    runner.run(events.mention(github, "@claude look", pull))
+    assert "theirs" in model.results[-1].text and len(github.seen("GET .*/info/refs")) == 1
+
+
+def test_what_the_jobs_token_may_not_read_early_is_read_with_the_runs_own(runner, github, model):
+    pull = github.open_pull({"new.py": "theirs\n"})
+    github.comment(pull, "An earlier remark")
+    faults = [github.fail("GET .*/info/refs", 403), github.fail("POST .*graphql", 403)]
+    model.script(call("Read", file_path="new.py"))
+    result = runner.run(events.mention(github, "@claude look", pull), github_token="")
+
+    assert result.conclusion == "success" and all(fault.matches > 1 for fault in faults)
+    assert "theirs" in model.results[-1].text and "An earlier remark" in model.requests[0].prompt

@@ -32,7 +32,7 @@ def read_execution_file(path: Path) -> list[dict[str, Any]]:
     return messages
 
 
-class _Part(BaseModel):
+class _Part(BaseModel, defer_build=True):  # built when a transcript is first read
     @model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, data: Any) -> Any:
@@ -138,7 +138,9 @@ class ResultMessage(_Part):
 
 
 KnownMessage = ChatMessage | SystemMessage | ResultMessage
-_MESSAGE: TypeAdapter[KnownMessage] = TypeAdapter(Annotated[KnownMessage, Field(discriminator="type")])
+_MESSAGE: TypeAdapter[KnownMessage] = TypeAdapter(
+    Annotated[KnownMessage, Field(discriminator="type")], config={"defer_build": True}
+)
 
 
 def known_messages(messages: Iterable[Mapping[str, Any]]) -> Iterator[KnownMessage]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from handbell.agent.transcript import Transcript
 from handbell.auth.tokens import Token
+from handbell.delivery.pull_watch import PullWatch
 from handbell.delivery.reply import Reply
 from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
@@ -55,6 +56,7 @@ class OwedWork:
     mode: Mode
     inputs: Inputs
     may_commit: bool
+    pull_watch: PullWatch = field(default_factory=PullWatch)
 
 
 @dataclass(frozen=True)

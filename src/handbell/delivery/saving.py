@@ -9,7 +9,7 @@ from handbell.delivery.push import Pusher
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import LOCAL_BY, PUSH_BY, Steps
 from handbell.delivery.work import Delivered, Router, Terms
-from handbell.domain.ledger import CommitDenied, Edited, HookRefused
+from handbell.domain.ledger import CommitDenied, Edited, HookRefused, Pushed
 from handbell.domain.plan import Branch
 from handbell.domain.work import FilePatch, LeftOut, Patch
 from handbell.domain.write import File
@@ -58,9 +58,8 @@ class Saving:
         delivered, original = surveyed
         receipt.delivered = delivered
         pushed = self.services.ledger.pushed_to(terms.branch.name)
-        router = Router(
-            delivered, terms, Pusher(self.owed.clone, self.owed.gate, self._known), pushed or terms.branch.tip
-        )
+        pusher = Pusher(self.owed.clone, self.owed.gate, self._known)
+        router = Router(delivered, terms, pusher, pushed or terms.branch.tip, self.owed.pull_watch)
         if delivered.unsaved and self._denial:
             receipt.notes.append(f"{self._denial} So handbell pushed nothing either.")
         elif delivered.unsaved or pushed:
@@ -171,11 +170,13 @@ class Saving:
         return bool(await self._git("rev-list", "-1", "--ignore-missing", tip, "--not", *elsewhere, "--"))
 
     async def _is_new(self, commit: str) -> bool:
-        return commit not in self._known and bool(await self._git("rev-list", "-1", commit, "--not", *self._known))
+        if commit in (*self._known, *(push.sha for push in self.services.ledger.all(Pushed))):
+            return False
+        return bool(await self._git("rev-list", "-1", commit, "--not", *self._known))
 
     @cached_property
     def _known(self) -> list[str]:
-        """What needs no saving. Not the working branch's tracking ref, which a push that was held back also moves."""
+        """What needs no saving."""
         committer = self.owed.clone.committer
         return ["--remotes", self.owed.start, *(committer.published if committer else ())]
 

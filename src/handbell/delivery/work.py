@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from handbell.delivery.pull_watch import PullWatch
 from handbell.delivery.push import Pusher, Rewritten
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Branch
@@ -58,6 +59,7 @@ class Router:
     terms: Terms
     pusher: Pusher
     expected: str  # where the working branch was last seen, or nothing if the forge lacks it
+    pull_watch: PullWatch
 
     async def deliver(self) -> None:
         delivered = self.delivered
@@ -76,7 +78,9 @@ class Router:
         branch, forge = self.terms.branch, self.pusher.clone.forge
         with suppress(ForgeError):  # the push then compares the branch by itself
             if not branch.is_own:
-                pull = await forge.pull_request(self.terms.number)
+                self.pull_watch.is_over = True
+                seen = None if self.delivered.unsaved else self.pull_watch.after_last_push
+                pull = await (seen or forge.pull_request(self.terms.number))
                 if not pull.is_open:
                     self.delivered.closed_as = "merged" if pull.is_merged else "closed"
                 return pull.head_sha

@@ -1,6 +1,6 @@
 """An issue or pull request and what was said on it. All text is as the forge has it: not yet sanitised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -123,3 +123,16 @@ class Thread:
     review_count: int = 0
     review_threads: tuple[ReviewThread, ...] = ()
     review_thread_count: int = 0
+
+    def as_seen_by(self, viewer: Account) -> "Thread":
+        """For a thread that was read with another identity than the run's."""
+
+        def marked(posts: tuple[Post, ...]) -> tuple[Post, ...]:
+            return tuple(
+                replace(post, is_own=post.author.login.casefold() == viewer.login.casefold()) for post in posts
+            )
+
+        threads = tuple(replace(thread, posts=marked(thread.posts)) for thread in self.review_threads)
+        return replace(
+            self, viewer=viewer, comments=marked(self.comments), reviews=marked(self.reviews), review_threads=threads
+        )

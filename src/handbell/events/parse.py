@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from handbell.boot.prefetch import MEMBERS
 from handbell.domain.errors import Problem
 from handbell.domain.event import DiffPosition, Event, Subject, UpstreamRun
 from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest
@@ -16,7 +17,6 @@ _POST_KINDS: dict[str, PostKind] = {
     "pull_request_review": "review",
     "pull_request_review_comment": "inline",
 }
-_MEMBERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 def read_payload(path: Path) -> object:
@@ -45,7 +45,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         name=name,
         action=data.action or "",
         actor=actor,
-        actor_is_member=bool(writing and _account(writing.user) == actor and writing.author_association in _MEMBERS),
+        actor_is_member=bool(writing and _account(writing.user) == actor and writing.author_association in MEMBERS),
         at=at,
         default_branch=data.repository.default_branch if data.repository else "",
         subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,

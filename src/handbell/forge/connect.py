@@ -3,17 +3,19 @@
 import httpx2
 
 from handbell.domain.job import Job
-from handbell.forge.github.client import GitHub
+from handbell.forge.github.client import GitHub, StrictGitHub
 from handbell.forge.github.forge import GitHubForge
 from handbell.forge.platforms import GITHUB
 from handbell.forge.protocol import Credential, Forge
 from handbell.forge.write_gate import WriteGate
 
 
-def connect(http: httpx2.AsyncClient, job: Job, credential: Credential, *, gate: WriteGate | None = None) -> Forge:
-    """Sends nothing."""
+def connect(
+    http: httpx2.AsyncClient, job: Job, credential: Credential, *, gate: WriteGate | None = None, strict: bool = False
+) -> Forge:
+    """Sends nothing. With `strict`, an answer that lacks a detail which the credential may not see is `Forbidden`."""
     if job.platform is GITHUB:
-        return GitHubForge(GitHub(http, job, credential, gate=gate))
+        return GitHubForge((StrictGitHub if strict else GitHub)(http, job, credential, gate=gate))
     from handbell.forge.gitea.forge import Gitea, GiteaForge  # a run on GitHub does without them
 
     return GiteaForge(Gitea(http, job, credential, gate=gate))

@@ -70,7 +70,7 @@ class Running:
         self._steps: list[StepProcess] = []
         self._variables = variables | {"HANDBELL_FOLDER": str(job.temp / f"handbell-{uuid.uuid4().hex[:16]}")}
         if not job.runner.has_gate or self._passes_gate():
-            self._start(_entry_point("main"))
+            self._start(_entry_point("start"))
 
     @property
     def process(self) -> subprocess.Popen[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import httpx2
 
+from handbell.boot.prefetch import Prefetch
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.runner.deadlines import Deadlines
@@ -19,3 +20,4 @@ class Services:
     deadlines: Deadlines
     ledger: Ledger
     journal: Journal
+    prefetch: Prefetch | None = None

@@ -20,7 +20,7 @@ from handbell.events.numbered import about_number, issue_number, with_descriptio
 from handbell.events.parse import parse_event, read_payload
 from handbell.events.trigger import mentions_elsewhere
 from handbell.forge.connect import connect
-from handbell.forge.errors import NotFound
+from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.mode import AgentMode, Mode, choose_mode, unused_inputs
@@ -78,6 +78,7 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
         raise
     gate = _gate(services, token, inputs)
     forge = connect(services.http, job, token, gate=gate)
+    thread = _read_ahead(services, request, token, forge)
     untrusted = await asking.check_actors(token, forge)
     try:
         await token.token()
@@ -85,7 +86,7 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
         await asking.owe_reason()
         raise
     debts.report = OwedReport(mode, inputs, can_comment=event.subject is not None)
-    connection = Connection(token, gate, forge)
+    connection = Connection(token, gate, forge, thread=thread)
     if event.is_by_number:
         request, connection = await _look_up_number(services, request, connection)
     connection = _with_thread(services, debts, request, connection)
@@ -201,6 +202,22 @@ async def _look_up_number(services: Services, request: Request, connection: Conn
         remedy = job.platform.remedy("actions: read")
         services.log.info(f"It is not known when the run began, so the start of this step stands for that. {remedy}")
     return replace(request, event=with_description(request.event, thread, began)), replace(connection, thread=fetching)
+
+
+def _read_ahead(services: Services, request: Request, token: Token, forge: Forge) -> asyncio.Task[Thread] | None:
+    """For a member's request the thread is read while access is checked and the token is minted."""
+    job, subject, own = services.job, request.event.subject, token.account
+    if not (subject and request.event.actor_is_member and (request.mode.gives_context or subject.is_pull)):
+        return None
+
+    async def read() -> Thread:
+        if own and job.token and not token.current:
+            with suppress(Forbidden, NotFound, Invalid):  # the job's token need not have the right to read it all
+                as_job = connect(services.http, job, GivenToken(job.token), strict=True)
+                return (await as_job.thread(subject.number, is_pull=subject.is_pull)).as_seen_by(own)
+        return await forge.thread(subject.number, is_pull=subject.is_pull)
+
+    return asyncio.create_task(read())
 
 
 def _with_thread(services: Services, debts: Debts, request: Request, connection: Connection) -> Connection:

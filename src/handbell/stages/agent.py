@@ -10,6 +10,7 @@ from handbell.agent.own_servers import OwnServers
 from handbell.delivery.debts import Debts
 from handbell.delivery.progress import showing_progress
 from handbell.domain.plan import Plan
+from handbell.preload import preload_graphql
 from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.seal import seal_imports
@@ -80,7 +81,7 @@ async def agent(
         commands=CommandWatch(debts.worktree.baseline, services.ledger, services.log) if debts.worktree else None,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
-    seal_imports()
+    seal_imports(after=preload_graphql())
     tracking = connection.reply if request.mode.has_tracking_comment else None
     with showing_progress(tracking, debts.transcript, services.ledger, request.root or request.directory):
         async with session:

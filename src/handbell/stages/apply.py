@@ -2,6 +2,7 @@
 
 from handbell.delivery.debts import Debts, OwedEvidence, OwedWork
 from handbell.delivery.pending import keep_in_journal
+from handbell.delivery.pull_watch import watch_pull
 from handbell.domain.plan import Plan
 from handbell.policy.sandbox import describe_sandbox
 from handbell.relay.child_env import set_git_identity
@@ -44,6 +45,7 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
             mode=request.mode,
             inputs=request.inputs,
             may_commit=plan.tools.may_commit,
+            pull_watch=watch_pull(local.clone.forge, request.event.subject, plan.branch, services.ledger),
         )
         keep_in_journal(debts.work, facts.author, services.ledger, services.journal)
     has_allow_list = any(r.effect == "allow" and r.source in ("claude_args", "settings") for r in plan.tools.rules)

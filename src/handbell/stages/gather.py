@@ -96,6 +96,8 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         _images(services, request, connection, discussion),
         _author(request, connection, thread),
     )
+    if services.prefetch:  # if it was not needed. It holds the job's token
+        services.prefetch.stop()
     history = clone.history if clone and revisions and revisions.has_pull else None
     trusted, diff, hosts, pull_template = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
@@ -186,7 +188,9 @@ def _clone(
         return None
     code = pull or request.event.upstream
     source, by_api = code.head_repository if code else "", request.inputs.commits_by_api
-    return open_clone(checkout, connection.forge, connection.gate, source=source, commits_by_api=by_api)
+    return open_clone(
+        checkout, connection.forge, connection.gate, source=source, commits_by_api=by_api, prefetch=services.prefetch
+    )
 
 
 async def _revisions(request: Request, clone: Clone | None, thread: Thread | None, default: str) -> Revisions | None:

@@ -67,7 +67,7 @@ async def inspect(git: Git) -> Checkout:
         git.find("symbolic-ref", "HEAD"),
         git.find("config", "remote.origin.url"),
         git.find("rev-list", "--no-walk", "--all", "--reflog"),
-        git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"),
+        read_status(git),
     )
     if not head:
         raise Problem(f"The repository in {git.root} has no commit.", "Check the `actions/checkout` step.")
@@ -92,6 +92,10 @@ async def inspect(git: Git) -> Checkout:
         commits=frozenset(commits.split()),
         submodules={path: await inspect(git.within(path)) for path in modified if (git.root / path / ".git").exists()},
     )
+
+
+async def read_status(git: Git) -> list[str]:
+    return await git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
 
 
 def _is_small_file(path: Path) -> bool:

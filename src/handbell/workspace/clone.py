@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from handbell.boot.prefetch import Prefetch
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.workspace.api_commits import ApiCommitter
@@ -18,7 +19,15 @@ class Clone:
     committer: ApiCommitter | None  # with use_commit_signing
 
 
-def open_clone(checkout: Checkout, forge: Forge, gate: WriteGate, *, source: str, commits_by_api: bool) -> Clone:
+def open_clone(
+    checkout: Checkout,
+    forge: Forge,
+    gate: WriteGate,
+    *,
+    source: str,
+    commits_by_api: bool,
+    prefetch: Prefetch | None = None,
+) -> Clone:
     """`source` is the repository that the event's code comes from, which may be a fork."""
     job, origin = forge.job, checkout.repository.lower()
     is_ours = origin == job.repository.lower()
@@ -27,4 +36,10 @@ def open_clone(checkout: Checkout, forge: Forge, gate: WriteGate, *, source: str
     if is_foreign:
         forge = forge.of_repository(checkout.repository)
     committer = ApiCommitter(checkout.git, forge, gate, forge.job, remote) if commits_by_api else None
-    return Clone(checkout, History(checkout.git, remote, is_shallow=checkout.is_shallow), forge, is_foreign, committer)
+    return Clone(
+        checkout,
+        History(checkout.git, remote, is_shallow=checkout.is_shallow, prefetch=prefetch),
+        forge,
+        is_foreign,
+        committer,
+    )

@@ -1,11 +1,12 @@
 """Fetching as much history as a run needs, and reading changes from it."""
 
+import asyncio
 from collections.abc import Sequence
 
+from handbell.boot.prefetch import DEPTH, FETCH, Prefetch
 from handbell.domain.plan import FileChange
 from handbell.workspace.git import Git
 
-DEPTH = 50
 CONFLICT_LIMIT = 500
 _CONFLICT = "^(<<<<<<<|>>>>>>>) "
 _DEEPER = ("--deepen=200", "--deepen=2000", "--unshallow")
@@ -19,18 +20,29 @@ def tracking(branch: str) -> str:
 class History:
     """`remote` is `origin`, or the job's repository by its address when the checkout is of a fork."""
 
-    def __init__(self, git: Git, remote: str, *, is_shallow: bool) -> None:
+    def __init__(self, git: Git, remote: str, *, is_shallow: bool, prefetch: Prefetch | None = None) -> None:
+        self._prefetch = prefetch
         self.git = git
         self._is_shallow = is_shallow
         self.remote = remote
 
     async def fetch(self, *, branches: Sequence[str] = (), commits: Sequence[str] = (), ahead: int = 0) -> None:
         """A full clone stays full, and a shallow one is asked for more than it has, so it is never cut."""
+        if await self._was_prefetched(branches, commits) and ahead < DEPTH:
+            return
         depth = []
         if self._is_shallow:
             present = int(await self.git("rev-list", "--count", "--all"))
             depth = [f"--depth={present + ahead + DEPTH}"]
         await self._fetch(depth, branches, commits)
+
+    async def _was_prefetched(self, branches: Sequence[str], commits: Sequence[str]) -> bool:
+        """Only the run's first fetch can have been."""
+        prefetch, self._prefetch = self._prefetch, None
+        if prefetch is None or not await asyncio.to_thread(prefetch.wait):
+            return False
+        is_same = prefetch.root == self.git.root and list(branches) == [prefetch.branch]
+        return is_same and (not commits or await self.git.ok("rev-list", "--no-walk", "--quiet", *commits, "--"))
 
     async def tip(self, branch: str) -> str:
         return await self.git("rev-parse", "--verify", tracking(branch))
@@ -55,7 +67,7 @@ class History:
         return any(int(edge.split()[0]) >= int(made.split()[0]) for edge in edges.splitlines())
 
     async def contains(self, commit: str, ancestor: str) -> bool:
-        return await self.git.ok("merge-base", "--is-ancestor", ancestor, commit)
+        return commit == ancestor or await self.git.ok("merge-base", "--is-ancestor", ancestor, commit)
 
     async def changes(self, old: str, new: str) -> tuple[FileChange, ...]:
         rows = (row.split("\t", 2) for row in await self.git.paths("diff", "--numstat", "--no-renames", old, new))
@@ -88,8 +100,7 @@ class History:
         refspecs = [f"+refs/heads/{branch}:{tracking(branch)}" for branch in dict.fromkeys(branches)]
         if commits:  # git does not deepen a branch that is up to date, unless it is also named without a destination
             refspecs += [f"refs/heads/{branch}" for branch in branches if not branch.endswith("*")]
-        quiet = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        await self.git.remote("fetch", *quiet, *options, self.remote, *refspecs, *commits)
+        await self.git.remote(*FETCH, *options, self.remote, *refspecs, *commits)
 
 
 def _count(column: str) -> int | None:

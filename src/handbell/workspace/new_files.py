@@ -14,7 +14,7 @@ from pathlib import Path
 from handbell.domain.ledger import Edited
 from handbell.domain.work import LeftOut
 from handbell.runner.files import digest
-from handbell.workspace.checkout import Checkout, snapshot
+from handbell.workspace.checkout import Checkout, read_status, snapshot
 from handbell.workspace.trees import changes, renames
 
 # Of the files that commands made. More than this is an installed dependency or a build.
@@ -30,6 +30,7 @@ class NewFiles:
     unstaged: list[str]  # staged, yet not kept
     ignored: tuple[str, ...]
     left_out: list[LeftOut]
+    is_clean: bool  # no file at all differs from the last commit
 
 
 def edited(path: Path, *, created: bool) -> Edited:
@@ -37,13 +38,11 @@ def edited(path: Path, *, created: bool) -> Edited:
 
 
 async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: bool) -> NewFiles:
-    git = found.git
-    untracked, staged, deleted = await asyncio.gather(
-        git.paths("ls-files", "--others", "--exclude-standard"),
-        git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", "HEAD"),
-        git.paths("diff-index", "--name-only", "--diff-filter=D", "HEAD"),
-    )
     written = written_files(found, edits)
+    lines, ignored = await asyncio.gather(read_status(found.git), _ignored(found, written.keys() - found.untracked))
+    untracked = [line[3:] for line in lines if line[:2] == "??"]
+    staged = [line[3:] for line in lines if line[:2] in ("A ", "AM", "AT", " A")]
+    deleted = [line[3:] for line in lines if "D" in line[:2] and line[0] != "A"]
     new = _stat(found, {*untracked, *staged})
     changed_earlier = [path for path in found.untracked & new.keys() if new[path].st_mtime >= found.time]
     # A file that was ignored at first may show now, so the times decide what is new.
@@ -62,13 +61,19 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
         kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
     kept |= await _displaced(found, {path: files[path] for path in files.keys() - kept}, written)
 
-    ignored = await _ignored(found, written.keys() - new.keys() - found.untracked)
+    ignored = [path for path in ignored if path not in kept]
     created = written_files(found, [edit for edit in edits if edit.created])
     left_out = [LeftOut(path, "uncommitted") for path in sorted(new.keys() - kept)]
     left_out += [LeftOut(path, "earlier") for path in sorted(changed_earlier)]
     left_out += [LeftOut(path, "ignored") for path in ignored]
     unstaged = sorted(set(staged) - kept - found.modified)
-    return NewFiles(sorted(kept), unstaged, tuple(path for path in ignored if path in created), left_out)
+    return NewFiles(
+        sorted(kept),
+        unstaged,
+        tuple(path for path in ignored if path in created),
+        left_out,
+        is_clean=not (lines or kept),
+    )
 
 
 def written_files(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:

@@ -41,15 +41,18 @@ class Collector:
 
     async def collect(self) -> Work:
         git = self.found.git
-        head, tip, merging, new, (stashes, ends) = await asyncio.gather(
-            git("rev-parse", "HEAD"),
-            git.find("rev-parse", "--verify", f"refs/heads/{self.branch}"),
-            git.find("rev-parse", "--verify", "MERGE_HEAD"),
+        names = f"HEAD\nrefs/heads/{self.branch}\nMERGE_HEAD".encode()
+        resolved, new, (stashes, ends) = await asyncio.gather(
+            git("cat-file", "--batch-check=%(objectname)", stdin=names),
             sort_new_files(self.found, self.edits, finished=self.finished),
             self._new_ends(),
         )
-        tree = await snapshot(git, add=new.kept, leave=new.unstaged)
-        top, left_out = await self._commit(tree, head, merging)
+        head, tip, merging = ("" if " " in line else line for line in resolved.splitlines())
+        ends = await made_here(git, [end for end in ends if end not in (head, tip)])
+        head = head or await git("rev-parse", "--verify", "HEAD")  # which says what is wrong
+        top, left_out = head, list[LeftOut]()
+        if not new.is_clean:
+            top, left_out = await self._commit(await snapshot(git, add=new.kept, leave=new.unstaged), head, merging)
         for stash in stashes:
             parent = await git("rev-parse", f"{stash}^")
             saved, more = await self._commit(await _stashed_tree(git, stash), parent)
@@ -83,7 +86,7 @@ class Collector:
         return await git("commit-tree", signing, *parents, tree, stdin=f"{self.message}\n".encode()), left_out
 
     async def _new_ends(self) -> tuple[list[str], list[str]]:
-        """The new stashes, and the commits of the agent's that other new refs point to."""
+        """The new stashes, and the commits that other refs have come to point to."""
         git, before = self.found.git, self.found.commits
         listed, stashed = await asyncio.gather(
             git(
@@ -97,7 +100,7 @@ class Collector:
             git.find("rev-list", "--walk-reflogs", "refs/stash"),
         )
         ends = [end for end in listed.split() if end not in before]
-        return [stash for stash in stashed.split() if stash not in before], await made_here(git, ends)
+        return [stash for stash in stashed.split() if stash not in before], ends
 
 
 async def made_here(git: Git, commits: Sequence[str]) -> list[str]:

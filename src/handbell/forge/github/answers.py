@@ -20,7 +20,7 @@ from handbell.forge.github.permissions import remedy_for_refusal
 _PASSING_WORDS = re.compile(r"something went wrong|timed ?out|in time", re.IGNORECASE)
 
 
-def graphql_value(response: httpx2.Response) -> Any:
+def graphql_value(response: httpx2.Response, *, strict: bool = False) -> Any:
     """GraphQL fails with HTTP 200. A detail that is denied, such as a private fork, stays null in the data."""
     body = rest_value(response)
     data, errors = body.get("data"), body.get("errors") or []
@@ -30,7 +30,7 @@ def graphql_value(response: httpx2.Response) -> Any:
         raise rate_limited(response, "GitHub")
     if kinds & {"INTERNAL", "SERVICE_UNAVAILABLE"} or _PASSING_WORDS.search(words) or not (data or errors):
         raise unavailable(response, "GitHub")
-    if all(_spares_subject(error, data) for error in errors):
+    if all(not strict and _spares_subject(error, data) for error in errors):
         return data
     if kinds & {"FORBIDDEN", "INSUFFICIENT_SCOPES"}:
         raise _refusal(response, 403)

@@ -22,6 +22,7 @@ _DOCUMENTS = {
 
 
 class GitHub(Client):
+    STRICT: ClassVar[bool] = False
     HEADERS: ClassVar[Mapping[str, str]] = {
         "Accept": "application/vnd.github+json",
         "X-GitHub-Api-Version": "2022-11-28",
@@ -53,7 +54,9 @@ class GitHub(Client):
 
         async def attempt() -> Any:
             body = {"query": document, "variables": variables}
-            return graphql_value(await self._request("POST", httpx2.URL(self.job.graphql_url), body))
+            return graphql_value(
+                await self._request("POST", httpx2.URL(self.job.graphql_url), body), strict=self.STRICT
+            )
 
         if not any(line.startswith("mutation") for line in document.splitlines()):
             return await self._retries.run(attempt)
@@ -62,3 +65,7 @@ class GitHub(Client):
 
     def _remedy_for_403(self, request: httpx2.Request, detail: str) -> str:
         return remedy_for_refusal(request, detail)
+
+
+class StrictGitHub(GitHub):
+    STRICT = True
