@@ -34,7 +34,7 @@ _FOLDER_VARIABLE = re.compile(
     re.IGNORECASE,
 )
 _USER_IN_URL = re.compile(r"(?<=://)[^\s/@\"']+@")
-_XML_ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>(?:[^<]|<!\[CDATA\[.*?\]\]>)*+)</(?P=name)>", re.DOTALL)
+_XML_ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>(?>(?:[^<]|<!\[CDATA\[.*?\]\]>)*))</(?P=name)>", re.DOTALL)
 _REFERENCE = re.compile(r"\$\{env\.\w+\}")
 _SETTING = re.compile(r"""\s*(.*?)["']?(?:\s*=\s*|:\s+|\s+)["']?(.*?)["']?\s*""")
 
