@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from transcripts import Transcript
 
 from handbell.report.analysis import analyse
-from handbell.report.denials import Reason
+from handbell.report.denials import Reason, denied_commands
 
 
 def denial(tool, *output, **arguments):
@@ -86,3 +86,10 @@ def test_no_rule_is_advised_for_a_command_that_the_forge_cannot_serve():
     run = Transcript().deny("Bash", command="gh pr comment 3 -b Good").deny("Bash", command="gh api user").end()
     unserved, served = analyse(run.messages, {"graphql"}).denials
     assert (unserved.rule, unserved.reason, served.rule) == ("", Reason.UNSUPPORTED, "Bash(gh api:*)")
+
+
+def test_with_the_sandboxs_shell_only_a_rule_for_sudo_is_advised():
+    run = Transcript().deny("Bash", "This command requires approval", command="mv .git moved")
+    run.call("Bash", 'sudo: The "no new privileges" flag is set', command="make && sudo make install")
+    denied = denied_commands(analyse(run.end().messages).denials, has_shell=True)
+    assert (denied.allowable, denied.rules, denied.forbidden) == (["sudo"], ["Bash(sudo:*)"], {Reason.ASKS: ["mv"]})

@@ -64,6 +64,7 @@ class OwedEvidence:
     verify: str
     cwd: Path
     may_get_shell: bool  # some runs of this workflow get the sandbox's shell, which an allow list would end
+    has_shell: bool  # this run has it
 
 
 @dataclass

@@ -52,7 +52,8 @@ class Evidence:
     async def write(self, owed: OwedEvidence) -> None:
         """For after it is saved."""
         receipt = self.receipt
-        denied = denied_commands(analyse(self.debts.transcript.messages, self.platform.lacks).denials)
+        denials = analyse(self.debts.transcript.messages, self.platform.lacks).denials
+        denied = denied_commands(denials, has_shell=owed.has_shell)
         hosts = [refused.host for refused in self.ledger.all(HostRefused)]
         receipt.obstacles = render(
             "delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=owed.may_get_shell

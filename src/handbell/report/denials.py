@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import PurePosixPath
 
@@ -34,6 +34,7 @@ class Reason(StrEnum):
     OUTSIDE = "the path is outside the workspace"
     UNCHECKABLE = "Claude Code cannot check such a command against narrower rules"
     PROTECTED = "Claude Code protects this file, whatever the rules"
+    ASKS = "Claude Code would ask a person first, whatever is allowed"
     SUDO = "sudo is shut off unless a rule names it"
     CAPPED = "its limit in CLAUDE_CODE_SCRIPT_CAPS was reached"
     HOOK = "a hook refused it, whatever the rules"
@@ -65,14 +66,19 @@ def explain(call: ToolCall, workspace: str, forge_lacks: Collection[Feature]) ->
     if _DISALLOWED.search(call.output):
         reason = Reason.DISALLOWED
     commands = tuple(command.action for command in _unapproved(call))
+    if reason is Reason.SUDO:  # the rest of the line did run
+        commands = ("sudo",)
     if "graphql" in forge_lacks and any(map(NEEDS_GRAPHQL.match, commands)):
         rule, reason = "", Reason.UNSUPPORTED
     return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes, commands)
 
 
-def denied_commands(denials: Iterable[Denial]) -> DeniedCommands:
+def denied_commands(denials: Iterable[Denial], *, has_shell: bool) -> DeniedCommands:
+    """`has_shell` says that all of Bash was allowed, so that no further rule for it can help."""
     denied = DeniedCommands([], [], {})
     for denial in (each for each in denials if each.commands):
+        if has_shell and denial.reason in (Reason.NO_RULE, Reason.UNCHECKABLE):
+            denial = replace(denial, rule="", reason=Reason.ASKS)
         is_allowable = denial.rule and denial.reason is not Reason.DISALLOWED
         names = denied.allowable if is_allowable else denied.forbidden.setdefault(denial.reason, [])
         names[:] = dict.fromkeys((*names, *denial.commands))

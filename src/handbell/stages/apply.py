@@ -53,6 +53,7 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
         request.inputs.verify,
         request.directory,
         plan.sandbox.applies and not has_allow_list and request.mode.has_tracking_comment,
+        plan.sandbox.shell,
     )
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")
