@@ -5,7 +5,7 @@ PROGRAMS := .venv/programs
 LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
 	--system-certs --no-annotate --custom-compile-command "make lock"
 
-.PHONY: help demo test generate lock lint-workflows sweep builds bench fuzz upstream act gitea picture
+.PHONY: help demo test coverage generate lock lint-workflows sweep builds bench fuzz upstream act gitea picture
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
@@ -19,6 +19,9 @@ test: $(READY) ## Check style, types and layers, then run the tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
+
+coverage: $(READY) ## Run the tests with branch coverage, subprocesses included
+	$(BIN)/python scripts/measure_coverage.py -n auto
 
 generate: $(READY) ## Rewrite both action.yml files and docs/reference.md from the tables in the code
 	$(BIN)/python scripts/generate.py
