@@ -46,7 +46,7 @@ import threading
 import pytest
 from hypothesis import HealthCheck, settings
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.forge.connect import connect
 from handbell.forge.github.client import GitHub
 from handbell.rehearsal import events

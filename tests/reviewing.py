@@ -2,7 +2,7 @@
 
 import json
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.delivery.review import submit_review
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.delivery.closing import Closing, closing_parts
 from handbell.delivery.debts import OwedWork
 from handbell.delivery.pull_request import Proposal

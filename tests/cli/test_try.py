@@ -12,13 +12,13 @@ from rich.text import Text
 import handbell
 from handbell.cli.trial import views
 from handbell.cli.trial.make_event import make_events
-from handbell.cli.trial.mirror import Address
+from handbell.cli.trial.mirror import ThreadUrl
 from handbell.cli.trial.options import EventOptions, StepOptions, parse_values
 from handbell.cli.trial.select_step import find_steps, select_step
 from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.domain.errors import Problem
 from handbell.rehearsal import events
-from handbell.rehearsal.bare import Git, system_variables
+from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.runner import LocalRunner
 from handbell.rehearsal.script import Hang, bash, call, say
@@ -66,7 +66,7 @@ jobs:
 
 @pytest.fixture
 def project(tmp_path):
-    git = Git(tmp_path / "project")
+    git = LocalGit(tmp_path / "project")
     (git.path / ".github/workflows").mkdir(parents=True)
     (git.path / ".github/workflows/claude.yml").write_text(WORKFLOW)
     (git.path / ".gitignore").write_text(".env\n")
@@ -307,7 +307,7 @@ def test_a_token_for_github_com_goes_to_no_other_host(selected, github, monkeypa
     ],
 )
 def test_an_address_leads_to_its_api(url, api):
-    address = Address.parse(url)
+    address = ThreadUrl.parse(url)
     assert (address.as_job().graphql_url, address.number, address.post) == (api, 7, None)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx2
 
 from handbell.cli.trial.user_variables import network_variables
-from handbell.rehearsal.bare import Git, system_variables
+from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.checkout import authorization
 from handbell.runner.job import read_job
 
@@ -117,7 +117,7 @@ class Task:
     def _check_out(self) -> Path:
         """What actions/checkout would leave. act copies this folder in its place."""
         server, ref, sha = (self.context[name] for name in ("server_url", "ref", "sha"))
-        git = Git(self.folder / "checkout")
+        git = LocalGit(self.folder / "checkout")
         git.path.mkdir()
         git("init", "--template=")
         git("remote", "add", "origin", f"{server}/{self.context['repository']}")

@@ -10,7 +10,7 @@ from handbell.domain.inputs import Inputs
 from handbell.events.parse import parse_event
 from handbell.events.trigger import find_trigger
 from handbell.forge.connect import connect
-from handbell.rehearsal.bare import Git
+from handbell.rehearsal.bare import LocalGit
 
 MAY_PUSH = {"owner": True, "writer": True, "member": True, "reader": False, "stranger": False}
 
@@ -131,7 +131,7 @@ async def test_a_pull_request_that_a_stranger_pushed_without_a_fork_counts_as_a_
     gitea, repo, people, runner, http, tmp_path
 ):
     repo.add_workflow("ask", ["pull_request_target"])
-    git, url = Git(tmp_path), gitea.url.replace("//", f"//stranger:{people['stranger'].token}@")
+    git, url = LocalGit(tmp_path), gitea.url.replace("//", f"//stranger:{people['stranger'].token}@")
     git("clone", f"{url}/{repo.name}", ".")
     for _ in ("opened", "synchronized"):
         git("commit", "--allow-empty", "--message=Mine")

@@ -7,7 +7,7 @@ from handbell.domain.ledger import Finding
 from handbell.forge.connect import connect
 from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.gitea import ci
-from handbell.rehearsal.bare import Git
+from handbell.rehearsal.bare import LocalGit
 
 PNG = b"\x89PNG\r\n\x1a\n and so on"
 
@@ -30,7 +30,7 @@ async def test_refs_are_not_taken_for_others_that_begin_alike(gitea, repo, peopl
     forge, main = await connect_as(), repo.branches()["main"]
     longer = repo.commit({"a": "b"}, new_branch="fix/it#2")
     assert [await forge.branch_tip(name) for name in ("fix", "fix/it", "fix/it#2")] == [None, None, longer]
-    git = Git(tmp_path)
+    git = LocalGit(tmp_path)
     git("init")
     git("commit", "--allow-empty", "--message=Unrelated")
     git("push", gitea.url.replace("//", f"//writer:{people['writer'].token}@") + f"/{repo.name}", "HEAD:refs/heads/new")

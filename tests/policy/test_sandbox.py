@@ -4,7 +4,7 @@ from handbell.claude.args import parse_claude_args
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts
 from handbell.policy.sandbox import choose_sandbox, telemetry
-from handbell.policy.tools import ToolRequest
+from handbell.policy.tool_request import ToolRequest
 from handbell.runner.inputs import parse_inputs
 
 NONE, NO_SHELL, SHELL = (False, False), (True, False), (True, True)

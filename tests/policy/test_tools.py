@@ -11,7 +11,8 @@ from handbell.claude.project import Command, Project
 from handbell.claude.rules import Rule
 from handbell.claude.settings import SettingsFile
 from handbell.forge.platforms import GITEA
-from handbell.policy.tools import GIT_RULES, ToolRequest, plan_tools
+from handbell.policy.tool_request import ToolRequest
+from handbell.policy.tools import GIT_RULES, plan_tools
 from handbell.report.tool_table import describe_policy, offered
 
 READING = {"Read", "Glob", "Grep", "Bash"}

@@ -13,7 +13,8 @@ from handbell.domain.sandbox import SandboxPolicy
 from handbell.events.parse import parse_event
 from handbell.forge.github.threads import fetch_thread
 from handbell.mode import choose_mode
-from handbell.policy.tools import ToolRequest, plan_tools
+from handbell.policy.tool_request import ToolRequest
+from handbell.policy.tools import plan_tools
 from handbell.prompt.briefing import Briefing, EarlierReview
 from handbell.prompt.discussion import read_discussion
 from handbell.rehearsal import events

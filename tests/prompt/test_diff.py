@@ -1,7 +1,8 @@
 from pathlib import Path
 
 from handbell.claude.args import parse_claude_args
-from handbell.policy.tools import ToolRequest, plan_tools
+from handbell.policy.tool_request import ToolRequest
+from handbell.policy.tools import plan_tools
 from handbell.prompt.diff import CHARACTER_LIMIT, shown_diff
 from handbell.workspace.trusted import Trusted
 

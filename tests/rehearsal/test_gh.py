@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from handbell.rehearsal.bare import git_variables
-from handbell.rehearsal.server import Server
+from handbell.rehearsal.server import LocalServer
 
 pytestmark = pytest.mark.needs_gh
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.needs_gh
 @pytest.fixture
 def gh(github):
     with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
-        server = Server(github.app, socket.create_server(f"{folder}/socket", family=socket.AF_UNIX))
+        server = LocalServer(github.app, socket.create_server(f"{folder}/socket", family=socket.AF_UNIX))
         Path(folder, "config.yml").write_text(json.dumps({"version": "1", "http_unix_socket": f"{folder}/socket"}))
         env = git_variables() | {"HOME": folder, "GH_CONFIG_DIR": folder, "GH_ENTERPRISE_TOKEN": github.issue_token()}
         env |= {"GH_HOST": "127.0.0.1", "GH_REPO": github.name, "GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false"}

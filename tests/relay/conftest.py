@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import httpx2
 import pytest
 
-from handbell.auth.github import GivenToken
 from handbell.auth.model import choose_model_access
+from handbell.auth.tokens import GivenToken
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy

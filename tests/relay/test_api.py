@@ -6,7 +6,7 @@ import signal
 import httpx2
 import pytest
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs

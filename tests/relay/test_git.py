@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
 

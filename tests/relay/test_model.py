@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, StreamingResponse
 
 from handbell.rehearsal.script import Fail, bash, say
-from handbell.rehearsal.server import Server
+from handbell.rehearsal.server import LocalServer
 
 CLI = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
 FEDERATION = {
@@ -35,7 +35,7 @@ def stand_in():
             await request.body()
             await (await answer(request))(scope, receive, send)
 
-        servers.append(server := Server(app))
+        servers.append(server := LocalServer(app))
         server.requests = []
         return server
 

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.policy.writes import Refusal
-from handbell.relay.push import FLUSH, Command, Push, packet, read_push, read_report, write_report
+from handbell.relay.push import FLUSH, Push, RefUpdate, packet, read_push, read_report, write_report
 
 A, B, ZERO = "a" * 40, "b" * 40, "0" * 40
 ids = st.binary(min_size=20, max_size=20).map(bytes.hex) | st.just(ZERO)
 refs = st.text(st.characters(min_codepoint=0x21, exclude_categories=["Cs"]), min_size=1).map("refs/heads/{}".format)
-commands = st.lists(st.builds(Command, ids, ids, refs), min_size=1, max_size=20, unique_by=lambda each: each.ref)
+commands = st.lists(st.builds(RefUpdate, ids, ids, refs), min_size=1, max_size=20, unique_by=lambda each: each.ref)
 
 
 def section(*lines):

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from handbell.relay.origin import Origin
+from handbell.domain.origin import Origin
 from handbell.relay.tunnel import Upstream, read_head
 
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.templating import fenced
-from handbell.text.sanitise import LEFT_OUT, defuse_paths, sanitise, sanitise_line, strip_invisible
+from handbell.text.invisible import strip_invisible
+from handbell.text.sanitise import LEFT_OUT, defuse_paths, sanitise, sanitise_line
 
 
 def tags(text):

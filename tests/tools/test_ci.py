@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.forge.connect import connect
 from handbell.rehearsal.records import Check, WorkflowJob
 from handbell.tools import ci

@@ -16,7 +16,7 @@ FILES = {"a.txt": "a\n", "b.txt": "b\n", "long.txt": LONG, "pkg/deep/c.txt": "c\
 
 class Agent(Run):
     def start(self, branch, cwd):
-        self.root, self.local = self.git.root, bare.Git(self.git.root)
+        self.root, self.local = self.git.root, bare.LocalGit(self.git.root)
         self.committer = ApiCommitter(self.git, self.client, self.gate, self.job)
         more = {"ledger": self.ledger, "redact": self.redact}
 
@@ -46,7 +46,7 @@ def check_out(github, http, tmp_path):
     def start(ref="refs/heads/main", branch="work", cwd="", sparse=False, **more):
         root = tmp_path / "checkout"
         root.mkdir()
-        git = bare.Git(root)
+        git = bare.LocalGit(root)
         git("init", "--template=")
         git("remote", "add", "origin", github.git.path.as_uri())
         git("fetch", "--depth=1", *["--filter=blob:none"] * sparse, "origin", ref)

@@ -31,7 +31,7 @@ class Repository:
     def __post_init__(self):
         self.root = self.folder / "work"
         self.origin = bare.BareRepository(self.folder / "origin.git", "base")
-        self.git = bare.Git(self.root)
+        self.git = bare.LocalGit(self.root)
 
     def propose(self, base, theirs):
         start = self.origin.commit("refs/heads/base", None, {"app.py": ""} | base, "Base", "alice")

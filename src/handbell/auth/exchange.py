@@ -1,14 +1,13 @@
 """Anthropic's hosted exchange: the job's identity token for a token of the Claude GitHub App."""
 
-import ipaddress
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 import httpx2
 
 from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
+from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
 from handbell.forge.answers import detail_of, json_object, raise_if_passing
 from handbell.forge.protocol import Grant
@@ -28,12 +27,12 @@ _ALTERNATIVES = (
 
 def exchange_url(job: Job) -> str:
     """A GitHub on this machine, as in a rehearsal, serves the exchange too."""
-    return job.server_url + EXCHANGE_PATH if _is_loopback(job.server_url) else EXCHANGE_URL
+    return job.server_url + EXCHANGE_PATH if Origin.of(job.server_url).is_loopback else EXCHANGE_URL
 
 
 def check_exchange(job: Job) -> None:
     """Raises if it is already clear that the exchange cannot serve this job."""
-    if job.host != "github.com" and not _is_loopback(job.server_url):
+    if job.host != "github.com" and not Origin.of(job.server_url).is_loopback:
         raise Problem(
             f"No `github_token` is given, and the Claude app, which would stand in, does not serve {job.host}.",
             f"On GitHub Enterprise, {_ALTERNATIVES}.",
@@ -80,11 +79,3 @@ def _workflow_is_declined(response: httpx2.Response) -> bool:
         case {"error": {"details": {"error_code": "workflow_not_found_on_default_branch"}}}:
             return True
     return response.status_code == 401 and "workflow validation failed" in detail_of(response).lower()
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -17,7 +17,7 @@ _QUOTING = re.compile(r'\\\r?\n|\\(.)|"')
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConfigEntry:
     section: str  # in lower case, like the key
     subsection: str
     key: str
@@ -26,14 +26,14 @@ class Entry:
     end: int
 
 
-def entries(text: str) -> Iterator[Entry]:
+def entries(text: str) -> Iterator[ConfigEntry]:
     section = subsection = ""
     for match in _SYNTAX.finditer(text):
         if match["section"]:
             section, subsection = match["section"].lower(), _unquote(match["subsection"] or "")
         elif match["key"]:
             value = _unquote((match["value"] or "").strip())
-            yield Entry(section, subsection, match["key"].lower(), value, *match.span())
+            yield ConfigEntry(section, subsection, match["key"].lower(), value, *match.span())
 
 
 def _unquote(text: str) -> str:

@@ -16,6 +16,8 @@ def connect(
     """Sends nothing. With `strict`, an answer that lacks a detail which the credential may not see is `Forbidden`."""
     if job.platform is GITHUB:
         return GitHubForge((StrictGitHub if strict else GitHub)(http, job, credential, gate=gate))
-    from handbell.forge.gitea.forge import Gitea, GiteaForge  # a run on GitHub does without them
+    # A run on GitHub does without these.
+    from handbell.forge.gitea.client import Gitea
+    from handbell.forge.gitea.forge import GiteaForge
 
     return GiteaForge(Gitea(http, job, credential, gate=gate))

@@ -11,7 +11,8 @@ from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import Hosts, SandboxPolicy
-from handbell.policy.tools import ToolRequest, plan_tools
+from handbell.policy.tool_request import ToolRequest
+from handbell.policy.tools import plan_tools
 
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")

@@ -6,8 +6,9 @@ from handbell.prompt.background import hunk_tail, review_background, thread_back
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.commands import Commands
 from handbell.templating import render
+from handbell.text.invisible import strip_invisible
 from handbell.text.redact import Redactor
-from handbell.text.sanitise import defuse_paths, sanitise_line, strip_invisible
+from handbell.text.sanitise import defuse_paths, sanitise_line
 
 TEMPLATE_LIMIT = 8_000
 

@@ -8,8 +8,9 @@ from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.thread import Account, Post, ReviewThread, Thread, account_key
+from handbell.text.invisible import strip_invisible
 from handbell.text.marker import read_marker
-from handbell.text.sanitise import sanitise, sanitise_line, strip_invisible
+from handbell.text.sanitise import sanitise, sanitise_line
 
 Item = Post | ReviewThread
 

@@ -2,7 +2,7 @@
 
 from unidiff.patch import PatchSet
 
-from handbell.rehearsal.records import Anchor, Refusal
+from handbell.rehearsal.records import Anchor, ApiError
 
 
 def find_hunk(diff: str, anchor: Anchor) -> str:
@@ -23,5 +23,5 @@ def find_hunk(diff: str, anchor: Anchor) -> str:
     raise _unprocessable("Line could not be resolved")
 
 
-def _unprocessable(reason: str) -> Refusal:
-    return Refusal(422, "Unprocessable Entity", reason)
+def _unprocessable(reason: str) -> ApiError:
+    return ApiError(422, "Unprocessable Entity", reason)

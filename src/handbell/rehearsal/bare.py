@@ -36,7 +36,7 @@ def git_variables(name: str = "GitHub", email: str = "noreply@example.com") -> d
     return system_variables() | isolated | identity | {"GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
 
 
-class Git:
+class LocalGit:
     """Runs git in one folder: `git("log", "-1")`."""
 
     def __init__(self, path: Path) -> None:
@@ -81,7 +81,7 @@ class Git:
             yield env
 
 
-class BareRepository(Git):
+class BareRepository(LocalGit):
     def __init__(self, path: Path, default_branch: str) -> None:
         super().__init__(path)
         path.mkdir(parents=True)

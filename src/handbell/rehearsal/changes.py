@@ -2,12 +2,12 @@
 
 from unidiff.patch import PatchedFile, PatchSet
 
-from handbell.rehearsal.bare import Git
-from handbell.rehearsal.records import Json, Pull, Refusal
+from handbell.rehearsal.bare import LocalGit
+from handbell.rehearsal.records import ApiError, Json, Pull
 from handbell.rehearsal.repository import Repository
 
 
-def changed_files(git: Git, base: str, head: str) -> list[Json]:
+def changed_files(git: LocalGit, base: str, head: str) -> list[Json]:
     return [
         {
             "filename": file.path,
@@ -26,7 +26,7 @@ def _status(file: PatchedFile) -> str:
     return "added" if file.is_added_file else "removed" if file.is_removed_file else "modified"
 
 
-def describe_commit(git: Git, revision: str) -> Json:
+def describe_commit(git: LocalGit, revision: str) -> Json:
     fields = git("log", "-1", "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%aI%x00%B", revision, "--")
     sha, tree, parents, name, email, date, message = fields.split("\0")
     return {
@@ -38,12 +38,12 @@ def describe_commit(git: Git, revision: str) -> Json:
     }
 
 
-def commits_between(git: Git, base: str, head: str) -> list[Json]:
+def commits_between(git: LocalGit, base: str, head: str) -> list[Json]:
     shas = git("rev-list", "--reverse", f"{base}..{head}").split()
     return [{"sha": sha, "commit": describe_commit(git, sha)} for sha in shas]
 
 
-def totals(git: Git, pull: Pull) -> Json:
+def totals(git: LocalGit, pull: Pull) -> Json:
     files = changed_files(git, pull.base_sha, pull.head_sha)
     return {
         "additions": sum(file["additions"] for file in files),
@@ -64,4 +64,4 @@ def propose(repo: Repository, head: str, base: str, title: str, body: str | None
         reason = f"No commits between {base} and {head}"
     else:
         return repo.open_pull(None, title, body or "", head=head, base=base, by=by, is_draft=bool(draft))
-    raise Refusal(422, "Validation Failed", {"resource": "PullRequest", "code": "custom", "message": reason})
+    raise ApiError(422, "Validation Failed", {"resource": "PullRequest", "code": "custom", "message": reason})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from handbell.rehearsal.bare import Git
+from handbell.rehearsal.bare import LocalGit
 from handbell.rehearsal.repository import Repository
 
 
@@ -22,8 +22,8 @@ class Checkout:
     sparse: tuple[str, ...] = ()
     path: str = ""
 
-    def make(self, repo: Repository, event_ref: str, workspace: Path, temp: Path, token: str) -> Git:
-        git = Git(workspace / self.path)
+    def make(self, repo: Repository, event_ref: str, workspace: Path, temp: Path, token: str) -> LocalGit:
+        git = LocalGit(workspace / self.path)
         git.path.mkdir(parents=True, exist_ok=True)
         git("init", "--template=")
         git("remote", "add", "origin", repo.html_url)
@@ -44,7 +44,7 @@ class Checkout:
         self._keep_credential(git, f"http.{repo.url}/.extraheader", temp, token)
         return git
 
-    def _keep_credential(self, git: Git, key: str, temp: Path, token: str) -> None:
+    def _keep_credential(self, git: LocalGit, key: str, temp: Path, token: str) -> None:
         header = authorization(token)
         if self.credentials == "v4":
             git("config", key, header)

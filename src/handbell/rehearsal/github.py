@@ -10,11 +10,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from handbell.rehearsal.graph.endpoint import answer_graphql
-from handbell.rehearsal.records import Refusal
+from handbell.rehearsal.records import ApiError
 from handbell.rehearsal.repository import Repository
 from handbell.rehearsal.rest import actions, credentials, git_data, issues, pulls, storage
-from handbell.rehearsal.rest.routing import Call, dispatch
-from handbell.rehearsal.server import Server
+from handbell.rehearsal.rest.routing import RestCall, dispatch
+from handbell.rehearsal.server import LocalServer
 from handbell.rehearsal.smart_http import SERVICES, serve_git
 from handbell.rehearsal.traffic import Fault, Seen
 
@@ -31,7 +31,7 @@ class LocalGitHub(Repository):
         self.latency = 0.0
         self._folder = folder
         self._others: list[Repository] = []
-        self._server = Server(self.app)
+        self._server = LocalServer(self.app)
         self.url = self._server.url
         self.api_url = f"{self.url}/api/v3"
         self.graphql_url = f"{self.url}/api/graphql"
@@ -96,8 +96,8 @@ class LocalGitHub(Repository):
                 return await serve_git(repo, request, seen.token)
             if str(seen) == "POST /api/graphql":
                 return JSONResponse(answer_graphql(self, self.authenticate(seen.token), seen.json))
-            return dispatch(_ROUTES, Call(repo, seen))
-        except Refusal as refusal:
+            return dispatch(_ROUTES, RestCall(repo, seen))
+        except ApiError as refusal:
             details = {"errors": refusal.errors} if refusal.errors else {}
             return JSONResponse({"message": refusal.message, **details}, refusal.status)
         except Exception as error:

@@ -10,8 +10,8 @@ from typing import Self
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from handbell.domain.origin import Origin
 from handbell.relay.authority import Authority
-from handbell.relay.origin import Origin
 from handbell.relay.proxy import Access, Proxy
 from handbell.relay.tunnel import Upstream
 

@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from handbell.rehearsal.records import Json
 from handbell.rehearsal.script import Asked, Fail, Hang, Reply, Step, ToolResult, say
-from handbell.rehearsal.server import Server
+from handbell.rehearsal.server import LocalServer
 
 
 class ScriptedModel:
@@ -29,7 +29,7 @@ class ScriptedModel:
         self.managed_settings: Json = {}  # what the organisation's administrator has set
         self.hanging = threading.Event()
         self.steps = deque(steps)
-        self._server = Server(self.app)
+        self._server = LocalServer(self.app)
         self.url = self._server.url
 
     def __enter__(self) -> Self:

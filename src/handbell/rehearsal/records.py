@@ -10,7 +10,7 @@ from handbell.domain.thread import PostKind, Side
 Json = dict[str, Any]
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """GitHub's answer to a request that it will not serve."""
 
     def __init__(self, status: int, message: str, *errors: str | Json) -> None:
@@ -49,7 +49,7 @@ class Token:
     def require(self, scope: str, *, write: bool) -> None:
         level = self.permissions.get(scope, self.permissions.get("*", "read" if scope == "metadata" else "none"))
         if level not in (("write",) if write else ("read", "write")):
-            raise Refusal(403, "Resource not accessible by integration")
+            raise ApiError(403, "Resource not accessible by integration")
 
 
 @dataclass(kw_only=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 from handbell.domain.thread import PostKind
 from handbell.rehearsal.anchors import find_hunk
 from handbell.rehearsal.bare import BareRepository, Files
-from handbell.rehearsal.records import Anchor, Check, Issue, Post, Pull, Refusal, WorkflowJob, WorkflowRun
+from handbell.rehearsal.records import Anchor, ApiError, Check, Issue, Post, Pull, WorkflowJob, WorkflowRun
 from handbell.rehearsal.site import MAINTAINER, Site
 
 BODY_LIMIT = 65_536
@@ -38,19 +38,19 @@ class Repository(Site):
 
     def issue(self, number: int | str) -> Issue:
         if int(number) not in self.issues:
-            raise Refusal(404, "Not Found")
+            raise ApiError(404, "Not Found")
         return self.issues[int(number)]
 
     def pull(self, number: int | str) -> Pull:
         if not isinstance(pull := self.issue(number), Pull):
-            raise Refusal(404, "Not Found")
+            raise ApiError(404, "Not Found")
         return pull
 
     def post(self, number: int | str, kind: PostKind | None = None) -> Post:
         for post in self.posts:
             if post.id == int(number) and kind in (None, post.kind):
                 return post
-        raise Refusal(404, "Not Found")
+        raise ApiError(404, "Not Found")
 
     def posts_on(self, issue: Issue, kind: PostKind = "comment") -> list[Post]:
         return [post for post in self.posts if post.issue is issue and post.kind == kind]
@@ -116,10 +116,10 @@ class Repository(Site):
         """One misplaced comment rejects the whole review."""
         if event in ("APPROVE", "REQUEST_CHANGES") and self.user(by) is pull.author:
             verb = "approve" if event == "APPROVE" else "request changes on"
-            raise Refusal(422, "Unprocessable Entity", f"Review Can not {verb} your own pull request")
+            raise ApiError(422, "Unprocessable Entity", f"Review Can not {verb} your own pull request")
         commit = commit or pull.head_sha
         if event not in _VERDICTS or not self.git.find(f"{commit}^{{commit}}"):
-            raise Refusal(422, "Unprocessable Entity", "The event or the commit is not valid")
+            raise ApiError(422, "Unprocessable Entity", "The event or the commit is not valid")
         _checked(body, may_be_blank=bool(comments) or event in ("APPROVE", ""))
         diff = self.git.diff(pull.base_sha, commit) if comments else ""
         for anchor, text in comments:
@@ -139,7 +139,7 @@ class Repository(Site):
 
     def reply(self, first: Post, body: str, *, by: str = MAINTAINER) -> Post:
         if first.reply_to:
-            raise Refusal(422, "Validation Failed", "A reply must name the first comment of its thread")
+            raise ApiError(422, "Validation Failed", "A reply must name the first comment of its thread")
         _checked(body)
         review = self._add("review", first.issue, "", by, verdict="COMMENTED", commit=first.commit)
         place = {"anchor": first.anchor, "commit": first.commit, "reply_to": first.id, "review_id": review.id}
@@ -197,4 +197,4 @@ def _checked(body: str, *, may_be_blank: bool = False) -> str:
         reason = "Body cannot be blank"
     else:
         return body
-    raise Refusal(422, "Validation Failed", {"code": "unprocessable", "field": "data", "message": reason})
+    raise ApiError(422, "Validation Failed", {"code": "unprocessable", "field": "data", "message": reason})

@@ -13,7 +13,7 @@ from typing import Any
 import handbell
 from handbell.boot.fingerprint import fingerprint
 from handbell.domain.inputs import INPUTS_AFTER_A_KILL
-from handbell.rehearsal.bare import Git, system_variables
+from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.github import LocalGitHub
@@ -34,7 +34,7 @@ def _entry_point(module: str) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class ActionResult:
     """What one use of the action left behind."""
 
     code: int
@@ -82,12 +82,12 @@ class Running:
     def kill(self) -> None:
         self.process.kill()
 
-    def wait(self, timeout: float | None = 90) -> Result:
+    def wait(self, timeout: float | None = 90) -> ActionResult:
         code = self._steps[-1].wait(timeout)
         outputs = self._assigned("GITHUB_OUTPUT")
         if (not self._job.runner.has_gate or "proceed" in outputs) and outputs.get("finished") != "true":
             self.recover(timeout)
-        return Result(
+        return ActionResult(
             code=code,
             outputs=self._assigned("GITHUB_OUTPUT"),
             log=self.log,
@@ -126,7 +126,7 @@ class LocalJob:
     workspace: Path
     temp: Path
     home: Path
-    git: Git
+    git: LocalGit
     token: str
     variables: dict[str, str]
 
@@ -139,7 +139,7 @@ class LocalJob:
         )
         return self.runner.started[-1]
 
-    def run(self, **inputs: object) -> Result:
+    def run(self, **inputs: object) -> ActionResult:
         return self.start(**inputs).wait()
 
 
@@ -153,7 +153,7 @@ class LocalRunner:
     has_gate: bool = True  # the gate needs the action's lock files, which an installed package lacks
     started: list[Running] = field(default_factory=list)
 
-    def run(self, event: Delivery, **inputs: object) -> Result:
+    def run(self, event: Delivery, **inputs: object) -> ActionResult:
         """A new job with the usual checkout, and one use of the action."""
         return self.job(event).run(**inputs)
 
@@ -173,7 +173,7 @@ class LocalRunner:
         for folder in (workspace, temp, home):
             folder.mkdir(parents=True)
         token = self.github.issue_token(**rights)
-        git = checkout.make(self.github, event.ref, workspace, temp, token) if checkout else Git(workspace)
+        git = checkout.make(self.github, event.ref, workspace, temp, token) if checkout else LocalGit(workspace)
         (temp / "event.json").write_text(json.dumps(event.payload))
         variables = system_variables() | self._describe(event, id_token)
         variables |= {"HOME": str(home), "USERPROFILE": str(home), "GITHUB_WORKSPACE": str(workspace)}

@@ -14,7 +14,7 @@ def _loopback() -> socket.socket:
     return listener
 
 
-class Server:
+class LocalServer:
     """Listens from the moment it is made, so nobody has to wait for it to start."""
 
     def __init__(self, app: ASGIApp, listener: socket.socket | None = None) -> None:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from handbell.rehearsal.records import Refusal, Token, User
+from handbell.rehearsal.records import ApiError, Token, User
 
 MAINTAINER = "maintainer"
 ACTIONS_BOT = "github-actions[bot]"
@@ -66,7 +66,7 @@ class Site:
     def authenticate(self, value: str) -> Token:
         token = self.tokens.get(value)
         if not token or not token.is_valid:
-            raise Refusal(401, "Bad credentials" if value else "Requires authentication")
+            raise ApiError(401, "Bad credentials" if value else "Requires authentication")
         return token
 
     def attach(self, content: bytes) -> str:

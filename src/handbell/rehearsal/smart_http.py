@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from handbell.rehearsal.bare import git_variables
-from handbell.rehearsal.records import Refusal
+from handbell.rehearsal.records import ApiError
 from handbell.rehearsal.repository import Repository
 
 SERVICES = ("/info/refs", "/git-upload-pack", "/git-receive-pack")
@@ -21,7 +21,7 @@ async def serve_git(repo: Repository, request: Request, token: str) -> Response:
     try:
         if token or is_push or repo.is_private:
             repo.authenticate(token).require("contents", write=is_push)
-    except Refusal as refusal:
+    except ApiError as refusal:
         text = "Write access to repository not granted." if refusal.status == 403 else "Invalid username or token."
         return Response(text, refusal.status, {"WWW-Authenticate": 'Basic realm="GitHub"'}, "text/plain")
 

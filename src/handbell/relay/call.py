@@ -13,10 +13,10 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from handbell.domain.origin import Origin
 from handbell.domain.write import Author
 from handbell.forge.protocol import Credential
 from handbell.policy.writes import Refusal
-from handbell.relay.origin import Origin
 from handbell.relay.proxy import HostPolicy
 
 JSON_LIMIT = 16 << 20

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 from starlette.responses import PlainTextResponse, Response
 
+from handbell.domain.origin import Origin
 from handbell.forge.protocol import Service
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay.api import Api
 from handbell.relay.call import Call, basic, plain_path, untouched
-from handbell.relay.git import Git, repository_of
+from handbell.relay.git import GitHttp, repository_of
 from handbell.relay.hosted_mcp import ask_hosted_server
 from handbell.relay.lfs import TRANSFERS, Lfs
-from handbell.relay.origin import Origin
 from handbell.relay.packages import ask_registry
 from handbell.relay.quarantine import Quarantine
 from handbell.relay.tokens import ForgeTokens
@@ -32,7 +32,7 @@ class ForgeSide:
         self._relay_url = relay_url
         self._api = Api(job, gate)
         self._lfs = Lfs(job, gate, relay_url)
-        self._git = Git(job, gate, self._lfs, quarantine)
+        self._git = GitHttp(job, gate, self._lfs, quarantine)
         self._services = gate.forge.endpoints
         self.origins = {Origin.of(url) for url in self._services}
         aliases = {relay_url + REST: job.api_url, job.server_url + REST: job.api_url, relay_url + SITE: job.server_url}

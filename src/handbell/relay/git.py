@@ -17,8 +17,8 @@ from handbell.relay.call import Call, basic, rewritten, untouched
 from handbell.relay.lfs import Lfs
 from handbell.relay.push import (
     COMMANDS_LIMIT,
-    Command,
     Push,
+    RefUpdate,
     advertise_for_push,
     asking_for_whole_packs,
     read_push,
@@ -40,7 +40,7 @@ def repository_of(path: str) -> str:
     return found[1].lower().removesuffix(".git") if found and is_repository(found[1]) else ""
 
 
-class Git:
+class GitHttp:
     def __init__(self, job: Job, gate: WriteGate, lfs: Lfs, quarantine: Quarantine) -> None:
         self._job = job
         self._gate = gate
@@ -150,7 +150,7 @@ class Git:
         return False
 
 
-def _write(repository: str, command: Command, author: Author) -> Write:
+def _write(repository: str, command: RefUpdate, author: Author) -> Write:
     action = "deletion of" if command.kind == "delete" else f"{command.new[:7]} to"
     move = Move(command.kind, repository, command.ref, old=command.old, new=command.new)
     return Write(f"git push: {action} {command.ref} in {repository}", kind="push", moves=(move,), author=author)

@@ -4,8 +4,8 @@ import re
 from contextlib import AsyncExitStack
 
 from handbell.domain.ledger import HostRefused, Ledger
+from handbell.domain.origin import Origin
 from handbell.domain.sandbox import Hosts
-from handbell.relay.origin import Origin
 from handbell.relay.proxy import Access
 from handbell.relay.server import Relay
 from handbell.sandbox.namespaces import Namespaces

@@ -12,8 +12,8 @@ from typing import Literal
 
 from starlette.types import ASGIApp
 
+from handbell.domain.origin import Origin
 from handbell.relay.listener import HttpServer
-from handbell.relay.origin import Origin
 from handbell.relay.tunnel import Stream, Upstream, read_head, splice
 
 Access = Literal["tunnel", "read", "refuse"]

@@ -19,7 +19,7 @@ _UNREADABLE = "handbell cannot read this push. Use a plain `git push`: unsigned,
 
 
 @dataclass(frozen=True)
-class Command:
+class RefUpdate:
     """The server applies it only if the ref is at `old`, so that need not be doubted."""
 
     old: str
@@ -33,7 +33,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Push:
-    commands: tuple[Command, ...]
+    commands: tuple[RefUpdate, ...]
     sideband: bool
     pack_offset: int
 
@@ -64,7 +64,7 @@ def read_push(head: bytes) -> Push:
             offset = read_section(head, offset)[1]
     except ValueError as error:
         raise Refusal(_UNREADABLE, 400) from error
-    commands = tuple(Command(match[1], match[2], match[3]) for match in found)
+    commands = tuple(RefUpdate(match[1], match[2], match[3]) for match in found)
     # A report names only refs, so of two commands for one ref it would not tell which one succeeded.
     is_distinct = len({command.ref for command in commands}) == len(lines)
     if not is_distinct or (commands and not capabilities & {"report-status", "report-status-v2"}):

@@ -10,9 +10,9 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 from handbell.auth.model import CREDENTIAL_VARIABLES, ModelAccess
 from handbell.domain.job import Job
+from handbell.domain.origin import Origin
 from handbell.relay.call import basic
 from handbell.relay.forge_side import GIT_HEADER, GRAPHQL, REST, SITE
-from handbell.relay.origin import Origin
 from handbell.relay.tunnel import Upstream
 
 _TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")

@@ -20,13 +20,13 @@ from handbell.auth.tokens import Token
 from handbell.credentials.placeholders import Placeholders
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
+from handbell.domain.origin import Origin
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay import java, route
 from handbell.relay.call import Call
 from handbell.relay.forge_side import ForgeSide
 from handbell.relay.model import MODEL, ModelSide
-from handbell.relay.origin import Origin
 from handbell.relay.proxy import Access, HostPolicy, Proxy, access_to, not_allowed
 from handbell.relay.quarantine import Quarantine
 from handbell.relay.route import Route

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from handbell.relay.origin import Origin
+from handbell.domain.origin import Origin
 from handbell.runner.http import ssl_context
 
 CONNECT_SECONDS = 30

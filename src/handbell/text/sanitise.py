@@ -8,8 +8,6 @@ from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.markdown.scan import CAN_HIDE, scan
 from handbell.text.markdown.spans import Role
 
-__all__ = ["defuse_paths", "remove_hidden", "sanitise", "sanitise_line", "strip_invisible"]
-
 MAX_PASSES = 8  # removing hidden text can join what surrounds it into more; ordinary text is stable after two
 LEFT_OUT = "\n\n(The rest is left out: its Markdown is too complex to check for hidden text.)"
 

@@ -22,7 +22,7 @@ _NOT_PROSE = re.compile(r"```.*?```|<!--.*?-->|\[[^][]*\]\(http[^)]*\)", re.DOTA
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedFinding:
     finding: Finding
     obstacle: str  # why it cannot be a comment on its line
     repeat: str  # why it need not be posted
@@ -43,7 +43,7 @@ class FindingChecker:
         self._loaded = False
         self._lock = asyncio.Lock()
 
-    async def check(self, draft: Finding) -> Checked:
+    async def check(self, draft: Finding) -> CheckedFinding:
         async with self._lock:
             if not self._loaded:
                 self._diff, self._loaded = Diff(await self._diff_text()), True
@@ -51,7 +51,7 @@ class FindingChecker:
             code = await self._code(path, draft.side, draft.line)
             finding = replace(draft, path=path, fingerprint=fingerprint(path, code, draft.body))
             repeat = await self._repeat(finding, code) or await self._rewording(finding, code)
-            return Checked(finding, self._obstacle(finding), repeat)
+            return CheckedFinding(finding, self._obstacle(finding), repeat)
 
     async def _locate(self, given: str) -> str:
         """A path is from the repository's root, as on GitHub, unless only the working directory has such a file."""

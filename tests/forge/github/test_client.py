@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Ledger, Withheld
 from handbell.forge import retries
 from handbell.forge.connect import connect

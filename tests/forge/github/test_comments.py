@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Ledger, Withheld
 from handbell.forge import comments
 from handbell.forge.connect import connect

@@ -1,6 +1,6 @@
 import pytest
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.domain.thread import GHOST, PullRequest
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github import threads

@@ -20,7 +20,8 @@ from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Account, Post, PostKind
 from handbell.events.numbered import about_number
 from handbell.mode import Mode, choose_mode, command_name, unused_inputs
-from handbell.policy.tools import ToolRequest, plan_tools
+from handbell.policy.tool_request import ToolRequest
+from handbell.policy.tools import plan_tools
 
 # The activity types to try where a workflow lists none.
 _USUAL_TYPES = {

@@ -9,7 +9,7 @@ from handbell.cli.checking.diagnostics import about_input
 from handbell.cli.checking.step_config import StepConfig, has_unknown
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.policy.sandbox import choose_sandbox, parse_allowed_hosts
-from handbell.policy.tools import ToolRequest
+from handbell.policy.tool_request import ToolRequest
 
 USUAL = ""
 _NOT_LINUX = re.compile(r"\b(macos|windows)\b", re.IGNORECASE)

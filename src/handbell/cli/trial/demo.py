@@ -8,7 +8,7 @@ import yaml
 
 from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
 from handbell.cli.trial.run import run_trial
-from handbell.rehearsal.bare import Git
+from handbell.rehearsal.bare import LocalGit
 from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.script import Asked, Reply, Step, bash, call, say
 
@@ -29,12 +29,12 @@ def run_demo(options: RunOptions, *, live: bool) -> bool:
     demo = yaml.safe_load(Path(__file__).with_name("demo.yml").read_bytes())
     model = nullcontext() if live else ScriptedModel(*_script())
     with tempfile.TemporaryDirectory(prefix="handbell-demo-") as folder, model as script:
-        _make_repository(Git(Path(folder)), demo["files"])
+        _make_repository(LocalGit(Path(folder)), demo["files"])
         asked = EventOptions(issue=demo["issue"], comment=demo["comment"])
         return run_trial(Path(folder), StepOptions(), asked, options, script)
 
 
-def _make_repository(git: Git, files: dict[str, str]) -> None:
+def _make_repository(git: LocalGit, files: dict[str, str]) -> None:
     for name, text in files.items():
         (git.path / name).parent.mkdir(parents=True, exist_ok=True)
         (git.path / name).write_bytes(text.encode())

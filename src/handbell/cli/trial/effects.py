@@ -9,7 +9,7 @@ from handbell.rehearsal.runner import LocalJob
 
 
 @dataclass(frozen=True)
-class Change:
+class BranchDiff:
     branch: str  # empty for what was left in the workspace
     commits: str
     patch: bytes
@@ -43,28 +43,28 @@ class Effects:
             if value != before[name]
         ]
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[BranchDiff]:
         """The branches that moved, the one with most commits last. If none did, what is left in the workspace."""
         tips = self._repo.git.refs()
         pushed = [self._pushed(branch, tip) for branch, tip in tips.items() if tip != self._tips.get(f"heads/{branch}")]
         changes = sorted(pushed, key=lambda change: change.commits.count("\n")) or self._left()
         return [change for change in changes if change.patch]
 
-    def _pushed(self, branch: str, tip: str) -> Change:
+    def _pushed(self, branch: str, tip: str) -> BranchDiff:
         git = self._repo.git
         new = "\n".join([tip, *(f"^{sha}" for sha in self._tips.values())]).encode()
         reached = git("rev-list", "--boundary", "--stdin", stdin=new).split()
         start = next((sha.removeprefix("-") for sha in reached if sha.startswith("-")), tip)
-        return Change(
+        return BranchDiff(
             branch, git("log", "--oneline", "--reverse", f"{start}..{tip}"), git.raw("diff", "--binary", start, tip)
         )
 
-    def _left(self) -> list[Change]:
+    def _left(self) -> list[BranchDiff]:
         if not self._checked_out:
             return []
         git = self._job.git
         git("add", "--all")
-        return [Change("", "", git.raw("diff", "--cached", "--binary", self._checked_out))]
+        return [BranchDiff("", "", git.raw("diff", "--cached", "--binary", self._checked_out))]
 
 
 def _editable_fields(issue: Issue) -> dict[str, object]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handbell.cli.trial.mirror import Address, copy_post, mirror
+from handbell.cli.trial.mirror import ThreadUrl, copy_post, mirror
 from handbell.cli.trial.options import EventOptions
 from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.domain.errors import Problem
@@ -48,7 +48,7 @@ def make_events(asked: EventOptions, source: UserCheckout, repo: Repository) -> 
 
 def _subject(asked: EventOptions, source: UserCheckout, repo: Repository) -> Issue | Post | None:
     if asked.url:
-        return mirror(Address.parse(asked.url), repo)
+        return mirror(ThreadUrl.parse(asked.url), repo)
     if asked.pr:
         return _open_pull(asked, source, repo, title=source.subject)
     if asked.issue or asked.comment or asked.label or asked.assign:

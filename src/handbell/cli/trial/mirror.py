@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.auth.github import GivenToken
+from handbell.auth.tokens import GivenToken
 from handbell.cli.trial.user_variables import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
@@ -29,14 +29,14 @@ _ADDRESS = re.compile(
 
 
 @dataclass(frozen=True)
-class Address:
+class ThreadUrl:
     server: str
     repository: str
     number: int
     post: int | None
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> "ThreadUrl":
         if not (found := _ADDRESS.fullmatch(url)):
             remedy = "Give one such as https://github.com/OWNER/REPO/issues/7."
             raise Problem(f"{url} is not the address of an issue or pull request.", remedy)
@@ -62,7 +62,7 @@ class Address:
         )  # fmt: skip
 
 
-def mirror(address: Address, repo: Repository) -> Issue | Post:
+def mirror(address: ThreadUrl, repo: Repository) -> Issue | Post:
     """Returns the copy of what the address points at."""
     token = _users_token(address)
     try:
@@ -81,7 +81,7 @@ def copy_post(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | 
     return repo.posts[-1]
 
 
-def _users_token(address: Address) -> str:
+def _users_token(address: ThreadUrl) -> str:
     """Chosen as gh does, so that a token for github.com never goes to another host."""
     names = ("GH_TOKEN", "GITHUB_TOKEN") if address.is_cloud else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
     token = os.environ.get(names[0]) or os.environ.get(names[1], "")
@@ -93,7 +93,7 @@ def _users_token(address: Address) -> str:
     return token.strip()
 
 
-async def _mirror(address: Address, repo: Repository, token: str) -> Issue | Post:
+async def _mirror(address: ThreadUrl, repo: Repository, token: str) -> Issue | Post:
     async with open_http() as http:
         forge = connect(http, address.as_job(), GivenToken(token))
         try:
@@ -125,7 +125,7 @@ def _opening(described: real.Description) -> Json:
     return {"number": described.number, **texts, "by": described.author.login, "labels": list(described.labels)}
 
 
-def _fetch_branches(address: Address, repo: Repository, pull: real.PullRequest, token: str) -> Json:
+def _fetch_branches(address: ThreadUrl, repo: Repository, pull: real.PullRequest, token: str) -> Json:
     fork = (pull.head_repository or f"{real.GHOST.login}/deleted") if pull.is_fork else ""
     place = f"refs/pull/{address.number}/head" if fork else f"refs/heads/{pull.head_ref}"
     wanted = (f"+{pull.head_sha}:{place}", f"+{pull.base_sha}:refs/heads/{pull.base_ref}")

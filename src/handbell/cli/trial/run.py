@@ -15,9 +15,9 @@ from rich.text import Text
 
 from handbell.cli.console import out
 from handbell.cli.trial import views
-from handbell.cli.trial.effects import Change, Effects
+from handbell.cli.trial.effects import BranchDiff, Effects
 from handbell.cli.trial.make_event import make_events
-from handbell.cli.trial.mirror import Address
+from handbell.cli.trial.mirror import ThreadUrl
 from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
 from handbell.cli.trial.select_step import SelectedStep, find_steps, select_step
 from handbell.cli.trial.user_checkout import UserCheckout
@@ -26,7 +26,7 @@ from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.runner import LocalRunner, Result, Running
+from handbell.rehearsal.runner import ActionResult, LocalRunner, Running
 from handbell.sandbox.confinement import shield_self
 
 _SCRIPTED = "scripted: it shows the plumbing, not what Claude would do (--live uses the real one)"
@@ -47,7 +47,7 @@ def run_trial(
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     source = UserCheckout(repository_root(start))
     steps = find_steps(source.root, target)
-    name = Address.parse(asked.url).repository if asked.url else source.name
+    name = ThreadUrl.parse(asked.url).repository if asked.url else source.name
     with (
         tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True) as folder,
         LocalGitHub(Path(folder, "github"), name, source.default_branch) as github,
@@ -87,7 +87,7 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, 
     return result.conclusion == "success"
 
 
-def _watch(running: Running, effects: Effects) -> Result:
+def _watch(running: Running, effects: Effects) -> ActionResult:
     """The first Ctrl-C cancels as GitHub would, so that the work is still delivered. The second kills."""
     spinner = Spinner("dots", Text("Ctrl-C cancels", "dim"))
     with Live(console=out, get_renderable=lambda: views.progress(effects, spinner), transient=True):
@@ -99,7 +99,7 @@ def _watch(running: Running, effects: Effects) -> Result:
         return running.wait(None)
 
 
-def _save_files(options: RunOptions, changes: list[Change], result: Result) -> None:
+def _save_files(options: RunOptions, changes: list[BranchDiff], result: ActionResult) -> None:
     transcript = result.outputs.get("execution_file")
     try:
         if options.patch and changes:

@@ -13,11 +13,11 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from handbell.cli.console import columns, out
-from handbell.cli.trial.effects import Change, Effects
+from handbell.cli.trial.effects import BranchDiff, Effects
 from handbell.cli.trial.select_step import SelectedStep, describe
 from handbell.rehearsal.log import Line
 from handbell.rehearsal.records import Issue, Post, Pull
-from handbell.rehearsal.runner import Result
+from handbell.rehearsal.runner import ActionResult
 from handbell.templating import plural
 
 WIDTH = 100
@@ -87,7 +87,7 @@ def progress(effects: Effects, spinner: Spinner) -> RenderableType:
     return Constrain(Group(*map(_post, effects.posts[-1:]), spinner), WIDTH)
 
 
-def results(effects: Effects, changes: list[Change], result: Result) -> Iterator[RenderableType]:
+def results(effects: Effects, changes: list[BranchDiff], result: ActionResult) -> Iterator[RenderableType]:
     posts = [post for post in effects.posts if post.body.strip() or post.verdict != "COMMENTED"]
     if written := [*map(_post, posts), *map(_issue, effects.opened), *(_edit(*edit) for edit in effects.edits)]:
         yield from (heading("On the local GitHub"), *written)
@@ -99,11 +99,11 @@ def results(effects: Effects, changes: list[Change], result: Result) -> Iterator
         yield from _change(change)
 
 
-def summary(result: Result) -> Iterator[RenderableType]:
+def summary(result: ActionResult) -> Iterator[RenderableType]:
     yield from (heading("Step summary"), Markdown(result.summary))
 
 
-def conclusion(result: Result, *, is_scripted: bool) -> Text:
+def conclusion(result: ActionResult, *, is_scripted: bool) -> Text:
     outputs = result.outputs
     details = [plural(int(outputs["num_turns"]), "turn")] if outputs.get("num_turns") else []
     if is_scripted:
@@ -141,7 +141,7 @@ def _edit(number: int, name: str, value: object) -> Text:
     return Text(f"#{number} {name}: {shown or 'none'}")
 
 
-def _change(change: Change) -> Iterator[RenderableType]:
+def _change(change: BranchDiff) -> Iterator[RenderableType]:
     yield heading(f"Branch {change.branch}" if change.branch else "Left in the workspace")
     if change.commits:
         yield Text(f"{change.commits}\n", "yellow")

@@ -27,8 +27,6 @@ from handbell.forge.pulls import read_pull
 from handbell.forge.rest import RestForge
 from handbell.policy.writes import Refusal
 
-__all__ = ["Gitea", "GiteaForge"]
-
 _BARE_COMMITS: dict[str, Any] = {"stat": False, "files": False, "verification": False}
 
 

@@ -8,7 +8,7 @@ from graphql import OperationType
 from handbell.rehearsal.graph.mutations import MUTATIONS, key
 from handbell.rehearsal.graph.nodes import NOTHING, Nodes, account, label
 from handbell.rehearsal.graph.walker import Walker, connection
-from handbell.rehearsal.records import Issue, Json, Pull, Refusal, Token
+from handbell.rehearsal.records import ApiError, Issue, Json, Pull, Token
 from handbell.rehearsal.repository import Repository
 
 
@@ -45,12 +45,12 @@ def _node(nodes: Nodes, node_id: str) -> Json:
 def _repository(nodes: Nodes, owner: str, name: str) -> Json:
     repo = nodes.repo
     if f"{owner}/{name}".casefold() != repo.name.casefold():
-        raise Refusal(404, f"Could not resolve to a Repository with the name '{owner}/{name}'.")
+        raise ApiError(404, f"Could not resolve to a Repository with the name '{owner}/{name}'.")
     issues = [issue for issue in repo.issues.values() if not isinstance(issue, Pull)]
 
     def find(noun: str, among: Sequence[Issue], number: int) -> Json:
         if repo.issues.get(number) not in among:
-            raise Refusal(404, f"Could not resolve to {noun} with the number of {number}.")
+            raise ApiError(404, f"Could not resolve to {noun} with the number of {number}.")
         return nodes.issue(repo.issue(number))
 
     return nodes.identity() | {

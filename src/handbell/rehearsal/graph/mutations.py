@@ -5,7 +5,7 @@ from functools import partial
 
 from handbell.rehearsal.changes import propose
 from handbell.rehearsal.graph.nodes import Nodes
-from handbell.rehearsal.records import Issue, Json, Refusal
+from handbell.rehearsal.records import ApiError, Issue, Json
 
 
 def key(node_id: str) -> str:
@@ -81,7 +81,7 @@ def _resolve_thread(nodes: Nodes, given: Json) -> Json:
         nodes.token.require(scope, write=True)
     first = nodes.repo.post(key(given["threadId"]))
     if not first.anchor:
-        raise Refusal(404, f"Could not resolve to a node with the global id of '{given['threadId']}'")
+        raise ApiError(404, f"Could not resolve to a node with the global id of '{given['threadId']}'")
     first.anchor.is_resolved = True
     return {"thread": nodes.thread(first)}
 

@@ -9,7 +9,7 @@ from typing import Any
 from graphql import language, value_from_ast_untyped
 from graphql.pyutils import Undefined
 
-from handbell.rehearsal.records import Json, Refusal
+from handbell.rehearsal.records import ApiError, Json
 
 _INTERFACES = ("Actor", "Comment", "Node", "Minimizable", "Labelable", "Assignable", "UniformResourceLocatable")
 _ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND"}
@@ -20,7 +20,7 @@ def connection(name: str, items: Sequence[Any], shape: Callable[[Any], Json] = d
 
     def page(first: int | None = None, last: int | None = None, after: str = "", before: str = "", **_: object) -> Json:
         if max(first or 0, last or 0) > 100:
-            raise Refusal(422, f"Requesting more than 100 records on the `{name}` connection exceeds the limit.")
+            raise ApiError(422, f"Requesting more than 100 records on the `{name}` connection exceeds the limit.")
         window = range(int(after) + 1 if after else 0, int(before) if before else len(items))[:first]
         window = window[-last:] if last else window
         return {
@@ -78,9 +78,9 @@ class Walker:
         name = nodes[0].name.value
         try:
             if name not in parent:
-                raise Refusal(422, f"The local GitHub does not serve {parent.get('__typename', 'the field')}.{name}.")
+                raise ApiError(422, f"The local GitHub does not serve {parent.get('__typename', 'the field')}.{name}.")
             value = parent[name](**self._arguments(nodes[0].arguments)) if callable(parent[name]) else parent[name]
-        except Refusal as refusal:
+        except ApiError as refusal:
             reasons = [error if isinstance(error, str) else error["message"] for error in refusal.errors]
             kind = _ERROR_TYPES.get(refusal.status, "UNPROCESSABLE")
             self._errors.append({"type": kind, "path": path, "message": "; ".join(reasons) or refusal.message})

@@ -2,35 +2,35 @@
 
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
-from handbell.rehearsal.records import Check, Json, Refusal, WorkflowJob, WorkflowRun
+from handbell.rehearsal.records import ApiError, Check, Json, WorkflowJob, WorkflowRun
 from handbell.rehearsal.rest import shapes
-from handbell.rehearsal.rest.routing import Call, Routes
+from handbell.rehearsal.rest.routing import RestCall, Routes
 from handbell.rehearsal.rest.storage import require_signature
 
 route = Routes()
 
 
-def _run(call: Call, number: str) -> WorkflowRun:
+def _run(call: RestCall, number: str) -> WorkflowRun:
     for run in call.repo.runs:
         if run.id == int(number):
             return run
-    raise Refusal(404, "Not Found")
+    raise ApiError(404, "Not Found")
 
 
-def _job(call: Call, number: str) -> tuple[WorkflowRun, WorkflowJob]:
+def _job(call: RestCall, number: str) -> tuple[WorkflowRun, WorkflowJob]:
     for run in call.repo.runs:
         for job in run.jobs:
             if job.id == int(number):
                 return run, job
-    raise Refusal(404, "Not Found")
+    raise ApiError(404, "Not Found")
 
 
-def _checks(call: Call, sha: str | None, *, statuses: bool) -> list[Check]:
+def _checks(call: RestCall, sha: str | None, *, statuses: bool) -> list[Check]:
     return [check for check in call.repo.checks if check.head_sha == sha and check.is_status == statuses]
 
 
 @route("GET ~/actions/runs", "actions")
-def list_runs(call: Call) -> Response:
+def list_runs(call: RestCall) -> Response:
     runs = [shapes.run(call.repo, run) for run in reversed(call.repo.runs)]
     runs = [run for run in runs if call.query.get("head_sha") in (None, run["head_sha"])]
     if status := call.query.get("status"):
@@ -39,35 +39,35 @@ def list_runs(call: Call) -> Response:
 
 
 @route(r"GET ~/actions/runs/(\d+)", "actions")
-def get_run(call: Call, number: str) -> Json:
+def get_run(call: RestCall, number: str) -> Json:
     return shapes.run(call.repo, _run(call, number))
 
 
 @route(r"GET ~/actions/runs/(\d+)/jobs", "actions")
-def list_jobs(call: Call, number: str) -> Response:
+def list_jobs(call: RestCall, number: str) -> Response:
     run = _run(call, number)
     return call.page([shapes.job(call.repo, run, job) for job in run.jobs], "jobs")
 
 
 @route(r"GET ~/actions/jobs/(\d+)", "actions")
-def get_job(call: Call, number: str) -> Json:
+def get_job(call: RestCall, number: str) -> Json:
     return shapes.job(call.repo, *_job(call, number))
 
 
 @route(r"GET ~/actions/jobs/(\d+)/logs", "actions")
-def locate_log(call: Call, number: str) -> Response:
+def locate_log(call: RestCall, number: str) -> Response:
     _, job = _job(call, number)
     return RedirectResponse(f"{call.repo.url}/storage/logs/{job.id}?jwt={call.repo.signature}", 302)
 
 
 @route(r"GET /storage/logs/(\d+)", None)
-def download_log(call: Call, number: str) -> Response:
+def download_log(call: RestCall, number: str) -> Response:
     require_signature(call)
     return PlainTextResponse(_job(call, number)[1].log)
 
 
 @route("GET ~/commits/(.+)/check-runs", "checks")
-def list_check_runs(call: Call, revision: str) -> Response:
+def list_check_runs(call: RestCall, revision: str) -> Response:
     sha = call.repo.git.find(revision)
     of_actions = [
         shapes.job(call.repo, run, job)
@@ -91,7 +91,7 @@ def list_check_runs(call: Call, revision: str) -> Response:
 
 
 @route("GET ~/commits/(.+)/status", "statuses")
-def get_status(call: Call, revision: str) -> Json:
+def get_status(call: RestCall, revision: str) -> Json:
     statuses = [
         {
             "context": check.name,

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import jwt
 from starlette.responses import JSONResponse, Response
 
-from handbell.rehearsal.records import Json, Refusal, User
+from handbell.rehearsal.records import ApiError, Json, User
 from handbell.rehearsal.rest import shapes
-from handbell.rehearsal.rest.routing import Call, Routes
+from handbell.rehearsal.rest.routing import RestCall, Routes
 
 HOSTED_BOT = "claude[bot]"
 APP_SLUG = "own-app"
@@ -17,22 +17,22 @@ _USUAL_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "
 route = Routes()
 
 
-def _known(call: Call, login: str) -> User:
+def _known(call: RestCall, login: str) -> User:
     if login.casefold() not in call.repo.users:
-        raise Refusal(404, "Not Found")
+        raise ApiError(404, "Not Found")
     return call.repo.user(login)
 
 
-def _require_app(call: Call) -> None:
+def _require_app(call: RestCall) -> None:
     key = call.repo.app_public_key
     try:
         jwt.decode(call.request.token, key, ["RS256"], {"verify_signature": bool(key), "require": ["iss", "exp"]})
     except jwt.InvalidTokenError as error:
-        raise Refusal(401, "A JSON web token could not be decoded") from error
+        raise ApiError(401, "A JSON web token could not be decoded") from error
     call.repo.user(f"{APP_SLUG}[bot]")
 
 
-def _mint(call: Call, login: str) -> Json:
+def _mint(call: RestCall, login: str) -> Json:
     permissions = call.json.get("permissions", _USUAL_PERMISSIONS)
     token = call.repo.issue_token(login, permissions=permissions)
     expiry = datetime.now(UTC) + timedelta(hours=1)
@@ -40,33 +40,33 @@ def _mint(call: Call, login: str) -> Json:
 
 
 @route("GET /meta", None)
-def get_meta(call: Call) -> Json:
+def get_meta(call: RestCall) -> Json:
     """gh asks which version of Enterprise Server this is."""
     return {"installed_version": "3.17.0"}
 
 
 @route("GET /user")
-def get_viewer(call: Call) -> Json:
+def get_viewer(call: RestCall) -> Json:
     if call.token.user.is_bot:
-        raise Refusal(403, "Resource not accessible by integration")
+        raise ApiError(403, "Resource not accessible by integration")
     return shapes.user(call.token.user)
 
 
 @route("GET /users/([^/]+)")
-def get_user(call: Call, login: str) -> Json:
+def get_user(call: RestCall, login: str) -> Json:
     return shapes.user(_known(call, login))
 
 
 @route("GET ~/collaborators/([^/]+)/permission")
-def get_permission(call: Call, login: str) -> Json:
+def get_permission(call: RestCall, login: str) -> Json:
     user = _known(call, login)
     return {"permission": user.permission, "role_name": user.role, "user": shapes.user(user)}
 
 
 @route("GET /_services/token", None)
-def issue_identity_token(call: Call) -> Json:
+def issue_identity_token(call: RestCall) -> Json:
     if call.request.token != call.repo.oidc_request_token:
-        raise Refusal(401, "Bad credentials")
+        raise ApiError(401, "Bad credentials")
     audience = call.query.get("audience", "")
     claims = {"aud": audience, "repository": call.repo.name, "jti": secrets.token_hex(8)}
     token = jwt.encode(claims | {"exp": datetime.now(UTC) + timedelta(minutes=5)}, call.repo.oidc_request_token)
@@ -75,30 +75,30 @@ def issue_identity_token(call: Call) -> Json:
 
 
 @route("POST /api/github/github-app-token-exchange", None)
-def exchange(call: Call) -> Response:
+def exchange(call: RestCall) -> Response:
     if call.repo.identity_tokens.get(call.request.token) != "claude-code-github-action":
         return JSONResponse({"error": {"message": "Invalid OIDC token"}}, 401)
     return JSONResponse(_mint(call, HOSTED_BOT))
 
 
 @route("GET /app", None)
-def get_app(call: Call) -> Json:
+def get_app(call: RestCall) -> Json:
     _require_app(call)
     return {"id": 1, "slug": APP_SLUG}
 
 
 @route("GET ~/installation", None)
-def get_installation(call: Call) -> Json:
+def get_installation(call: RestCall) -> Json:
     _require_app(call)
     return {"id": 1, "app_slug": APP_SLUG, "permissions": _USUAL_PERMISSIONS | {"actions": "read"}}
 
 
 @route("POST /app/installations/1/access_tokens", None)
-def create_installation_token(call: Call) -> Json:
+def create_installation_token(call: RestCall) -> Json:
     _require_app(call)
     return _mint(call, f"{APP_SLUG}[bot]")
 
 
 @route("DELETE /installation/token")
-def revoke(call: Call) -> None:
+def revoke(call: RestCall) -> None:
     call.token.is_valid = False

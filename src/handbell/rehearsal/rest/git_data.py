@@ -6,77 +6,77 @@ from starlette.responses import PlainTextResponse, Response
 
 from handbell.rehearsal.bare import git_variables
 from handbell.rehearsal.changes import changed_files, commits_between, describe_commit
-from handbell.rehearsal.records import Json, Refusal
-from handbell.rehearsal.rest.routing import Call, Routes
+from handbell.rehearsal.records import ApiError, Json
+from handbell.rehearsal.rest.routing import RestCall, Routes
 
 route = Routes()
 
 
-def _find(call: Call, revision: str, status: int = 404, message: str = "Not Found") -> str:
+def _find(call: RestCall, revision: str, status: int = 404, message: str = "Not Found") -> str:
     if sha := call.repo.git.find(revision):
         return sha
-    raise Refusal(status, message)
+    raise ApiError(status, message)
 
 
-def _commit(call: Call, revision: str) -> str:
+def _commit(call: RestCall, revision: str) -> str:
     return _find(call, f"{revision}^{{commit}}")
 
 
-def _point(call: Call, name: str, sha: str) -> Json:
+def _point(call: RestCall, name: str, sha: str) -> Json:
     call.repo.git("update-ref", f"refs/{name}", _find(call, f"{sha}^{{commit}}", 422, "Object does not exist"))
     call.repo.follow_branches()
     return get_ref(call, name)
 
 
 @route("GET ~/git/refs?/(.+)", "contents")
-def get_ref(call: Call, name: str) -> Json:
+def get_ref(call: RestCall, name: str) -> Json:
     return {"ref": f"refs/{name}", "object": {"type": "commit", "sha": _find(call, f"refs/{name}")}}
 
 
 @route("GET ~/git/matching-refs/(.+)", "contents")
-def list_refs(call: Call, start: str) -> Response:
+def list_refs(call: RestCall, start: str) -> Response:
     return call.page([get_ref(call, start + rest) for rest in call.repo.git.refs(f"refs/{start}")])
 
 
 @route("POST ~/git/refs", "contents")
-def create_ref(call: Call) -> Json:
+def create_ref(call: RestCall) -> Json:
     if call.repo.git.find(call.json["ref"]):
-        raise Refusal(422, "Reference already exists")
+        raise ApiError(422, "Reference already exists")
     return _point(call, call.json["ref"].removeprefix("refs/"), call.json["sha"])
 
 
 @route("PATCH ~/git/refs/(.+)", "contents")
-def move_ref(call: Call, name: str) -> Json:
+def move_ref(call: RestCall, name: str) -> Json:
     old = _find(call, f"refs/{name}", 422, "Reference does not exist")
     if not call.json.get("force") and call.repo.git("rev-list", "-1", f"{call.json['sha']}..{old}"):
-        raise Refusal(422, "Update is not a fast forward")
+        raise ApiError(422, "Update is not a fast forward")
     return _point(call, name, call.json["sha"])
 
 
 @route("DELETE ~/git/refs/(.+)", "contents")
-def delete_ref(call: Call, name: str) -> None:
+def delete_ref(call: RestCall, name: str) -> None:
     call.repo.git("update-ref", "-d", f"refs/{name}", _find(call, f"refs/{name}", 422, "Reference does not exist"))
 
 
 @route("GET ~/branches", "contents")
-def list_branches(call: Call) -> Response:
+def list_branches(call: RestCall) -> Response:
     return call.page([get_branch(call, name) for name in call.repo.git.refs()])
 
 
 @route("GET ~/branches/(.+)", "contents")
-def get_branch(call: Call, name: str) -> Json:
+def get_branch(call: RestCall, name: str) -> Json:
     return {"name": name, "commit": {"sha": _find(call, f"refs/heads/{name}", 404, "Branch not found")}}
 
 
 @route("POST ~/git/blobs", "contents")
-def create_blob(call: Call) -> Json:
+def create_blob(call: RestCall) -> Json:
     given = call.json
     content = base64.b64decode(given["content"]) if given.get("encoding") == "base64" else given["content"].encode()
     return {"sha": call.repo.git("hash-object", "-w", "--stdin", stdin=content)}
 
 
 @route("POST ~/git/trees", "contents")
-def create_tree(call: Call) -> Json:
+def create_tree(call: RestCall) -> Json:
     git, base = call.repo.git, call.json.get("base_tree")
     lines = []
     for entry in call.json["tree"]:
@@ -91,7 +91,7 @@ def create_tree(call: Call) -> Json:
 
 
 @route("POST ~/git/commits", "contents")
-def create_commit(call: Call) -> Json:
+def create_commit(call: RestCall) -> Json:
     given = call.json
     author = given.get("author", {"name": call.login, "email": f"{call.login}@example.com"})
     parents = [word for parent in given.get("parents", []) for word in ("-p", parent)]
@@ -102,18 +102,18 @@ def create_commit(call: Call) -> Json:
 
 
 @route(r"GET ~/git/commits/(\w+)", "contents")
-def get_git_commit(call: Call, sha: str) -> Json:
+def get_git_commit(call: RestCall, sha: str) -> Json:
     return describe_commit(call.repo.git, _commit(call, sha))
 
 
 @route("GET ~/commits/([^/]+)", "contents")
-def get_commit(call: Call, revision: str) -> Json:
+def get_commit(call: RestCall, revision: str) -> Json:
     commit = get_git_commit(call, revision)
     return {"sha": commit["sha"], "commit": commit, "parents": commit["parents"]}
 
 
 @route(r"GET ~/compare/(.+)\.\.\.(.+)", "contents")
-def compare(call: Call, base: str, head: str) -> Json | Response:
+def compare(call: RestCall, base: str, head: str) -> Json | Response:
     git, base, head = call.repo.git, _commit(call, base), _commit(call, head)
     if call.accepts("diff"):
         return PlainTextResponse(git.diff(base, head))
@@ -130,7 +130,7 @@ def compare(call: Call, base: str, head: str) -> Json | Response:
 
 
 @route("GET ~/contents/(.+)", "contents")
-def get_file(call: Call, path: str) -> Json | Response:
+def get_file(call: RestCall, path: str) -> Json | Response:
     sha = _find(call, f"{call.query.get('ref', 'HEAD')}:{path}")
     content = call.repo.git.raw("cat-file", "blob", sha)
     if call.accepts("raw"):
@@ -145,7 +145,7 @@ def get_file(call: Call, path: str) -> Json | Response:
 
 
 @route("PUT ~/contents/(.+)", "contents")
-def put_file(call: Call, path: str) -> Json:
+def put_file(call: RestCall, path: str) -> Json:
     given = call.json
     files = {path: base64.b64decode(given["content"])}
     sha = call.repo.commit(files, given["message"], branch=given.get("branch", ""), by=call.login)

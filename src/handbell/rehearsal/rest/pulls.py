@@ -6,7 +6,7 @@ from handbell.rehearsal.changes import changed_files, commits_between, propose, 
 from handbell.rehearsal.records import Anchor, Json
 from handbell.rehearsal.rest import shapes
 from handbell.rehearsal.rest.issues import in_state
-from handbell.rehearsal.rest.routing import Call, Routes
+from handbell.rehearsal.rest.routing import RestCall, Routes
 
 route = Routes()
 
@@ -18,7 +18,7 @@ def _place(comment: Json) -> Json:
 
 
 @route("GET ~/pulls", "pull_requests")
-def list_pulls(call: Call) -> Response:
+def list_pulls(call: RestCall) -> Response:
     return call.page(
         [
             shapes.pull(call.repo, pull)
@@ -31,7 +31,7 @@ def list_pulls(call: Call) -> Response:
 
 
 @route("POST ~/pulls", "pull_requests")
-def create_pull(call: Call) -> Json:
+def create_pull(call: RestCall) -> Json:
     given = call.json
     pull = propose(
         call.repo, given["head"], given["base"], given["title"], given.get("body"), call.login, given.get("draft")
@@ -40,7 +40,7 @@ def create_pull(call: Call) -> Json:
 
 
 @route(r"GET ~/pulls/(\d+)", "pull_requests")
-def get_pull(call: Call, number: str) -> Json | Response:
+def get_pull(call: RestCall, number: str) -> Json | Response:
     pull = call.repo.pull(number)
     if call.accepts("diff", "patch"):
         return PlainTextResponse(call.repo.git.diff(pull.base_sha, pull.head_sha))
@@ -48,34 +48,34 @@ def get_pull(call: Call, number: str) -> Json | Response:
 
 
 @route(r"GET ~/pulls/(\d+)/files", "pull_requests")
-def list_files(call: Call, number: str) -> Response:
+def list_files(call: RestCall, number: str) -> Response:
     pull = call.repo.pull(number)
     return call.page(changed_files(call.repo.git, pull.base_sha, pull.head_sha))
 
 
 @route(r"GET ~/pulls/(\d+)/commits", "pull_requests")
-def list_commits(call: Call, number: str) -> Response:
+def list_commits(call: RestCall, number: str) -> Response:
     pull = call.repo.pull(number)
     return call.page(commits_between(call.repo.git, pull.base_sha, pull.head_sha))
 
 
 @route(r"GET ~/pulls/(\d+)/reviews", "pull_requests")
-def list_reviews(call: Call, number: str) -> Response:
+def list_reviews(call: RestCall, number: str) -> Response:
     return call.page([shapes.post(call.repo, post) for post in call.repo.posts_on(call.repo.pull(number), "review")])
 
 
 @route(r"GET ~/pulls/\d+/reviews/(\d+)", "pull_requests")
-def get_review(call: Call, number: str) -> Json:
+def get_review(call: RestCall, number: str) -> Json:
     return shapes.post(call.repo, call.repo.post(number, "review"))
 
 
 @route(r"GET ~/pulls/\d+/reviews/(\d+)/comments", "pull_requests")
-def list_review_comments(call: Call, number: str) -> Response:
+def list_review_comments(call: RestCall, number: str) -> Response:
     return call.page([shapes.post(call.repo, post) for post in call.repo.posts if post.review_id == int(number)])
 
 
 @route(r"POST ~/pulls/(\d+)/reviews", "pull_requests")
-def create_review(call: Call, number: str) -> Response:
+def create_review(call: RestCall, number: str) -> Response:
     given = call.json
     review = call.repo.review(
         call.repo.pull(number),
@@ -89,7 +89,7 @@ def create_review(call: Call, number: str) -> Response:
 
 
 @route(r"POST ~/pulls/(\d+)/comments", "pull_requests")
-def create_inline_comment(call: Call, number: str) -> Json:
+def create_inline_comment(call: RestCall, number: str) -> Json:
     given, pull = call.json, call.repo.pull(number)
     if "in_reply_to" in given:
         return reply(call, given["in_reply_to"])
@@ -98,5 +98,5 @@ def create_inline_comment(call: Call, number: str) -> Json:
 
 
 @route(r"POST ~/pulls/\d+/comments/(\d+)/replies", "pull_requests")
-def reply(call: Call, number: str) -> Json:
+def reply(call: RestCall, number: str) -> Json:
     return shapes.post(call.repo, call.repo.reply(call.repo.post(number, "inline"), call.json["body"], by=call.login))

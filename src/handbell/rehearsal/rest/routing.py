@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
 
-from handbell.rehearsal.records import Refusal, Token
+from handbell.rehearsal.records import ApiError, Token
 from handbell.rehearsal.repository import Repository
 from handbell.rehearsal.traffic import Seen
 
@@ -17,7 +17,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Call:
+class RestCall:
     repo: Repository
     request: Seen
 
@@ -53,7 +53,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Route:
+class Endpoint:
     pattern: str
     scope: str | None  # the permission that it takes; None if it needs no token
     handler: Callable[..., Any]
@@ -63,17 +63,17 @@ class Routes:
     """Collects a module's routes. In a pattern, `~` stands for the repository and each group is an argument."""
 
     def __init__(self) -> None:
-        self.all: list[Route] = []
+        self.all: list[Endpoint] = []
 
     def __call__(self, pattern: str, scope: str | None = "") -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self.all.append(Route(pattern, scope, handler))
+            self.all.append(Endpoint(pattern, scope, handler))
             return handler
 
         return register
 
 
-def dispatch(routes: Iterable[Route], call: Call) -> Response:
+def dispatch(routes: Iterable[Endpoint], call: RestCall) -> Response:
     line = re.sub(rf"(?i) /repos/{re.escape(call.repo.name)}(?=/|$)", " ~", str(call.request))
     for route in routes:
         if match := re.fullmatch(route.pattern, line):
@@ -86,4 +86,4 @@ def dispatch(routes: Iterable[Route], call: Call) -> Response:
                 return Response(status_code=204)
             status = 201 if call.request.method == "POST" else 200
             return answer if isinstance(answer, Response) else JSONResponse(answer, status)
-    raise Refusal(404, f"The local GitHub does not serve {call.request}.")
+    raise ApiError(404, f"The local GitHub does not serve {call.request}.")

@@ -2,27 +2,27 @@
 
 from starlette.responses import JSONResponse, Response
 
-from handbell.rehearsal.records import Json, Refusal
-from handbell.rehearsal.rest.routing import Call, Routes
+from handbell.rehearsal.records import ApiError, Json
+from handbell.rehearsal.rest.routing import RestCall, Routes
 
 route = Routes()
 
 
-def require_signature(call: Call) -> None:
+def require_signature(call: RestCall) -> None:
     if call.query.get("jwt") != call.repo.signature or call.request.token:
-        raise Refusal(403, "A signed link takes its signature and no other credential.")
+        raise ApiError(403, "A signed link takes its signature and no other credential.")
 
 
 @route(r"GET /private-user-images/1/2-([\w-]+)\.png", None)
-def download_attachment(call: Call, name: str) -> Response:
+def download_attachment(call: RestCall, name: str) -> Response:
     require_signature(call)
     if name not in call.repo.attachments:
-        raise Refusal(404, "Not Found")
+        raise ApiError(404, "Not Found")
     return Response(call.repo.attachments[name], media_type="image/png")
 
 
 @route("POST /.+/info/lfs/objects/batch")
-def locate_objects(call: Call) -> Response:
+def locate_objects(call: RestCall) -> Response:
     operation = call.json["operation"]
     call.token.require("contents", write=operation == "upload")
 
@@ -37,7 +37,7 @@ def locate_objects(call: Call) -> Response:
 
 
 @route(r"(?:GET|PUT) /storage/lfs/(\w+)", None)
-def transfer_object(call: Call, oid: str) -> Response:
+def transfer_object(call: RestCall, oid: str) -> Response:
     require_signature(call)
     if call.request.method == "GET":
         return Response(call.repo.lfs_objects[oid])

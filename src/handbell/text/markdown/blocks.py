@@ -32,7 +32,7 @@ class Block:
 
 
 @dataclass
-class Document:
+class ParsedSource:
     blocks: list[Block] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)  # the address that each label is defined as
     unparsed_from: int | None = None  # set if the source is too deep or too costly to parse from here on
@@ -49,7 +49,7 @@ class _TooComplex(Exception):
     pass
 
 
-def parse_blocks(source: str) -> Document:
+def parse_blocks(source: str) -> ParsedSource:
     """`source` has Unix line ends."""
     progress = _Progress(_SPARE_STEPS + STEPS_PER_CHARACTER * len(source))
     references: dict[str, dict[str, str]] = {}
@@ -59,7 +59,7 @@ def parse_blocks(source: str) -> Document:
     except _TooComplex:
         unparsed_from = progress.outermost_start
     blocks = [block for block in progress.blocks if unparsed_from is None or block.start < unparsed_from]
-    return Document(blocks, {label: link["href"] for label, link in references.items()}, unparsed_from)
+    return ParsedSource(blocks, {label: link["href"] for label, link in references.items()}, unparsed_from)
 
 
 def _check_limits(state: StateBlock, line: int, _end: int, silent: bool) -> bool:

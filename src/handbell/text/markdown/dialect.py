@@ -25,7 +25,7 @@ BARE_URL_START = r"(?<![^ \t\n*_~(])www(?=\.)|(?<![A-Za-z])(?ai:https?|ftp)://(?
 
 
 @dataclass(frozen=True)
-class Address:
+class LinkDestination:
     """In the shape of markdown-it's own result."""
 
     ok: bool
@@ -33,19 +33,19 @@ class Address:
     str: str
 
 
-def parse_address(text: str, start: int, end: int) -> Address:
+def parse_address(text: str, start: int, end: int) -> LinkDestination:
     """On GitHub white space always ends a link's address: after a backslash, or with a parenthesis open."""
     if text.startswith("<", start):
         bracketed = parseLinkDestination(text, start, end)
-        return Address(bracketed.ok, bracketed.pos, bracketed.str)
+        return LinkDestination(bracketed.ok, bracketed.pos, bracketed.str)
     depth = 0
     for syntax in _ADDRESS_SYNTAX.finditer(text, start, end):
         depth += (syntax[0] == "(") - (syntax[0] == ")")
         if depth > _MAX_PARENTHESES:
             break
         if depth < 0 or not syntax[0].strip():
-            return Address(syntax.start() > start, syntax.start(), unescapeAll(text[start : syntax.start()]))
-    return Address(False, start, "")
+            return LinkDestination(syntax.start() > start, syntax.start(), unescapeAll(text[start : syntax.start()]))
+    return LinkDestination(False, start, "")
 
 
 def bare_url_end(text: str, start: re.Match[str]) -> int:

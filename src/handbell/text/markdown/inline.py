@@ -12,7 +12,7 @@ from markdown_it.common.html_re import close_tag, open_tag
 from markdown_it.common.utils import normalizeReference
 from markdown_it.helpers import parseLinkTitle
 
-from handbell.text.markdown.blocks import Document
+from handbell.text.markdown.blocks import ParsedSource
 from handbell.text.markdown.dialect import BARE_URL_START, bare_url_end, end_of, footnote_label, parse_address
 from handbell.text.markdown.spans import Role, Span
 
@@ -37,7 +37,7 @@ _COMMENTS = {
 class References:
     """What the blocks of one document have referred to so far."""
 
-    document: Document
+    document: ParsedSource
     links: set[str] = field(default_factory=set)
     footnotes: set[str] = field(default_factory=set)
 
