@@ -9,12 +9,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from typing import NoReturn
 
-from handbell.auth.tokens import GivenToken
+from handbell.auth.tokens import connect_as_job
 from handbell.boot.prefetch import Prefetch
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
-from handbell.forge.connect import connect
 from handbell.run import perform
 from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
@@ -63,7 +62,7 @@ async def _run(
     journal = Journal(job.folder)
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
-    job = await connect(http, job, GivenToken(job.token)).complete_job()
+    job = await connect_as_job(http, job).complete_job()
     result = await work(Services(job, log, http, deadlines, Ledger(), journal, prefetch))
     if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
         log.group("Summary", result.summary)

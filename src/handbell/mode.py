@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from handbell.domain.errors import Skip
-from handbell.domain.event import Event
+from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch, Prompt
 from handbell.domain.platform import Platform
@@ -41,6 +41,10 @@ class Mode(ABC):
     def command_line(self) -> str:
         """The slash command to run, with its arguments, if the task is one."""
         return self.task if command_name(self.task) else ""
+
+    def needs_thread(self, subject: Subject) -> bool:
+        """A pull request's is read in every mode, for its head and its earlier reviews."""
+        return self.gives_context or subject.is_pull
 
     @abstractmethod
     def prompt(self, briefing: Briefing) -> Prompt: ...

@@ -1,9 +1,12 @@
-"""What a run is asked to do, and the checks of the workflow's inputs that need no file and no request."""
+"""What a run is asked to do, and the checks of the workflow's inputs that need no request to the forge."""
 
+import importlib.util
+import shutil
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from handbell.boot.pending_sdk import BUNDLED_CLI, pending_sdk
 from handbell.claude import script_caps
 from handbell.claude.args import ClaudeArgs, parse_claude_args
 from handbell.claude.plugins import check_plugins
@@ -13,9 +16,11 @@ from handbell.domain.errors import Problem
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.mode import Mode
+from handbell.mode import Mode, unused_inputs
 from handbell.policy.protected import protected_by
+from handbell.runner.log import Log
 from handbell.workspace.branch_names import branch_name
+from handbell.workspace.checkout import find_directory, find_root
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +46,22 @@ class Request:
         """A person who runs a job again wants it run."""
         is_first_attempt = job.variable("GITHUB_RUN_ATTEMPT") in ("", "1")
         return self.inputs.skip_unchanged and self.is_summary and self.event.is_routine and is_first_attempt
+
+
+def make_request(job: Job, log: Log, inputs: Inputs, event: Event, mode: Mode) -> Request:
+    log.info(f"Mode: {mode.name}, because of {mode.why}.")
+    directory = find_directory(job, inputs.working_directory)
+    root = find_root(job, directory)
+    if root is None and (mode.has_working_branch or inputs.commits_by_api):
+        raise Problem(
+            f"There is no git checkout in {directory}.",
+            "Add an `actions/checkout` step before this one; if it has a `path`, give that as `working_directory`.",
+        )
+    args = validate(job, inputs, event)
+    for warning in (*args.warnings, *unused_inputs(mode, event, inputs, job.platform)):
+        log.warning(warning)
+    claude = _find_claude(inputs.path_to_claude_code_executable, job)
+    return Request(inputs=inputs, args=args, event=event, mode=mode, claude=claude, directory=directory, root=root)
 
 
 def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
@@ -69,3 +90,26 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
 
         parse_tools_input(inputs.tools)
     return args
+
+
+def _find_claude(given: str, job: Job) -> Path:
+    """On a cold runner the program is there only after `wait_for_sdk`."""
+    if given:
+        found = shutil.which(job.workspace / Path(given).expanduser()) or shutil.which(given, path=job.variable("PATH"))
+        if not found:
+            raise Problem(
+                f"`path_to_claude_code_executable` is {given!r}, where there is no program.",
+                "Install Claude Code in an earlier step, or remove the input.",
+            )
+        return Path(found).absolute()
+    if package := pending_sdk(job.environment):
+        return package / BUNDLED_CLI
+    sdk = importlib.util.find_spec("claude_agent_sdk")
+    assert sdk and sdk.origin
+    bundled = Path(sdk.origin).parent / BUNDLED_CLI
+    if not bundled.is_file():
+        raise Problem(
+            "The SDK brings no Claude Code for this platform.",
+            "Install it in an earlier step, and name it in `path_to_claude_code_executable`.",
+        )
+    return bundled

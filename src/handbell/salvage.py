@@ -19,21 +19,22 @@ from handbell.auth.github import GivenToken, Token, choose_token
 from handbell.auth.model import model_secrets
 from handbell.boot.recover import KILLED
 from handbell.claude.args import ClaudeArgs
+from handbell.connection import open_gate
 from handbell.delivery.debts import Debts, OwedComment, OwedWork
 from handbell.delivery.pending import Pending, read_pending
 from handbell.delivery.reply import Reply
 from handbell.delivery.steps import settle
 from handbell.domain.errors import Problem, Skip
-from handbell.domain.event import Subject
+from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.outputs import Result
-from handbell.domain.plan import Branch
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import Comment
 from handbell.events.parse import parse_event, read_payload
 from handbell.events.trigger import find_trigger
 from handbell.forge.connect import connect
+from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.mode import TagMode
 from handbell.relay.child_env import set_git_identity, start_relay
@@ -78,11 +79,11 @@ async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) 
     if not root.is_relative_to(job.workspace):
         raise Problem("The journal names a checkout outside the workspace.")
     token = debts.token = await _token(inputs, services)
-    gate = _WaryGate(connect(services.http, job, token), ledger, log.redact, dry_run=inputs.dry_run, warn=log.warning)
+    gate = open_gate(services, token, inputs, _WaryGate)
     forge = connect(services.http, job, token, gate=gate)
     event = parse_event(job.event_name, await forge.translate_event(read_payload(job.event_path)), job.actor)
-    event = replace(event, subject=event.subject or pending.subject)
-    assert event.subject
+    subject = event.subject or pending.subject
+    event = replace(event, subject=subject)
     mode = TagMode("a killed run", find_trigger(event, inputs), "")
 
     request = Request(
@@ -96,11 +97,22 @@ async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) 
     for entry in pending.entries:
         ledger.add(entry)
 
-    branch, git = _checked_branch(pending, inputs, event.subject), Git(processes, root)
+    await _owe_work(services, debts, request, pending, Git(processes, root), forge, gate)
+    reply = _noted_reply(services, forge, event, journal.get("comment", {}))
+    debts.comment = OwedComment(reply, subject, mode, inputs, is_required=True)
+    return replace(_KILLED, answer=str(journal.get("answer", "")))
+
+
+async def _owe_work(
+    services: Services, debts: Debts, request: Request, pending: Pending, git: Git, forge: Forge, gate: WriteGate
+) -> None:
+    inputs, subject = request.inputs, request.event.subject or pending.subject
+    is_own = pending.branch.is_own and is_own_branch(pending.branch.name, inputs, subject)
+    branch = replace(pending.branch, is_own=is_own, side_prefix=side_prefix(inputs, subject, datetime.now()))
     gate.policy = PushPolicy(
         scope="working_branch",
-        working_branch=branch.name if branch.is_own else "",
-        protected_paths=job.platform.protecting(inputs.protected_paths),
+        working_branch=branch.name if is_own else "",
+        protected_paths=services.job.platform.protecting(inputs.protected_paths),
     )
     found = await pending.found.checkout(git)
     source = "" if pending.is_foreign else found.repository
@@ -112,17 +124,18 @@ async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) 
         worktree=debts.worktree,
         start=branch.start,
         branch=branch,
-        subject=event.subject,
-        mode=mode,
+        subject=subject,
+        mode=request.mode,
         inputs=inputs,
         may_commit=pending.may_commit,
     )
-    noted = journal.get("comment", {})
-    reply = Reply(forge, event, services.journal, log.redact, str(noted.get("sticky", "")))
+
+
+def _noted_reply(services: Services, forge: Forge, event: Event, noted: dict[str, Any]) -> Reply:
+    reply = Reply(forge, event, services.journal, services.log.redact, str(noted.get("sticky", "")))
     if "id" in noted:
         reply.comment = Comment(int(noted["id"]), "inline" if noted["kind"] == "inline" else "comment", "")
-    debts.comment = OwedComment(reply, event.subject, mode, inputs, is_required=True)
-    return replace(_KILLED, answer=str(journal.get("answer", "")))
+    return reply
 
 
 async def _token(inputs: Inputs, services: Services) -> Token:
@@ -133,8 +146,3 @@ async def _token(inputs: Inputs, services: Services) -> Token:
             await token.token()
             return token
     return GivenToken(services.job.token)
-
-
-def _checked_branch(pending: Pending, inputs: Inputs, subject: Subject) -> Branch:
-    is_own = pending.branch.is_own and is_own_branch(pending.branch.name, inputs, subject)
-    return replace(pending.branch, is_own=is_own, side_prefix=side_prefix(inputs, subject, datetime.now()))

@@ -1,17 +1,22 @@
-"""Finds Claude Code and starts it."""
+"""Claude Code's command line and settings, and its start."""
 
-import importlib.util
 import json
-import shutil
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from handbell.boot.pending_sdk import BUNDLED_CLI, pending_sdk
+from handbell.agent.configuration import Configuration
+from handbell.auth.providers import CLOUD_SECRETS
+from handbell.claude.args import SUBAGENT_PROMPT, ClaudeArgs
 from handbell.claude.settings import merge
-from handbell.domain.errors import Problem
+from handbell.credentials.known_secrets import KnownSecrets
+from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Plan
+from handbell.domain.policy import ToolPolicy
+from handbell.domain.sandbox import SandboxPolicy
+from handbell.sandbox.environment import is_kept_from_shell
 from handbell.sandbox.processes import Processes
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image
@@ -22,27 +27,48 @@ _SESSION_STATE = {"CLAUDE_CODE_SDK_READS_SESSION_STATE": "1"}  # by which the SD
 _NO_RELOADING = {"hooks": {"ConfigChange": [{"hooks": [{"type": "command", "command": "exit 2"}]}]}}
 
 
-def find_claude(given: str, job: Job) -> Path:
-    """On a cold runner the program is there only after `wait_for_sdk`."""
-    if given:
-        found = shutil.which(job.workspace / Path(given).expanduser()) or shutil.which(given, path=job.variable("PATH"))
-        if not found:
-            raise Problem(
-                f"`path_to_claude_code_executable` is {given!r}, where there is no program.",
-                "Install Claude Code in an earlier step, or remove the input.",
-            )
-        return Path(found).absolute()
-    if package := pending_sdk(job.environment):
-        return package / BUNDLED_CLI
-    sdk = importlib.util.find_spec("claude_agent_sdk")
-    assert sdk and sdk.origin
-    bundled = Path(sdk.origin).parent / BUNDLED_CLI
-    if not bundled.is_file():
-        raise Problem(
-            "The SDK brings no Claude Code for this platform.",
-            "Install it in an earlier step, and name it in `path_to_claude_code_executable`.",
-        )
-    return bundled
+def claude_flags(configuration: Configuration, tools: ToolPolicy) -> Iterator[str]:
+    args = configuration.args
+    yield f"--tools={','.join(offer.name for offer in tools.tools)}"
+    yield f"--permission-mode={tools.permission_mode}"
+    yield f"--setting-sources={','.join(args.setting_sources)}"
+    yield from (f"--allowedTools={rule}" for rule in tools.allow)
+    yield from (f"--disallowedTools={rule}" for rule in tools.deny)
+    yield from (f"--plugin-dir={folder}" for folder in configuration.plugin_folders)
+    schema = None if args.json_schema is None else json.dumps(args.json_schema)
+    optional = {"--model": args.model, "--max-turns": args.max_turns, "--json-schema": schema}
+    yield from (f"{flag}={value}" for flag, value in optional.items() if value)
+    yield from args.rest
+
+
+def prompt_flags(job: Job, inputs: Inputs, args: ClaudeArgs, tools: ToolPolicy) -> dict[str, str]:
+    """Each flag that names a file with a system prompt, and the text for that file."""
+    appended = (args.append_system_prompt, job.variable("APPEND_SYSTEM_PROMPT"), inputs.instructions)
+    texts = {
+        "--system-prompt-file": args.system_prompt,
+        "--append-system-prompt-file": "\n\n".join(filter(None, appended)),
+        f"{SUBAGENT_PROMPT}-file": args.subagent_prompt if tools.offers("Agent", "Skill", "Workflow") else "",
+    }
+    return {flag: text for flag, text in texts.items() if text}
+
+
+def claude_settings(
+    configuration: Configuration,
+    tools: ToolPolicy,
+    placeholders: Mapping[str, str],
+    sandbox: SandboxPolicy,
+    model_env: Mapping[str, str],
+) -> Mapping[str, Any]:
+    """These outrank the repository's settings, which therefore cannot send the model's requests elsewhere."""
+    settings = merge(tools.settings, configuration.settings)
+    known, given = KnownSecrets(placeholders), settings.get("env", {})
+    hidden = {name: known.replace(str(value), placeholders.__getitem__) for name, value in given.items()}
+    env = {name: value for name, value in hidden.items() if not known.within(value)}
+    # A cloud's keys stay as they are, since Claude Code itself signs in there.
+    env |= {name: value for name, value in given.items() if name in CLOUD_SECRETS or not known.within(str(value))}
+    if sandbox.shell:
+        env = {name: text for name, text in env.items() if not is_kept_from_shell(name, str(text))}
+    return merge(settings | {"env": env}, {"env": model_env})
 
 
 async def start_claude(

@@ -10,12 +10,15 @@ from typing import Any
 from handbell.agent.plugins import install_plugins
 from handbell.claude.args import ClaudeArgs
 from handbell.claude.project import LOCAL_SETTINGS, Plugin, Project, read_project
+from handbell.claude.script_caps import VARIABLE as CAPS_VARIABLE
+from handbell.claude.script_caps import parse_caps
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import grants_beyond, load_settings, merge
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
 from handbell.mode import command_name
+from handbell.policy.tools import ToolRequest
 from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes
@@ -24,6 +27,7 @@ from handbell.tools.custom.load import load_custom_tools, read_folder
 from handbell.tools.spec import Tool
 from handbell.workspace.clone import Clone
 from handbell.workspace.revisions import Revisions
+from handbell.workspace.temporary import left_by_earlier_steps
 from handbell.workspace.trusted import Trusted, export_trusted, trust_checkout
 
 TOOLS_FOLDER = ".handbell"
@@ -39,6 +43,14 @@ class Configuration:
     project: Project
     plugin_folders: tuple[Path, ...]
     custom_tools: Sequence[Tool]
+
+    @property
+    def all_settings(self) -> Mapping[str, Any]:
+        """The workflow's, over the repository's."""
+        return merge(self.project.settings, self.settings)
+
+    def script_caps(self, job: Job) -> Mapping[str, int]:
+        return parse_caps(str(self.all_settings.get("env", {}).get(CAPS_VARIABLE, job.variable(CAPS_VARIABLE))))
 
     @property
     def warnings(self) -> list[str]:
@@ -125,6 +137,22 @@ async def read_trusted(
                 "Check out the base branch, or leave that submodule out of the checkout.",
             )
     return trusted
+
+
+def tool_request(job: Job, request: Request, configuration: Configuration) -> ToolRequest:
+    return ToolRequest.of(
+        request.inputs,
+        request.event,
+        args=configuration.args,
+        settings=configuration.settings,
+        project=configuration.project,
+        servers=configuration.servers,
+        tag_mode=request.mode.gives_tools,
+        command=command_name(request.mode.command_line),
+        custom_tools=tuple(tool.name for tool in configuration.custom_tools),
+        builtin_servers=not request.is_base_action,
+        readable=(job.downloads, *(left_by_earlier_steps(job) if request.mode.gives_context else ())),
+    )
 
 
 def _trust_note(job: Job, trusted: Trusted, settings: Mapping[str, Any]) -> str:

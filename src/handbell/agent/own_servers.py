@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from handbell.agent.configuration import Configuration
-from handbell.auth.tokens import GivenToken
+from handbell.auth.tokens import connect_as_job
 from handbell.claude.names import CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
 from handbell.claude.rules import Rule, mcp_name
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
 from handbell.domain.thread import Comment, PullRequest, Thread
-from handbell.forge.connect import connect
 from handbell.forge.protocol import Forge
 from handbell.policy.github_tools import choose_github_tools
 from handbell.relay.mcp import github_mcp_tools
@@ -93,7 +92,7 @@ class OwnServers:
             return pull.head_sha if pushed is None or pull.is_fork else pushed
 
         assert self.forge
-        as_job = [connect(services.http, job, GivenToken(job.token))] if job.token else []
+        as_job = [connect_as_job(services.http, job)] if job.token else []
         # An app's token seldom may read CI, and a person's often sees more of it than the job's.
         forges = [self.forge, *as_job] if self.request.inputs.github_token else [*as_job, self.forge]
         return ci_tools(forges, head, job.downloads, services.log)

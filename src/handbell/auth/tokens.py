@@ -15,7 +15,7 @@ from handbell.domain.job import Job
 from handbell.domain.thread import Account
 from handbell.forge.connect import connect
 from handbell.forge.errors import ForgeError
-from handbell.forge.protocol import Credential, Grant
+from handbell.forge.protocol import Credential, Forge, Grant
 from handbell.runner.log import Log
 
 RENEW_AT = 0.9  # of a token's life
@@ -44,6 +44,11 @@ class GivenToken:
 
     async def revoke(self) -> None:
         """Its life is its owner's business."""
+
+
+def connect_as_job(http: httpx2.AsyncClient, job: Job, *, strict: bool = False) -> Forge:
+    """With the job's own token and no gate, for reading."""
+    return connect(http, job, GivenToken(job.token), strict=strict)
 
 
 class MintedToken:

@@ -55,6 +55,11 @@ class ToolPolicy:
     may_sudo: bool = False
     warnings: tuple[PolicyWarning, ...] = ()
 
+    @property
+    def has_allow_list(self) -> bool:
+        """Whether the workflow itself allows a tool by a rule."""
+        return any(rule.effect == "allow" and rule.source in ("claude_args", "settings") for rule in self.rules)
+
     def rules_that(self, *effects: Effect) -> tuple[str, ...]:
         return tuple(dict.fromkeys(entry.rule for entry in self.rules if entry.effect in effects))
 

@@ -13,7 +13,6 @@ from handbell.policy.protected import protected_by
 
 MOVE_LIMIT = 100
 PATHS_SHOWN = 5
-UNTRUSTED_WRITE_LIMIT = 20
 
 _UNNAMED = "A commit message, or an upload that names no file,"
 

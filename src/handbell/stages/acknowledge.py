@@ -1,7 +1,7 @@
 """Acknowledge: the first sign of life."""
 
+from handbell.connection import Connection
 from handbell.request import Request
-from handbell.stages.admit import Connection
 
 
 async def acknowledge(request: Request, connection: Connection) -> None:

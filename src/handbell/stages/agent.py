@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 from handbell.agent.command import start_claude
 from handbell.agent.command_watch import CommandWatch
 from handbell.agent.own_servers import OwnServers
+from handbell.connection import Connection
 from handbell.delivery.debts import Debts
 from handbell.delivery.progress import showing_progress
 from handbell.domain.plan import Plan
+from handbell.facts import Facts
 from handbell.preload import preload_graphql
 from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.seal import seal_imports
-from handbell.stages.admit import Connection
-from handbell.stages.gather import Facts, Local
+from handbell.stages.gather import Local
 from handbell.workspace.hook_watch import HookWatch
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ async def agent(
 ) -> AsyncIterator["Session"]:
     """The session stays open for what follows its first response."""
     job, route = services.job, facts.model_route
-    needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model.needs}
+    needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model_variables}
     git_hooks = (
         HookWatch(local.clone.checkout.git, job.scratch / "git-trace", services.ledger)
         if local.clone and plan.branch

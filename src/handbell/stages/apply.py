@@ -4,6 +4,7 @@ from handbell.delivery.debts import Debts, OwedEvidence, OwedWork
 from handbell.delivery.pending import keep_in_journal
 from handbell.delivery.pull_watch import watch_pull
 from handbell.domain.plan import Plan
+from handbell.facts import Facts
 from handbell.policy.sandbox import describe_sandbox
 from handbell.relay.child_env import set_git_identity
 from handbell.report.tool_table import describe_policy
@@ -11,13 +12,14 @@ from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.runner.spare_space import hold_spare_space
 from handbell.sandbox.confinement import confine
-from handbell.stages.gather import Facts, Local
+from handbell.stages.gather import Local
+from handbell.workspace.clone import Clone
 from handbell.workspace.worktree import Worktree
 
 
 async def apply(services: Services, debts: Debts, request: Request, facts: Facts, plan: Plan, local: Local) -> None:
     log, job = services.log, services.job
-    log.info(f"Model: {facts.model.description}.")
+    log.info(f"Model: {facts.model_description}.")
     log.group("Tools, and why", describe_policy(plan.tools))
     for warning in plan.tools.warnings:
         log.warning(warning.text)
@@ -30,29 +32,11 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
 
     if local.relay.forge:
         debts.gate = local.relay.forge.gate
-    if local.clone and debts.gate and facts.revisions:
-        worktree = debts.worktree = Worktree(local.clone.checkout, plan.branch, services.journal)
-        await worktree.enter(facts.configuration.trusted.differences)
-        if worktree.set_aside_changes:
-            log.warning("Earlier steps changed files that differ on the branch. They are set aside until the run ends.")
-        debts.work = OwedWork(
-            clone=local.clone,
-            gate=debts.gate,
-            worktree=worktree,
-            start=facts.revisions.start,
-            branch=plan.branch,
-            subject=request.event.subject,
-            mode=request.mode,
-            inputs=request.inputs,
-            may_commit=plan.tools.may_commit,
-            pull_watch=watch_pull(local.clone.forge, request.event.subject, plan.branch, services.ledger),
-        )
-        keep_in_journal(debts.work, facts.author, services.ledger, services.journal)
-    has_allow_list = any(r.effect == "allow" and r.source in ("claude_args", "settings") for r in plan.tools.rules)
+    await _enter_branch(services, debts, request, facts, plan, local.clone)
     debts.evidence = OwedEvidence(
         request.inputs.verify,
         request.directory,
-        plan.sandbox.applies and not has_allow_list and request.mode.has_tracking_comment,
+        plan.sandbox.applies and not plan.tools.has_allow_list and request.mode.has_tracking_comment,
         plan.sandbox.shell,
     )
     if plan.branch:
@@ -64,7 +48,33 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     writable = [job.workspace, request.root or request.directory]
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor
     confinement = confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable)
-    local.enclosing.move_in(plan.sandbox)
+    local.enclosure.move_in(plan.sandbox)
     log.info(describe_sandbox(plan.sandbox))
     if not plan.sandbox.applies:
         log.info(confinement)
+
+
+async def _enter_branch(
+    services: Services, debts: Debts, request: Request, facts: Facts, plan: Plan, clone: Clone | None
+) -> None:
+    if not (clone and debts.gate and facts.revisions):
+        return
+    worktree = debts.worktree = Worktree(clone.checkout, plan.branch, services.journal)
+    await worktree.enter(facts.configuration.trusted.differences)
+    if worktree.set_aside_changes:
+        services.log.warning(
+            "Earlier steps changed files that differ on the branch. They are set aside until the run ends."
+        )
+    debts.work = OwedWork(
+        clone=clone,
+        gate=debts.gate,
+        worktree=worktree,
+        start=facts.revisions.start,
+        branch=plan.branch,
+        subject=request.event.subject,
+        mode=request.mode,
+        inputs=request.inputs,
+        may_commit=plan.tools.may_commit,
+        pull_watch=watch_pull(clone.forge, request.event.subject, plan.branch, services.ledger),
+    )
+    keep_in_journal(debts.work, facts.author, services.ledger, services.journal)

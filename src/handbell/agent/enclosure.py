@@ -1,4 +1,4 @@
-"""The sandbox's part in two stages: `gather` builds it, since the plan depends on it, and `apply` moves in."""
+"""The sandbox around a run's processes. `gather` builds it, since the plan depends on it, and `apply` moves in."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from pathlib import Path
 from handbell.agent.configuration import Configuration
 from handbell.auth.model import ModelAccess
 from handbell.boot.pending_sdk import wait_for_sdk
-from handbell.claude.settings import merge
 from handbell.credentials.credential_files import common_dir
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts, SandboxPolicy
@@ -33,7 +32,7 @@ from handbell.workspace.lock_files import download_addresses
 from handbell.workspace.revisions import Revisions
 
 
-class Enclosing:
+class Enclosure:
     def __init__(
         self, services: Services, request: Request, relay: Relay, processes: Processes, cleanup: AsyncExitStack
     ) -> None:
@@ -137,7 +136,6 @@ class Enclosing:
 
     def _needs(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> Needs:
         request, env = self._request, self._processes.env
-        settings = merge(configuration.project.settings, configuration.settings)
         added = configuration.settings.get("permissions", {}).get("additionalDirectories", ())
         sockets = [self._gh_folder]
         if request.inputs.ssh_signing_key:
@@ -148,7 +146,7 @@ class Enclosing:
             git_dirs=[checkout.git_dir, common_dir(checkout.git_dir)] if checkout else [],
             added=[*request.args.passed("--add-dir"), *added],
             rules=[given.rule for given in tools.named],
-            hooks=settings.get("hooks"),
+            hooks=configuration.all_settings.get("hooks"),
             readable=[*tools.readable, *configuration.plugin_folders],
             services=[*filter(None, sockets)],
         )
