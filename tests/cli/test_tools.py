@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from handbell.cli import tools
 
-PAGE = (Path(__file__).parents[2] / "docs" / "tools.md").read_text(encoding="utf-8").partition("## Custom tools")[2]
+PAGE = (Path(__file__).parents[2] / "docs" / "custom-tools.md").read_text(encoding="utf-8")
 
 
 def handbell_tools(*arguments):
