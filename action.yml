@@ -110,7 +110,7 @@ inputs:
   verify:
     description: "A bash script, such as `make test`, that must pass once the agent has changed something. A failure goes back to the agent, twice at most, and then fails the run."
   bypass_relay:
-    description: "What must not go through the relay, at the price of the agent holding its credential."
+    description: "What must not go through the relay: `github`, `model` or both. The agent then holds that credential."
   path_to_claude_code_executable:
     description: "A Claude Code to run in place of the pinned one."
   path_to_bun_executable:

@@ -51,7 +51,7 @@ inputs:
   allowed_hosts:
     description: "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`."
   bypass_relay:
-    description: "What must not go through the relay, at the price of the agent holding its credential."
+    description: "What must not go through the relay: `github`, `model` or both. The agent then holds that credential."
   path_to_claude_code_executable:
     description: "A Claude Code to run in place of the pinned one."
   path_to_bun_executable:

@@ -126,7 +126,9 @@ class Inputs:
         "A failure goes back to the agent, twice at most, and then fails the run.",
     )
     bypass_relay: tuple[Literal["github", "model"], ...] = _input(
-        (), "What must not go through the relay, at the price of the agent holding its credential.", actions="both"
+        (),
+        "What must not go through the relay: `github`, `model` or both. The agent then holds that credential.",
+        actions="both",
     )
     path_to_claude_code_executable: str = _input("", "A Claude Code to run in place of the pinned one.", actions="both")
     path_to_bun_executable: str = _input("", "Accepted and ignored: handbell does not use Bun.", actions="both")
