@@ -202,7 +202,7 @@ outputs:
     description: "Whether `verify` passed on the work: `true`, `false`, or empty if nothing was checked."
     value: ${{ steps.run.outputs.verified }}
   findings:
-    description: "How many findings the run made. With `skip_reason: unchanged`, the last run's number."
+    description: "How many findings stand: the run's own, and the job's earlier ones that are unresolved and whose line is unchanged. With `skip_reason: unchanged`, the last run's number."
     value: ${{ steps.run.outputs.findings }}
   comment_url:
     description: "The comment that holds the answer."

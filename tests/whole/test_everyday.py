@@ -73,6 +73,22 @@ def test_an_unchanged_diff_is_skipped_only_after_a_finished_run_and_a_new_summar
     assert (len(model.requests), len(github.writes)) == (asked, writes)
 
 
+def test_a_finding_is_counted_until_its_line_changes_or_it_is_resolved(runner, github, model):
+    pull = github.open_pull({"new.py": "0\n1\n"})
+
+    def findings_after(files, *script):
+        github.push(pull, files, "More")
+        model.script(*script, say("Looked."))
+        return runner.run(events.happened(github, pull, "synchronize"), **REVIEW).outputs["findings"]
+
+    other = call("mcp__github_inline_comment__create_inline_comment", path="new.py", line=2, body="One is odd.")
+    assert findings_after({}, FINDING, other) == "2"
+    assert findings_after({"new.py": "0\n1\n2\n"}, FINDING) == "2"
+    first, _ = github.posts_on(pull, "inline")
+    resolve = call("mcp__github_inline_comment__resolve_thread", thread_id=first.id)
+    assert findings_after({"new.py": "0\n2\n"}, resolve) == "0"
+
+
 def test_a_jobs_second_step_is_not_skipped_for_the_first_and_does_not_fold_it(runner, github, model):
     pull = github.open_pull({"new.py": "0\n"})
     job = runner.job(events.happened(github, pull, "synchronize"))

@@ -48,13 +48,16 @@ class OwnServers:
             CUSTOM: lambda: self.configuration.custom_tools,
             COMMENT: self._comment,
             CI: self._ci,
-            INLINE: self._review,
             FILE_OPS: self._file_ops,
+        }
+        starters: dict[str, Callable[[], Awaitable[list[Tool]]]] = {
+            GITHUB: lambda: self._github(cleanup),
+            INLINE: self._review,
         }
         servers: dict[str, Sequence[Tool]] = {}
         for server in self.plan.tools.servers:
             if server.config is None:
-                tools = await self._github(cleanup) if server.name == GITHUB else builders[server.name]()
+                tools = await starters[server.name]() if server.name in starters else builders[server.name]()
                 servers[server.name] = [tool for tool in tools if server.tools is None or tool.name in server.tools]
         return servers
 
@@ -97,7 +100,7 @@ class OwnServers:
         forges = [self.forge, *as_job] if self.request.inputs.github_token else [*as_job, self.forge]
         return ci_tools(forges, head, job.downloads, services.log)
 
-    def _review(self) -> list[Tool]:
+    async def _review(self) -> list[Tool]:
         job, pull = self.services.job, self._pull
         assert self.forge and self.thread and pull
         if self.clone and self.has_pull:
@@ -114,9 +117,9 @@ class OwnServers:
             return await history.diff(await history.merge_base(pull.base_ref, pull.head_sha), pull.head_sha)
 
         inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.log.redact
-        return Review(
-            self.forge, self.thread, diff, pull.head_sha, inputs, ledger, redact, git=history.git, cwd=cwd
-        ).tools()
+        review = Review(self.forge, self.thread, diff, pull.head_sha, inputs, ledger, redact, git=history.git, cwd=cwd)
+        await review.count_earlier_findings()
+        return review.tools()
 
     def _file_ops(self) -> list[Tool]:
         assert self.clone and self.clone.committer

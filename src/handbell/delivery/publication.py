@@ -12,7 +12,7 @@ from handbell.delivery.review import submit_review
 from handbell.delivery.saving import Saving
 from handbell.delivery.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
 from handbell.domain.event import Subject
-from handbell.domain.ledger import Finding, Progress, Published, Pushed
+from handbell.domain.ledger import Progress, Published, Pushed
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.forge.errors import ForgeError
@@ -142,7 +142,7 @@ class Publication:
         )
         first, *rest = closing_parts(closing, self.services.log.redact)
         diff = self.debts.review.diff if self.debts.review and self._verdict.succeeded and not is_early else ""
-        findings = len(ledger.all(Finding))
+        findings = ledger.count_findings()
         receipt.comment_url = await owed.reply.close(first, *self._branch_to_continue, diff=diff, findings=findings)
         if not (is_early and rest):  # the last closing posts them, and only once
             await owed.reply.continue_with(rest)

@@ -7,7 +7,7 @@ from handbell.delivery.debts import Debts, OwedReport
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.steps import outcome_of_error
 from handbell.domain.evidence import Checked
-from handbell.domain.ledger import Finding, Published, Pushed, Refused, Withheld
+from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
 from handbell.report.analysis import Analysis, analyse
@@ -32,7 +32,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         execution_file=str(transcript.path) if transcript.messages else "",
         branch_name=receipt.branch_name,
         pull_request_url=receipt.pull_request_url,
-        findings=str(len(services.ledger.all(Finding))),
+        findings=str(services.ledger.count_findings()),
         verified=str(checked.passed).lower() if checked else "",
         comment_url=receipt.comment_url,
         github_token=debts.token.current if debts.token else "",

@@ -104,6 +104,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class EarlierFinding:
+    """A finding of this job's earlier runs. It is not made again, so it is counted for as long as it stands."""
+
+    thread_id: str
+    stands: bool
+
+
+@dataclass(frozen=True)
 class Verdict:
     name: VerdictName
     summary: str
@@ -127,6 +135,7 @@ Entry = (
     | HostRefused
     | Withheld
     | Finding
+    | EarlierFinding
     | Verdict
     | Ran
     | Checked
@@ -149,6 +158,10 @@ class Ledger:
 
     def last(self, kind: type[E]) -> E | None:
         return next((entry for entry in reversed(self._entries) if isinstance(entry, kind)), None)
+
+    def count_findings(self) -> int:
+        earlier = {entry.thread_id: entry.stands for entry in self.all(EarlierFinding)}
+        return len(self.all(Finding)) + sum(earlier.values())
 
     def replaced_on(self, branch: str) -> str:
         """Where a pull request's branch was before this run first forced it, or nothing if it never did."""

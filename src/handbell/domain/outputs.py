@@ -20,7 +20,10 @@ class Outputs:
         "The pull request that the agent opened, or `create_pull_request` opened or updated."
     )
     verified: str = _output("Whether `verify` passed on the work: `true`, `false`, or empty if nothing was checked.")
-    findings: str = _output("How many findings the run made. With `skip_reason: unchanged`, the last run's number.")
+    findings: str = _output(
+        "How many findings stand: the run's own, and the job's earlier ones that are unresolved and whose line is "
+        "unchanged. With `skip_reason: unchanged`, the last run's number."
+    )
     comment_url: str = _output("The comment that holds the answer.")
     num_turns: str = _output("How many turns the agent took.", base=True)
     cost_usd: str = _output("What the run cost, as Claude Code estimates it.", base=True)

@@ -29,10 +29,16 @@ def own_findings(thread: Thread) -> list[ReviewThread]:
     return [opened for opened, marker in marked if marker and marker.kind == "finding"]
 
 
+def open_findings(thread: Thread, job: str) -> list[ReviewThread]:
+    """This job's threads that are neither resolved nor outdated."""
+    current = (opened for opened in own_findings(thread) if not (opened.is_resolved or opened.is_outdated))
+    return [opened for opened in current if _is_by(job, opened.posts[0])]
+
+
 def last_reviewed_commit(thread: Thread, job: str) -> str:
     """Empty if this job has not reviewed the pull request. Another job's review may have looked for other things."""
     posts = [*(opened.posts[0] for opened in own_findings(thread)), *thread.reviews]
-    ours = [post for post in posts if post.commit and (marker := _own_marker(post)) and marker.job == job]
+    ours = [post for post in posts if post.commit and _is_by(job, post)]
     return max(ours, key=lambda post: post.created_at).commit if ours else ""
 
 
@@ -52,6 +58,11 @@ def marked_body(finding: Finding, job: str) -> str:
 
 def _own_marker(post: Post) -> Marker | None:
     return read_marker(post.body) if post.is_own else None
+
+
+def _is_by(job: str, post: Post) -> bool:
+    marker = _own_marker(post)
+    return marker is not None and marker.job == job
 
 
 def _fingerprints(body: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from handbell.domain.errors import Problem
 from handbell.domain.ledger import Finding
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.diff import Diff
@@ -29,7 +30,7 @@ class CheckedFinding:
 
 
 class FindingChecker:
-    """Asks git for nothing until the first finding."""
+    """Asks git for nothing until there is a finding."""
 
     def __init__(
         self, thread: Thread, diff_text: Callable[[], Awaitable[str]], commit: str, git: Git, cwd: Path
@@ -45,13 +46,25 @@ class FindingChecker:
 
     async def check(self, draft: Finding) -> CheckedFinding:
         async with self._lock:
-            if not self._loaded:
-                self._diff, self._loaded = Diff(await self._diff_text()), True
+            await self._load()
             path = await self._locate(draft.path)
             code = await self._code(path, draft.side, draft.line)
             finding = replace(draft, path=path, fingerprint=fingerprint(path, code, draft.body))
             repeat = await self._repeat(finding, code) or await self._rewording(finding, code)
             return CheckedFinding(finding, self._obstacle(finding), repeat)
+
+    async def still_applies(self, opened: ReviewThread) -> bool:
+        """Whether its line is still in the file, which not every forge tells. In doubt it is."""
+        try:
+            await self._load()
+        except Problem:
+            return True
+        lines = await self._lines(self._diff.current_name(opened.path))
+        return opened.side == "LEFT" or any(line.split() == _its_code(opened) for line in lines)
+
+    async def _load(self) -> None:
+        if not self._loaded:
+            self._diff, self._loaded = Diff(await self._diff_text()), True
 
     async def _locate(self, given: str) -> str:
         """A path is from the repository's root, as on GitHub, unless only the working directory has such a file."""
@@ -111,9 +124,7 @@ class FindingChecker:
     async def _rewording(self, finding: Finding, code: str) -> str:
         """A model seldom says a thing twice in the same words. Likeness is a guess, so the agent can overrule it."""
         for opened in self._threads if finding.fingerprint not in self._doubted else ():
-            # A thread's hunk ends at the line that it is about.
-            its_code = opened.hunk.rstrip("\n").rpartition("\n")[2][1:]
-            same_code = (opened.path, its_code.split()) == (finding.path, code.split())
+            same_code = (opened.path, _its_code(opened)) == (finding.path, code.split())
             alike = same_code and _are_alike(opened.posts[0].body, finding.body)
             if alike and not await self._is_about_a_twin(opened, finding, code):
                 self._doubted.add(finding.fingerprint)
@@ -128,6 +139,11 @@ class FindingChecker:
         if opened.line is None or opened.line == finding.line:
             return False
         return (await self._code(finding.path, opened.side, opened.line)).split() == code.split()
+
+
+def _its_code(opened: ReviewThread) -> list[str]:
+    """The words of the line that a thread is about, at which its hunk ends."""
+    return opened.hunk.rstrip("\n").rpartition("\n")[2][1:].split()
 
 
 def _named(opened: ReviewThread) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import NonNegativeInt
 
 from handbell.domain.inputs import Inputs
-from handbell.domain.ledger import Finding, Ledger, Verdict, VerdictName
+from handbell.domain.ledger import EarlierFinding, Finding, Ledger, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.errors import ForgeError, Invalid
 from handbell.forge.protocol import Forge
-from handbell.forge.reviews import own_findings
+from handbell.forge.reviews import open_findings, own_findings
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
@@ -48,6 +48,10 @@ class Review:
         self._checker = FindingChecker(thread, diff_text, commit, git, cwd)
         self._own_threads = {opened.posts[0].id: opened for opened in own_findings(thread)}
         self._made: set[tuple[str, int]] = set()
+
+    async def count_earlier_findings(self) -> None:
+        for opened in open_findings(self._thread, self._forge.job.identity):
+            self._ledger.add(EarlierFinding(opened.id, await self._checker.still_applies(opened)))
 
     def tools(self) -> list[Tool]:
         conclude = as_tool(self.conclude_review)
@@ -117,6 +121,7 @@ class Review:
         if not opened.is_resolved:
             with _as_tool_error():
                 await self._forge.resolve_thread(opened)
+            self._ledger.add(EarlierFinding(opened.id, stands=False))
         return {"success": True, "message": "The thread is resolved."}
 
     def conclude_review(self, verdict: VerdictName, summary: str) -> dict[str, Any]:
