@@ -14,8 +14,11 @@ from typing import Any
 from claude_agent_sdk import ClaudeSDKClient, Transport
 
 from handbell.agent.transcript import Message
+from handbell.domain.errors import Problem
 
+ANSWER_SECONDS = 60
 EXIT_SECONDS = 3
+OLDEST_CLAUDE = "2.1.59"
 _STDERR_LINES = 20
 _PROTOCOL_TYPES = ("control_", "command_lifecycle")
 
@@ -76,8 +79,17 @@ class ProcessTransport(Transport):
 
 
 async def ask_claude(client: ClaudeSDKClient, subtype: str) -> dict[str, Any]:
-    """A control request that the SDK has no public method for. The answer is empty where an old CLI has none."""
+    """A control request that the SDK has no public method for. The answer is empty where an old CLI has none.
+
+    One that does not even refuse it lacks `claudeMdExcludes`, and would load a pull request's own instructions.
+    """
     assert client._query
-    with suppress(Exception):
-        return dict(await client._query._send_control_request({"subtype": subtype}))
-    return {}
+    try:
+        return dict(await client._query._send_control_request({"subtype": subtype}, ANSWER_SECONDS))
+    except Exception as error:
+        if isinstance(error.__cause__, TimeoutError):
+            raise Problem(
+                f"Claude Code did not answer `{subtype}` in {ANSWER_SECONDS} seconds. It may be too old.",
+                f"If `path_to_claude_code_executable` is set, remove it, or name version {OLDEST_CLAUDE} or later.",
+            ) from None
+        return {}

@@ -8,6 +8,7 @@ import base64
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,8 @@ class Prefetch:
 
 
 def start_prefetch(environment: Mapping[str, str]) -> Prefetch | None:
+    if sys.platform == "win32":  # git cannot be stopped gently there, and would leave its locks to later steps
+        return None
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, subprocess.SubprocessError):
         if wanted := _wanted(environment, json.loads(Path(environment["GITHUB_EVENT_PATH"]).read_bytes())):
             return _start(environment, *wanted)

@@ -18,6 +18,7 @@ LIFETIME = timedelta(days=6)  # a job on a self-hosted runner may take five
 _PEM = serialization.Encoding.PEM
 # A kind of name that no constraint mentions is permitted, so each kind gets one that matches nothing real.
 _NO_NAMES = (x509.DNSName("invalid"), x509.IPAddress(ip_network("0.0.0.0/32")))
+_SUBJECT = "handbell-relay.invalid"  # for an IP address, GnuTLS holds this name to the constraints too
 _SIGNS_CERTIFICATES = x509.KeyUsage(
     digital_signature=False,
     content_commitment=False,
@@ -64,7 +65,7 @@ class Authority:
     def _new_context(self, host: str) -> ssl.SSLContext:
         key = ec.generate_private_key(ec.SECP256R1())
         certificate = (
-            self._draft(_name("handbell relay"), key)
+            self._draft(_name(_SUBJECT), key)
             .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
