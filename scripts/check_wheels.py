@@ -24,7 +24,7 @@ UNSUPPORTED = {("aarch64-pc-windows-msvc", "3.11")}  # PyYAML has no wheel for i
 
 
 def missing_wheel(locks: list[Path], platform: str, python: str) -> str:
-    """uv's complaint, if it has one."""
+    """uv's error message, if there is one."""
     command = [find_uv_bin(), "pip", "install", "--no-config", "--system-certs", "--quiet", "--dry-run", "--no-deps"]
     command += ["--only-binary", ":all:", "--require-hashes", "--python", sys.executable]
     command += ["--python-platform", platform, "--python-version", python]
@@ -38,8 +38,8 @@ def main() -> int:
     failed = False
     for platform, python in sorted(set(product(PLATFORMS + PLATFORMS_WITHOUT_CLI, PYTHONS)) - UNSUPPORTED):
         locks = [REQUIREMENTS / name for name in LOCKS if platform in PLATFORMS or name != "sdk.txt"]
-        if complaint := missing_wheel(locks, platform, python):
-            print(f"{platform}, Python {python}: {complaint}")
+        if error := missing_wheel(locks, platform, python):
+            print(f"{platform}, Python {python}: {error}")
             failed = True
     if failed:
         print("Give that platform an older version in pyproject.toml, and run `make lock` again.")

@@ -95,7 +95,6 @@ def test_other_flags_reach_claude_code_with_their_repeats():
     assert " ".join(args.rest) == (
         "--add-dir=a --add-dir=b c --resume=abc --plugin-dir=p --plugin-dir=q --verbose --debug --effort=high"
     )
-    assert args.resumes
     assert not args.warnings
 
 

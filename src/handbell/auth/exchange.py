@@ -9,7 +9,7 @@ from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
-from handbell.forge.answers import detail_of, json_object, raise_if_passing
+from handbell.forge.answers import detail_of, json_object, raise_if_transient
 from handbell.forge.protocol import Grant
 from handbell.forge.retries import Retries, transmit
 from handbell.runner.log import Log
@@ -67,7 +67,7 @@ def _read_grant(response: httpx2.Response, job: Job) -> Grant:
             f"To run it before then, {_ALTERNATIVES}.",
             surprising=True,
         )
-    raise_if_passing(response, _SERVICE)
+    raise_if_transient(response, _SERVICE)
     raise Problem(
         f"{_SERVICE} gave no GitHub token (HTTP {response.status_code}: {detail_of(response)}).",
         f"Install the Claude app (https://github.com/apps/claude) on {job.repository}, or {_ALTERNATIVES}.",

@@ -35,7 +35,7 @@ _NO_CREDENTIAL = (
 @dataclass(frozen=True, kw_only=True)
 class ModelAccess:
     description: str
-    needs: tuple[str, ...] = ()  # variables that Claude Code needs even in a stranger's run
+    needs: tuple[str, ...] = ()  # variables that Claude Code needs even in an untrusted actor's run
     fixed: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables that no repository may change
     network: Mapping[str, str] = field(default_factory=dict, repr=False)  # its proxy and authorities
 
@@ -62,8 +62,8 @@ def choose_model_access(
     sources = [job.environment, settings.get("env") or {}, {name: getattr(inputs, name.lower()) for name in _INPUTS}]
     given = [(name, text) for source in sources for name, value in source.items() if (text := str(value or "").strip())]
     variables = dict(given)
-    outranked = [value for name, value in given if name in CREDENTIAL_VARIABLES]
-    for secret in dict.fromkeys([*outranked, *model_secrets(variables)]):
+    credentials_given = [value for name, value in given if name in CREDENTIAL_VARIABLES]
+    for secret in dict.fromkeys([*credentials_given, *model_secrets(variables)]):
         log.mask(secret)
 
     clouds = [cloud for cloud in CLOUDS if cloud.is_chosen(inputs, variables)]

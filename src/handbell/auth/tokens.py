@@ -1,4 +1,4 @@
-"""The two lives that a GitHub token can have: given and left alone, or minted, renewed and revoked."""
+"""A GitHub token is either given and left alone, or minted, renewed and revoked."""
 
 import asyncio
 import math
@@ -43,7 +43,7 @@ class GivenToken:
         return False
 
     async def revoke(self) -> None:
-        """Its life is its owner's business."""
+        """Only its owner may revoke it."""
 
 
 def connect_as_job(http: httpx2.AsyncClient, job: Job, *, strict: bool = False) -> Forge:
@@ -88,7 +88,7 @@ class MintedToken:
         if rejected == self.current and not self._closed:
             was_settling = time.monotonic() < self._settled_at
             await self._replace()
-            if was_settling:  # the next one would fare no better at once
+            if was_settling:  # a new one would be rejected too, if it were used at once
                 await asyncio.sleep(SETTLING_SECONDS / 2)
         return rejected != self.current
 

@@ -40,10 +40,6 @@ class ClaudeArgs:
         """The values that `rest` gives to any of `flags`."""
         return [value for name, _, value in (word.partition("=") for word in self.rest) if name in flags]
 
-    @property
-    def resumes(self) -> bool:
-        return bool(self.passed("--resume", "--continue", "--from-pr"))
-
     def with_prompt_files(self, read: Read) -> "ClaudeArgs":
         """The same arguments, with the text of each `-file` flag in the field of its plain form."""
         whole = self.system_prompt_file and read_file(self.system_prompt_file, read, "`--system-prompt-file`")

@@ -67,7 +67,8 @@ def read_flags(text: str) -> tuple[list[Flag], list[str]]:
             continue
         if name not in _EMPTY_MEANS_NONE:
             words = [word for word in words if word.strip()]
-        taken = len(words) if name in _LISTS else 0 if not name or name in _SWITCHES else 1
+        takes_a_value = bool(name) and name not in _SWITCHES
+        taken = len(words) if name in _LISTS else int(takes_a_value)
         if stray := " ".join(words[taken:]):
             warnings.append(_stray(stray))
         if name and (words or name not in (*_LISTS, *_WITH_VALUE)):

@@ -42,7 +42,8 @@ def is_instructions(path: str) -> bool:
 
 def scope_of(path: str) -> str:
     above, dot_claude, _ = f"/{path}".rpartition("/.claude/")
-    return f"{above if dot_claude else f'/{path}'.rpartition('/')[0]}/".removeprefix("/")
+    folder = above if dot_claude else f"/{path}".rpartition("/")[0]
+    return f"{folder}/".removeprefix("/")
 
 
 def possible_imports(text: str) -> Iterator[str]:

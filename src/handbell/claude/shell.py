@@ -138,9 +138,13 @@ def split_commands(line: str) -> list[ShellCommand]:
             commands.append(ShellCommand(decides=not is_substituted))
             open_commands.append(commands[-1])
         while token[0] == "\n" and heredocs:
-            ending = re.compile(rf"^\t*{re.escape(heredocs.pop(0))}$", re.MULTILINE).search(line, position)
-            position = ending.end() if ending else len(line)
+            position = _end_of_heredoc(line, position, heredocs.pop(0))
         redirect = token["redirect"]
     for index, command in enumerate(commands):
         command.decides &= index >= hidden and command.words[:1] != ["!"]
     return [command for command in commands if command.action]
+
+
+def _end_of_heredoc(line: str, start: int, delimiter: str) -> int:
+    ending = re.compile(rf"^\t*{re.escape(delimiter)}$", re.MULTILINE).search(line, start)
+    return ending.end() if ending else len(line)

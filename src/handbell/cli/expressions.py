@@ -116,7 +116,10 @@ class _Parser:
         value = self._comparison()
         while self._skip("&&"):
             other = self._comparison()
-            value = (UNKNOWN if other else _FALSY) if value is UNKNOWN else value and other
+            if value is not UNKNOWN:
+                value = value and other
+            elif not other:
+                value = _FALSY
         return value
 
     def _comparison(self) -> Any:

@@ -61,8 +61,6 @@ def command(
 
 def _diff(migration: "Migration") -> Iterator[str]:
     name = shown_path(migration.before.file)
-    before, after = (
-        StringIO(document.text, newline="").readlines() for document in (migration.before, migration.after)
-    )
+    before, after = (StringIO(each.text, newline="").readlines() for each in (migration.before, migration.after))
     yield from (line.rstrip("\r\n") for line in unified_diff(before, after, f"a/{name}", f"b/{name}"))
     yield ""

@@ -103,11 +103,8 @@ def _with_its_parts(name: str, scripts: Mapping[str, str]) -> str:
     """The text of a script or a Makefile's rule, with that of each one that it leads to by name."""
     names = [name] if name in scripts else []
     for one in names:
-        names += [
-            word
-            for word in dict.fromkeys(re.findall(r"[\w:./-]+", scripts[one]))
-            if word in scripts and word not in names
-        ]
+        words = dict.fromkeys(re.findall(r"[\w:./-]+", scripts[one]))
+        names += [word for word in words if word in scripts and word not in names]
     return "\n".join(scripts[one] for one in names)
 
 
@@ -156,9 +153,8 @@ def _lists_with_pytest(project: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _node(files: _Files) -> Recipe | None:
     package = files.parsed("package.json", json.loads) if files.has("package.json") else {}
-    script = _with_its_parts(
-        "test", {name: str(_at(package, "scripts", name)) for name in _entries(package, "scripts")}
-    )
+    scripts = {name: str(_at(package, "scripts", name)) for name in _entries(package, "scripts")}
+    script = _with_its_parts("test", scripts)
     if not script or "no test specified" in script:
         return None
     if re.search(r"--watch(All)?(?!\S)|\b(playwright|cypress|karma|ng test)\b", script):

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 
 from handbell.credentials.credential_files import read_text
 from handbell.credentials.git_config import entries
-from handbell.credentials.known_secrets import KnownSecrets, telling_lines
+from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
+from handbell.text.redact import secret_lines
 
 # Stands where a credential for the runner's server was. `recover.py` looks for it.
 HIDDEN_MARK = "# handbell: credential hidden"
@@ -23,7 +24,7 @@ def find_credentials(text: str, job: Job) -> set[str]:
     """What lets its holder into the runner's server, in a header or a URL."""
     headers = (entry.value for entry in entries(text) if entry.key == "extraheader" and _applies(entry.subsection, job))
     found = [*_in_urls(text, job), *(secret for header in headers for secret in _in_header(header))]
-    return telling_lines("\n".join(found))
+    return secret_lines("\n".join(found))
 
 
 def find_repositories(text: str, job: Job) -> Iterator[tuple[str, str]]:
@@ -40,7 +41,7 @@ def find_ssh_key(text: str, job: Job) -> set[str]:
     """The lines of the key that actions/checkout keeps for its `ssh-key` input."""
     commands = (entry.value for entry in entries(text) if entry.key == "sshcommand")
     keys = (read_text(job.temp / name) for command in commands for name in _CHECKOUT_KEY.findall(command))
-    return telling_lines("\n".join(keys))
+    return secret_lines("\n".join(keys))
 
 
 def without_credentials(text: str, known: KnownSecrets, job: Job) -> str:

@@ -17,7 +17,7 @@ from handbell.credentials import credential_files
 from handbell.credentials.git_config import upstreams
 from handbell.credentials.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
 from handbell.credentials.known_secrets import KnownSecrets
-from handbell.credentials.placeholders import Placeholders
+from handbell.credentials.placeholders import GITHUB_PREFIX, Placeholders
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.runner.files import replace_file
@@ -25,7 +25,6 @@ from handbell.runner.journal import Journal
 from handbell.runner.log import Log
 
 _Restore = Callable[[Path, str], str | None]  # from a file and its original text, what it is to hold afterwards
-_GITHUB_TOKEN = re.compile(r"gh[pousr]_|github_pat_")
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,8 +59,8 @@ def hide_credentials(
     users_own = logins | credential_files.global_configs(job)
     files = credential_files.left_by_steps(job) | users_own | checkouts
     hidden = {path: _hide(text, known, placeholders) for path, text in files.items()}
-    for_forge = {job.token, *tokens}
-    stand_ins = [placeholders.of(each) for each in known.tokens if each in for_forge or _GITHUB_TOKEN.match(each)]
+    for_forge = [each for each in known.tokens if each == job.token or each in tokens or GITHUB_PREFIX.match(each)]
+    forge_placeholders = list(map(placeholders.of, for_forge))
 
     with ExitStack() as stack:
         for path, text in files.items():
@@ -72,8 +71,8 @@ def hide_credentials(
                 journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
                 restore = _with_upstreams if path == own_config else _as_it_was
             elif path in users_own:
-                is_all_back = swap_tokens(hidden[path], {placeholders.of(job.token): job.token}) == text
-                journal.note_login(path, stand_ins, holds_only_job_token=is_all_back)
+                only_job_token = swap_tokens(hidden[path], {placeholders.of(job.token): job.token}) == text
+                journal.note_login(path, forge_placeholders, holds_only_job_token=only_job_token)
                 restore = partial(_with_edits, known, placeholders)
             stack.enter_context(_replaced(path, text, hidden[path], log, restore))
         if git_dir and own_config:

@@ -4,19 +4,13 @@ from collections.abc import Callable, Iterable
 from urllib.parse import unquote
 
 from handbell.boot.logins import swap_tokens
-from handbell.text.redact import SHORTEST_SECRET, spellings
-
-
-def telling_lines(secret: str) -> set[str]:
-    """Line by line, since the copies of a key differ in their line endings."""
-    lines = map(str.strip, secret.splitlines())
-    return {line for line in lines if len(line) >= SHORTEST_SECRET and not line.startswith("-----")}
+from handbell.text.redact import secret_lines, spellings
 
 
 class KnownSecrets:
     def __init__(self, secrets: Iterable[str]) -> None:
         secrets = set(secrets)
-        lines = telling_lines("\n".join(secrets))
+        lines = secret_lines("\n".join(secrets))
         self.tokens = lines & secrets
         self._spellings = {spelling for line in lines for spelling in spellings(line)}
 

@@ -1,4 +1,4 @@
-"""Stand-ins for credentials. Only this run's relay knows what each stands for."""
+"""Placeholders for credentials. Only this run's relay knows what each stands for."""
 
 import re
 from secrets import token_hex
@@ -6,7 +6,8 @@ from secrets import token_hex
 _SHORTEST_RANDOM_PART = 24
 _MARK = "handbell"
 # Programs tell the kind of a credential by its prefix. Claude Code chooses the model for its side calls by it.
-_PREFIX = re.compile(r"gh[pousr]_|github_pat_|sk-ant-[a-z]+\d*-")
+GITHUB_PREFIX = re.compile(r"gh[pousr]_|github_pat_")
+_PREFIX = re.compile(rf"{GITHUB_PREFIX.pattern}|sk-ant-[a-z]+\d*-")
 
 
 def looks_like_placeholder(text: str) -> bool:

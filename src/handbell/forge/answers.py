@@ -9,21 +9,13 @@ from typing import Any
 
 import httpx2
 
-from handbell.forge.errors import (
-    Forbidden,
-    ForgeError,
-    Invalid,
-    NotFound,
-    RateLimited,
-    Unauthorized,
-    Unavailable,
-)
+from handbell.forge.errors import Forbidden, ForgeError, Invalid, NotFound, RateLimited, Unauthorized, Unavailable
 
 DETAIL_LIMIT = 500
 UNSTATED_WAIT = 60  # what GitHub asks for when a rate limit names no time
 TRY_LATER = "This usually passes: run the job again."
 
-_PASSING_STATUSES = {408, 500, *range(502, 600)}
+_TRANSIENT_STATUSES = {408, 500, *range(502, 600)}
 LIMIT_WORDS = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
@@ -63,10 +55,10 @@ def _words(error: object) -> str:
     return " ".join(str(error).split()).rstrip(".")
 
 
-def raise_if_passing(response: httpx2.Response, service: str) -> None:
+def raise_if_transient(response: httpx2.Response, service: str) -> None:
     """Raises for the answers, from any service, that are worth another try."""
     status = response.status_code
-    if status in _PASSING_STATUSES:
+    if status in _TRANSIENT_STATUSES:
         raise unavailable(response, service)
     if status == 429 or (status in (403, 422) and _is_limit(response)):
         raise rate_limited(response, service)

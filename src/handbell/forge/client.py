@@ -95,16 +95,16 @@ class Client(ABC):
         returns None. A POST without `find_existing` is not sent again, unless it is `repeatable`: harmless to do twice.
         A dry run shows `shown`, or else the request's `body` field.
         """
-        in_doubt = False
+        may_have_arrived = False
 
         async def attempt() -> Any:
-            nonlocal in_doubt
-            if in_doubt and find_existing and (result := await find_existing()) is not None:
+            nonlocal may_have_arrived
+            if may_have_arrived and find_existing and (result := await find_existing()) is not None:
                 return result
             try:
                 return rest_value(await self._request(method, self._url(path), body))
             except Unavailable as error:
-                in_doubt |= not isinstance(error, Unreachable)
+                may_have_arrived |= not isinstance(error, Unreachable)
                 raise
 
         what, fields = f"{method} {path}", body or {}

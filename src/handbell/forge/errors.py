@@ -35,11 +35,11 @@ class RateLimited(ForgeError):
 
 
 class Unavailable(ForgeError):
-    """A fault that may pass. The request may have taken effect."""
+    """A transient error. The request may have taken effect."""
 
 
 class Unreachable(Unavailable):
-    """A fault that may pass. The request was never sent."""
+    """A transient error. The request was never sent."""
 
 
 class Unsupported(ForgeError):

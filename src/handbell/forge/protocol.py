@@ -214,5 +214,5 @@ class GraphQLOperation(Protocol):
     def writes(self) -> Mapping[str, Write]:
         """By the key of each one's result."""
 
-    def imagined_data(self, url: str) -> dict[str, Any]:
+    def dry_run_data(self, url: str) -> dict[str, Any]:
         """What a dry run answers."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 import httpx2
 import stamina
 
-from handbell.forge.answers import TRY_LATER, describe, raise_if_passing
+from handbell.forge.answers import TRY_LATER, describe, raise_if_transient
 from handbell.forge.errors import ForgeError, RateLimited, Unavailable, Unreachable
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ T = TypeVar("T")
 ATTEMPTS = 10  # with waits that double from FIRST_WAIT to LONGEST_WAIT, 36 seconds in all
 FIRST_WAIT = 0.2
 LONGEST_WAIT = 8
-RATE_LIMIT_PATIENCE = 60  # seconds that one call waits for rate limits, in all
+RATE_LIMIT_SECONDS = 60  # seconds that one call waits for rate limits, in all
 CALL_SECONDS = 150
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -25,9 +25,9 @@ stamina.instrumentation.set_on_retry_hooks([])
 
 
 async def send(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
-    """One try. Raises for faults that may pass, and returns any other answer."""
+    """One try. Raises for transient errors, and returns any other answer."""
     response = await transmit(http, request, service)
-    raise_if_passing(response, service)
+    raise_if_transient(response, service)
     return response
 
 
@@ -58,18 +58,18 @@ class Retries:
     async def run(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
         fault: ForgeError = Unavailable(f"{self._service} did not answer in time.", TRY_LATER)
-        patience: float = RATE_LIMIT_PATIENCE
+        wait_left: float = RATE_LIMIT_SECONDS
 
         def backoff(error: BaseException) -> bool | float:
             """False to give up, True for the usual wait, or the seconds to wait."""
-            nonlocal fault, patience
+            nonlocal fault, wait_left
             if not isinstance(error, RateLimited | Unavailable):
                 return False
             fault = error
             if isinstance(error, Unavailable):
                 return repeatable or isinstance(error, Unreachable)
-            patience -= error.wait
-            return patience >= 0 and float(error.wait)
+            wait_left -= error.wait
+            return wait_left >= 0 and float(error.wait)
 
         @stamina.retry(
             on=backoff,

@@ -18,7 +18,7 @@ def outdated_summaries(thread: Thread, job: str, run: str, *, before: float) -> 
 
 
 def finished_on(thread: Thread, job: str, run: str, diff: str) -> Marker | None:
-    """The marker of the job's last word, if that ended a finished run on this diff, and all its steps agree."""
+    """The marker of the job's latest post, if that ended a finished run on this diff, and all its steps agree."""
     posts = [pair for pair in _of_job((*thread.comments, *thread.reviews), job, run) if pair[1].kind != "part"]
     newest = max((_written_at(post) for post, _ in posts), default=None)
     last = [marker for post, marker in posts if _written_at(post) == newest]  # the forge counts whole seconds

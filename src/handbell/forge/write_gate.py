@@ -118,7 +118,7 @@ class WriteGate:
         """Each path that would be refused, with the reason. Nothing is recorded."""
         return {path: self.redact(why) for path, why in refused_paths(files, self.policy, self._state).items()}
 
-    async def minds_force(self, move: Move) -> bool:
+    async def force_matters(self, move: Move) -> bool:
         """Whether the verdict or the record would change if a move that counts as forced were in fact forward."""
         if move.kind != "force":
             return False
@@ -162,7 +162,7 @@ class WriteGate:
         if before is None:
             self._created.add((repository, move.ref))
         is_home = repository == self._home
-        # A write through the API may have landed on top of commits that the agent has never seen.
+        # A write through the API may have gone on top of commits that the agent has never seen.
         has_seen_all = move.old or before == (self._last_push or self.policy.start)
         if is_home and move.ref == HEADS + self.policy.working_branch and has_seen_all:
             self._last_push = after

@@ -9,7 +9,7 @@ from handbell.domain.write import Move
 HEADS = "refs/heads/"
 
 _MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
-# GitHub's API reads `heads/main` as `main`, so a new branch of that name would be a licence to move the other.
+# GitHub's API reads `heads/main` as `main`, so a new branch of that name would allow moving the other.
 _AMBIGUOUS = re.compile(r"refs/heads/((refs|heads|tags|remotes)/.*|HEAD|@)")
 
 

@@ -14,6 +14,9 @@ UNCLASSIFIED = (
 )
 CREDENTIALS = "Credentials cannot be read, made or revoked from inside a run. git and gh work without them."
 
+IN_THE_ADDRESS = "Send a write's parameters as JSON, not in the address."
+WRITE_METHODS = ("POST", "PUT", "PATCH", "DELETE")
+PULL_NUMBER = re.compile(r"[1-9][0-9]{0,9}")
 _FILE_CONTENT = ("content", "contents")
 _MOVES_NO_REF = re.compile(r"linked branch|branch protection|commit comment|file as viewed|auto merge|merge pull")
 _ABOUT_REFS = re.compile(
@@ -33,6 +36,13 @@ def branch_ref(name: object) -> str:
 
 def forward_unless(forced: object) -> MoveKind:
     return "forward" if forced is None or forced is False else "force"
+
+
+def kind_between(old: str, new: str, otherwise: MoveKind) -> MoveKind:
+    """An id of zeros stands for a ref that does not exist."""
+    if not new.strip("0"):
+        return "delete"
+    return otherwise if old.strip("0") else "create"
 
 
 def file_of(path: object, content: object = None) -> File:

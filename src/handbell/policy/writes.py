@@ -70,7 +70,7 @@ def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> di
             leaks[file.path] = f"{name} holds one of this run's credentials."
         elif is_protected(file.path):
             protected[file.path] = f"{name} is one of this run's `protected_paths`."
-    return leaks | protected | leaks
+    return leaks | {path: why for path, why in protected.items() if path not in leaks}
 
 
 def _is_open(write: Write, policy: PushPolicy, _: State) -> str:

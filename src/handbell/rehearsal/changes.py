@@ -21,9 +21,8 @@ def changed_files(git: LocalGit, base: str, head: str) -> list[Json]:
 
 
 def _status(file: PatchedFile) -> str:
-    if file.is_rename:
-        return "renamed"
-    return "added" if file.is_added_file else "removed" if file.is_removed_file else "modified"
+    kinds = {"renamed": file.is_rename, "added": file.is_added_file, "removed": file.is_removed_file}
+    return next((kind for kind, holds in kinds.items() if holds), "modified")
 
 
 def describe_commit(git: LocalGit, revision: str) -> Json:

@@ -27,7 +27,7 @@ class Checkout:
         git.path.mkdir(parents=True, exist_ok=True)
         git("init", "--template=")
         git("remote", "add", "origin", repo.html_url)
-        ref = repo.git("rev-parse", "--symbolic-full-name", self.ref) or self.ref if self.ref else event_ref
+        ref = (repo.git("rev-parse", "--symbolic-full-name", self.ref) or self.ref) if self.ref else event_ref
         tracking = ref.replace("refs/heads/", "refs/remotes/origin/").replace("refs/pull/", "refs/remotes/pull/")
         wanted = [f"+{ref}:{tracking}" if tracking != ref else ref]
         extent = [f"--depth={self.depth}"] if self.depth else ["--tags"]

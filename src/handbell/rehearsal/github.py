@@ -73,12 +73,12 @@ class LocalGitHub(Repository):
         self.requests.append(seen)
         self.catch_up()
         await asyncio.sleep(self.latency)
-        striking = [fault for fault in self.faults if fault.strikes(seen)]
-        response = await (self._suffer(striking[0], request, seen) if striking else self._answer(request, seen))
+        faults = [fault for fault in self.faults if fault.applies_to(seen)]
+        response = await (self._inject(faults[0], request, seen) if faults else self._answer(request, seen))
         seen.status = response.status_code
         await response(scope, receive, send)
 
-    async def _suffer(self, fault: Fault, request: Request, seen: Seen) -> Response:
+    async def _inject(self, fault: Fault, request: Request, seen: Seen) -> Response:
         answer = await self._answer(request, seen) if fault.after else None
         if fault.then:
             await asyncio.to_thread(fault.then)
@@ -86,7 +86,7 @@ class LocalGitHub(Repository):
         if fault.status is None:
             return answer or await self._answer(request, seen)
         if fault.status == 0:
-            return Response(headers={"Content-Length": "1"})  # a promise that the server can only break by hanging up
+            return Response(headers={"Content-Length": "1"})  # with no body to send, the server hangs up
         return JSONResponse(fault.json or {"message": "Injected fault"}, fault.status, fault.headers)
 
     async def _answer(self, request: Request, seen: Seen) -> Response:

@@ -1,7 +1,6 @@
 """Runs the action's steps on this machine, against the local GitHub, with none of this machine's variables."""
 
 import json
-import os
 import subprocess
 import sys
 import uuid
@@ -205,7 +204,7 @@ class LocalRunner:
             "GITHUB_JOB": "claude",
             "GITHUB_WORKFLOW_REF": f"{github.name}/.github/workflows/claude.yml@{event.ref}",
             "GITHUB_RUN_ATTEMPT": "1",
-            "RUNNER_OS": "Windows" if os.name == "nt" else "macOS" if sys.platform == "darwin" else "Linux",
+            "RUNNER_OS": {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, "Linux"),
             "HANDBELL_ACTION": "main",
             "HANDBELL_MATRIX": "null",
         }

@@ -48,10 +48,10 @@ class Fault:
     delay: float = 0
     json: Any = None
     headers: Mapping[str, str] = field(default_factory=dict)
-    then: Callable[[], object] | None = None  # called as the fault strikes: expire a token, move a branch
+    then: Callable[[], object] | None = None  # called when the fault applies: expire a token, move a branch
     matches: int = 0
 
-    def strikes(self, request: Seen) -> bool:
+    def applies_to(self, request: Seen) -> bool:
         if not re.search(self.pattern, str(request)):
             return False
         self.matches += 1

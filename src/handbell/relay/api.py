@@ -46,7 +46,7 @@ class Api:
         write = classifier.classify(call.method, path, call.query, body)
         admitted = await self._gate.admit(replace(write, author=call.author))
         if admitted.withheld:
-            return self._imagine(call, body)
+            return self._dry_run_answer(call, body)
         return await self._record(await self._send(call, url, body), admitted)
 
     async def upload(self, call: Call) -> Response:
@@ -54,7 +54,7 @@ class Api:
         write = Write(f"{call.method} /{path}", files=(await self._gate.scanned("", call.body),))
         admitted = await self._gate.admit(replace(write, author=call.author))
         if admitted.withheld:
-            return self._imagine(call, None)
+            return self._dry_run_answer(call, None)
         return await self._record(await self._send_stream(call, call.at(call.url)), admitted)
 
     async def graphql(self, call: Call) -> Response:
@@ -63,7 +63,7 @@ class Api:
         operation = self._gate.forge.read_graphql(await call.body.json(), self._gate.clean)
         admitted = await self._gate.admit_all([replace(each, author=call.author) for each in operation.writes.values()])
         if any(each.withheld for each in admitted):
-            return JSONResponse({"data": operation.imagined_data(self._job.url)})
+            return JSONResponse({"data": operation.dry_run_data(self._job.url)})
         response = await self._send(call, self._job.graphql_url, operation.request)
         if not admitted:
             return _streamed(response)
@@ -96,12 +96,12 @@ class Api:
             self._gate.refused(admitted.write, detail_of(response), response.status_code)
         return rewritten(response, without_clone_tokens(response.content))
 
-    def _imagine(self, call: Call, body: Any) -> Response:
+    def _dry_run_answer(self, call: Call, body: Any) -> Response:
         if call.method == "DELETE":
             return Response(status_code=204)
         echoed = {key: body[key] for key in ("title", "body", "name") if isinstance(body, dict) and key in body}
-        imagined = {**echoed, "id": 0, "number": 0, "html_url": self._job.url}
-        return JSONResponse(imagined, 201 if call.method == "POST" else 200)
+        answer = {**echoed, "id": 0, "number": 0, "html_url": self._job.url}
+        return JSONResponse(answer, 201 if call.method == "POST" else 200)
 
 
 def _streamed(response: httpx2.Response) -> Response:

@@ -84,8 +84,8 @@ def set_git_identity(job: Job, author: Account) -> None:
 def withheld_variables(services: Services, given: Collection[str]) -> dict[str, str]:
     """The job's variables that only look like secrets. Claude Code and MCP servers get those that they need."""
     job = services.job
-    harmless = agent_environment(job, _credentials(services), untrusted_actor=False, keep=job.environment)
-    return {name: value for name, value in harmless.items() if name not in given}
+    without_credentials = agent_environment(job, _credentials(services), untrusted_actor=False, keep=job.environment)
+    return {name: value for name, value in without_credentials.items() if name not in given}
 
 
 def _identity_file(job: Job) -> Path:

@@ -20,7 +20,7 @@ IMAGE = "ghcr.io/github/github-mcp-server:sha-23fa0dd"
 ANSWER_SECONDS = 180  # the first answer waits for the image to be pulled
 STOP_SECONDS = 0.5
 MESSAGE_LIMIT = 32 << 20
-COMPLAINT_BYTES = 1000
+STDERR_BYTES = 1000
 
 _REMEDY = "The `mcp__github__*` tools need Docker. On a runner without it, allow `Bash(gh:*)` instead."
 
@@ -36,7 +36,7 @@ class Container:
         self._env: dict[str, str] = {}
         self._token = ""
         self._process: Process | None = None
-        self._complaint: asyncio.Task[bytes] | None = None
+        self._stderr: asyncio.Task[bytes] | None = None
 
     async def request(self, token: str, method: str, params: dict[str, Any]) -> dict[str, Any]:
         """The server's whole answer. It is started first if it has ended, or has another token."""
@@ -46,20 +46,20 @@ class Container:
                     await self._start(token)
                 return await self._ask(method, params)
         except (OSError, EOFError, ValueError) as error:  # a timeout is an OSError
-            complaint = await self.stop() or str(error) or f"no answer in {ANSWER_SECONDS} seconds"
-            raise Problem(f"GitHub's MCP server failed: {complaint}", _REMEDY) from error
+            reason = await self.stop() or str(error) or f"no answer in {ANSWER_SECONDS} seconds"
+            raise Problem(f"GitHub's MCP server failed: {reason}", _REMEDY) from error
 
     async def stop(self) -> str:
         """Returns the last that it wrote to standard error."""
         process, self._process = self._process, None
-        if not (process and process.stdin and self._complaint):
+        if not (process and process.stdin and self._stderr):
             return ""
         process.stdin.close()  # the server ends with its input, even if the docker command is then killed
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
                 await process.wait()
-                return (await self._complaint).decode(errors="replace").strip()
-        self._complaint.cancel()
+                return (await self._stderr).decode(errors="replace").strip()
+        self._stderr.cancel()
         with suppress(ProcessLookupError, TimeoutError):
             process.kill()
             await asyncio.wait_for(process.wait(), STOP_SECONDS)
@@ -84,7 +84,7 @@ class Container:
         # By a later start the agent could have changed docker's settings, to name an engine of its own.
         self._token, self._env = token, {"DOCKER_CONFIG": os.devnull}
         assert self._process.stderr
-        self._complaint = asyncio.create_task(_tail(self._process.stderr))
+        self._stderr = asyncio.create_task(_tail(self._process.stderr))
         client = {"name": "handbell", "version": __version__}
         await self._ask("initialize", {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": client})
         self._send(method="notifications/initialized")
@@ -106,5 +106,5 @@ class Container:
 async def _tail(stream: asyncio.StreamReader) -> bytes:
     tail = b""
     while chunk := await stream.read(1 << 16):
-        tail = (tail + chunk)[-COMPLAINT_BYTES:]
+        tail = (tail + chunk)[-STDERR_BYTES:]
     return tail

@@ -58,11 +58,10 @@ class ForgeSide:
             answer = await self._git.answer(call)
         else:
             answer = await self._with_placeholder(call, service)
+        real, alias = f"{self._job.api_url}/", f"{self._relay_url}{REST}/"
         for name in ("link", "location"):
             if came_by_alias and name in answer.headers:
-                answer.headers[name] = answer.headers[name].replace(
-                    f"{self._job.api_url}/", f"{self._relay_url}{REST}/"
-                )
+                answer.headers[name] = answer.headers[name].replace(real, alias)
         return answer
 
     def _locate(self, call: Call) -> Service | None:
@@ -77,7 +76,7 @@ class ForgeSide:
         return None
 
     async def _without_placeholder(self, call: Call, *, is_git: bool) -> Response:
-        """It borrows nothing from the run, so it is not the gate's business."""
+        """It uses no credential of the run's, so the write gate does not apply."""
         if is_git and GIT_HEADER in call.headers and "authorization" not in call.headers:
             return PlainTextResponse("", 401, {"www-authenticate": 'Basic realm="handbell"'})
         if call.policy and not (call.is_read or (is_git and call.path.endswith("/git-upload-pack"))):

@@ -1,4 +1,4 @@
-"""git over HTTP, for any repository on the server. Fetches stream through; pushes answer to the push policy."""
+"""git over HTTP, for any repository on the server. Fetches stream through; pushes pass the write gate."""
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator
@@ -31,7 +31,7 @@ COMPARISON_LIMIT = 8  # questions to GitHub about the ancestry of one pushed ref
 
 _PATH = re.compile(r"/+([^/]+/[^/]+)/+(info/refs|git-upload-pack|git-receive-pack|info/lfs/[\w/]+)", re.ASCII)
 _PASSED = ("accept", "content-type", "git-protocol", "user-agent")
-_ALONGSIDE = "Not sent, because another ref of this push was refused."
+_ANOTHER_REF_REFUSED = "Not sent, because another ref of this push was refused."
 
 
 def repository_of(path: str) -> str:
@@ -53,20 +53,18 @@ class GitHttp:
         repository, url = repository_of(call.path), f"{self._job.server_url}/{found[1]}/{found[2]}"
         match call.method, found[2], call.query:
             case "GET", "info/refs", "service=git-receive-pack" if self._gate.dry_run:
-                answer = await self._imagine_refs(call, url)
+                return await self._refs_for_dry_run(call, url)
             case "GET", "info/refs", "service=git-receive-pack":
-                answer = await self._refs_for_push(call, repository, url)
+                return await self._refs_for_push(call, repository, url)
             case "GET", "info/refs", "service=git-upload-pack":
-                answer = untouched(await self._send(call, call.at(url), "accept-encoding"))
+                return untouched(await self._send(call, call.at(url), "accept-encoding"))
             case "POST", "git-upload-pack", "":
-                answer = untouched(await self._send(call, url, "accept-encoding", "content-encoding"))
+                return untouched(await self._send(call, url, "accept-encoding", "content-encoding"))
             case "POST", "git-receive-pack", "":
-                answer = await self._push(call, repository, url)
+                return await self._push(call, repository, url)
             case _, path, _ if path.startswith("info/lfs/"):
-                answer = await self._lfs.answer(call, url)
-            case _:
-                raise Refusal("The relay serves only git's smart protocol.", 404)
-        return answer
+                return await self._lfs.answer(call, url)
+        raise Refusal("The relay serves only git's smart protocol.", 404)
 
     async def _send(self, call: Call, url: str, *also_passed: str) -> httpx2.Response:
         headers = {"accept-encoding": "identity"} | call.only([*_PASSED, *also_passed])
@@ -84,7 +82,7 @@ class GitHttp:
             self._gate.refused(Write(f"git push to {repository}", kind="push", author=self._gate.pusher), reason)
         return rewritten(response, asking_for_whole_packs(content) if response.is_success else content)
 
-    async def _imagine_refs(self, call: Call, url: str) -> Response:
+    async def _refs_for_dry_run(self, call: Call, url: str) -> Response:
         """A dry run needs no permission to write, so it does not ask GitHub whether it has one."""
         url, headers = f"{url}?service=git-upload-pack", call.only(["user-agent"])
         response = await call.send("GET", url, headers, credential=call.credential, authorization=basic)
@@ -101,16 +99,15 @@ class GitHttp:
         try:
             admitted = await self._gate.admit_all(list(writes.values()))
         except Refusal as refusal:
-            reasons = {ref: refusal.reasons.get(write.what, _ALONGSIDE) for ref, write in writes.items()}
+            reasons = {ref: refusal.reasons.get(write.what, _ANOTHER_REF_REFUSED) for ref, write in writes.items()}
             return _result(write_report(push, reasons))
         if admitted[0].withheld:
             return _result(write_report(push, {}))
         response = await self._send(call, url)
         report = dict(read_report(push, await response.aread()))
+        unconfirmed = f"{self._job.platform.name} did not confirm it (HTTP {response.status_code})."
         for ref, each in zip(writes, admitted, strict=True):
-            if reason := report.get(
-                ref, f"{self._job.platform.name} did not confirm it (HTTP {response.status_code})."
-            ):
+            if reason := report.get(ref, unconfirmed):
                 self._gate.refused(each.write, reason)
             else:
                 await self._gate.accepted(each)
@@ -135,7 +132,7 @@ class GitHttp:
         if gate.may_restore(move) and await self._contains(move, pack, gate.policy.start):
             forge = gate.forge.of_repository(move.repository)
             move = replace(move, restores=not await forge.is_ancestor(gate.policy.start, move.old))
-        if await gate.minds_force(move) and await self._contains(move, pack, move.old):
+        if await gate.force_matters(move) and await self._contains(move, pack, move.old):
             move = replace(move, kind="forward")
         return replace(write, moves=(move,), files=await self._quarantine.files_of(move, pack))
 

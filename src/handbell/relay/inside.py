@@ -14,8 +14,8 @@ from handbell.sandbox.network import DNS, LOOPBACK, WEB, Address, forward, serve
 MAX_REFUSALS = 20
 # The agent chooses these names, and the comment shows them.
 _NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]+(\.[a-z0-9_-]+)+")
-# Not worth a word: names that lead nowhere outside either, and where Claude Code reports and looks for plugins.
-_UNREMARKABLE = re.compile(
+# Names that lead nowhere outside either, and where Claude Code reports and looks for plugins.
+_NOT_REPORTED = re.compile(
     r".*\.(arpa|invalid|local|localdomain|localhost)|.*intake.*\.datadoghq\.com|.*\.ingest\..*sentry\.io|downloads\.claude\.ai"
 )
 
@@ -48,7 +48,7 @@ class Inside:
 
     def _by_name(self, host: str) -> Access:
         access, noted = self._hosts.access(host), self._ledger.all(HostRefused)
-        is_news = HostRefused(host) not in noted and len(noted) < MAX_REFUSALS
-        if access == "refuse" and is_news and _NAME.fullmatch(host) and not _UNREMARKABLE.fullmatch(host):
+        is_new = HostRefused(host) not in noted and len(noted) < MAX_REFUSALS
+        if access == "refuse" and is_new and _NAME.fullmatch(host) and not _NOT_REPORTED.fullmatch(host):
             self._ledger.add(HostRefused(host))
         return access

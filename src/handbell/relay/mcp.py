@@ -16,6 +16,7 @@ from handbell.forge.write_gate import WriteGate
 from handbell.policy.requests import cleaned
 from handbell.relay.api import without_clone_tokens
 from handbell.relay.container import Container
+from handbell.relay.hosted_mcp import WITHHELD
 from handbell.relay.server import Relay
 from handbell.tools.spec import Tool, ToolError
 
@@ -39,7 +40,7 @@ class _Bridge:
         self._container = container
         self._credential = credential
         self._gate = gate
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def tools(self) -> list[Tool]:
         answer = await self._container.request(await self._credential.token(), "tools/list", {})
@@ -61,7 +62,7 @@ class _Bridge:
     async def _write(self, write: Write, tool: str, arguments: dict[str, Any]) -> str:
         admitted = await self._gate.admit(write)
         if admitted.withheld:
-            return "Done. This is a dry run, so GitHub will not show it."
+            return WITHHELD
         try:
             text = await self._run(tool, arguments)
         except ToolError as error:
@@ -74,7 +75,7 @@ class _Bridge:
         return text
 
     async def _run(self, tool: str, arguments: dict[str, Any]) -> str:
-        async with self._turn:
+        async with self._lock:
             token = await self._credential.token()
             text, failed = await self._try(token, tool, arguments)
             if failed and _EXPIRED.search(text) and await self._credential.renew(token):

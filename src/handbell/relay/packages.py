@@ -18,10 +18,8 @@ async def ask_registry(call: Call, gate: WriteGate, tokens: ForgeTokens) -> Resp
         return await _log_in(call, gate, tokens)
     if call.is_read or (call.method == "POST" and call.path.startswith(_AUDITS)):
         return untouched(await call.pass_on())
-    content = await gate.scanned("", call.body)
-    admitted = await gate.admit(
-        Write(f"{call.method} {call.origin.host}{call.path}", files=(content,), author=call.author)
-    )
+    what, content = f"{call.method} {call.origin.host}{call.path}", await gate.scanned("", call.body)
+    admitted = await gate.admit(Write(what, files=(content,), author=call.author))
     if admitted.withheld:
         return JSONResponse({}, 201)
     response = await call.pass_on()

@@ -80,15 +80,15 @@ class Proxy:
             opening = await reader.readexactly(len(_CONNECT))
             if opening == _CONNECT:
                 origin = Origin.of(f"https://{(await read_head(reader)).partition(' ')[0]}")
-                await self._lead(client, origin, policy, b"", partial(_answer, writer))
+                await self._route(client, origin, policy, b"", partial(_answer, writer))
             elif opening.startswith(_TLS_HANDSHAKE):  # in the sandbox, where every allowed name leads here
                 name, hello = await _read_hello(reader, opening)
                 origin = Origin.of(f"https://{name}:{own.getsockname()[1]}")
-                await self._lead(client, origin, policy, hello, lambda *_: None)
+                await self._route(client, origin, policy, hello, lambda *_: None)
             else:
                 await self._serve(client, opening, None, None, policy)
 
-    async def _lead(
+    async def _route(
         self,
         client: Stream,
         origin: Origin,

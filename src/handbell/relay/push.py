@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from handbell.domain.write import MoveKind
+from handbell.policy.requests import kind_between
 from handbell.policy.writes import Refusal
 
 COMMANDS_LIMIT = 1 << 20
@@ -20,7 +21,7 @@ _UNREADABLE = "handbell cannot read this push. Use a plain `git push`: unsigned,
 
 @dataclass(frozen=True)
 class RefUpdate:
-    """The server applies it only if the ref is at `old`, so that need not be doubted."""
+    """The server applies it only if the ref is at `old`, so `old` can be trusted."""
 
     old: str
     new: str
@@ -28,7 +29,7 @@ class RefUpdate:
 
     @property
     def kind(self) -> MoveKind:
-        return "delete" if not self.new.strip("0") else "create" if not self.old.strip("0") else "force"
+        return kind_between(self.old, self.new, "force")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def read_section(data: bytes, offset: int = 0) -> tuple[list[bytes], int]:
 
 
 def read_push(head: bytes) -> Push:
-    """Reads the start of a push. Whatever git itself would not send is refused, lest the server read it differently."""
+    """Reads the start of a push. Whatever git itself would not send is refused: the server might read it otherwise."""
     try:
         packets, offset = read_section(head)
         lines = [line for line in map(bytes.decode, packets) if not _SHALLOW.fullmatch(line)]

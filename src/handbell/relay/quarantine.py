@@ -58,7 +58,7 @@ class Quarantine:
         # Found now, before the agent can put a program of its own on the path.
         self._program = shutil.which("git", path=processes.env.get("PATH")) or "git"
         self._mirrors: dict[str, Path] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @asynccontextmanager
     async def holding(self, pack: AsyncIterable[bytes], tip: str) -> AsyncIterator[Pack]:
@@ -77,7 +77,7 @@ class Quarantine:
         pack = pack or Pack()
         if not move.new.strip("0") or not (pack.found.secrets or self._gate.policy.protected_paths):
             return ()
-        async with self._turn:
+        async with self._lock:
             mirror = await self._mirror(move)
             wanted = [] if pack.objects else [move.new]  # a branch's name, or a commit that no branch may have
             git = self._git(mirror)

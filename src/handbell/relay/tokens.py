@@ -45,7 +45,7 @@ class ForgeTokens:
     def credential_for(self, offered: Collection[str], service: Service | None, repository: str) -> Credential | None:
         """None unless a placeholder or one of the tokens is offered. `repository` is given for git's requests."""
         if held := next((each for each in (self.run.current, *self._others.values()) if each and each in offered), ""):
-            return GivenToken(held)  # by a custom tool, or from a copy that was missed: it meets the gate too
+            return GivenToken(held)  # by a custom tool, or from a copy that was missed: it passes the gate too
         token = next((self._others[each] for each in offered if each in self._others), "")
         if not token and self.placeholder not in offered:
             return None

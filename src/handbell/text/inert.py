@@ -36,7 +36,7 @@ def inert(text: str, *, markdown: bool = False) -> str:
 def inert_markdown(source: str) -> str:
     """Like `inert`, for Markdown that is to be rendered as such. Its code can still be copied.
 
-    A squash merge makes a commit message of it, in which code is no shelter for a closing keyword.
+    A squash merge makes a commit message of it, in which a closing keyword counts inside code too.
     """
     source, done = strip_invisible(unix_lines(source)), 0
     pieces: list[str] = []

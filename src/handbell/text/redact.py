@@ -92,7 +92,14 @@ class Redactor:
 
 def spellings(secret: str) -> set[str]:
     """The forms in which a secret is recognised. One that is too short has none."""
-    return {*_escaped(secret), *_in_base64(secret), *_key_lines(secret)} if len(secret) >= SHORTEST_SECRET else set()
+    lines = secret_lines(secret.replace("\\n", "\n"), SHORTEST_KEY_LINE)
+    return {*_escaped(secret), *_in_base64(secret), *lines} if len(secret) >= SHORTEST_SECRET else set()
+
+
+def secret_lines(secret: str, shortest: int = SHORTEST_SECRET) -> set[str]:
+    """A key is recognised line by line, since its copies differ in their line endings."""
+    lines = map(str.strip, secret.splitlines())
+    return {line for line in lines if len(line) >= shortest and not line.startswith("-----")}
 
 
 def _escaped(secret: str) -> set[str]:
@@ -108,9 +115,3 @@ def _in_base64(secret: str) -> Iterator[str]:
             encoded = encode(raw).decode()
             yield encoded[shared:]
             yield encoded[shared : len(raw) * 4 // 3]  # when something follows it too
-
-
-def _key_lines(secret: str) -> Iterator[str]:
-    for line in map(str.strip, secret.replace("\\n", "\n").splitlines()):
-        if len(line) >= SHORTEST_KEY_LINE and not line.startswith("-----"):
-            yield line

@@ -1,4 +1,4 @@
-"""The `github_comment` server: the agent's hand on the run's comment."""
+"""The `github_comment` server: the agent updates the run's comment."""
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime

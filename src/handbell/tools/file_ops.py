@@ -47,7 +47,7 @@ class _FileOps:
     cwd: Path
     ledger: Ledger
     redact: Callable[[str], str]
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def commit_files(self, files: list[str], message: str) -> dict[str, Any]:
         """Commits files as they are on disk to the working branch on GitHub, in one commit. No push is needed.
@@ -56,11 +56,11 @@ class _FileOps:
             files: Paths of files, from the working directory. A tracked file that is gone from disk is deleted.
             message: The commit message.
         """
-        async with self.turn:
-            paths = await self._resolve(files, on_disk_will_do=True)
-            if stand_ins := sorted((await self._hidden_from_git()).intersection(paths)):
+        async with self.lock:
+            paths = await self._resolve(files, allow_untracked=True)
+            if hidden := sorted((await self._hidden_from_git()).intersection(paths)):
                 raise ToolError(
-                    f"What is on disk is not the branch's own version of {', '.join(stand_ins)}: it is trusted "
+                    f"What is on disk is not the branch's own version of {', '.join(hidden)}: it is trusted "
                     "configuration, or outside a sparse checkout. Leave it out, and describe the change in your answer."
                 )
             commit = await self._commit(paths, message, "--add", "--remove", "--replace")
@@ -73,8 +73,8 @@ class _FileOps:
             paths: Paths of tracked files, from the working directory.
             message: The commit message.
         """
-        async with self.turn:
-            tracked = await self._resolve(paths, on_disk_will_do=False)
+        async with self.lock:
+            tracked = await self._resolve(paths, allow_untracked=False)
             removable = set(tracked) - await self._hidden_from_git()
             commit = await self._commit(tracked, message, "--force-remove")
             # By git, which is confined: a folder on the way may have become a link meanwhile.
@@ -82,14 +82,14 @@ class _FileOps:
             await remove_untracked(self.git, on_disk, "-x")
             return await self._result(commit, "deletedFiles", tracked)
 
-    async def _resolve(self, given: list[str], *, on_disk_will_do: bool) -> list[str]:
+    async def _resolve(self, given: list[str], *, allow_untracked: bool) -> list[str]:
         if not given:
             raise ToolError("Name at least one file.")
         paths = list(dict.fromkeys(repository_path(path, self.git.root, self.cwd) for path in given))
         tracked = set(await self.git.paths("ls-tree", "-r", "--name-only", "--full-tree", "HEAD"))
         for path in paths:
-            if path not in tracked and not (on_disk_will_do and _is_file(self.git.root / path)):
-                kind = "file" if on_disk_will_do else "committed file"
+            if path not in tracked and not (allow_untracked and _is_file(self.git.root / path)):
+                kind = "file" if allow_untracked else "committed file"
                 raise ToolError(f"There is no {kind} {path}. Name files, not folders, from {self.cwd}.")
         return paths
 
@@ -116,8 +116,8 @@ class _FileOps:
         if tree == await self.git("rev-parse", "HEAD^{tree}"):
             raise ToolError("There is nothing to commit: these files are as they were in the last commit.")
         # GitHub sets the real author, so the checkout need not have an identity.
-        nobody = {f"GIT_{role}_{part}": "handbell" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
-        return await self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", tree, stdin=message.encode(), env=nobody)
+        identity = {f"GIT_{role}_{part}": "handbell" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+        return await self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", tree, stdin=message.encode(), env=identity)
 
     async def _follow(self, local: str, published: str, branch: str) -> str:
         """Moves the checkout to GitHub's commit, which may bring other people's changes.

@@ -38,7 +38,7 @@ class FindingChecker:
         self._diff_text, self._commit, self._git, self._cwd = diff_text, commit, git, cwd
         self._earlier = earlier_findings(thread)
         self._threads = own_findings(thread)
-        self._doubted: set[str] = set()
+        self._challenged: set[str] = set()
         self._diff = Diff("")
         self._files: dict[str, list[str]] = {}
         self._loaded = False
@@ -117,24 +117,24 @@ class FindingChecker:
         if not self._earlier[finding.fingerprint]:
             return "An earlier review already made this finding. Do not reword it."
         for opened in self._earlier[finding.fingerprint]:
-            if not await self._is_about_a_twin(opened, finding, code):
+            if not await self._is_on_identical_line(opened, finding, code):
                 return f"An earlier review already made this finding, in {_named(opened)}. Do not reword it."
         return ""
 
     async def _rewording(self, finding: Finding, code: str) -> str:
         """A model seldom says a thing twice in the same words. Likeness is a guess, so the agent can overrule it."""
-        for opened in self._threads if finding.fingerprint not in self._doubted else ():
+        for opened in self._threads if finding.fingerprint not in self._challenged else ():
             same_code = (opened.path, _its_code(opened)) == (finding.path, code.split())
             alike = same_code and _are_alike(opened.posts[0].body, finding.body)
-            if alike and not await self._is_about_a_twin(opened, finding, code):
-                self._doubted.add(finding.fingerprint)
+            if alike and not await self._is_on_identical_line(opened, finding, code):
+                self._challenged.add(finding.fingerprint)
                 return (
                     f"An earlier review seems to have already made this finding, in {_named(opened)}. "
                     "Only if yours is another problem, make the same call again."
                 )
         return ""
 
-    async def _is_about_a_twin(self, opened: ReviewThread, finding: Finding, code: str) -> bool:
+    async def _is_on_identical_line(self, opened: ReviewThread, finding: Finding, code: str) -> bool:
         """Whether the thread sits on another line that reads the same, so that its line has not merely moved."""
         if opened.line is None or opened.line == finding.line:
             return False

@@ -153,9 +153,9 @@ def _by_number(event: Event, config: StepConfig) -> Event:
         inputs = replace(inputs, issue_number="1")
     with config.reporting("issue_number"):
         event = about_number(event, inputs)
-    return (
-        replace(event, subject=replace(event.subject, is_pull=True)) if event.subject and event.is_by_number else event
-    )
+    if event.subject and event.is_by_number:
+        return replace(event, subject=replace(event.subject, is_pull=True))
+    return event
 
 
 def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:

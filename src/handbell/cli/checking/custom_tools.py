@@ -47,7 +47,7 @@ def _entries(config: StepConfig) -> "list[Entry]":
     try:
         return parse_tools_input(text)
     except Problem as problem:
-        # Where no text belongs, the word that replaces an unknown value is a fault of our own making.
+        # Where no text belongs, the word that replaces an unknown value is not the user's mistake.
         if not any(map(has_unknown, re.findall(r"\b(?:timeout|enabled|params): *\S+", text))):
             file, value = config.step.file, config.step.inputs["tools"]
             line = value.line + (_line(problem) if value.is_block else 0)

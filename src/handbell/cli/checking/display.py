@@ -90,9 +90,8 @@ def _bash_rows(case: Case) -> Iterator[tuple[str, str]]:
     commands: dict[tuple[str, str], list[str]] = {}
     for entry in sorted(_bash_rules(case), key=lambda entry: list(_EFFECTS).index(entry.effect)):
         scope = Rule.parse(entry.rule).scope
-        commands.setdefault((_EFFECTS[entry.effect], entry.source), []).append(
-            "any command" if scope in (None, "", "*") else str(scope)
-        )
+        shown = "any command" if scope in (None, "", "*") else str(scope)
+        commands.setdefault((_EFFECTS[entry.effect], entry.source), []).append(shown)
     yield from ((label, f"{', '.join(scopes)} ({source})") for (label, source), scopes in commands.items())
 
 

@@ -34,7 +34,7 @@ def missing_programs(case: Case) -> Iterator[Diagnostic]:
 
 
 def later_steps(step: Step) -> Iterator[Diagnostic]:
-    """Those up to the job's next agent, which answers for the rest."""
+    """Those up to the job's next agent, whose own check covers the rest."""
     before = list(step.earlier)
     for later in takewhile(lambda later: later.action == "other", step.later):
         before.append(later)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from handbell.claude.rules import Rule
+from handbell.claude.names import CI, INLINE
+from handbell.claude.rules import Rule, mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.diagnostics import Diagnostic, Level, Rank, about_input
 from handbell.cli.workflows import CALLED, Step
@@ -83,9 +84,8 @@ def _features(case: Case) -> Iterator[Diagnostic]:
 
 
 def _federates(inputs: Inputs) -> bool:
-    return bool(inputs.anthropic_federation_rule_id) and not (
-        inputs.anthropic_api_key or inputs.claude_code_oauth_token
-    )
+    has_key = inputs.anthropic_api_key or inputs.claude_code_oauth_token
+    return bool(inputs.anthropic_federation_rule_id) and not has_key
 
 
 def _identity_token(case: Case) -> Iterator[Diagnostic]:
@@ -114,7 +114,7 @@ def _job_token(case: Case) -> Iterator[Diagnostic]:
         if all(step.permission(scope) != "write" for scope in scopes):
             cause = f"The job's token lacks `{scopes[0]}: write`, which {purpose} needs."
             yield _lacks(step, level, cause, f"Add `{scopes[0]}: write` to `permissions`.")
-    if case.policy.server("github_ci") and step.permission("actions") == "none":
+    if case.policy.server(CI) and step.permission("actions") == "none":
         cause = "The job's token lacks `actions: read`, without which the agent cannot read a private repository's CI."
         yield _lacks(step, "warning", cause, "Add `actions: read` to `permissions`.")
 
@@ -131,7 +131,7 @@ def _writes(case: Case) -> Iterator[tuple[Level, str, tuple[str, ...]]]:
             yield "warning", "pushing the agent's changes", ("contents",)
         if case.config.inputs.create_pull_request != "false":
             yield "error", "`create_pull_request`", ("pull-requests",)
-    if "mcp__github_inline_comment__create_inline_comment" in case.policy.allow and case.on == "pull request":
+    if mcp_name(INLINE, "create_inline_comment") in case.policy.allow and case.on == "pull request":
         yield "warning", "an inline comment", ("pull-requests",)
     for rule in map(Rule.parse, case.config.args.allowed):
         for command, scopes in _WRITES.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from handbell.claude.names import INLINE
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.retired_inputs import is_v0
@@ -38,7 +39,7 @@ def _on_event(case: Case) -> Iterator[str]:
         yield "`use_sticky_comment` works in agent mode: the final message is posted if the agent published nothing."
     if case.mode == "agent" and case.event.endswith(("comment", "review")):
         yield "After a mention, the final message is posted if the agent published nothing."
-    if policy.server("github_inline_comment"):
+    if policy.server(INLINE):
         yield "Inline comments are checked against the diff and posted as one review."
 
 

@@ -103,11 +103,8 @@ async def _mirror(address: ThreadUrl, repo: Repository, token: str) -> Issue | P
         thread = await forge.thread(address.number, is_pull=pull is not None)
         assert thread.description
         opening = _opening(thread.description)
-        issue = (
-            repo.open_pull(**opening, **_fetch_branches(address, repo, pull, token))
-            if pull
-            else repo.open_issue(**opening)
-        )
+        branches = _fetch_branches(address, repo, pull, token) if pull else None
+        issue = repo.open_pull(**opening, **branches) if branches else repo.open_issue(**opening)
         if isinstance(issue, Pull) and thread.pull and thread.pull.fork_pushed_at:
             issue.pushed_at = thread.pull.fork_pushed_at
         _copy_posts(repo, issue, thread)

@@ -11,7 +11,7 @@ from handbell.auth.providers import CLOUDS, Cloud
 from handbell.claude.settings import merge
 from handbell.cli.expressions import Context, as_text, complete, may_hold, substitute, substitute_or_unset
 from handbell.cli.trial.options import StepOptions
-from handbell.cli.workflows import WORKFLOWS, Step, read_steps, workflow_files
+from handbell.cli.workflows import CALLED, WORKFLOWS, Step, read_steps, workflow_files
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
@@ -94,7 +94,7 @@ class SelectedStep:
         """Why the event does not start the step, if it does not."""
         types = self.step.events.get(self.event.name)
         action = self.event.payload.get("action")
-        listens = "workflow_call" in self.step.events or (types is not None and (not types or action in (None, *types)))
+        listens = CALLED in self.step.events or (types is not None and (not types or action in (None, *types)))
         if not listens:
             events = (f"{name} ({', '.join(kinds)})" if kinds else name for name, kinds in self.step.events.items())
             return f"runs only on {', '.join(events)}"
@@ -202,7 +202,7 @@ def _inputs(step: Step, event: Delivery) -> Mapping[str, Any] | None:
     if event.name == "workflow_dispatch" and event.name in step.events:
         declared, given = step.defaults[event.name], event.payload["inputs"]
         return {name: text == "true" if type(declared.get(name)) is bool else text for name, text in given.items()}
-    return step.defaults.get("workflow_call")
+    return step.defaults.get(CALLED)
 
 
 def _section(job: LocalJob, prefix: str) -> dict[str, str]:

@@ -10,7 +10,10 @@ from handbell.domain.write import File, Move, MoveKind, Write, kind_of
 from handbell.policy.refs import HEADS
 from handbell.policy.requests import (
     CREDENTIALS,
+    IN_THE_ADDRESS,
+    PULL_NUMBER,
     UNCLASSIFIED,
+    WRITE_METHODS,
     file_of,
     forward_unless,
     may_move_a_ref,
@@ -40,7 +43,7 @@ _MOVES_NO_REF_ELSEWHERE = re.compile(
     r"|orgs?/[^/]+/(repos|teams|labels|actions|members|public_members)(/.+)?"
 )
 # A patch may touch any file, and a mirror or a transfer moves every ref.
-_DOUBTFUL = re.compile(r"(diffpatch|mirror-sync|push_mirrors|transfer|releases|pulls|branches|contents)\b.*|")
+_MOVES_REFS = re.compile(r"(diffpatch|mirror-sync|push_mirrors|transfer|releases|pulls|branches|contents)\b.*|")
 _QUERIES = re.compile(r"name|style|all|status-types|to-status|last_read_at|note")  # and so never `sudo`
 
 
@@ -58,7 +61,7 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
     what, fields, asked = f"{method} /{path}", _folded(body), parse_qs(query, keep_blank_values=True)
     if _SECRETS.fullmatch(path) or _KEYS.fullmatch(path):
         return Write(what, objection=CREDENTIALS)
-    if method not in ("POST", "PUT", "PATCH", "DELETE") or re.search(r"^/|//|/$|%[0-9a-fA-F]{2}", path):
+    if method not in WRITE_METHODS or re.search(r"^/|//|/$|%[0-9a-fA-F]{2}", path):
         return Write(what, objection=UNCLASSIFIED)
     if _is_ambiguous(body):
         return Write(what, objection="Name each field once, in ASCII: Gitea does not tell upper case from lower.")
@@ -69,7 +72,7 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
         return Write(what, objection=UNCLASSIFIED)
     kind = kind_of(f"{method} {re.sub(r'(?<=reviews)/[0-9]+$', '', rest)}", fields)
     if not all(map(_QUERIES.fullmatch, asked)) or (asked and moves and not rest.startswith("pulls/")):
-        return Write(what, kind=kind, objection="Send a write's parameters as JSON, not in the address.")
+        return Write(what, kind=kind, objection=IN_THE_ADDRESS)
     return Write(what, words(fields), kind, moves, (*_files(rest, fields), *unnamed_content(body)))
 
 
@@ -102,8 +105,8 @@ def _clean(path: object) -> str:
 
 def _moves_elsewhere(path: str) -> tuple[Move, ...] | None:
     is_known = _MOVES_NO_REF_ELSEWHERE.fullmatch(path)
-    is_doubtful = re.fullmatch(r"repos.*|orgs/[^/]+(/rename)?", path, re.IGNORECASE) or may_move_a_ref(path.lower())
-    return None if is_doubtful and not is_known else ()
+    may_move = re.fullmatch(r"repos.*|orgs/[^/]+(/rename)?", path, re.IGNORECASE) or may_move_a_ref(path.lower())
+    return None if may_move and not is_known else ()
 
 
 def _moves(method: str, repository: str, path: str, body: Fields, query: Fields) -> tuple[Move, ...] | None:
@@ -137,11 +140,11 @@ def _moves(method: str, repository: str, path: str, body: Fields, query: Fields)
         case ("POST", ["tags" | "releases"]) | ("PATCH", ["releases", _]):
             tag = f"refs/tags/{named('tag_name') or 'unnamed'}"
             return (Move("create", repository, tag, new=named("target", "target_commitish")),)
-        case _, ["pulls", number, "update" | "merge" as action] if re.fullmatch(r"[1-9][0-9]{0,9}", number):
+        case _, ["pulls", number, "update" | "merge" as action] if PULL_NUMBER.fullmatch(number):
             if action == "update":
                 return (Move(forward_unless("rebase" in query.get("style", ())), repository, pull=int(number)),)
             return (Move("delete", repository, pull=int(number)),) if body.get("delete_branch_after_merge") else ()
         case "PATCH", [""] if not body.keys() & {"default_branch", "name"}:
             return ()
-    is_doubtful = _DOUBTFUL.fullmatch(path.lower()) or may_move_a_ref(path.lower())
-    return None if is_doubtful and not _MOVES_NO_REF.fullmatch(path) else ()
+    may_move = _MOVES_REFS.fullmatch(path.lower()) or may_move_a_ref(path.lower())
+    return None if may_move and not _MOVES_NO_REF.fullmatch(path) else ()

@@ -52,10 +52,8 @@ class GiteaForge(RestForge[Gitea]):
         return next((datetime.fromisoformat(job.created_at) for job in jobs if job.created_at), None)
 
     async def can_write(self, login: str) -> bool | None:
-        job = self.job
-        proven = proven_access(job.repository, job.event_name, json.loads(job.event_path.read_bytes())).get(
-            login.lower()
-        )
+        payload = json.loads(self.job.event_path.read_bytes())
+        proven = proven_access(self.job.repository, self.job.event_name, payload).get(login.lower())
         # An administrator is told `read` of someone who may push through a team's rights on single units.
         return proven if proven is not None else await super().can_write(login) or None
 

@@ -31,14 +31,14 @@ def has_branch_here(pull: Mapping[str, Any]) -> bool:
 
 
 async def pulls_from(gitea: Gitea, branch: str, state: str) -> list[Any]:
-    pulls = map(
-        translated, filter(None, await gitea.pages("pulls", limit=SEARCH_LIMIT, state=state, sort="recentupdate"))
-    )
+    listed = await gitea.pages("pulls", limit=SEARCH_LIMIT, state=state, sort="recentupdate")
+    pulls = map(translated, filter(None, listed))
     return [pull for pull in pulls if pull["head"]["ref"] == branch and has_branch_here(pull)]
 
 
 async def open_pull(gitea: Gitea, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
-    name, title = gitea.job.platform.name, DRAFT_PREFIX + title if draft else title
+    name = gitea.job.platform.name
+    title = DRAFT_PREFIX + title if draft else title
     already_open = partial(pulls_from, gitea, head, "open")
     try:
         pull = await open_or_update(gitea, already_open, head=head, base=base, title=title, body=body, draft=draft)

@@ -77,7 +77,8 @@ async def _check_drafts(gitea: Gitea, path: str) -> None:
     For the job's token it takes anyone's draft, and submits it in their name. Others' drafts are counted, not listed.
     """
     total, listed, me = await gitea.count(path), await gitea.pages(path), await gitea.viewer()
-    if total > len(listed) if me.is_bot else await _own_drafts(gitea, listed):
+    has_draft = total > len(listed) if me.is_bot else await _own_drafts(gitea, listed)
+    if has_draft:
         raise Invalid(
             f"{'Someone' if me.is_bot else me.login} has a pending review here, which a new one would publish.",
             "Try again when it is submitted or deleted.",

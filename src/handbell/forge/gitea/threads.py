@@ -129,9 +129,8 @@ def _post(kind: PostKind, node: Node, me: Account, created: str) -> Post:
 def _review(node: Node, me: Account) -> Post:
     # `submitted_at` is when the draft was begun. What counts is when others could read it.
     post = _post("review", node, me, node["updated_at"])
-    return replace(
-        post, verdict="DISMISSED" if node["dismissed"] else _VERDICTS[node["state"]], commit=node["commit_id"]
-    )
+    verdict = "DISMISSED" if node["dismissed"] else _VERDICTS[node["state"]]
+    return replace(post, verdict=verdict, commit=node["commit_id"])
 
 
 async def _review_threads(

@@ -15,6 +15,7 @@ from handbell.policy.requests import (
     cleaned,
     file_of,
     forward_unless,
+    kind_between,
     may_move_a_ref,
     unnamed_content,
     words,
@@ -33,7 +34,7 @@ class Operation:
     selection: SelectionSetNode
     fragments: Mapping[str, FragmentDefinitionNode]
 
-    def imagined_data(self, url: str) -> dict[str, Any]:
+    def dry_run_data(self, url: str) -> dict[str, Any]:
         """A result of the shape that was asked for, for a dry run."""
         known = {"url": url, "id": "dry-run", "nodes": [], "edges": []}
         spread: set[str] = set()
@@ -202,10 +203,6 @@ def _moves(name: str, given: Mapping[str, Any]) -> tuple[Move, ...] | None:
 
 
 def _update(repository: str, update: Mapping[str, Any]) -> Move:
-    def is_zero(field: str) -> bool:
-        return not str(update.get(field, "?")).strip("0")
-
-    kind = (
-        "delete" if is_zero("afterOid") else "create" if is_zero("beforeOid") else forward_unless(update.get("force"))
-    )
+    old, new = str(update.get("beforeOid", "?")), str(update.get("afterOid", "?"))
+    kind = kind_between(old, new, forward_unless(update.get("force")))
     return Move(kind, ref=str(update.get("name") or "?"), node=repository, new=str(update.get("afterOid", "")))

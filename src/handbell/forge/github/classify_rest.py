@@ -7,7 +7,10 @@ from typing import Any
 from handbell.domain.write import File, Move, Write, kind_of
 from handbell.policy.requests import (
     CREDENTIALS,
+    IN_THE_ADDRESS,
+    PULL_NUMBER,
     UNCLASSIFIED,
+    WRITE_METHODS,
     branch_ref,
     file_of,
     forward_unless,
@@ -56,7 +59,7 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
     what, fields = f"{method} /{path}", body if isinstance(body, dict) else {}
     if _CREDENTIALS.fullmatch(path):
         return Write(what, objection=CREDENTIALS)
-    if method not in ("POST", "PUT", "PATCH", "DELETE") or re.search(r"//|/$|%[0-9a-fA-F]{2}", path):
+    if method not in WRITE_METHODS or re.search(r"//|/$|%[0-9a-fA-F]{2}", path):
         return Write(what, objection=UNCLASSIFIED)
     inside = _REPOSITORY.fullmatch(path)
     repository, rest = (inside[1] or "", inside[2] or "") if inside else ("", "")
@@ -65,7 +68,7 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
     if moves is None or (moves and not repository):
         return Write(what, objection=UNCLASSIFIED)
     if query and (moves or method != "DELETE"):
-        return Write(what, kind=kind, objection="Send a write's parameters as JSON, not in the address.")
+        return Write(what, kind=kind, objection=IN_THE_ADDRESS)
     return Write(what, words(body), kind, moves, _files(rest, fields) or unnamed_content(body))
 
 
@@ -100,7 +103,7 @@ def _moves(method: str, repository: str, path: str, body: Mapping[str, Any]) -> 
         case "POST", ["branches", *name, "rename"]:
             old, new = branch_ref("/".join(name)), branch_ref(body.get("new_name", ""))
             return Move("delete", repository, old), Move("create", repository, new)
-        case "PUT", ["pulls", number, "update-branch"] if re.fullmatch(r"[1-9][0-9]{0,9}", number):
+        case "PUT", ["pulls", number, "update-branch"] if PULL_NUMBER.fullmatch(number):
             return (Move("forward", repository, pull=int(number)),)
         case "POST", ["deployments"]:  # unless told not to, it first merges the default branch into the ref
             merges = body.get("auto_merge") is not False
@@ -112,8 +115,8 @@ def _moves(method: str, repository: str, path: str, body: Mapping[str, Any]) -> 
             return (Move("create", repository, tag, new=_named(body, "target_commitish")),)
         case "PATCH", [""] if not body.keys() & {"default_branch", "name"}:
             return ()
-    is_doubtful = _MOVES_REFS.fullmatch(path) or may_move_a_ref(path.lower())
-    return None if is_doubtful and not _MOVES_NO_REF.fullmatch(path) else ()
+    may_move = _MOVES_REFS.fullmatch(path) or may_move_a_ref(path.lower())
+    return None if may_move and not _MOVES_NO_REF.fullmatch(path) else ()
 
 
 def _named(body: Mapping[str, Any], key: str) -> str:

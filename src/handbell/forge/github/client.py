@@ -10,8 +10,7 @@ from handbell.domain.thread import Account
 from handbell.domain.write import Write
 from handbell.forge.answers import redirect_target, rest_value
 from handbell.forge.client import ITEM_LIMIT, Client
-from handbell.forge.github.accounts import from_graphql
-from handbell.forge.github.answers import graphql_value
+from handbell.forge.github.answers import from_graphql, graphql_value
 from handbell.forge.github.permissions import remedy_for_refusal
 
 PAGE_SIZE = 100
@@ -54,9 +53,8 @@ class GitHub(Client):
 
         async def attempt() -> Any:
             body = {"query": document, "variables": variables}
-            return graphql_value(
-                await self._request("POST", httpx2.URL(self.job.graphql_url), body), strict=self.STRICT
-            )
+            response = await self._request("POST", httpx2.URL(self.job.graphql_url), body)
+            return graphql_value(response, strict=self.STRICT)
 
         if not any(line.startswith("mutation") for line in document.splitlines()):
             return await self._retries.run(attempt)

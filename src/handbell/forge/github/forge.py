@@ -12,7 +12,7 @@ from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thr
 from handbell.domain.write import Write
 from handbell.forge import pulls
 from handbell.forge.errors import Forbidden, NotFound
-from handbell.forge.github import classify_mcp, classify_rest, images, refs, reviews, threads
+from handbell.forge.github import classify_mcp, classify_rest, images, reviews, threads
 from handbell.forge.github.apps import GitHubApps
 from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
@@ -69,13 +69,21 @@ class GitHubForge(RestForge[GitHub]):
         await reviews.resolve(self.client, opened)
 
     async def ref_tip(self, ref: str) -> str | None:
-        return await refs.ref_tip(self.client, ref)
+        return await GitHubGitData(self.client).ref_tip(ref)
 
     async def is_ancestor(self, ancestor: str, commit: str) -> bool:
-        return await refs.is_ancestor(self.client, ancestor, commit)
+        try:
+            comparison = await self.client.get(f"compare/{ancestor}...{commit}", per_page=1)
+        except NotFound:
+            return False
+        return comparison["status"] in ("ahead", "identical")
 
     async def was_merged(self, branch: str) -> bool:
-        return await refs.was_merged(self.client, branch)
+        try:
+            closed = await self.client.pages("pulls", head=f"{self.client.owner}:{branch}", state="closed")
+        except Forbidden:  # a workflow for issues need not grant `pull-requests: read`
+            return False
+        return any(pull["merged_at"] for pull in closed)
 
     @property
     def ci(self) -> CI:
@@ -106,4 +114,11 @@ class GitHubForge(RestForge[GitHub]):
         return classify_mcp.classify(tool, arguments)
 
     async def locate_node(self, node: str) -> tuple[str, str] | None:
-        return await refs.locate_node(self.client, node)
+        match (await self.client.graphql("ref_of_node", id=node))["node"]:
+            case {"nameWithOwner": repository}:
+                return repository, ""
+            case {"repository": {"nameWithOwner": repository}, "prefix": prefix, "name": name}:
+                return repository, prefix + name
+            case {"headRepository": {"nameWithOwner": repository}, "headRefName": name}:
+                return repository, f"refs/heads/{name}"
+        return None

@@ -9,7 +9,6 @@ from urllib.parse import quote
 from handbell.domain.errors import Problem
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.refs import ref_tip
 from handbell.forge.protocol import TreeEntry
 
 _TYPES = {"160000": "commit"}  # by mode; any other is a blob's
@@ -22,6 +21,12 @@ _NEEDS_WORKFLOWS = (
 @dataclass(frozen=True)
 class GitHubGitData:
     github: GitHub
+
+    async def ref_tip(self, ref: str) -> str | None:
+        try:
+            return str((await self.github.get(f"git/ref/{quote(ref.removeprefix('refs/'))}"))["object"]["sha"])
+        except NotFound:
+            return None
 
     async def has_commit(self, sha: str) -> bool:
         try:
@@ -50,7 +55,7 @@ class GitHubGitData:
 
     async def move_branch(self, branch: str, tip: str | None, sha: str) -> None:
         async def find_existing() -> str | None:
-            return sha if await ref_tip(self.github, f"refs/heads/{branch}") == sha else None
+            return sha if await self.ref_tip(f"refs/heads/{branch}") == sha else None
 
         if not tip:
             await self.github.write(

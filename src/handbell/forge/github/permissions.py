@@ -4,7 +4,7 @@ import re
 
 import httpx2
 
-# Refusals that no permission cures, by GitHub's words for them.
+# Refusals that no permission would prevent, by GitHub's words for them.
 _SETTINGS = {
     "not permitted to create or approve": (
         'Turn on "Allow GitHub Actions to create and approve pull requests" under Settings > Actions > General, '

@@ -8,7 +8,7 @@ from typing import Any
 
 from handbell.domain.thread import Account, Description, LinkedIssue, Post, PostKind, PullRequest, ReviewThread, Thread
 from handbell.forge.accounts import is_same
-from handbell.forge.github.accounts import from_graphql
+from handbell.forge.github.answers import from_graphql
 from handbell.forge.github.client import GitHub
 
 REQUEST_LIMIT = 70

@@ -102,5 +102,6 @@ def get_status(call: RestCall, revision: str) -> Json:
         for check in _checks(call, call.repo.git.find(revision), statuses=True)
     ]
     states = {status["state"] for status in statuses}
-    state = "failure" if states & {"failure", "error"} else "success" if states == {"success"} else "pending"
+    unless_failed = "success" if states == {"success"} else "pending"
+    state = "failure" if states & {"failure", "error"} else unless_failed
     return {"state": state, "total_count": len(statuses), "statuses": statuses}

@@ -9,6 +9,8 @@ from handbell.rehearsal.changes import changed_files, commits_between, describe_
 from handbell.rehearsal.records import ApiError, Json
 from handbell.rehearsal.rest.routing import RestCall, Routes
 
+_STATUSES = {(False, False): "identical", (True, False): "ahead", (False, True): "behind", (True, True): "diverged"}
+
 route = Routes()
 
 
@@ -119,7 +121,7 @@ def compare(call: RestCall, base: str, head: str) -> Json | Response:
         return PlainTextResponse(git.diff(base, head))
     behind, ahead = map(int, git("rev-list", "--left-right", "--count", f"{base}...{head}").split())
     return {
-        "status": ("diverged" if behind else "ahead") if ahead else ("behind" if behind else "identical"),
+        "status": _STATUSES[bool(ahead), bool(behind)],
         "ahead_by": ahead,
         "behind_by": behind,
         "total_commits": ahead,

@@ -58,7 +58,8 @@ def _validate(validator: Draft202012Validator, arguments: dict[str, Any]) -> Non
 
 
 def _variable(name: str, value: object) -> tuple[str, str]:
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    value = "" if value is None else value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if "\0" in text or len(text.encode(errors="replace")) > ARGUMENT_LIMIT:
         raise ToolError(f"Invalid arguments. `{name}` must be under {ARGUMENT_LIMIT:,} bytes and hold no NUL.")
     return f"INPUT_{re.sub('[^A-Z0-9]', '_', name.upper())}", text

@@ -33,8 +33,8 @@ async def install_dependencies(path: str, launcher: Launcher) -> str:
     except TimeoutError:
         raise Problem(f"{failed} within {INSTALL_SECONDS} s.", INDEX_REMEDY) from None
     if done.code:
-        complaint = " ".join(done.stderr.decode(errors="replace").split())[-EXCERPT:].removesuffix(".")
-        raise Problem(f"{failed}: {complaint}.", f"Check its `# /// script` block. {INDEX_REMEDY}")
+        reason = " ".join(done.stderr.decode(errors="replace").split())[-EXCERPT:].removesuffix(".")
+        raise Problem(f"{failed}: {reason}.", f"Check its `# /// script` block. {INDEX_REMEDY}")
     return str(target)
 
 

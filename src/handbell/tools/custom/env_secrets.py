@@ -1,6 +1,6 @@
 """Which values in a custom tool's `env` are secrets. Nothing says which of them came from `secrets`.
 
-To redact a value in vain costs a word, and to refuse it costs a file, so the second takes more evidence.
+A needless redaction loses a word and a needless refusal loses a file, so a refusal takes more evidence.
 """
 
 import re
@@ -23,14 +23,14 @@ _PART = re.compile(
 
 def env_secrets(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[str]:
     """For redaction: what looks secret by its name or value, and any other long value that is not plainly public."""
-    for _, value in _suspects(entries, job_variables):
+    for _, value in _secret_variables(entries, job_variables):
         yield value
         yield from _parts(value)
 
 
 def env_credentials(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[str]:
     """What no push may hold. Of a URL or a whole file, that is only the secret within."""
-    for name, value in _suspects(entries, job_variables):
+    for name, value in _secret_variables(entries, job_variables):
         if inner := [*Redactor().found_in(value), *_parts(value)]:
             yield from filter(_is_rare, inner)
         elif "\n" in value:
@@ -42,7 +42,7 @@ def env_credentials(entries: Iterable[Entry], job_variables: Mapping[str, str]) 
             yield from _generated_words(value)
 
 
-def _suspects(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _secret_variables(entries: Iterable[Entry], job_variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     public = {value for name, value in job_variables.items() if _is_about_the_job(name, value)}
     variables = ((name, value.strip()) for entry in entries for name, value in entry.env.items())
     return ((name, value) for name, value in variables if _is_secret(name, value) and value not in public)
