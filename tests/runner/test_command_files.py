@@ -35,6 +35,15 @@ def test_a_value_cannot_end_its_own_output(files, folder):
     assert (folder / "GITHUB_OUTPUT").read_text().splitlines()[-1] != end
 
 
+@posix
+def test_what_was_no_plain_file_from_the_start_is_left_alone(folder, tmp_path):
+    os.mkfifo(device := tmp_path / "device")
+    CommandFiles({"GITHUB_STEP_SUMMARY": str(device), "GITHUB_OUTPUT": str(folder / "GITHUB_OUTPUT")}).write(
+        {"a": "b"}, "Hi"
+    )
+    assert device.is_fifo() and "\nb\n" in (folder / "GITHUB_OUTPUT").read_text()
+
+
 def test_what_the_agent_wrote_is_dropped_from_the_calling_steps_files_too(files, folder):
     for name in (*VARIABLES, "outer_env"):
         (folder / name).write_text("PLANTED=1\n")

@@ -16,7 +16,9 @@ class CommandFiles:
     """Made before the agent starts, while the files are as the runner left them."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._own = {name: Path(environment[name]).resolve() for name in VARIABLES if environment.get(name)}
+        named = {name: Path(environment[name]) for name in VARIABLES if environment.get(name)}
+        # A workflow may point one at a device, to silence it, and `write` would replace the device.
+        self._own = {name: path.resolve() for name, path in named.items() if path.is_file() or not path.exists()}
         # The step that uses this action has such files too. They lie beside ours, still empty, and are read later.
         folders = {path.parent for path in self._own.values() if path.parent.name == FOLDER_NAME}
         self._empty = [path for folder in folders for path in folder.iterdir() if _is_empty(path)]
