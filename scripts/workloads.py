@@ -1,7 +1,9 @@
 """What the benchmark runs: each workload arranges the local GitHub and scripts the model."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from handbell.rehearsal import events
 from handbell.rehearsal.github import LocalGitHub
@@ -76,6 +78,47 @@ def large_push(github: LocalGitHub, megabytes: int) -> Scene:
     return Scene(events.mention(github, "@claude add a blob"), steps, {"claude_args": "--allowedTools Bash"})
 
 
+def tracked_files(github: LocalGitHub, count: int) -> Scene:
+    """Each command is watched for whether it changed the checkout."""
+    github.commit(modules(count))
+    steps = [call("Write", file_path="NOTES.md", content="A note.\n"), *[bash("sh -c true")] * 5]
+    return Scene(events.mention(github, "@claude add a note"), steps)
+
+
+def left_uncommitted(github: LocalGitHub, count: int, **inputs: str) -> Scene:
+    github.commit(modules(count))
+    return Scene(events.mention(github, "@claude rename it"), [bash("sed -i s/VALUE/NUMBER/ pkg/*.py")], inputs)
+
+
+def instructions(github: LocalGitHub, count: int) -> Scene:
+    """The pull request changes what each of them imports."""
+    folders = [f"part{number}" for number in range(count)]
+    github.commit({f"{folder}/{name}": "See @README.md\n" for folder in folders for name in ("CLAUDE.md", "README.md")})
+    pull = github.open_pull({f"{folder}/README.md": "Changed.\n" for folder in folders})
+    return Scene(events.mention(github, "@claude sum this up", pull))
+
+
+def locked_packages(github: LocalGitHub, count: int) -> Scene:
+    entry = {"version": "1.0.0", "resolved": "https://packages.example.com/a.tgz", "integrity": "sha512-" + "a" * 88}
+    packages = {f"node_modules/package-{number}": entry for number in range(count)}
+    github.commit({"package-lock.json": json.dumps({"packages": packages}, indent=2)})
+    return Scene(events.mention(github, "@claude sum this up"))
+
+
+def verify_output(github: LocalGitHub, lines: int) -> Scene:
+    steps = [call("Write", file_path="NOTES.md", content="A note.\n")]
+    return Scene(events.mention(github, "@claude add a note"), steps, {"verify": f"seq {lines}"})
+
+
+def rebase(github: LocalGitHub, count: int) -> Scene:
+    pull = github.open_pull(modules(1))
+    for number in range(1, count):
+        github.push(pull, {f"more_{number}.py": "pass\n"})
+    github.commit({"NOTES.md": "A note.\n"})
+    steps = [bash("git fetch origin main && git rebase origin/main && git push --force-with-lease origin HEAD")]
+    return Scene(events.mention(github, "@claude rebase", pull), steps)
+
+
 def build(github: LocalGitHub, sandbox: str) -> Scene:
     """Many short processes that open many of the system's files, which is what an overlay slows most."""
     includes = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "pthread", "sys/socket"))
@@ -93,4 +136,11 @@ GROWTH = {
     "turns": (agent_run, 30),
     "findings": (findings, 20),
     "MB pushed": (large_push, 20),
+    "tracked files": (tracked_files, 3000),
+    "files left uncommitted": (left_uncommitted, 200),
+    "files in a patch": (partial(left_uncommitted, protected_paths="pkg/"), 200),
+    "instruction files": (instructions, 50),
+    "locked packages": (locked_packages, 2000),
+    "lines printed by verify": (verify_output, 1_000_000),
+    "commits rebased": (rebase, 20),
 }
