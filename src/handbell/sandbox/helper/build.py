@@ -5,6 +5,7 @@ namespaces. Its child is their first process, which lives as long as the socket 
 inside ends too. The user namespace belongs to the job's user, who can therefore enter it without sudo.
 """
 
+import array  # noqa: F401  in Python 3.14 `send_fds` imports it, when the library may be out of sight
 import fcntl
 import marshal
 import os
