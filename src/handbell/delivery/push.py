@@ -10,8 +10,11 @@ from handbell.workspace.git import GitError
 from handbell.workspace.outgoing import admit_push
 
 RACES = 3
-_MOVED = ("(stale info)", "(fetch first)", "(non-fast-forward)", "cannot lock ref", "(failed to update ref)")
-_IN_THE_WAY = ("exists; cannot create", "directory file conflict")
+_MOVED = (
+    *("(stale info)", "(fetch first)", "(non-fast-forward)", "cannot lock ref", "(failed to update ref)"),
+    *("(incorrect old value provided)", "(reference already exists)"),  # all that a server with git 2.51 says
+)
+_IN_THE_WAY = ("exists; cannot create", "directory file conflict", "(refname conflict)")
 
 
 class Rewritten(Problem):
