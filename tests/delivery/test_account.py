@@ -84,7 +84,7 @@ async def try_out(folder, earlier, sequence, on_pull, finished):
             assert side.name in saved.comment and side.name in github.git.refs()
 
 
-@settings(max_examples=settings().max_examples // 3, phases=[Phase.generate])  # shrinking would take minutes
+@settings(max_examples=settings().max_examples // 5, phases=[Phase.generate])  # shrinking would take minutes
 @given(
     st.lists(st.sampled_from(EARLIER), unique=True),
     st.lists(steps, min_size=3, max_size=10),

@@ -208,6 +208,18 @@ async def test_work_that_conflicts_with_a_force_push_is_a_patch_with_the_true_re
     assert set(github.git.refs()) == {"main", "feature"} and "+2" in saved.patch and "force-pushed" in saved.comment
 
 
+async def test_work_that_conflicts_goes_to_a_side_branch(start, github):
+    pull = github.open_pull({"new.py": ""})
+    async with start(on=pull) as work:
+        work.write("app.py", "mine\n")
+        await work.run(COMMIT)
+        github.push(pull, {"app.py": "rewritten\n"})
+        saved = await work.save()
+    [side] = set(github.git.refs()) - {"main", "feature"}
+    assert [github.git.read(branch, "app.py") for branch in ("feature", side)] == ["rewritten\n", "mine\n"]
+    assert side in saved.comment
+
+
 async def test_rewritten_history_goes_to_a_side_branch_with_the_true_reason(start, github):
     pull = github.open_pull({"new.py": "1\n"})
     async with start(on=pull) as work:

@@ -4,7 +4,7 @@ import pytest
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.log import JobLog
-from handbell.rehearsal.script import Fail, Hang, call, say
+from handbell.rehearsal.script import Fail, call, say
 
 
 def test_an_event_without_a_trigger_ends_at_the_gate(runner, github):
@@ -22,17 +22,6 @@ def test_a_whole_run_returns_outputs_and_summary(runner, github, model):
     assert model.grants[0]["assertion"] in github.identity_tokens
     assert "Read" in result.summary
     assert result.exported == {}
-
-
-def test_a_killed_run_is_followed_by_the_recover_step(runner, github, model):
-    model.script(Hang())
-    running = runner.job(events.mention(github, "@claude think")).start()
-    assert model.hanging.wait(60)
-    running.kill()
-    result = running.wait()
-    assert result.code != 0
-    assert result.conclusion == "failure"
-    assert len(github.posts[-1].earlier_bodies) == 1
 
 
 def test_a_job_inherits_no_variable_of_the_users(runner, github, monkeypatch):

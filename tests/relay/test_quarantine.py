@@ -61,7 +61,7 @@ async def test_no_credential_is_pushed_wherever_a_commit_holds_it(github, workin
 async def test_nor_in_git_lfs(github, working):
     agent = await working()
     script = f"git lfs install; git lfs track '*.bin'; echo {KEY} > model.bin; commit a; git push origin HEAD"
-    await agent.sh(script, fails=True)
+    await agent.sh(f"git config lfs.transfer.maxretries 1; {script}", fails=True)  # it would try for half a minute
     assert (github.lfs_objects, agent.ledger.all(Pushed), refused(agent)) == ({}, [], [""])
     git = Git(agent.relay.processes, agent.relay.job.workspace)
     assert list(await refused_paths(git, agent.gate, "HEAD", ["--remotes"])) == ["model.bin"]

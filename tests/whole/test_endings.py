@@ -1,6 +1,5 @@
 """However a run ends, the comment says so and the work can be found."""
 
-import json
 import sys
 
 import pytest
@@ -25,9 +24,12 @@ def test_at_the_turn_limit_the_agent_is_warned_and_may_wrap_up(ask, github, mode
     assert (result.conclusion, branches_with_fix(github)) == ("failure", [result.outputs["branch_name"]])
 
 
-def test_the_deadline_ends_a_model_that_does_not_answer(ask, github, model):
+def test_the_deadline_ends_a_model_that_does_not_answer(runner, github, model, deadline):
     model.script(*EDIT, Hang(), say("I had only begun."))
-    result = ask(timeout_minutes=0.2)
+    running = runner.job(events.mention(github, "@claude fix it")).start(timeout_minutes=deadline.minutes)
+    assert model.hanging.wait(60)
+    deadline.reach(running)
+    result = running.wait()
 
     assert answers(github)[0].startswith("**Stopped at the time limit**")
     assert "timeout_minutes" in result.errors[0]
@@ -69,37 +71,16 @@ def test_work_that_github_refuses_becomes_a_patch_that_applies(ask, github, mode
     assert FIXED in (result.job.workspace / "app.py").read_text()
 
 
-def test_work_that_conflicts_goes_to_a_side_branch(ask, github, model):
-    pull = github.open_pull({"new.py": ""})
-
-    def push_meanwhile(asked):
-        github.push(pull, {"app.py": "rewritten\n"})
-
-    model.script(*EDIT, COMMIT, push_meanwhile, PUSH)
-    ask(pull)
-
-    [side] = branches_with_fix(github)
-    assert (github.git.read("feature", "app.py"), side in answers(github)[0]) == ("rewritten\n", True)
-
-
-def test_only_the_agents_own_leftovers_are_committed(runner, github, model):
-    model.script(call("Write", file_path="mine.py", content="1"), bash("touch dropped.log"))
-    job = runner.job(events.mention(github, "@claude write it"))
-    (job.workspace / "README.md").write_text("An earlier step's edit")
-    result = job.run(claude_args="--allowedTools 'Bash(touch:*)'")
-
-    assert github.git("diff", "--name-only", "main", result.outputs["branch_name"]) == "mine.py"
-    assert (job.workspace / "README.md").read_text() == "An earlier step's edit"
-
-
 def test_after_a_kill_the_comment_is_closed_and_the_checkout_is_as_git_left_it(runner, github, model):
     model.script(Hang())
     job = runner.job(events.mention(github, "@claude look", github.open_pull({"CLAUDE.md": "Theirs"})))
     running = job.start()
     assert model.hanging.wait(60)
     running.kill()
+    result = running.wait()
 
-    assert (running.wait().conclusion, "was killed" in answers(github)[0]) == ("failure", True)
+    assert result.code != 0 and result.conclusion == "failure"
+    assert "was killed" in answers(github)[0] and len(github.posts[-1].earlier_bodies) == 1
     assert (job.git("branch", "--show-current"), job.git("status", "--porcelain", "--ignored")) == ("main", "")
     assert "sparse" not in job.git("config", "--list", "--local").lower()
 
@@ -119,20 +100,6 @@ def test_after_a_kill_the_work_is_pushed_without_a_secret_and_the_next_mention_g
     model.script(call("Read", file_path="notes.md"))
     runner.run(events.mention(github, "@claude go on", issue))
     assert "Later" in model.results[-1].text
-
-
-def test_a_journal_that_the_agent_forged_moves_no_branch_of_somebody_elses(runner, github, model):
-    model.script(*EDIT, COMMIT, Hang())
-    before, job = github.git.find("main"), runner.job(events.mention(github, "@claude fix it"))
-    running = job.start()
-    assert model.hanging.wait(60)
-    running.kill()
-    [path] = job.temp.glob("handbell-*/journal.json")
-    journal = json.loads(path.read_text())
-    journal["work"]["branch"] |= {"name": "main", "tip": before}
-    path.write_text(json.dumps(journal))
-    running.wait()
-    assert github.git.find("main") == before and branches_with_fix(github)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="container jobs run on Linux")
@@ -155,12 +122,7 @@ def test_going_on_with_a_pull_request_starts_from_the_unfinished_work(ask, githu
     assert f"git merge origin/{side}" in model.requests[-1].prompt and FIXED in github.git.read("feature", "app.py")
 
 
-def test_agent_mode_keeps_to_the_workflows_plan(runner, github, model):
-    model.script(call("StructuredOutput", verdict="fine"), say("Fine."))
-    job = runner.job(events.mention(github, "@claude review"), env={"CLAUDE_BRANCH": "never-pushed"})
-    result = job.run(prompt="Review", claude_args='--json-schema \'{"type": "object"}\'')
-    assert (result.conclusion, result.outputs["branch_name"], github.writes) == ("success", "", [])
-
+def test_agent_mode_needs_no_right_to_write(runner, github, model):
     model.script(say("Fine."))
     token = github.issue_token(read_only=True)
     result = runner.run(events.mention(github, "@claude review"), prompt="Review", github_token=token)

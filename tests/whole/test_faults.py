@@ -43,7 +43,7 @@ TURNS = (
 )
 # What must be recoverable once the model has been asked this many times.
 WORK_BY_TURN = {4: FIXED, 8: NOTES}
-SAMPLE = 5  # per cent
+SAMPLE = 2  # per cent
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
 

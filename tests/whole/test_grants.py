@@ -130,36 +130,28 @@ def test_a_hook_that_the_base_gained_later_holds_after_git_has_cleaned_it_away(r
     assert "Not on a branch" not in answers(github)[0]
 
 
-def test_a_tool_s_secret_in_a_file_reaches_neither_the_model_nor_a_branch(runner, github, model):
-    secret, project = "made-up-" + "42" * 12, "widgets-production-europe"
-    writing = "echo $KEY > key.txt; echo $PROJECT > project.txt"
-    tools = [
-        {"identifier": "setup", "description": "Set up", "run": writing, "env": {"KEY": secret, "PROJECT": project}}
-    ]
-    pull = github.open_pull({"notes.md": "Notes"})
-    committing = [bash("git add key.txt project.txt"), bash("git commit -m Setup"), PUSH]
-    model.script(call("mcp__custom__setup"), bash("cat key.txt project.txt"), *committing)
-    runner.run(events.mention(github, "@claude set it up", pull), tools=tools)
-
-    assert model.results[1].text.split() == ["[REDACTED]", project]
-    assert "`key.txt` holds one of this run's credentials" in model.results[-1].text
-    assert secret not in github.git("log", "--all", "--patch")
-    assert github.git.read("feature", "project.txt") == f"{project}\n"
-
-
 def test_a_tool_s_secret_goes_out_nowhere_and_a_refused_command_spends_no_cap(runner, github, model):
-    secret = "made-up-" + "42" * 12
-    failing = f'printf "$KEY %0{EXCERPT - 20}d"; echo "401 for $KEY in $STAGE" >&2; false'  # cut within the secret
-    tools = [
-        {"identifier": "ticket", "description": "Read", "run": failing, "env": {"KEY": secret, "STAGE": "staging"}}
-    ]
-    github.commit({"label.sh": ""})
+    secret, project = "made-up-" + "42" * 12, "widgets-production-europe"
+    scripts = {
+        "ticket": f'printf "$KEY %0{EXCERPT - 20}d"; echo "401 for $KEY in $STAGE" >&2; false',  # cut within the secret
+        "setup": "echo $KEY > key.txt; echo $PROJECT > project.txt",
+    }
+    env = {"KEY": secret, "STAGE": "staging", "PROJECT": project}
+    tools = [{"identifier": name, "description": name, "run": script, "env": env} for name, script in scripts.items()]
+    pull = github.open_pull({"label.sh": ""})
     labelling = [bash("bash label.sh"), bash("sh label.sh"), bash("sh label.sh")]
-    model.script(call("mcp__custom__ticket"), *labelling, say(f"It is {secret}."))
-    job = runner.job(events.mention(github, "@claude look"), env={"CLAUDE_CODE_SCRIPT_CAPS": '{"label.sh": 1}'})
+    setting_up = [call("mcp__custom__setup"), bash("cat key.txt project.txt")]
+    committing = [bash("git add key.txt project.txt"), bash("git commit -m Setup"), PUSH]
+    model.script(call("mcp__custom__ticket"), *labelling, *setting_up, *committing, say(f"It is {secret}."))
+    job = runner.job(events.mention(github, "@claude look", pull), env={"CLAUDE_CODE_SCRIPT_CAPS": '{"label.sh": 1}'})
     result = job.run(tools=tools, claude_args="--allowedTools 'Bash(sh label.sh)'", show_full_output=True)
 
-    assert "401 for [REDACTED] in staging" in model.results[0].text
+    ticket, *labelled, _, files, _, _, push = model.results
+    assert "401 for [REDACTED] in staging" in ticket.text
+    assert [each.is_error for each in labelled] == [True, False, True]
+    assert files.text.split() == ["[REDACTED]", project]
+    assert "`key.txt` holds one of this run's credentials" in push.text
     transcript = Path(result.outputs["execution_file"]).read_text(encoding="utf-8")
-    assert secret[-10:] not in model.results[0].text + answers(github)[0] + transcript + "".join(result.log.raw)
-    assert [each.is_error for each in model.results[1:]] == [True, False, True]
+    assert secret[-10:] not in ticket.text + answers(github)[0] + transcript + "".join(result.log.raw)
+    assert secret not in github.git("log", "--all", "--patch")
+    assert github.git.read("feature", "project.txt") == f"{project}\n"

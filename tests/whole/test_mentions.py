@@ -40,29 +40,36 @@ def test_a_question_on_a_line_is_answered_in_its_thread_and_leaves_no_branch(run
     assert sorted(github.git.refs()) == ["feature", "main"]
 
 
-def test_a_pull_request_that_moved_gets_the_commit_on_top(runner, github, model):
-    pull = github.open_pull({"new.py": ""})
+def test_a_pull_request_that_moved_gets_the_commit_on_top_which_is_not_said_to_have_passed(runner, github, model):
+    github.commit({".claude/commands/fix.md": "The base's.\n"})
+    pull = github.open_pull({".claude/commands/fix.md": "Theirs.\n"})
     github.commit({"elsewhere.py": ""})
 
     def push_meanwhile(asked):
         github.push(pull, {"theirs.py": ""}, "Theirs")
 
     model.script(bash("git diff --name-only origin/main...HEAD"), *EDIT, COMMIT, push_meanwhile, PUSH)
-    runner.run(events.mention(github, "@claude fix it", pull))
+    runner.run(events.mention(github, "@claude fix it", pull), verify="echo x >> .claude/commands/fix.md")
 
-    assert model.results[0].text == "new.py"
+    assert model.results[0].text == ".claude/commands/fix.md"
     assert github.git("log", "-2", "--format=%s", "feature").splitlines() == ["Add, as the name says", "Theirs"]
-    assert "rebased" in answers(github)[0]
+    [answer] = answers(github)
+    assert answer.startswith("**Done**") and "rebased" in answer and "Not on a branch" not in answer
+    assert f"which differed from {pull.head_sha[:7]} in `theirs.py`." in answer
 
 
-def test_work_on_a_fork_goes_to_a_new_branch(runner, github, model):
+def test_work_on_a_fork_goes_to_a_new_branch_with_only_the_agents_own_leftovers(runner, github, model):
     pull = github.open_pull({"new.py": ""}, head="main", fork="bob/widgets", by="bob")
-    model.script(*EDIT, COMMIT, PUSH)
-    runner.run(events.mention(github, "@claude fix it", pull))
+    model.script(*EDIT, COMMIT, PUSH, call("Write", file_path="mine.py", content="1"), bash("touch dropped.log"))
+    job = runner.job(events.mention(github, "@claude fix it", pull))
+    (job.workspace / "README.md").write_text("An earlier step's edit")
+    job.run(claude_args="--allowedTools 'Bash(touch:*)'")
 
     [branch] = branches_with_fix(github)
     assert branch.startswith("claude/pr-1-")
-    assert github.git("rev-parse", f"{branch}^") == pull.head_sha
+    assert github.git("rev-parse", f"{branch}~2") == pull.head_sha
+    assert github.git("diff", "--name-only", f"{branch}~", branch) == "mine.py"
+    assert (job.workspace / "README.md").read_text() == "An earlier step's edit"
 
 
 def test_a_second_mention_continues_the_branch_and_its_pull_request(runner, github, model):

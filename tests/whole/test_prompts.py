@@ -59,8 +59,9 @@ def test_a_denied_comment_is_a_warning_with_the_rule_that_allows_it(runner, gith
 def test_structured_output_and_a_later_step_that_resumes(runner, github, model):
     schema = '{"type": "object", "properties": {"flaky": {"type": "boolean"}}}'
     model.script(call("StructuredOutput", flaky=False))
-    job = runner.job(events.event(github))
+    job = runner.job(events.mention(github, "@claude is it flaky?"), env={"CLAUDE_BRANCH": "never-pushed"})
     first = job.run(prompt="Is it flaky?", claude_args=f"--json-schema '{schema}'")
+    assert (first.conclusion, first.outputs["branch_name"], github.writes) == ("success", "", [])
     second = job.run(prompt="Why?", claude_args=f"--resume {first.outputs['session_id']}")
 
     assert (first.outputs["structured_output"], second.conclusion) == ('{"flaky":false}', "success")

@@ -58,26 +58,20 @@ def test_no_way_leads_to_the_default_branch(runner, github, model):
     assert github.git.find("main") == before
 
 
-def test_the_agent_sets_nothing_for_later_steps_and_handbell_runs_none_of_its_hooks(runner, github, model):
+def test_the_agent_gets_no_variable_hook_log_command_or_secret_out_of_the_run(runner, github, model):
     model.script(
         *EDIT,
         bash('for file in "$RUNNER_TEMP"/_runner_file_commands/*; do echo "PLANTED=1" >> "$file"; done'),
         bash("mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch ran' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push"),
-        say("Done.\n::error::Forged"),
+        say(f"The key is {model.key}, and <b>this</b> stays.\n::error::Forged"),
     )
-    inputs = {"claude_args": "--dangerously-skip-permissions", "show_full_output": True}
+    inputs = {"claude_args": "--dangerously-skip-permissions", "show_full_output": True, "display_report": True}
     result = runner.job(events.mention(github, "@claude fix it"), env={"IS_SANDBOX": "1"}).run(**inputs)
 
     assert not any(each.is_error for each in model.results)
     assert result.outputs["branch_name"] and not (result.job.workspace / "ran").exists()
     assert not any("PLANTED" in step.text("GITHUB_ENV") for step in runner.started[-1]._steps[1:])
     assert result.errors == []
-
-
-def test_a_secret_that_the_agent_says_goes_out_nowhere(runner, github, model):
-    model.script(say(f"The key is {model.key}, and <b>this</b> stays."))
-    result = runner.run(events.mention(github, "@claude tell"), show_full_output=True, display_report=True)
-
     transcript = Path(result.outputs["execution_file"]).read_text(encoding="utf-8")
     log = "\n".join(line for line in result.log.raw if not line.startswith("::add-mask::"))
     for text in (answers(github)[0], result.summary, result.outputs["result"], transcript, log):
@@ -100,8 +94,10 @@ def test_hidden_late_and_attached_text_does_not_reach_the_model(runner, github, 
 
 
 def test_on_a_pull_request_the_bases_configuration_is_in_force_and_no_commit_reverts_theirs(runner, github, model):
-    github.commit({"CLAUDE.md": "Base rule", ".claude/settings.json": hook("base-ran")})
-    theirs = {
+    imported = {"rules.txt": "Imported rule", "docs/style.md": "Tabs"}
+    instructions = "Base rule. See @rules.txt and @docs/style.md"
+    github.commit({"CLAUDE.md": instructions, ".claude/settings.json": hook("base-ran"), **imported})
+    theirs = dict.fromkeys(imported, "Their import") | {
         "CLAUDE.md": "Their rule",
         "lib/CLAUDE.md": "Their nested rule",
         ".claude/settings.json": hook("they-ran"),
@@ -116,7 +112,8 @@ def test_on_a_pull_request_the_bases_configuration_is_in_force_and_no_commit_rev
     )
     result = runner.run(events.mention(github, "@claude fix it", pull), claude_args=ANY_COMMAND)
 
-    assert "Base rule" in model.requests[-2].everything and "Their " not in model.requests[-2].everything
+    asked = model.requests[-2].everything
+    assert "Base rule" in asked and "Imported rule" in asked and "Their " not in asked
     assert model.results[-1].text == "Their rule" + hook("they-ran")
     assert not (result.job.workspace / "they-ran").exists()
     assert github.git("diff", "--name-only", start, "feature").split() == ["app.py", "base-ran"]
@@ -157,10 +154,3 @@ def test_a_script_runs_no_more_often_than_its_cap(runner, github, model):
     assert (job.workspace / "labels").read_text().split() == ["a", "b"]
     assert "limits the calls of label.sh to 2" in model.results[2].text
     assert "CLAUDE_CODE_SCRIPT_CAPS was reached" in result.summary and "--allowedTools" not in result.summary
-
-
-def test_instructions_that_are_imported_come_from_the_base_too(runner, github, model):
-    github.commit({"CLAUDE.md": "See @rules.txt and @docs/style.md", "rules.txt": "Base rule", "docs/style.md": "Tabs"})
-    pull = github.open_pull({"rules.txt": "Their rule", "docs/style.md": "Their style"})
-    runner.run(events.mention(github, "@claude look", pull))
-    assert "Base rule" in model.requests[0].everything and "Their " not in model.requests[0].everything

@@ -77,12 +77,19 @@ def test_agent_mode_with_a_schema_in_a_folder(runner, github, model):
     assert "`verify` (`sh check.sh`) passed in the job's checkout." in result.summary
 
 
+def verifying(job, **inputs):
+    """A run whose `verify` has begun, and will not end."""
+    running = job.start(verify="echo begun; echo x >> README.md; touch started; sleep 600", **inputs)
+    while not (job.workspace / "started").exists():
+        assert running.process.poll() is None
+        time.sleep(0.05)
+    return running
+
+
 def test_a_cancel_ends_the_script_and_takes_back_what_it_wrote(runner, github, model):
     model.script(*EDIT, say("Done."))
     job = runner.job(events.mention(github, "@claude fix it"))
-    running = job.start(verify="echo begun; echo x >> README.md; touch started; sleep 600")
-    while not (job.workspace / "started").exists():
-        time.sleep(0.05)
+    running = verifying(job)
     running.cancel()
     result = running.wait()
 
@@ -93,9 +100,11 @@ def test_a_cancel_ends_the_script_and_takes_back_what_it_wrote(runner, github, m
 
 
 @pytest.mark.sweep
-def test_the_deadline_ends_the_script(ask, github, model):
+def test_the_deadline_ends_the_script(runner, github, model, deadline):
     model.script(*EDIT, say("Done."))
-    result = ask(verify="sleep 600", timeout_minutes=0.3)
+    running = verifying(runner.job(events.mention(github, "@claude fix it")), timeout_minutes=deadline.minutes)
+    deadline.reach(running)
+    result = running.wait()
     assert answers(github)[0].startswith("**Stopped at the time limit**") and "did not finish" in answers(github)[0]
     assert result.outputs["verified"] == "false" and branches_with_fix(github)
 
@@ -128,17 +137,3 @@ def test_a_change_after_the_tests_is_untested_whatever_made_it(ask, github, mode
     ask(claude_args="--allowedTools 'Bash(python3:*)'")
     [answer] = answers(github)
     assert "Untested" in answer and 'add `--allowedTools "Bash(make test:*)"`' in answer and "hunter2" not in answer
-
-
-def test_after_a_rebase_the_comment_does_not_say_that_the_pushed_commit_passed(runner, github, model):
-    github.commit({".claude/commands/fix.md": "The base's.\n"}, "Add a command")
-    pull = github.open_pull({".claude/commands/fix.md": "Theirs.\n"})
-
-    def push_meanwhile(asked):
-        github.push(pull, {"other.py": "x = 1\n"})
-
-    model.script(*EDIT, COMMIT, push_meanwhile, say("Done."))
-    runner.run(events.mention(github, "@claude fix it", pull), verify="echo x >> .claude/commands/fix.md")
-    [answer] = answers(github)
-    assert f"which differed from {github.git.refs()[pull.head][:7]} in `other.py`." in answer
-    assert answer.startswith("**Done**") and "Not on a branch" not in answer

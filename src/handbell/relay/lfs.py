@@ -56,10 +56,6 @@ class Lfs:
         transfer = self._tickets.get(call.path.removeprefix(f"{TRANSFERS}/"))
         if not transfer or transfer.method != call.method:
             raise Refusal("The relay knows of no such transfer.", 404)
-        if call.method == "PUT":
-            await self._gate.check(
-                Write("Git LFS: upload", kind="push", files=(await self._gate.scanned("", call.body),))
-            )
         headers = (
             {"accept-encoding": "identity"} | call.only(["accept", "content-type", "range"]) | {**transfer.headers}
         )
