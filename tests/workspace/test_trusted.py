@@ -61,7 +61,7 @@ class Repository:
     async def overlay(self):
         differences = (await self.trusted()).differences
         overlay = ConfigOverlay(self.checkout, differences)
-        await overlay.swap_in()
+        await overlay.apply()
         return overlay
 
     def bump_submodule(self, path, old, new):
@@ -196,7 +196,7 @@ async def test_the_overlay_is_unseen_by_git_and_all_comes_back_as_it_was(repo, b
     assert (repo.root / SETTINGS).read_text() == (repo.folder / "export" / SETTINGS).read_text() == "Base"
     repo.git("add", "--all")
     assert repo.git("status", "--porcelain") == "" and not (repo.root / ".mcp.json").exists()
-    assert await overlay.swap_out() == []
+    assert await overlay.undo() == []
     assert (repo.on_disk(), repo.git("config", "--list")) == (before, config)
     assert repo.git("status", "--porcelain", "--ignored") == "" and "S " not in repo.git("ls-files", "-t")
 
@@ -211,7 +211,7 @@ async def test_edits_come_back_as_patches_and_are_never_merged(repo):
     repo.propose({".husky/a": "base\n", ".husky/b": "base\n"}, {".husky/a": "theirs\n", ".husky/b": "thiers\n"})
     before, overlay = repo.on_disk(), await repo.overlay()
     repo.write({".husky/a": "edited\n", ".claude-pr/.husky/b": "theirs\n"})
-    first, second = await overlay.swap_out()
+    first, second = await overlay.undo()
 
     assert (first.path, first.patch.endswith("-base\n+edited\n"), repo.on_disk()) == (".husky/a", True, before)
     repo.git("apply", stdin=second.patch.encode())
@@ -224,7 +224,7 @@ async def test_after_the_agent_changed_branches_the_files_are_that_branch_s(repo
     )
     overlay = await repo.overlay()
     repo.git("checkout", "base")
-    assert await overlay.swap_out() == []
+    assert await overlay.undo() == []
     assert {path.name: path.read_text() for path in (repo.root / ".husky").iterdir()} == {"a": "Base", "gone": "Base"}
     assert repo.git("status", "--porcelain", "--ignored") == ""
 
@@ -239,7 +239,7 @@ async def test_a_trusted_file_that_the_branch_lacks_outlives_git_and_its_removal
 
     assert (repo.root / ".husky/a").read_text() == "Base" and repo.git("status", "--porcelain") == ""
     (repo.root / ".husky/b").unlink()
-    assert (await overlay.swap_out(), repo.on_disk()) == ([], before)
+    assert (await overlay.undo(), repo.on_disk()) == ([], before)
 
 
 async def test_a_conflict_that_a_merge_leaves_in_an_overlaid_file_stays(repo):
@@ -249,7 +249,7 @@ async def test_a_conflict_that_a_merge_leaves_in_an_overlaid_file_stays(repo):
     overlay = await repo.overlay()
     with pytest.raises(subprocess.CalledProcessError):
         repo.git("merge", "origin/base")
-    assert await overlay.swap_out() == []
+    assert await overlay.undo() == []
     assert "Theirs\n=======\nLater" in (repo.root / ".husky/a").read_text()
 
 
@@ -261,11 +261,11 @@ async def test_a_submodule_of_configuration_is_the_bases_for_the_run_and_comes_b
     trusted = await repo.trusted()
     overlay = ConfigOverlay(repo.checkout, trusted.differences)
     before = repo.on_disk()
-    await overlay.swap_in()
+    await overlay.apply()
 
     assert (repo.root / SETTINGS).read_text() == "Base" and repo.git("status", "--porcelain") == ""
     assert (supplied(trusted), trusted.left_out) == ({".claude/CLAUDE.md": "Base"}, ())
-    assert (await overlay.swap_out(), repo.on_disk(), repo.git("status", "--porcelain")) == ([], before, "")
+    assert (await overlay.undo(), repo.on_disk(), repo.git("status", "--porcelain")) == ([], before, "")
 
 
 async def test_a_link_into_a_submodule_that_they_move_is_left_out_and_the_submodule_stays(repo):

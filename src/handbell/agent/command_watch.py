@@ -1,4 +1,4 @@
-"""Notes each command of the agent's that may be a test: how it ended, and what the files held before and after it."""
+"""Follows the agent's commands in the checkout. One that may be a test is noted, with the files before and after."""
 
 import re
 from collections.abc import Mapping
@@ -11,9 +11,10 @@ from handbell.claude.names import CUSTOM
 from handbell.domain.evidence import Contents, Ran
 from handbell.domain.ledger import Edited, Ledger
 from handbell.runner.log import Log
-from handbell.workspace.checkout import Checkout
 from handbell.workspace.contents import read_contents
 from handbell.workspace.git import GitError
+from handbell.workspace.hook_watch import HookWatch
+from handbell.workspace.worktree import Worktree
 
 CUSTOM_TOOL = f"mcp__{CUSTOM}__"
 _EXIT_CODE = re.compile(r"Exit code (\d+)")
@@ -21,7 +22,8 @@ _EXIT_CODE = re.compile(r"Exit code (\d+)")
 
 @dataclass(frozen=True)
 class CommandWatch:
-    found: Checkout
+    worktree: Worktree
+    git_hooks: HookWatch | None
     ledger: Ledger
     log: Log
     _before: dict[str, Contents] = field(default_factory=dict)  # by the call's id
@@ -32,6 +34,12 @@ class CommandWatch:
                 self._before[call_id] = await self._contents()
 
     async def after(self, hook: Mapping[str, Any]) -> None:
+        await self._note(hook)
+        await self.worktree.after_command()
+        if self.git_hooks:
+            await self.git_hooks.after_command()
+
+    async def _note(self, hook: Mapping[str, Any]) -> None:
         if not (before := self._before.pop(hook.get("tool_use_id", ""), None)):
             return
         tool = hook["tool_name"]
@@ -42,7 +50,7 @@ class CommandWatch:
             self.ledger.add(Ran(line, code, before, await self._contents()))
 
     async def _contents(self) -> Contents:
-        return await read_contents(self.found, self.ledger.all(Edited))
+        return await read_contents(self.worktree.baseline, self.ledger.all(Edited))
 
 
 def _exit_code(hook: Mapping[str, Any]) -> int | None:

@@ -16,14 +16,11 @@ from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.relay_hint import RelayHint
 from handbell.agent.transcript import Message, Transcript
 from handbell.claude.calls import EDITING_TOOLS, ToolCall
-from handbell.domain.ledger import HostRefused, Ledger
+from handbell.domain.ledger import HostRefused
 from handbell.domain.plan import Plan
-from handbell.runner.deadlines import Deadlines
-from handbell.runner.log import Log
+from handbell.runner.services import Services
 from handbell.templating import render
-from handbell.workspace.hook_watch import HookWatch
 from handbell.workspace.new_files import edited
-from handbell.workspace.worktree import Worktree
 
 if TYPE_CHECKING:
     from claude_agent_sdk.types import HookEvent
@@ -57,13 +54,9 @@ class Allowance:
 class Hooks:
     plan: Plan
     transcript: Transcript
-    ledger: Ledger
-    log: Log
-    deadlines: Deadlines
+    services: Services
     cwd: Path
     commits: CommitWatch
-    worktree: Worktree | None
-    git_hooks: HookWatch | None
     commands: CommandWatch | None
     is_wrapping_up: bool = False
     is_stopped: bool = False  # between responses, where a background task's end can still start a turn
@@ -71,8 +64,9 @@ class Hooks:
     ran_out_of_turns: bool = False
 
     def __post_init__(self) -> None:
+        self._log = self.services.log
         self._coach = Coach(self.plan.limits)
-        self._relay_hint = RelayHint(self.plan.bypassed, self.log)
+        self._relay_hint = RelayHint(self.plan.bypassed, self._log)
         self._allowance = Allowance(self.plan.limits.scripts)
         self._hosts_named = 0
         self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
@@ -111,8 +105,8 @@ class Hooks:
             await self.commands.before(hook.get("tool_use_id", ""), call)
         if hook.get("agent_id"):  # a subagent's turns are not the run's
             return {}
-        self.log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
-        advice = self._coach.advise(call, seconds=self.deadlines.elapsed)
+        self._log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
+        advice = self._coach.advise(call, seconds=self.services.deadlines.elapsed)
         return _decision(additionalContext=advice) if advice else {}
 
     def _refusal(self, call: ToolCall, hook: Any) -> str:
@@ -130,7 +124,7 @@ class Hooks:
         if path := self._edited_file(hook):
             response = hook.get("tool_response")
             is_new = isinstance(response, dict) and response.get("type") == "create"
-            self.ledger.add(edited(path, created=is_new))
+            self.services.ledger.add(edited(path, created=is_new))
         return {}
 
     @property
@@ -147,15 +141,11 @@ class Hooks:
     async def _after_command(self, hook: Any, *_: object) -> Any:
         if self.commands:
             await self.commands.after(hook)
-        if self.worktree:
-            await self.worktree.after_command()
-        if self.git_hooks:
-            await self.git_hooks.after_command()
         return {}
 
     async def _name_refused_hosts(self, hook: Any, *_: object) -> Any:
         """To a program, a refusal looks like a fault of the network, which the agent would try to get round."""
-        refused = self.ledger.all(HostRefused)
+        refused = self.services.ledger.all(HostRefused)
         new, self._hosts_named = refused[self._hosts_named :], len(refused)
         return _remark(hook, render("agent/refused_hosts.md", hosts=[entry.host for entry in new])) if new else {}
 

@@ -21,15 +21,12 @@ from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, ask_claude
 from handbell.claude.names import FILE_OPS
 from handbell.domain.errors import Problem
-from handbell.domain.ledger import CommitDenied, Ledger
+from handbell.domain.ledger import CommitDenied
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
-from handbell.runner.deadlines import Deadlines
-from handbell.runner.log import Log
+from handbell.runner.services import Services
 from handbell.templating import render
 from handbell.tools.spec import Tool
-from handbell.workspace.hook_watch import HookWatch
-from handbell.workspace.worktree import Worktree
 
 WRAP_UP_SECONDS = 25
 
@@ -43,30 +40,16 @@ class Session:
     plan: Plan
     servers: Mapping[str, Sequence[Tool]]
     transcript: Transcript
-    ledger: Ledger
-    log: Log
-    deadlines: Deadlines
+    services: Services
     cwd: Path
     verbose: bool
-    worktree: Worktree | None
-    git_hooks: HookWatch | None
     commands: CommandWatch | None
 
     def __post_init__(self) -> None:
+        self._log = self.services.log
         branch = self.plan.branch.name if self.plan.branch else "HEAD"
         self._commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
-        self._hooks = Hooks(
-            self.plan,
-            self.transcript,
-            self.ledger,
-            self.log,
-            self.deadlines,
-            self.cwd,
-            self._commits,
-            self.worktree,
-            self.git_hooks,
-            self.commands,
-        )
+        self._hooks = Hooks(self.plan, self.transcript, self.services, self.cwd, self._commits, self.commands)
         self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None
@@ -85,7 +68,7 @@ class Session:
                 await self._transport.finish()
         finally:
             if reason := self._commits.denial:
-                self.ledger.add(CommitDenied(reason))
+                self.services.ledger.add(CommitDenied(reason))
             self.transcript.close(self._verdict)
             await self._client.disconnect()
 
@@ -105,7 +88,7 @@ class Session:
         limits = self.plan.limits
         responding = asyncio.create_task(response)
         try:
-            finished = await self._wait_for(responding, self.deadlines.left_of(limits.minutes))
+            finished = await self._wait_for(responding, self.services.deadlines.left_of(limits.minutes))
             if self._refusal:
                 self.claude.terminate()
                 return self._refusal
@@ -136,7 +119,7 @@ class Session:
         await self._client.connect()
         report = await ask_claude(self._client, "get_settings")
         for warning in check_settings(self.plan, report, self.cwd):
-            self.log.warning(warning)
+            self._log.warning(warning)
         check_grants(self.plan, report, await ask_claude(self._client, "list_permission_rules"))
         self._commits.read_settings(report)
         await self._respond(self.plan.prompt.blocks)
@@ -179,19 +162,19 @@ class Session:
         self.transcript.add(message)
         self._hooks.observe(message)
         if self.verbose:
-            self.log.info(json.dumps(self.log.redact.data(message), ensure_ascii=False))
+            self._log.info(json.dumps(self._log.redact.data(message), ensure_ascii=False))
         match message:
             case {"type": "system", "subtype": "init"} if not self._has_started:
                 self._has_started = True
-                self.log.info(f"Claude Code {message.get('claude_code_version')} started with {message.get('model')}.")
+                self._log.info(f"Claude Code {message.get('claude_code_version')} started with {message.get('model')}.")
                 for difference in compare_startup(self.plan.tools, message):
-                    self.log.warning(difference)
+                    self._log.warning(difference)
             case {"type": "system", "subtype": "api_retry", "error_status": 401 | 403 as status, "attempt": 2}:
                 # Once may be a token that has just expired. Left alone, Claude Code goes on for three minutes.
                 self._refusal = ending.provider_error(status, "it does not accept the credential.")
                 self._enough.set()
             case {"type": "system", "subtype": "api_retry"}:
-                self.log.info(f"The model's provider failed ({message.get('error_status')}). Trying again.")
+                self._log.info(f"The model's provider failed ({message.get('error_status')}). Trying again.")
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
                 self._has_background_tasks = bool(tasks)
             case {"type": "user", "tool_use_result": _} if self._hooks.is_wrapping_up:
@@ -216,6 +199,6 @@ class Session:
                 text, failed = await tool.call(arguments), False
             except Exception as error:  # no tool's failure may end the run
                 text, failed = str(error) or type(error).__name__, True
-            return {"content": [{"type": "text", "text": self.log.redact(text)}], "is_error": failed}
+            return {"content": [{"type": "text", "text": self._log.redact(text)}], "is_error": failed}
 
         return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)

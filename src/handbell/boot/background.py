@@ -17,7 +17,7 @@ if sys.platform != "win32":
     import fcntl
 
 
-class Background:
+class BackgroundProcess:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from handbell.boot.background import Background
+from handbell.boot.background import BackgroundProcess
 from handbell.boot.bootstrap import Uv, download_uv, locked
 from handbell.boot.fingerprint import fingerprint
 from handbell.boot.gate import PYTHON_IN_VENV, SDK, VENV, environment_folder, write_outputs
@@ -45,7 +45,7 @@ def main() -> int:
     return 0
 
 
-def install(folder: Path) -> Background:
+def install(folder: Path) -> BackgroundProcess:
     cache = folder.parent
     (folder / SDK).parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(cache)
@@ -112,8 +112,8 @@ def _remove_if_broken(venv: Path, scratch: Path) -> None:
             venv.rename(scratch / "broken")
 
 
-def _start_sdk_install(folder: Path, uv: Uv) -> Background:
-    pending = Background(Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder.parent)))
+def _start_sdk_install(folder: Path, uv: Uv) -> BackgroundProcess:
+    pending = BackgroundProcess(Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder.parent)))
     launch: list[str | Path] = [folder / VENV / PYTHON_IN_VENV, "-I", "-X", "utf8", _SOURCE / "launch.py"]
     environment = {**uv.commands.environment, **_temporary_files_in(pending.folder)}
     pending.start([*launch, "install_sdk", pending.folder, *uv.index_options], environment)

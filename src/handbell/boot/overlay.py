@@ -12,7 +12,7 @@ from handbell.boot.paths import is_plain, lies_in, replace_plain
 
 THEIR_COPIES = ".claude-pr"
 ASIDE, MANIFEST = "handbell-aside", "manifest.json"  # in the git folder: what the overlay has moved there, and its list
-_SWAP_FILES = ("info/exclude", "info/sparse-checkout", "config", "config.worktree")
+_GIT_FILES = ("info/exclude", "info/sparse-checkout", "config", "config.worktree")
 _OUR_BLOCK = re.compile(rb"(^\n)?^# handbell\r?\n.*?^# /handbell(\r?\n|\Z)", re.MULTILINE | re.DOTALL)
 
 
@@ -59,7 +59,7 @@ def undo_overlay(root: Path, git: Callable[..., bytes], keep: Collection[str] = 
 
 def git_files(root: Path, git: Callable[..., bytes]) -> list[Path]:
     """Those in which the overlay has lines of its own."""
-    found = git("rev-parse", *(word for name in _SWAP_FILES for word in ("--git-path", name)))
+    found = git("rev-parse", *(word for name in _GIT_FILES for word in ("--git-path", name)))
     return [root / line for line in os.fsdecode(found).splitlines()]
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from handbell.boot.background import Background
+from handbell.boot.background import BackgroundProcess
 from handbell.boot.gate import SDK
 from handbell.domain.errors import Problem
 
@@ -23,7 +23,7 @@ def pending_sdk(environment: Mapping[str, str]) -> Path | None:
 def wait_for_sdk(environment: Mapping[str, str]) -> None:
     if not (package := pending_sdk(environment)):
         return
-    printed = Background(Path(environment[VARIABLE])).wait()
+    printed = BackgroundProcess(Path(environment[VARIABLE])).wait()
     if not package.exists():
         # The cause may name a private index, or a token in its address, so it stays out of the comment.
         _, found, remedy = printed.partition(REMEDY)
@@ -35,4 +35,4 @@ def wait_for_sdk(environment: Mapping[str, str]) -> None:
 
 def stop_sdk_install(environment: Mapping[str, str]) -> str:
     """Returns what it printed: its retries, and its failure."""
-    return Background(Path(environment[VARIABLE])).close() if pending_sdk(environment) else ""
+    return BackgroundProcess(Path(environment[VARIABLE])).close() if pending_sdk(environment) else ""

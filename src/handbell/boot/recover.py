@@ -53,9 +53,9 @@ class Recovery:
             replace_plain(path, content)
             path.with_name("index.lock").unlink(missing_ok=True)
 
-    def undo_swap(self) -> None:
-        if swap := self._journal.get("swap"):
-            root = self._checkout(swap["root"])
+    def restore_configuration(self) -> None:
+        if overlay := self._journal.get("overlay"):
+            root = self._checkout(overlay["root"])
             undo_overlay(root, partial(self._git, root))
 
     def deliver(self) -> None:
@@ -247,7 +247,7 @@ def main(environment: Mapping[str, str] = os.environ) -> None:
     _attempt("put back git's settings", lambda: restore_settings(folder))
     recovery = Recovery(environment, journal)
     _attempt("restore git's configuration", recovery.restore_git_config)
-    _attempt("put back the pull request's configuration files", recovery.undo_swap)
+    _attempt("put back the pull request's configuration files", recovery.restore_configuration)
     _attempt("deliver the work, which is still in the checkout", recovery.deliver)
     _attempt("return to the commit that was checked out", recovery.return_to_head)
     _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run

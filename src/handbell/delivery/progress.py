@@ -11,6 +11,7 @@ from handbell.claude.calls import READING_TOOLS, ToolCall
 from handbell.delivery.reply import PROGRESS_SECONDS, Reply
 from handbell.domain.ledger import Edited, Ledger
 from handbell.templating import render
+from handbell.workspace.new_files import edited_paths
 
 
 @contextmanager
@@ -30,14 +31,13 @@ def showing_progress(reply: Reply | None, transcript: Transcript, ledger: Ledger
 def _describe(transcript: Transcript, ledger: Ledger, root: Path) -> str:
     calls = list(_calls(transcript))
     tools = Counter(call.tool for call in calls)
-    edited = (edit.path.resolve() for edit in ledger.all(Edited))
     actions = (command.action for call in calls[-1:] for command in call.commands)
     return render(
         "delivery/activity.md",
         reads=sum(tools[tool] for tool in READING_TOOLS),
         commands=tools["Bash"],
         programs=list(dict.fromkeys(PurePath(action.split()[0]).name for action in actions if action)),
-        edited=list(dict.fromkeys(path.relative_to(root).as_posix() for path in edited if path.is_relative_to(root))),
+        edited=edited_paths(root, ledger.all(Edited)),
     )
 
 

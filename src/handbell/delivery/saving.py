@@ -1,6 +1,6 @@
 """Takes the agent's work out of the checkout. Each part ends on a branch, in a patch, or named with the reason."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from handbell.templating import render
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git
 from handbell.workspace.history import tracking
+from handbell.workspace.new_files import edited_paths
 from handbell.workspace.outgoing import refused_paths
 from handbell.workspace.patches import make_patch
 from handbell.workspace.rewrite import Rewriter
@@ -71,25 +72,39 @@ class Saving:
 
     async def _survey(self, terms: Terms) -> tuple[Delivered, Work]:
         """Where things stand before handbell pushes anything, and the work before any file was taken out of it."""
-        clone, branch, contains = self.owed.clone, terms.branch, self.owed.clone.history.contains
+        history, branch = self.owed.clone.history, terms.branch
         original = await self._collect()
         work, reasons = await self._without_refused_files(original)
-        self.receipt.left_out += [*work.left_out, *(LeftOut(*each) for each in sorted(reasons.items()) if each[0])]
+        self.receipt.left_out += [
+            *work.left_out,
+            *(LeftOut(path, why) for path, why in sorted(reasons.items()) if path),
+        ]
 
         # The next run is told of the first, so a rebase that was left half done comes second.
-        ends = [work.top] if work.head == work.tip or await contains(work.head, work.tip) else [work.tip, work.top]
-        unsaved = [end for end in (*ends, *work.others) if await self._is_new(end)]
-        if work.head != work.tip and work.top == work.head in unsaved and not await made_here(self._git, [work.head]):
-            unsaved.remove(work.head)  # the agent only looked at somebody else's commit
-        safe = self.services.ledger.pushed_to(branch.name) or branch.start
-        if clone.committer and (published := list(clone.committer.published)):  # the forge has them under other names
-            safe = published[-1] if await contains(work.tip, published[-1]) else safe
-        if work.tip in ends and work.tip not in unsaved and await self._was_fast_forwarded(branch, safe, work.tip):
+        own_ends = [work.top] if await history.contains(work.head, work.tip) else [work.tip, work.top]
+        ends = [*own_ends, *work.others]
+        unsaved, safe = await self._unsaved(work, ends), await self._safe(branch, work)
+        if work.tip in own_ends and work.tip not in unsaved and await self._was_fast_forwarded(branch, safe, work.tip):
             unsaved.append(work.tip)
         on_branch = safe != branch.start or (branch.is_own and bool(branch.tip))
-        moved = [end for end in (*ends, *work.others) if end != branch.start]
-        conflicts = sorted({path for end in moved for path in await clone.history.new_conflicts(branch.start, end)})
+        moved = [end for end in ends if end != branch.start]
+        conflicts = sorted({path for end in moved for path in await history.new_conflicts(branch.start, end)})
         return Delivered(work, safe, unsaved, on_branch, conflicts), original
+
+    async def _unsaved(self, work: Work, ends: Sequence[str]) -> list[str]:
+        unsaved = [end for end in ends if await self._is_new(end)]
+        is_clean_elsewhere = work.head != work.tip and work.top == work.head
+        if is_clean_elsewhere and work.head in unsaved and not await made_here(self._git, [work.head]):
+            unsaved.remove(work.head)  # the agent only looked at somebody else's commit
+        return unsaved
+
+    async def _safe(self, branch: Branch, work: Work) -> str:
+        """The newest commit of the working branch that the forge has. One made by its API has another name there."""
+        clone = self.owed.clone
+        published = list(clone.committer.published) if clone.committer else []
+        if published and await clone.history.contains(work.tip, published[-1]):
+            return published[-1]
+        return self.services.ledger.pushed_to(branch.name) or branch.start
 
     async def _collect(self) -> Work:
         owed, ledger = self.owed, self.services.ledger
@@ -122,19 +137,12 @@ class Saving:
 
     async def _patches(self, delivered: Delivered, original: Work) -> list[Patch]:
         """Of all that is on no branch, but for the files that hold a secret."""
-        git, work, baseline, patches = self._git, delivered.work, self.owed.worktree.baseline, []
-        for now, was in zip(
-            (work.top, work.tip, *work.others), (original.top, original.tip, *original.others), strict=True
-        ):
-            if now in delivered.unsaved or (
-                now != was and (was == original.top or work.head != work.tip or was in original.others)
-            ):
-                start = await git.find("merge-base", delivered.safe, now) if now in delivered.unsaved else now
-                patches.append(await self._patch(start or delivered.safe, await self._patchable(was, now)))
+        git, work = self._git, delivered.work
+        patches = [patch async for patch in self._commit_patches(delivered, original)]
         if work.ignored:
             tracked = await snapshot(git)
             patches.append(replace(await self._patch(tracked, await snapshot(git, add=work.ignored)), base=""))
-        async for path, before, after in changed_submodules(baseline):
+        async for path, before, after in changed_submodules(self.owed.worktree.baseline):
             self.receipt.left_out.append(LeftOut(path, "submodule"))
             patches.append(
                 await make_patch(git.within(path), before, after, self.services.log.redact, prefix=f"{path}/")
@@ -143,6 +151,17 @@ class Saving:
             self.receipt.left_out.append(LeftOut(edit.path, "configuration"))
             patches.append(Patch((FilePatch(edit.path, self.services.log.redact(edit.patch)),)))
         return [patch for patch in dict.fromkeys(patches) if patch.files]
+
+    async def _commit_patches(self, delivered: Delivered, original: Work) -> AsyncIterator[Patch]:
+        """For each line of work: all of it if it is unsaved, or else the files that were taken out of it."""
+        work = delivered.work
+        for now, was in zip(work.ends, original.ends, strict=True):
+            is_below_top = work.head == work.tip and was not in (original.top, *original.others)
+            if now in delivered.unsaved:
+                start = await self._git.find("merge-base", delivered.safe, now) or delivered.safe
+                yield await self._patch(start, await self._patchable(was, now))
+            elif now != was and not is_below_top:
+                yield await self._patch(now, await self._patchable(was, now))
 
     async def _patchable(self, original: str, allowed: str) -> str:
         """`original`, less what was taken out for its content. A file that was taken out for its path stays."""
@@ -157,9 +176,7 @@ class Saving:
         return [patch] if (patch := await self._patch(self.owed.start, work.top)).files else []
 
     async def _patch(self, old: str, new: str) -> Patch:
-        root = self._git.root
-        written = (edit.path for edit in self.services.ledger.all(Edited) if edit.path.is_relative_to(root))
-        first = {path.relative_to(root).as_posix() for path in written}
+        first = set(edited_paths(self._git.root, self.services.ledger.all(Edited)))
         return await make_patch(self._git, old, new, self.services.log.redact, first=first)
 
     async def _was_fast_forwarded(self, branch: Branch, safe: str, tip: str) -> bool:

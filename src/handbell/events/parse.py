@@ -41,6 +41,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
     writing = comment or issue
     actor = _actor(actor_login, data.sender)
     at = _moment(data.action, comment, issue)
+    kind = _POST_KINDS[name] if comment and data.comment else "review"
     return Event(
         name=name,
         action=data.action or "",
@@ -49,7 +50,7 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         at=at,
         default_branch=data.repository.default_branch if data.repository else "",
         subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,
-        post=_post(_POST_KINDS[name] if data.comment else "review", comment, at) if comment and at else None,
+        post=_post(kind, comment, at) if comment and at else None,
         position=_position(comment) if comment else None,
         added_labels=tuple(label.name for label in (data.label, *data.added_labels) if label),
         assignee=data.assignee.login if data.assignee else "",

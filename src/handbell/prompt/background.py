@@ -54,12 +54,10 @@ def _sections(briefing: Briefing, rest: Path | None) -> dict[str, Any]:
     assert briefing.discussion
     earlier = briefing.earlier_review
     own = earlier.findings if earlier else frozenset()
-    findings = [
-        item for item in briefing.discussion.items if isinstance(item, ReviewThread) and item.posts[0].id in own
-    ]
-    others = [
-        item for item in briefing.discussion.items if not isinstance(item, ReviewThread) or item.posts[0].id not in own
-    ]
+    items = briefing.discussion.items
+    findings = [each for each in items if isinstance(each, ReviewThread) and each.posts[0].id in own]
+    others = [each for each in items if not isinstance(each, ReviewThread) or each.posts[0].id not in own]
+    without_hunks = [change for change in briefing.changes or () if change.path not in briefing.diff]
 
     def limit(characters: int) -> int:
         return characters if rest else _UNLIMITED
@@ -79,22 +77,18 @@ def _sections(briefing: Briefing, rest: Path | None) -> dict[str, Any]:
         fitted = _fit(items[::-1], item, limit(characters))
         return Fitted(fitted.lines[::-1], fitted.left_out)
 
-    return (
-        vars(briefing)
-        | helpers
-        | {
-            "rest": rest,
-            "body": clip(briefing.discussion.body, BODY_LIMIT),
-            "files": _fit(
-                [c for c in briefing.changes or () if c.path not in briefing.diff], parts.change, limit(FILES_LIMIT)
-            ),
-            "linked": [replace(issue, body=clip(issue.body, LINKED_LIMIT)) for issue in briefing.discussion.linked],
-            "files_since": _fit((earlier and earlier.changes) or (), parts.change, limit(FILES_LIMIT // 2)),
-            "items": newest(others, DISCUSSION_LIMIT),
-            "findings": newest(sorted(findings, key=lambda each: not each.is_resolved), THREADS_LIMIT),
-            "beside": newest(briefing.discussion.beside_post, THREADS_LIMIT),
-        }
-    )
+    return {
+        **vars(briefing),
+        **helpers,
+        "rest": rest,
+        "body": clip(briefing.discussion.body, BODY_LIMIT),
+        "files": _fit(without_hunks, parts.change, limit(FILES_LIMIT)),
+        "linked": [replace(issue, body=clip(issue.body, LINKED_LIMIT)) for issue in briefing.discussion.linked],
+        "files_since": _fit((earlier and earlier.changes) or (), parts.change, limit(FILES_LIMIT // 2)),
+        "items": newest(others, DISCUSSION_LIMIT),
+        "findings": newest(sorted(findings, key=lambda each: not each.is_resolved), THREADS_LIMIT),
+        "beside": newest(briefing.discussion.beside_post, THREADS_LIMIT),
+    }
 
 
 def hunk_tail(hunk: str) -> str:

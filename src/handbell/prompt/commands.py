@@ -7,7 +7,7 @@ from handbell.domain.policy import Effect, ToolPolicy
 
 
 @dataclass(frozen=True)
-class Commands:
+class AllowedCommands:
     tools: ToolPolicy
 
     @property

@@ -4,7 +4,7 @@ from handbell.domain.plan import Prompt
 from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
 from handbell.prompt.briefing import Briefing
-from handbell.prompt.commands import Commands
+from handbell.prompt.commands import AllowedCommands
 from handbell.templating import render
 from handbell.text.invisible import strip_invisible
 from handbell.text.redact import Redactor
@@ -29,7 +29,7 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
     method = render(
         "prompt/method.md",
         **vars(briefing),
-        commands=Commands(briefing.tools),
+        commands=AllowedCommands(briefing.tools),
         brief=job.variable("USE_SIMPLE_PROMPT").lower() == "true",
         coauthor=asker and f"{asker.login} <{job.email(asker)}>",
     )

@@ -59,20 +59,19 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job: Job) -> D
     def is_shown(post: Post) -> bool:
         return is_background(post) and not _is_late(post, trigger, event.at)
 
-    threads = [_clean_thread(each, is_shown) for each in thread.review_threads]
-    is_beside = [
-        any(_is_same(post, trigger) or _came_with(post, trigger) for post in each.posts)
-        for each in thread.review_threads
-    ]
     items: list[Item] = [_clean(post) for post in (*thread.comments, *thread.reviews) if is_shown(post)]
-    items += [each for each, beside in zip(threads, is_beside, strict=True) if each.posts and not beside]
+    beside: list[ReviewThread] = []
+    for each in thread.review_threads:
+        is_beside = any(_is_same(post, trigger) or _came_with(post, trigger) for post in each.posts)
+        if (shown := _clean_thread(each, is_shown)).posts:
+            (beside if is_beside else items).append(shown)
     fetched: tuple[Item, ...] = (*thread.comments, *thread.reviews, *thread.review_threads)
     return Discussion(
         title=sanitise_line(event.subject.title),
         body=sanitise(event.subject.body),
         post=trigger and _clean(trigger),
         items=tuple(sorted(items, key=lambda item: _posts([item])[-1].created_at)),
-        beside_post=tuple(each for each, beside in zip(threads, is_beside, strict=True) if each.posts and beside),
+        beside_post=tuple(beside),
         too_late=sum(is_background(post) and _is_late(post, trigger, event.at) for post in _posts(fetched)),
         linked=tuple(_linked_issues(thread, event, inputs, job.repository)),
         unfetched=thread.comment_count + thread.review_count + thread.review_thread_count - len(fetched),

@@ -45,8 +45,8 @@ class Journal:
         login = {"placeholders": placeholders, "holds_only_job_token": holds_only_job_token}
         self._note(logins=self._notes.get("logins", {}) | {str(path): login})
 
-    def note_swap(self, root: Path) -> None:
-        self._note(swap={"root": str(root)})
+    def note_overlay(self, root: Path) -> None:
+        self._note(overlay={"root": str(root)})
 
     def note_head(self, root: Path, ref_or_sha: str) -> None:
         self._note(head={"root": str(root), "ref": ref_or_sha})

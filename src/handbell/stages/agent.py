@@ -37,11 +37,8 @@ async def agent(
     """The session stays open for what follows its first response."""
     job, route = services.job, facts.model_route
     needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model_variables}
-    git_hooks = (
-        HookWatch(local.clone.checkout.git, job.scratch / "git-trace", services.ledger)
-        if local.clone and plan.branch
-        else None
-    )
+    trace, worktree = job.scratch / "git-trace", debts.worktree
+    git_hooks = HookWatch(worktree.baseline.git, trace, services.ledger) if worktree and plan.branch else None
     claude = await start_claude(
         request.claude,
         plan,
@@ -73,13 +70,9 @@ async def agent(
         plan=plan,
         servers=tools,
         transcript=debts.transcript,
-        ledger=services.ledger,
-        log=services.log,
-        deadlines=services.deadlines,
+        services=services,
         cwd=request.directory,
-        worktree=debts.worktree,
-        git_hooks=git_hooks,
-        commands=CommandWatch(debts.worktree.baseline, services.ledger, services.log) if debts.worktree else None,
+        commands=CommandWatch(worktree, git_hooks, services.ledger, services.log) if worktree else None,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports(after=preload_graphql())

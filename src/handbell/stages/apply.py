@@ -48,7 +48,7 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     writable = [job.workspace, request.root or request.directory]
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor
     confinement = confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable)
-    local.enclosure.move_in(plan.sandbox)
+    local.sandbox_setup.move_in(plan.sandbox)
     log.info(describe_sandbox(plan.sandbox))
     if not plan.sandbox.applies:
         log.info(confinement)

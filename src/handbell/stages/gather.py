@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 
 from handbell.agent.configuration import read_configuration, read_trusted, tool_request
-from handbell.agent.enclosure import Enclosure
+from handbell.agent.sandbox_setup import SandboxSetup
 from handbell.auth.model import choose_model_access
 from handbell.connection import Connection
 from handbell.delivery.debts import Debts, OwedReview
@@ -26,7 +26,7 @@ class Local:
     relay: Relay
     processes: Processes
     clone: Clone | None
-    enclosure: Enclosure
+    sandbox_setup: SandboxSetup
 
 
 async def gather(services: Services, debts: Debts, request: Request, connection: Connection) -> tuple[Facts, Local]:
@@ -34,8 +34,8 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     job.downloads.mkdir()
     relay, processes = await start_relay(services, request, connection.token, connection.gate, debts.cleanup)
     debts.processes = processes
-    enclosure = Enclosure(services, request, relay, processes, debts.cleanup)
-    await enclosure.prepare()
+    setup = SandboxSetup(services, request, relay, processes, debts.cleanup)
+    await setup.prepare()
 
     checkout, thread, default = await asyncio.gather(read.checkout(processes), read.thread(), read.default_branch())
     pull = thread.pull if thread else None
@@ -54,7 +54,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     trusted, diff, hosts, pull_template = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
         read.diff(clone, revisions, pull),
-        enclosure.find_hosts(checkout, revisions),
+        setup.find_hosts(checkout, revisions),
         read.pull_template(clone, revisions),
     )
     if debts.review and diff and diff.fingerprint:
@@ -65,7 +65,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
     tools, fork = tool_request(job, request, configuration), bool(pull and pull.is_fork)
-    sandbox = await enclosure.build(tools, configuration, checkout, hosts, fork=fork, model=model)
+    sandbox = await setup.build(tools, configuration, checkout, hosts, fork=fork, model=model)
     facts = Facts(
         model_description=model.description,
         model_variables=model.needs,
@@ -87,4 +87,4 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         secrets={secret: relay.placeholders.of(secret) for secret in services.log.redact.secrets},
         withheld_variables=withheld_variables(services, processes.env),
     )
-    return facts, Local(relay, processes, clone, enclosure)
+    return facts, Local(relay, processes, clone, setup)

@@ -29,7 +29,7 @@ async def read_contents(found: Checkout, edits: Sequence[Edited]) -> Contents:
     """Cheap enough for every command: it writes nothing, and reads only the files that differ from the start."""
     counted, untracked = await asyncio.gather(
         found.git.paths("diff-index", "--numstat", "--no-renames", found.head, "--"),
-        found.git.paths("ls-files", "--others", "--exclude-standard"),
+        found.git.untracked(),
     )
     new = set(untracked) - found.untracked
     work = {row.split("\t", 2)[2] for row in counted} | (new & written_files(found, edits).keys())

@@ -91,6 +91,9 @@ class Git:
         output = await self.raw(command, "-z", *args, env=env)
         return [os.fsdecode(path) for path in output.split(b"\0") if path]
 
+    async def untracked(self, *options: str, env: Mapping[str, str] | None = None) -> list[str]:
+        return await self.paths("ls-files", "--others", "--exclude-standard", *options, env=env)
+
     async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
         if not (names := "\n".join(set(blobs))):
             return {}
@@ -182,7 +185,8 @@ def _explained(stderr: str) -> str:
     errors = [line for line in lines if line.startswith(("fatal:", "error:"))]
     said = (re.sub(r"^(remote:|fatal:|error:|\s)+", "", line) for line in remote or errors[:1] or lines[-2:])
     words = shorten(" ".join(dict.fromkeys(said)), REASON_WIDTH, placeholder=" …")
-    return f"{'The server' if remote else 'git'} said: {code(words)}." if words else ""
+    speaker = "The server" if remote else "git"
+    return f"{speaker} said: {code(words)}." if words else ""
 
 
 def _is_transient(error: BaseException) -> bool:

@@ -10,6 +10,7 @@ from handbell.domain.ledger import CommitDenied, Edited, HookRefused, Ledger
 from handbell.runner.files import read_plain
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git, GitError
+from handbell.workspace.new_files import edited_paths
 from handbell.workspace.trees import changes
 
 TRACE_LIMIT = 32 << 20  # for one command, which may be a test suite that runs git
@@ -44,9 +45,7 @@ class HookWatch:
                 match json.loads(line):
                     case {"event": "start", "sid": str(process), "argv": list(arguments)}:
                         commands[process] = [str(word) for word in arguments]
-                    case {"event": "def_repo", "sid": str(process), "worktree": str(root)} if (
-                        Path(root) == self.git.root
-                    ):
+                    case {"event": "def_repo", "sid": str(process), "worktree": str(at)} if Path(at) == self.git.root:
                         here.add(process)
                     case {"event": "child_start", "sid": str(process), "child_id": int(child), "hook_name": str(name)}:
                         hooks[process, child] = name
@@ -58,9 +57,9 @@ class HookWatch:
         """With `--all` or with paths, git has unstaged the files again. The rest of the command may have, too."""
         staged = set(await self.git.paths("diff-index", "--cached", "--name-only", "HEAD"))
         has_all = any(word == "--all" or (word[:1] == "-" != word[1:2] and "a" in word[:3]) for word in arguments)
-        untracked = [] if staged or has_all else await self.git.paths("ls-files", "--others", "--exclude-standard")
-        written = {edit.path.resolve() for edit in self.ledger.all(Edited)}
-        new = [path for path in untracked if self.git.root / path in written]
+        untracked = [] if staged or has_all else await self.git.untracked()
+        written = set(edited_paths(self.git.root, self.ledger.all(Edited)))
+        new = [path for path in untracked if path in written]
         made = await changes(self.git, "HEAD", await snapshot(self.git, add=new))
         tried = (each for each in made if has_all or not staged or each.path in staged or each.path in arguments)
         return HookRefused(frozenset((change.path, change.sha) for change in tried))

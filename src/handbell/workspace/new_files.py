@@ -22,6 +22,7 @@ FILE_LIMIT = 1000
 BYTES_LIMIT = 50 << 20
 
 Files = Mapping[str, os.stat_result]
+Digests = Mapping[str, Sequence[str]]  # for each path, of each version
 
 
 @dataclass(frozen=True)
@@ -43,37 +44,37 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
     untracked = [line[3:] for line in lines if line[:2] == "??"]
     staged = [line[3:] for line in lines if line[:2] in ("A ", "AM", "AT", " A")]
     deleted = [line[3:] for line in lines if "D" in line[:2] and line[0] != "A"]
-    new = _stat(found, {*untracked, *staged})
-    changed_earlier = [path for path in found.untracked & new.keys() if new[path].st_mtime >= found.time]
+    present = _stat(found, {*untracked, *staged})
+    changed_earlier = [path for path in found.untracked & present.keys() if present[path].st_mtime >= found.time]
     # A file that was ignored at first may show now, so the times decide what is new.
-    new = {
-        path: status for path, status in new.items() if path not in found.untracked and status.st_ctime >= found.time
-    }
-    files = {path: status for path, status in new.items() if not stat.S_ISDIR(status.st_mode)}
-    # A move keeps a file's time, so an old file under a new name is not the agent's own.
-    own = {path: status for path, status in files.items() if status.st_mtime >= found.time or path in written}
-
-    kept = own.keys() & {*written, *staged}
-    if not finished:
-        kept |= _within_limits(found, {path: own[path] for path in own.keys() - kept})
-    gone = {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked
-    if gone:
-        kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
-    kept |= await _displaced(found, {path: files[path] for path in files.keys() - kept}, written)
+    new = {path: s for path, s in present.items() if path not in found.untracked and s.st_ctime >= found.time}
+    kept = await _agents_own(found, new, written, staged, deleted, finished=finished)
 
     ignored = [path for path in ignored if path not in kept]
     created = written_files(found, [edit for edit in edits if edit.created])
-    left_out = [LeftOut(path, "uncommitted") for path in sorted(new.keys() - kept)]
-    left_out += [LeftOut(path, "earlier") for path in sorted(changed_earlier)]
-    left_out += [LeftOut(path, "ignored") for path in ignored]
-    unstaged = sorted(set(staged) - kept - found.modified)
+    reasons = {"uncommitted": sorted(new.keys() - kept), "earlier": sorted(changed_earlier), "ignored": ignored}
     return NewFiles(
-        sorted(kept),
-        unstaged,
-        tuple(path for path in ignored if path in created),
-        left_out,
+        kept=sorted(kept),
+        unstaged=sorted(set(staged) - kept - found.modified),
+        ignored=tuple(path for path in ignored if path in created),
+        left_out=[LeftOut(path, reason) for reason, paths in reasons.items() for path in paths],
         is_clean=not (lines or kept),
     )
+
+
+async def _agents_own(
+    found: Checkout, new: Files, written: Digests, staged: Sequence[str], deleted: Sequence[str], *, finished: bool
+) -> set[str]:
+    """The new files that it wrote, staged or moved. If it did not finish, also those that its commands made."""
+    files = {path: status for path, status in new.items() if not stat.S_ISDIR(status.st_mode)}
+    # A move keeps a file's time, so an old file under a new name was not made in this run.
+    made = {path: status for path, status in files.items() if status.st_mtime >= found.time or path in written}
+    kept = made.keys() & {*written, *staged}
+    if not finished:
+        kept |= _within_limits(found, {path: made[path] for path in made.keys() - kept})
+    if gone := {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked:
+        kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
+    return kept | await _displaced(found, {path: files[path] for path in files.keys() - kept}, written)
 
 
 def written_files(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:
@@ -83,6 +84,12 @@ def written_files(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[st
         if (path := edit.path.parent.resolve() / edit.path.name).is_relative_to(found.root):
             written[path.relative_to(found.root).as_posix()].append(edit.digest)
     return dict(written)
+
+
+def edited_paths(root: Path, edits: Iterable[Edited]) -> list[str]:
+    """The files in the checkout whose content the editing tools changed, even through a link. Oldest first."""
+    paths = (edit.path.resolve() for edit in edits)
+    return list(dict.fromkeys(path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)))
 
 
 def _stat(found: Checkout, paths: Iterable[str]) -> dict[str, os.stat_result]:
@@ -118,7 +125,7 @@ async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: 
         moved |= rest.intersection(await renames(git, "HEAD", await snapshot(git, add=[*moved, *rest])))
         moved |= set(filter(has_written_content, rest))
     if len(moved) < len(gone):  # like `git mv`, a move into an ignored folder keeps the file
-        ignored = await git.paths("ls-files", "--others", "--ignored", "--exclude-standard")
+        ignored = await git.untracked("--ignored")
         namesakes = _stat(found, (path for path in ignored if posixpath.basename(path) in names and path not in gone))
         moved |= {
             path
@@ -128,7 +135,7 @@ async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: 
     return moved
 
 
-async def _displaced(found: Checkout, files: Files, written: Mapping[str, Sequence[str]]) -> set[str]:
+async def _displaced(found: Checkout, files: Files, written: Digests) -> set[str]:
     """Files that were moved, and whose old name now holds something else, such as a link or a stub."""
     digests = {each for versions in written.values() for each in versions}
     candidates = [path for path in _within_limits(found, files) if files[path].st_size]
@@ -143,4 +150,4 @@ async def _displaced(found: Checkout, files: Files, written: Mapping[str, Sequen
 async def _ignored(found: Checkout, paths: Collection[str]) -> list[str]:
     if not paths:
         return []
-    return await found.git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--", *sorted(paths))
+    return await found.git.untracked("--ignored", "--", *sorted(paths))

@@ -68,15 +68,15 @@ class ConfigOverlay:
         self._trusted: dict[str, Blob] = {}
         self._copies: dict[str, Blob] = {}
         self._is_complete = False
-        self._lock = threading.Lock()  # a cancel does not stop the thread that swaps in
+        self._lock = threading.Lock()  # a cancel does not stop the thread that applies it
 
-    async def swap_in(self) -> None:
+    async def apply(self) -> None:
         self._loop = asyncio.get_running_loop()
-        await asyncio.to_thread(self._swap_in)
+        await asyncio.to_thread(self._apply)
 
-    async def swap_out(self) -> list[ConfigEdit]:
+    async def undo(self) -> list[ConfigEdit]:
         """Two versions of a file are never merged, so the agent's changes are returned and not kept."""
-        changes = await asyncio.to_thread(self._swap_out)
+        changes = await asyncio.to_thread(self._undo)
         edits = [ConfigEdit(change.path, await self._patch(change)) for change in changes[:MOST_PATCHES]]
         return edits + [ConfigEdit(change.path, "") for change in changes[MOST_PATCHES:]]
 
@@ -91,7 +91,7 @@ class ConfigOverlay:
         """For the code that `recover` shares, which runs in a thread."""
         return asyncio.run_coroutine_threadsafe(self._git.raw(*args, stdin=stdin), self._loop).result()
 
-    def _swap_out(self) -> list[_Change]:
+    def _undo(self) -> list[_Change]:
         with self._lock:
             index = read_index(self._run_git)
             changes = [*self._changes(), *self._edited_copies()] if self._is_complete else []
@@ -102,7 +102,7 @@ class ConfigOverlay:
             undo_overlay(self._root, self._run_git, kept)
             return [change for change in changes if change.path not in kept]
 
-    def _swap_in(self) -> None:
+    def _apply(self) -> None:
         with self._lock:
             index = read_index(self._run_git)
             # What a sparse checkout or an earlier step has left out is not in force in the first place.

@@ -15,7 +15,6 @@ from handbell.workspace.git import Git, path_list
 from handbell.workspace.trees import SUBMODULE_MODE, private_index
 
 _PATHS_PER_COMMAND = 200
-_UNTRACKED = ("ls-files", "--others", "--exclude-standard")
 
 
 @dataclass
@@ -33,7 +32,7 @@ async def savepoint(
         spare_index = Path((await stack.enter_async_context(private_index(git)))["GIT_INDEX_FILE"])
         env = await stack.enter_async_context(private_index(git))
         untracked, refs, branch, head = await asyncio.gather(
-            git.paths(*_UNTRACKED), _refs(git), git.find("symbolic-ref", "HEAD"), git("rev-parse", "HEAD")
+            git.untracked(), _refs(git), git.find("symbolic-ref", "HEAD"), git("rev-parse", "HEAD")
         )
         copied = [path for path in untracked if path not in earlier and not path.endswith("/")]
         times = {git.root / path: (git.root / path).lstat() for path in untracked if path in earlier}
@@ -83,7 +82,7 @@ async def _add(git: Git, env: dict[str, str], paths: Collection[str]) -> None:
 
 
 async def _remove_new_files(git: Git, env: dict[str, str], keep: Collection[str]) -> None:
-    new = [path for path in await git.paths(*_UNTRACKED, env=env) if path not in keep]
+    new = [path for path in await git.untracked(env=env) if path not in keep]
     await remove_untracked(git, new, "--force", env=env)
     if any(Path(path).name == ".gitignore" for path in new):  # what it hid shows now
         await _remove_new_files(git, env, {*keep, *new})

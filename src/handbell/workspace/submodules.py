@@ -18,9 +18,7 @@ async def changed_submodules(found: Checkout) -> AsyncIterator[tuple[str, str, s
         if not (found.root / path / ".git").exists():
             continue
         git, dirty = found.git.within(path), found.submodules.get(path)
-        head, untracked = await asyncio.gather(
-            git("rev-parse", "HEAD"), git.paths("ls-files", "--others", "--exclude-standard")
-        )
+        head, untracked = await asyncio.gather(git("rev-parse", "HEAD"), git.untracked())
         if head != start and not await _is_unpushed(git, head):
             start, dirty = head, None
         new = [name for name in untracked if not name.endswith("/") and not (dirty and name in dirty.untracked)]

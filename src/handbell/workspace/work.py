@@ -28,6 +28,10 @@ class Work:
     left_out: tuple[LeftOut, ...] = ()
     ignored: tuple[str, ...] = ()  # files that the agent made and git ignores
 
+    @property
+    def ends(self) -> tuple[str, ...]:
+        return self.top, self.tip, *self.others
+
 
 @dataclass(frozen=True, kw_only=True)
 class Collector:

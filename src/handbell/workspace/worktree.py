@@ -24,7 +24,7 @@ class Worktree:
         self._git = checkout.git
         self._branch = branch
         self._journal = journal
-        self._swap: ConfigOverlay | None = None
+        self._overlay: ConfigOverlay | None = None
         self._set_aside: dict[Path, Path] = {}
         self.set_aside_changes = False
         self.config_edits: list[ConfigEdit] = []
@@ -36,14 +36,14 @@ class Worktree:
             if self._branch.start != self._found.head or self.set_aside_changes:
                 self.baseline = await inspect(self._git)
         if differences:
-            self._swap = ConfigOverlay(self._found, differences)
-            self._journal.note_swap(self._found.root)
-            await self._swap.swap_in()
+            self._overlay = ConfigOverlay(self._found, differences)
+            self._journal.note_overlay(self._found.root)
+            await self._overlay.apply()
 
     async def after_command(self) -> None:
-        if self._swap:
+        if self._overlay:
             with suppress(GitError):  # something else stands at the path now, which the comment will name
-                await self._swap.refill()
+                await self._overlay.refill()
 
     async def leave(self, *, keep_work: bool = False) -> None:
         """The working branch stays as a local branch, and untracked files stay where they are."""
@@ -101,6 +101,6 @@ class Worktree:
         for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):  # of a git that was killed
             if lies_in(lock, git_dir) and is_plain(lock):
                 lock.unlink()
-        swap, self._swap = self._swap, None
-        if swap:
-            self.config_edits = await swap.swap_out()
+        overlay, self._overlay = self._overlay, None
+        if overlay:
+            self.config_edits = await overlay.undo()

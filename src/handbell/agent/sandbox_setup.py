@@ -32,7 +32,7 @@ from handbell.workspace.lock_files import download_addresses
 from handbell.workspace.revisions import Revisions
 
 
-class Enclosure:
+class SandboxSetup:
     def __init__(
         self, services: Services, request: Request, relay: Relay, processes: Processes, cleanup: AsyncExitStack
     ) -> None:

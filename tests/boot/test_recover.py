@@ -83,7 +83,9 @@ def test_no_work_is_delivered_with_packages_that_have_been_changed(run, journal,
     assert "have been changed" in (log := run()) and "planted" not in log
 
 
-@pytest.mark.parametrize("content", [None, "{", "[1]", '{"files": 1, "swap": [1], "head": 1, "comment": {"kind": 1}}'])
+@pytest.mark.parametrize(
+    "content", [None, "{", "[1]", '{"files": 1, "overlay": [1], "head": 1, "comment": {"kind": 1}}']
+)
 def test_the_failure_is_reported_whatever_the_journal_holds(run, job, content):
     if content:
         (job.folder / "journal.json").write_text(content)
@@ -156,11 +158,11 @@ async def test_the_overlay_is_undone_and_edits_stay(run, git, job, journal):
     git("commit", "-m", "Theirs")
     excluded = exclude.read_text()
     journal.note_head(root, "refs/heads/main")
-    journal.note_swap(root)
+    journal.note_overlay(root)
     ours, theirs = Blob(PLAIN, b"#"), Blob(PLAIN, b"")
     differences = {".gitmodules": (ours, theirs), ".mcp.json": (None, theirs), ".husky/hook": (ours, None)}
     checkout = await inspect(Git(Processes(git_variables()), root))
-    await ConfigOverlay(checkout, {path: Difference(*pair) for path, pair in differences.items()}).swap_in()
+    await ConfigOverlay(checkout, {path: Difference(*pair) for path, pair in differences.items()}).apply()
     manifest = root / ".git" / ASIDE / MANIFEST
     manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../home/kept", ".git/HEAD", '))
     for name in ("code.py", "../home/kept"):
