@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from handbell.boot.background import Background
+from handbell.boot.background import BackgroundProcess
 from handbell.boot.gate import REQUIREMENTS
 from handbell.boot.pending_sdk import VARIABLE
 from handbell.rehearsal import events
@@ -37,7 +37,7 @@ def test_all_before_the_agent_imports_only_what_the_install_step_leaves():
 
 @pytest.fixture
 def install(tmp_path_factory):
-    install = Background(tmp_path_factory.mktemp("install"))
+    install = BackgroundProcess(tmp_path_factory.mktemp("install"))
     yield install
     install.close()
 
