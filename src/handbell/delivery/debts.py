@@ -6,8 +6,8 @@ from pathlib import Path
 
 from handbell.agent.transcript import Transcript
 from handbell.auth.tokens import Token
-from handbell.delivery.pull_watch import PullWatch
 from handbell.delivery.reply import Reply
+from handbell.delivery.work import PullWatch
 from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
 from handbell.delivery.debts import Debts, OwedComment
@@ -31,37 +32,31 @@ class Publication:
     receipt: Receipt
 
     async def publish(self) -> None:
-        attempt = self.steps.attempt
+        attempt, optional = self.steps.attempt, partial(self.steps.attempt, matters=False)
         self.receipt.pull_request_url = opened_by_agent(self.services.ledger)
         saving = asyncio.gather(self._save(), attempt("Posting the review", self._review(), after_cancel=PUSH_BY))
         if not await self.services.deadlines.wait(saving, after_cancel=EARLY_COMMENT_AT):
             # GitHub is slow, and there may be time for this one edit only.
-            await attempt("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY, matters=False)
+            await optional("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY)
         await saving
         is_required = bool(self.debts.comment and self.debts.comment.is_required)
-        await attempt("Naming the work", self._name_work(), after_cancel=LOCAL_BY, matters=False)
-        await attempt("Opening the pull request", self._open_pull_request(), after_cancel=PUSH_BY, matters=False)
+        await optional("Naming the work", self._name_work(), after_cancel=LOCAL_BY)
+        await optional("Opening the pull request", self._open_pull_request(), after_cancel=PUSH_BY)
         await asyncio.gather(
             attempt("Posting the answer", self._close(is_early=False), after_cancel=COMMENT_BY, matters=is_required),
-            attempt(
-                "Folding the earlier summary",
-                self._fold(),
-                after_cancel=COMMENT_BY,
-                seconds=FOLD_SECONDS,
-                matters=False,
-            ),
-            attempt("Looking up the branch", self._name_branch(), after_cancel=COMMENT_BY, matters=False),
-            attempt("Putting back the checkout", self._put_back(), after_cancel=LOCAL_BY, matters=False),
+            optional("Folding the earlier summary", self._fold(), after_cancel=COMMENT_BY, seconds=FOLD_SECONDS),
+            optional("Looking up the branch", self._name_branch(), after_cancel=COMMENT_BY),
+            optional("Putting back the checkout", self._put_back(), after_cancel=LOCAL_BY),
         )
 
     async def _save(self) -> None:
-        attempt = self.steps.attempt
+        optional = partial(self.steps.attempt, matters=False)
         evidence = Evidence(self.debts, self.services.ledger, self.receipt, self.services.job.platform)
-        await attempt("Reading the checkout", evidence.look(), after_cancel=EARLY_COMMENT_AT, matters=False)
+        await optional("Reading the checkout", evidence.look(), after_cancel=EARLY_COMMENT_AT)
         if work := self.debts.work:
             await Saving(self.services, work, self.steps, self.receipt, self.outcome.succeeded).save()
         if owed := self.debts.evidence:
-            await attempt("Saying what was tested", evidence.write(owed), after_cancel=LOCAL_BY, matters=False)
+            await optional("Saying what was tested", evidence.write(owed), after_cancel=LOCAL_BY)
 
     async def _review(self) -> None:
         if owed := self.debts.review:
@@ -169,7 +164,7 @@ class Publication:
         if delivered:
             self.receipt.branch_name = self._branch_to_continue[0]
         elif work.clone.committer and work.clone.committer.published and (pushed := ledger.last(Pushed)):
-            self.receipt.branch_name = pushed.ref.removeprefix("refs/heads/")
+            self.receipt.branch_name = pushed.ref.removeprefix(HEADS)
         elif named and (ledger.pushed_to(named) or await work.clone.forge.branch_tip(named)):
             self.receipt.branch_name = named
 

@@ -1,14 +1,19 @@
 """Where the agent's commits go: to the working branch, or to a side branch. What gets to neither becomes a patch."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from handbell.delivery.pull_watch import PullWatch
 from handbell.delivery.push import Pusher, Rewritten
 from handbell.domain.errors import Problem
+from handbell.domain.event import Subject
+from handbell.domain.ledger import Entry, Ledger, Pushed
 from handbell.domain.plan import Branch
+from handbell.domain.thread import PullRequest
 from handbell.forge.errors import ForgeError
+from handbell.forge.protocol import Forge
+from handbell.policy.refs import HEADS
 from handbell.workspace.work import Work
 
 Kind = Literal["unfinished", "uncommitted", "commits", "other"]
@@ -51,6 +56,26 @@ class Delivered:
     def has_own_commit(self) -> bool:
         """Whether a branch got a commit that handbell made."""
         return self.work.top != self.work.head and self.work.top not in self.unsaved
+
+
+@dataclass
+class PullWatch:
+    """Asks whether the pull request is open as soon as the agent has pushed to it, so that delivery need not wait."""
+
+    after_last_push: asyncio.Task[PullRequest] | None = None
+    is_over: bool = False  # the pushes are handbell's own by now
+
+
+def watch_pull(forge: Forge, subject: Subject | None, branch: Branch | None, ledger: Ledger) -> PullWatch:
+    watch = PullWatch()
+
+    def look(entry: Entry) -> None:
+        is_pull_branch = branch and not branch.is_own and isinstance(entry, Pushed) and entry.ref == HEADS + branch.name
+        if subject and is_pull_branch and not watch.is_over:
+            watch.after_last_push = asyncio.create_task(forge.pull_request(subject.number))
+
+    ledger.listeners.append(look)
+    return watch
 
 
 @dataclass(frozen=True)

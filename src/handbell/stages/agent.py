@@ -35,9 +35,9 @@ async def agent(
     libraries: Awaitable[object],
 ) -> AsyncIterator["Session"]:
     """The session stays open for what follows its first response."""
-    job, route = services.job, facts.model_route
+    job, route, worktree = services.job, facts.model_route, debts.worktree
     needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model_variables}
-    trace, worktree = job.scratch / "git-trace", debts.worktree
+    trace = job.scratch / "git-trace"
     git_hooks = HookWatch(worktree.baseline.git, trace, services.ledger) if worktree and plan.branch else None
     claude = await start_claude(
         request.claude,
