@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 from functools import partial
@@ -35,7 +34,7 @@ async def salvage(work, journal, **inputs):
     """Returns the log. `recover` starts it without bytecode, which takes seconds and is left to the whole runs."""
     job = work.services.job
     env = {**job.environment, "HANDBELL_FOLDER": f"{job.folder}-salvage"}
-    env |= dict.fromkeys(("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"), os.devnull)
+    env |= {name: str(job.temp / name.lower()) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     env |= {PREFIX + name.upper(): value for name, value in ({"github_token": job.token} | inputs).items()}
     command = [sys.executable, "-I", "-c", "from handbell.salvage import main; main()"]
     done = await asyncio.to_thread(
