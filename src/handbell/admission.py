@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from handbell.auth.github import GivenToken, Token, choose_token
-from handbell.auth.tokens import connect_as_job
+from handbell.auth.github import choose_token
+from handbell.auth.tokens import GivenToken, Token, connect_as_job
 from handbell.connection import open_gate
 from handbell.delivery.debts import Debts, OwedComment
 from handbell.delivery.reply import Reply

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from handbell.auth.github import Token
-from handbell.auth.tokens import connect_as_job
+from handbell.auth.tokens import Token, connect_as_job
 from handbell.delivery.debts import Debts, OwedComment
 from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem

@@ -14,7 +14,7 @@ from handbell.domain.thread import GHOST, Account, PullRequest, Thread
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.reviews import last_reviewed_commit, own_findings
 from handbell.forge.summaries import finished_on
-from handbell.policy.tools import ToolRequest
+from handbell.policy.tool_request import ToolRequest
 from handbell.prompt.briefing import EarlierReview
 from handbell.prompt.discussion import Discussion
 from handbell.relay.route import Route

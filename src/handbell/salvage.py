@@ -15,8 +15,9 @@ from typing import Any, NoReturn
 
 from handbell import main as process
 from handbell.agent.transcript import FILE_NAME, Transcript
-from handbell.auth.github import GivenToken, Token, choose_token
+from handbell.auth.github import choose_token
 from handbell.auth.model import model_secrets
+from handbell.auth.tokens import GivenToken, Token
 from handbell.boot.recover import KILLED
 from handbell.claude.args import ClaudeArgs
 from handbell.connection import open_gate

@@ -13,11 +13,12 @@ from pathlib import Path
 import pytest
 
 from handbell.claude.rules import Rule
+from handbell.relay.tunnel import forward
 from handbell.sandbox import self_check
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.layout import Needs, lay_out
-from handbell.sandbox.namespaces import Unavailable
-from handbell.sandbox.network import DNS, GATEWAY, LOOPBACK, Address, forward, serve_names
+from handbell.sandbox.namespaces import SandboxUnavailable
+from handbell.sandbox.network import DNS, GATEWAY, LOOPBACK, Address, serve_names
 from handbell.sandbox.processes import Processes
 
 pytestmark = pytest.mark.needs_sandbox
@@ -182,5 +183,5 @@ async def test_the_self_check_notices_a_child_that_is_not_inside(inside, job):
         def wrap(self, argv, cwd, env):
             return argv, env
 
-    with pytest.raises(Unavailable, match="the self-check failed"):
+    with pytest.raises(SandboxUnavailable, match="the self-check failed"):
         await self_check.check(Open(), job, hidden=job.temp)

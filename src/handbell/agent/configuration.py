@@ -18,7 +18,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
 from handbell.mode import command_name
-from handbell.policy.tools import ToolRequest
+from handbell.policy.tool_request import ToolRequest
 from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes

@@ -13,7 +13,7 @@ from handbell.credentials.credential_files import common_dir
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts, SandboxPolicy
 from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry
-from handbell.policy.tools import ToolRequest
+from handbell.policy.tool_request import ToolRequest
 from handbell.relay.inside import Inside
 from handbell.relay.server import Relay
 from handbell.request import Request
@@ -22,7 +22,7 @@ from handbell.sandbox.builder import Builder
 from handbell.sandbox.environment import without_secrets
 from handbell.sandbox.hosts import from_addresses, from_job, from_lock_files
 from handbell.sandbox.layout import Needs, lay_out
-from handbell.sandbox.namespaces import Namespaces, Unavailable
+from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.sandbox.tools_git import path_for_tools
@@ -85,7 +85,7 @@ class SandboxSetup:
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
             view = lay_out(job, self._processes.env, needs, self._relay.placeholders.values)
             self._namespaces, way = await self._builder.build(view, inside.addresses)
-        except (Unavailable, OSError) as error:
+        except (SandboxUnavailable, OSError) as error:
             if policy.required:
                 raise Problem(
                     f"`sandbox` is true, and this runner cannot build one ({error}).",

@@ -12,8 +12,6 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.runner.log import Log
 
-__all__ = ["GivenToken", "Token", "choose_token"]
-
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
 LEVELS = ("none", "read", "write", "admin")
 

@@ -32,7 +32,7 @@ def list_workspace(job: Job) -> Listing:
     listing: Listing = {}
     queue = [(job.workspace, 0)]
     for folder, depth in islice(queue, MAX_FOLDERS):
-        children = _children(folder)
+        children = list_folder(folder)
         listing[folder] = {child.name for child in children}
         if depth < MAX_DEPTH and len(queue) < MAX_FOLDERS:
             queue += [(each, depth + 1) for each in _folders(children) if each.name not in (".git", "node_modules")]
@@ -85,7 +85,7 @@ def _git_dir_of(dot_git: Path) -> Path | None:
     return None
 
 
-def _children(folder: Path) -> list[os.DirEntry[str]]:
+def list_folder(folder: Path) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as children:
         return list(children)
     return []
@@ -100,7 +100,7 @@ def _configs_in(folder: Path) -> Iterator[Path]:
     is_git_dir = (folder / "HEAD").is_file()
     if is_git_dir:
         yield from (folder / "config", folder / "config.worktree", *folder.glob("worktrees/*/config.worktree"))
-    for child in _folders(_children(folder / "modules" if is_git_dir else folder)):
+    for child in _folders(list_folder(folder / "modules" if is_git_dir else folder)):
         yield from _configs_in(child)
 
 

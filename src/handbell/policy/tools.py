@@ -13,8 +13,6 @@ from handbell.policy.lint import lint_rules
 from handbell.policy.own_servers import approvals, offer_own, own_servers
 from handbell.policy.tool_request import ToolRequest
 
-__all__ = ["ToolRequest", "plan_tools"]
-
 ALWAYS = ("Read", "Glob", "Grep", "Bash")
 COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
 # The push is matched whole, because its options can run commands.

@@ -8,8 +8,9 @@ from handbell.domain.origin import Origin
 from handbell.domain.sandbox import Hosts
 from handbell.relay.proxy import Access
 from handbell.relay.server import Relay
+from handbell.relay.tunnel import forward
 from handbell.sandbox.namespaces import Namespaces
-from handbell.sandbox.network import DNS, LOOPBACK, WEB, Address, forward, serve_names
+from handbell.sandbox.network import DNS, LOOPBACK, WEB, Address, serve_names
 
 MAX_REFUSALS = 20
 # The agent chooses these names, and the comment shows them.

@@ -14,8 +14,8 @@ from handbell.domain.origin import Origin
 from handbell.relay.call import basic
 from handbell.relay.forge_side import GIT_HEADER, GRAPHQL, REST, SITE
 from handbell.relay.tunnel import Upstream
+from handbell.sandbox.environment import TOKEN_VARIABLES
 
-_TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _KEY = "ANTHROPIC_API_KEY"
 _DESCRIPTORS = {
     _KEY: "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
@@ -85,7 +85,7 @@ def straight_to_forge(job: Job, token: str, by_repository: Mapping[str, str]) ->
     tokens = {f"{job.server_url}/": token}
     tokens |= {f"{job.server_url}/{name}{end}": own for name, own in by_repository.items() for end in ("", ".git")}
     headers = [pair for url, each in tokens.items() for pair in _only_header(url, f"Authorization: {basic(each)}")]
-    return Route({**dict.fromkeys(_TOKEN_VARIABLES, token), "GH_HOST": job.host}, [*headers, *_instead_of_ssh(job)])
+    return Route({**dict.fromkeys(TOKEN_VARIABLES, token), "GH_HOST": job.host}, [*headers, *_instead_of_ssh(job)])
 
 
 def to_api(job: Job, url: str, placeholder: str, gh_folder: Path | None, *, has_checkout: bool) -> Route:
@@ -100,7 +100,7 @@ def to_api(job: Job, url: str, placeholder: str, gh_folder: Path | None, *, has_
         env["GH_REPO"] = job.variable("GH_REPO") or job.repository
     if gh_folder:
         env["GH_CONFIG_DIR"] = str(gh_folder)
-    return Route(env) | _fixed(dict.fromkeys(_TOKEN_VARIABLES, placeholder))
+    return Route(env) | _fixed(dict.fromkeys(TOKEN_VARIABLES, placeholder))
 
 
 def to_git(job: Job, url: str, placeholder: str, bundle: Path) -> Route:

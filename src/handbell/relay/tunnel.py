@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
-from contextlib import ExitStack
+import socket
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -59,6 +61,19 @@ async def read_head(reader: asyncio.StreamReader) -> str:
         return (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
     except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
         raise ConnectionError("the connection ended early, or does not speak HTTP") from None
+
+
+@asynccontextmanager
+async def forward(listener: socket.socket) -> AsyncIterator[None]:
+    """Joins each connection to the same port of the machine's loopback."""
+    port = listener.getsockname()[1]
+
+    async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError):
+            await splice((reader, writer), await asyncio.open_connection("localhost", port))
+
+    with closing(await asyncio.start_server(join, sock=listener)):
+        yield
 
 
 async def splice(client: Stream, server: Stream) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from handbell.domain.job import Job
 from handbell.sandbox import self_check
-from handbell.sandbox.namespaces import PYTHON, Namespaces, Unavailable
+from handbell.sandbox.namespaces import PYTHON, Namespaces, SandboxUnavailable
 from handbell.sandbox.network import Address
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.view import View
@@ -23,14 +23,14 @@ class Builder:
 
     async def prepare(self) -> None:
         """Starts the likeliest helper, so that it is ready when the view is known."""
-        with suppress(Unavailable):
+        with suppress(SandboxUnavailable):
             await self._start(self._ways()[0])
 
     async def build(self, view: View, addresses: Sequence[Address]) -> tuple[Namespaces, str]:
-        """The namespaces, and a phrase for the way in which they were made. Raises Unavailable."""
+        """The namespaces, and a phrase for the way in which they were made. Raises SandboxUnavailable."""
         job, ways = self._job, self._ways()
         if any(PYTHON.is_relative_to(folder.resolve()) for folder in view.lasting):
-            raise Unavailable("handbell's Python lies where the agent could change it")
+            raise SandboxUnavailable("handbell's Python lies where the agent could change it")
         entries = replace(view, empty=[*view.empty, self.folder]).entries()
         failures = []
         for way in ways:
@@ -38,17 +38,17 @@ class Builder:
                 namespaces = await self._start(way)
                 await namespaces.build(entries, addresses)
                 await self_check.check(namespaces, job, hidden=self._folder_of(way))
-            except Unavailable as error:
+            except SandboxUnavailable as error:
                 failures.append(f"{way}: {error}")
                 if way in self._started:
                     self._started[way].release()
             else:
                 return namespaces, way
-        raise Unavailable("; ".join(failures))
+        raise SandboxUnavailable("; ".join(failures))
 
     def require_linux(self) -> None:
         if sys.platform != "linux":
-            raise Unavailable("it needs Linux")
+            raise SandboxUnavailable("it needs Linux")
 
     def _ways(self) -> list[str]:
         self.require_linux()

@@ -1,4 +1,4 @@
-"""Keeps the agent's processes from handbell's own, from root and, in a stranger's run, from most of the disk."""
+"""Keeps the agent's processes from handbell's own, from root and, in an untrusted run, from most of the disk."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ def shield_self() -> None:
 
 
 def private_home(job: Job) -> dict[str, str]:
-    """Makes the home and temporary folder of a stranger's run, and returns the variables that lead there."""
+    """Makes the home and temporary folder of an untrusted actor's run, and returns the variables that lead there."""
     home, temp = _private_folders(job)
     return {
         **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),

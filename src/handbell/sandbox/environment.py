@@ -13,15 +13,9 @@ from handbell.text.redact import Redactor
 # Claude Code's own scrubbing needs bubblewrap, overrides the permission mode and leaves files in the checkout.
 # A workflow that asks for it gets ours.
 _SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
+TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _RUNNER_TOKENS = ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN")
-_WITHHELD = frozenset(
-    {
-        *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"),
-        *("ACTIONS_ID_TOKEN_REQUEST_URL", *_RUNNER_TOKENS),
-        *command_files.VARIABLES,
-        _SCRUB,
-    }
-)
+_WITHHELD = {*TOKEN_VARIABLES, *_RUNNER_TOKENS, "ACTIONS_ID_TOKEN_REQUEST_URL", *command_files.VARIABLES, _SCRUB}
 _SECRET_NAME = re.compile(
     r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN(?!IZER)|WEBHOOK|CONNECTION_?STRING|AUTHORIZATION|_PWD$"
     r"|(API|ACCESS|PRIVATE)KEY|(^|[_-])(KEYS?|PAT|PASS|AUTH|CREDS|DSN|COOKIE|JWT|HEADERS)([_-]|$)",
@@ -49,7 +43,7 @@ def agent_environment(
     untrusted_actor: bool,
     keep: Collection[str] = (),
 ) -> dict[str, str]:
-    """The job's variables without `secrets` and, for a stranger, without what looks like a secret.
+    """The job's variables without `secrets` and, for an untrusted actor, without what looks like a secret.
 
     A variable that holds one of `secrets` gets its `placeholder` if it can, and is dropped otherwise.
     """
@@ -57,14 +51,14 @@ def agent_environment(
     given = {
         name: known.replace(value, placeholder) if placeholder else value for name, value in job.environment.items()
     }
-    wary = untrusted_actor or job.variable(_SCRUB).lower() in ("1", "true", "yes", "on")
+    scrubs = untrusted_actor or job.variable(_SCRUB).lower() in ("1", "true", "yes", "on")
     dropped = {
         name
         for name, value in given.items()
         if name.upper().startswith("HANDBELL_")
         or name.upper() in _WITHHELD
         or known.within(value)
-        or (wary and name not in keep and looks_secret(name, value))
+        or (scrubs and name not in keep and looks_secret(name, value))
     }
     return _without(given, dropped) | {
         "GITHUB_STEP_SUMMARY": str(stand_in_summary(job)),

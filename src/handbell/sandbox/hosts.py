@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import or_
-from urllib.parse import urlsplit
 
+from handbell.domain.origin import Origin
 from handbell.domain.sandbox import Hosts
 
 _ORIGIN = re.compile(r"""https?://[^/"'\s,|]+""", re.IGNORECASE)
@@ -51,8 +51,7 @@ def from_addresses(urls: Iterable[str]) -> Hosts:
 
 
 def _origins(text: str) -> Iterable[tuple[str, int]]:
-    for origin in _ORIGIN.findall(text):
+    for url in _ORIGIN.findall(text):
         with suppress(ValueError):
-            url = urlsplit(origin)
-            if _NAME.fullmatch(host := (url.hostname or "").removesuffix(".")):
-                yield host, url.port or (443 if url.scheme == "https" else 80)
+            if _NAME.fullmatch((origin := Origin.of(url)).host):
+                yield origin.host, origin.port

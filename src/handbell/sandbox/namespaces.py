@@ -1,4 +1,4 @@
-"""One attempt at the sandbox's namespaces: starts the helper, and keeps the line on which they live."""
+"""One attempt at the sandbox's namespaces: starts the helper, and holds the socket that keeps them alive."""
 
 import asyncio
 import marshal
@@ -16,7 +16,7 @@ from handbell.sandbox import helper
 from handbell.sandbox.helper.protocol import END_PROCESSES, NAMESPACES, PREFIX, READY, SIZE_BYTES
 from handbell.sandbox.network import GATEWAY, Address
 from handbell.sandbox.processes import Processes
-from handbell.sandbox.view import Entry
+from handbell.sandbox.view import ViewEntry
 
 BUILD_SECONDS = 10
 REMOVE_SECONDS = 3
@@ -25,13 +25,13 @@ _PYTHON_VARIABLES = {"LD_LIBRARY_PATH": str(Path(sys.base_prefix, "lib"))}  # fo
 _MESSAGE_BYTES = 4096
 
 
-class Unavailable(Exception):
+class SandboxUnavailable(Exception):
     """The sandbox cannot be built in this way. The message is a phrase that says why."""
 
 
 class Namespaces:
-    def __init__(self, folder: Path, line: socket.socket, process: Process) -> None:
-        self._folder, self._line, self._process = folder, line, process
+    def __init__(self, folder: Path, channel: socket.socket, process: Process) -> None:
+        self._folder, self._channel, self._process = folder, channel, process
         self.pid = 0  # of the first process, as it is known outside
         self.descriptors: Sequence[int] = ()
         self._listeners: Mapping[Address, socket.socket] = {}
@@ -50,11 +50,11 @@ class Namespaces:
                 )
             except OSError as error:
                 ours.close()
-                raise Unavailable(str(error)) from None
+                raise SandboxUnavailable(str(error)) from None
         processes.spare(process)
         return cls(folder, ours, process)
 
-    async def build(self, view: Sequence[Entry], addresses: Sequence[Address]) -> None:
+    async def build(self, view: Sequence[ViewEntry], addresses: Sequence[Address]) -> None:
         plan = {
             "layers": str(self._folder / "layers"),
             "owner": (os.getuid(), os.getgid()),
@@ -68,9 +68,9 @@ class Namespaces:
                 if not answer.startswith(READY):
                     assert self._process.stderr
                     said = (answer or await self._process.stderr.read()).decode(errors="replace").strip()
-                    raise Unavailable(said.rpartition("\n")[2] or "the helper ended without a word")
+                    raise SandboxUnavailable(said.rpartition("\n")[2] or "the helper ended with no message")
         except TimeoutError:
-            raise Unavailable(f"no answer within {BUILD_SECONDS} s") from None
+            raise SandboxUnavailable(f"no answer within {BUILD_SECONDS} s") from None
         self.pid = int(answer.removeprefix(READY))
         self.descriptors = received[: len(NAMESPACES)]
         sockets = (socket.socket(fileno=each) for each in received[len(NAMESPACES) :])
@@ -93,8 +93,8 @@ class Namespaces:
     async def end_processes(self) -> None:
         loop = asyncio.get_running_loop()
         with suppress(OSError):  # the first process is gone, and took the others with it
-            await loop.sock_sendall(self._line, END_PROCESSES)
-            await loop.sock_recv(self._line, 1)
+            await loop.sock_sendall(self._channel, END_PROCESSES)
+            await loop.sock_recv(self._channel, 1)
 
     def release(self) -> None:
         """Ends the first process, and with it all that is inside."""
@@ -103,7 +103,7 @@ class Namespaces:
         for listener in self.take_listeners().values():
             listener.close()
         self.descriptors = ()
-        self._line.close()
+        self._channel.close()
 
     async def close(self) -> None:
         self.release()
@@ -113,14 +113,14 @@ class Namespaces:
     async def _ask(self, plan: bytes, descriptors: int) -> tuple[bytes, list[int]]:
         loop, answered = asyncio.get_running_loop(), asyncio.Event()
         try:
-            await loop.sock_sendall(self._line, len(plan).to_bytes(SIZE_BYTES, "big") + plan)
-            loop.add_reader(self._line, answered.set)
+            await loop.sock_sendall(self._channel, len(plan).to_bytes(SIZE_BYTES, "big") + plan)
+            loop.add_reader(self._channel, answered.set)
             await answered.wait()
-            return socket.recv_fds(self._line, _MESSAGE_BYTES, descriptors)[:2]
+            return socket.recv_fds(self._channel, _MESSAGE_BYTES, descriptors)[:2]
         except ConnectionError:  # such as when sudo wants a password
             return b"", []
         finally:
-            loop.remove_reader(self._line)
+            loop.remove_reader(self._channel)
 
 
 def _program(folder: Path, name: str) -> list[str]:

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import struct
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,6 @@ LOOPBACK = "127.0.0.1"
 _HEADER = struct.Struct("!2sHHHHH")
 _ANSWER, _NO_SUCH_NAME, _ADDRESS_RECORD = 0x8580, 3, b"\0\1\0\1"
 _SAME_NAME, _SECONDS_TO_KEEP = b"\xc0\x0c", 300
-_CHUNK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -59,37 +58,5 @@ async def serve_names(listener: socket.socket, exists: Callable[[str], bool]) ->
                 transport.sendto(answer, addr)
 
     transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(Resolver, sock=listener)
-    try:
+    with closing(transport):
         yield
-    finally:
-        transport.close()
-
-
-@asynccontextmanager
-async def forward(listener: socket.socket) -> AsyncIterator[None]:
-    """Joins each connection to the same port of the machine's loopback."""
-    port = listener.getsockname()[1]
-
-    async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        writers = [writer]
-        try:
-            with suppress(OSError):
-                service_reader, service_writer = await asyncio.open_connection("localhost", port)
-                writers.append(service_writer)
-                await asyncio.gather(_copy(reader, service_writer), _copy(service_reader, writer))
-        finally:
-            for each in writers:
-                each.close()
-
-    server = await asyncio.start_server(join, sock=listener)
-    try:
-        yield
-    finally:
-        server.close()
-
-
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    while chunk := await reader.read(_CHUNK_BYTES):
-        writer.write(chunk)
-        await writer.drain()
-    writer.write_eof()

@@ -97,9 +97,8 @@ class Processes:
             async with asyncio.timeout(timeout):
                 process.stdin.write(stdin)
                 process.stdin.close()
-                out, err = await asyncio.gather(
-                    _read(process, process.stdout, limit), _read(process, process.stderr, limit)
-                )
+                reads = (_read(process, stream, limit) for stream in (process.stdout, process.stderr))
+                out, err = await asyncio.gather(*reads)
                 code = await process.wait()
         except BaseException:
             kill_group(process.pid)

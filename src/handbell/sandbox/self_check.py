@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from handbell.domain.job import Job
-from handbell.sandbox.namespaces import Namespaces, Unavailable
+from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
 from handbell.sandbox.processes import Processes
 
 CHECK_SECONDS = 10
@@ -40,7 +40,7 @@ async def check(namespaces: Namespaces, job: Job, *, hidden: Path) -> None:
     try:
         done = await processes.run(["/bin/sh", "-c", _SCRIPT], cwd=job.workspace, env=env, timeout=CHECK_SECONDS)
     except TimeoutError:
-        raise Unavailable("the self-check did not end") from None
+        raise SandboxUnavailable("the self-check did not end") from None
     faults = (done.stdout + done.stderr).decode(errors="replace").splitlines()
     if not shared.exists():
         faults.append("what should last does not")
@@ -48,4 +48,4 @@ async def check(namespaces: Namespaces, job: Job, *, hidden: Path) -> None:
         faults.append("what should be thrown away lasts")
     shared.unlink(missing_ok=True)
     if faults:
-        raise Unavailable(f"the self-check failed: {faults[0]}")
+        raise SandboxUnavailable(f"the self-check failed: {faults[0]}")

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
+from handbell.credentials.credential_files import list_folder
 from handbell.runner.files import read_plain
 from handbell.sandbox.environment import looks_secret
 from handbell.sandbox.view import SYSTEM
@@ -75,10 +75,10 @@ def _without_secrets(path: Path, text: str, placeholders: Collection[str]) -> st
 
     def public(element: re.Match[str]) -> str:
         name, value = element["name"], element["value"].strip()
-        is_stand_in = _REFERENCE.fullmatch(value) or any(placeholder in value for placeholder in placeholders)
+        is_placeholder = _REFERENCE.fullmatch(value) or any(placeholder in value for placeholder in placeholders)
         # A `value` is that of an HTTP header.
         is_secret = name == "value" or looks_secret(name.replace(".", "_"), value)
-        return f"<{name}/>" if is_secret and not is_stand_in else element[0]
+        return f"<{name}/>" if is_secret and not is_placeholder else element[0]
 
     return _XML_ELEMENT.sub(public, _USER_IN_URL.sub("", text))
 
@@ -105,18 +105,12 @@ def _installation(programs: Path, private: Collection[Path]) -> list[Path]:
         return [programs]
     if prefix.name.startswith(".") and prefix.parent in private and not os.access(prefix / "pyvenv.cfg", os.R_OK):
         # A tool's own folder in the home, such as ~/.cargo, where loose files are its logins.
-        return [Path(entry) for entry in _entries(prefix) if entry.is_dir()]
+        return [Path(entry) for entry in list_folder(prefix) if entry.is_dir()]
     return [prefix]
 
 
 def links_in(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in _entries(folder) if entry.is_symlink()]
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return list(entries)
-    return []
+    return [Path(entry) for entry in list_folder(folder) if entry.is_symlink()]
 
 
 def _paths(value: str) -> list[Path]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 # The name of a method of the helper's `Disk`, and its arguments.
-Entry = tuple[str, str] | tuple[str, str, str | bytes]
+ViewEntry = tuple[str, str] | tuple[str, str, str | bytes]
 
 SYSTEM = tuple(Path("/", name) for name in "bin sbin lib lib32 lib64 libx32 usr etc opt var snap nix gnu".split())  # noqa: SIM905
-_KERNELS = tuple(map(Path, ("/proc", "/sys", "/dev")))
+_KERNEL_FOLDERS = tuple(map(Path, ("/proc", "/sys", "/dev")))
 _MAX_LINKS = 40
 
 
@@ -23,7 +23,7 @@ class View:
     lasting: Sequence[Path] = ()
     read_only: Sequence[Path] = ()  # handbell's own: these show later changes, and their sockets answer
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ViewEntry]:
         """For the helper: by real paths, with the links that lead there, and parents first."""
         named = {
             "empty": list(self.empty),
@@ -39,7 +39,7 @@ class View:
             around = next((kept[parent] for parent in path.parents if parent in kept), "")
             if _is_needed(path, kinds[path], around):
                 kept[path] = kinds[path]
-        entries: list[Entry] = [
+        entries: list[ViewEntry] = [
             (kind, str(path), texts[path].encode(errors="surrogateescape")) if kind == "file" else (kind, str(path))
             for path, kind in kept.items()
         ]
@@ -48,7 +48,7 @@ class View:
 
 
 def _is_needed(path: Path, kind: str, around: str) -> bool:
-    if path == path.parent or any(map(path.is_relative_to, _KERNELS)):
+    if path == path.parent or any(map(path.is_relative_to, _KERNEL_FOLDERS)):
         return False
     if around == "shared":
         return kind in ("read_only", "file")

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from handbell.admission import Admission
-from handbell.auth.github import GivenToken, choose_token
+from handbell.auth.github import choose_token
 from handbell.auth.model import model_secrets
-from handbell.auth.tokens import connect_as_job
+from handbell.auth.tokens import GivenToken, connect_as_job
 from handbell.connection import Connection, look_up_number, open_gate, owe_comment, read_ahead
 from handbell.delivery.debts import Debts, OwedReport
 from handbell.domain.errors import Problem, Skip

@@ -33,11 +33,11 @@ def main() -> None:
         # Overlays and some build tools leave folders that not even their owner may list.
         script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
         os.execve("/bin/sh", ["sh", "-c", script, "sh", plan["layers"]], {"PATH": os.defpath})
-    line = socket.socket(fileno=0)
+    channel = socket.socket(fileno=0)
     try:
         _make_namespaces(plan["layers"], plan["owner"], plan["view"])
         if first := os.fork():
-            line.close()
+            channel.close()
             os.waitpid(first, 0)
             os._exit(0)
         pid_outside = os.readlink(b"/proc/self")
@@ -45,12 +45,12 @@ def main() -> None:
         descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in NAMESPACES]
         _bring_up_loopback(plan["gateway"])
         descriptors += [_listen(*address) for address in plan["listeners"]]
-        socket.send_fds(line, [READY + pid_outside], descriptors)
+        socket.send_fds(channel, [READY + pid_outside], descriptors)
     except Exception as error:
-        line.sendall(os.fsencode(getattr(error, "strerror", None) or repr(error)))
+        channel.sendall(os.fsencode(getattr(error, "strerror", None) or repr(error)))
         os._exit(1)
     os.closerange(1, max(descriptors) + 1)
-    _serve_as_init(line)
+    _serve_as_init(channel)
 
 
 def _receive_plan() -> bytes:
@@ -106,14 +106,14 @@ def _listen(protocol: int, address: str, port: int) -> int:
     return listener.detach()
 
 
-def _serve_as_init(line: socket.socket) -> None:
+def _serve_as_init(channel: socket.socket) -> None:
     """Nothing inside can signal or trace this process: it handles no signal, and has capabilities that they lack."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then collects the orphans
     try:
-        while line.recv(1) == END_PROCESSES:
+        while channel.recv(1) == END_PROCESSES:
             _kill_all()
-            line.sendall(END_PROCESSES)
+            channel.sendall(END_PROCESSES)
     finally:
         os._exit(0)
 

@@ -22,7 +22,7 @@ def main() -> None:
             os.close(descriptor)
         signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
         if child := os.fork():  # only children enter a PID namespace
-            _stand_in_for(child)
+            _exit_like(child)
         os.chdir(folder)
         _give_up_privileges()
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which its children would inherit
@@ -44,7 +44,7 @@ def _give_up_privileges() -> None:
     restrict_calls()
 
 
-def _stand_in_for(child: int) -> None:
+def _exit_like(child: int) -> None:
     os.closerange(0, os.sysconf("SC_OPEN_MAX"))  # or a pipe that the child closes would stay open
     for number in _FORWARDED:
         signal.signal(number, lambda received, _: os.kill(child, received))
