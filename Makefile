@@ -18,10 +18,10 @@ test: $(READY) ## Check style, types and layers, then run the tests
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 coverage: $(READY) ## Run the tests with branch coverage, subprocesses included
-	$(BIN)/python scripts/measure_coverage.py -n auto
+	$(BIN)/python scripts/measure_coverage.py -n auto --dist worksteal
 
 generate: $(READY) ## Rewrite both action.yml files and docs/reference.md from the tables in the code
 	$(BIN)/python scripts/generate.py

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,12 @@ from handbell.boot.pending_sdk import VARIABLE, stop_sdk_install
 SOURCE = Path(bootstrap.__file__).parents[2]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for the CLI is a shell script")
 UV_PACKAGE = {f"uv/{file.name}": file.read_bytes() for file in Path(uv.__file__).parent.glob("*.py")}
+REAL_UV = f'#!/bin/sh\nexec {shlex.quote(uv.find_uv_bin())} "$@"\n'  # its 50 MB would be copied and hashed in each test
+BOOT_FILES = [
+    path.relative_to(SOURCE)
+    for pattern in ("launch.py", "handbell/__init__.py", "handbell/boot/*.py", "handbell/domain/*.py")
+    for path in SOURCE.glob(pattern)
+]
 RUN = """
 import os, sys
 sys.path.append(sys.argv[1])
@@ -35,12 +42,16 @@ print(stop_sdk_install(os.environ), end="")
 class Runner:
     def __init__(self, root):
         self.root = root
-        shutil.copytree(SOURCE, root / "src", ignore=shutil.ignore_patterns("__pycache__"))
+        for name in BOOT_FILES:  # an install compiles all the source that it finds
+            (root / "src" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(SOURCE / name, root / "src" / name)
+        with (root / "src/handbell/boot/commands.py").open("a") as commands:
+            commands.write("RETRY_PAUSES = [0 for _ in RETRY_PAUSES]\n")
         for folder in ("requirements", "wheels"):
             (root / folder).mkdir()
         (root / "requirements/build.txt").touch()
         (root / "pip.conf").write_text(f"[global]\nno-index = true\nfind-links =\n {root}/gone\n {root}/wheels\n")
-        self.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": Path(uv.find_uv_bin()).read_bytes(), **UV_PACKAGE})
+        self.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": REAL_UV, **UV_PACKAGE})
         self.lock("action.txt", "library", {"library.py": ""})
         self.lock_sdk()
         self.cache = root / "cache" / "handbell"
