@@ -17,7 +17,7 @@ def set_up(venv: Path) -> None:
     print("Installing the locked dependencies into .venv ...", flush=True)
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            uv = download_uv(Path(scratch), {**os.environ, "UV_INDEX_STRATEGY": "unsafe-first-match"})
+            uv = download_uv(Path(scratch), {**os.environ, "UV_INDEX_STRATEGY": "unsafe-best-match"})
             if not venv.exists():
                 uv.venv(venv, sys.executable)
             uv.install(venv / PYTHON_IN_VENV, *locked("dev.txt"))

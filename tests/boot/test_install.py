@@ -184,6 +184,19 @@ def test_a_platform_without_the_cli_needs_one_of_its_own(runner):
 
 
 @posix
+def test_an_extra_index_with_wheels_for_other_platforms_only_is_passed_over(runner):
+    library = runner.root / "wheels/library-1-py3-none-any.whl"
+    for index, wheel in (("extra", "library-1-cp27-none-win32.whl"), ("main", library.name)):
+        (folder := runner.root / index / "library").mkdir(parents=True)
+        shutil.copy(library, folder / wheel)
+        (folder / "index.html").write_text(f'<a href="{wheel}">{wheel}</a>')
+    library.unlink()
+    indexes = f"index-url = {runner.root.as_uri()}/main\nextra-index-url = {runner.root.as_uri()}/extra"
+    (runner.root / "pip.conf").write_text(f"[global]\n{indexes}\nfind-links = {runner.root}/wheels\n")
+    assert runner.run("install")[0] == 0 and runner.finish() == ""
+
+
+@posix
 def test_a_library_with_another_hash_is_retried_and_then_refused(runner):
     runner.tamper("library")
     code, log = runner.run("install")

@@ -105,7 +105,7 @@ def test_a_broken_project_file_is_skipped_with_a_warning(tmp_path):
 @pytest.mark.parametrize(
     ("text", "line", "kept", "stops"),
     [
-        ('\n{"permissions": {"deny": ["Edit"]},\n}', 3, [], True),
+        ('\n{"permissions": {"deny": ["Edit"]}\n,}', 3, [], True),
         ("{permissions: {ask: ['Edit']}}", 1, [], True),
         ('{"permissions": {"allow": ["Bash(cargo deny:*)"], "deny": [], "ask": [ ]},}', 1, [], False),
         (

@@ -79,7 +79,7 @@ def _variables(cache: Path, scratch: Path) -> dict[str, str]:
         "UV_NO_CACHE": "true",
         **_temporary_files_in(scratch),
         "UV_PYTHON_INSTALL_DIR": str(cache / "python"),
-        "UV_INDEX_STRATEGY": "unsafe-first-match",  # as pip does; the hashes make it safe
+        "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip does; the hashes make it safe
     }
 
 
