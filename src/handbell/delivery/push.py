@@ -21,6 +21,10 @@ class Rewritten(Problem):
     """Someone removed commits that the work is built on. Wherever the work went as it is, they would come back."""
 
 
+class Deleted(Problem):
+    """Someone deleted the branch."""
+
+
 @dataclass(frozen=True)
 class Pusher:
     clone: Clone
@@ -49,7 +53,7 @@ class Pusher:
             await self.clone.history.fetch(branches=[branch])
         except GitError as error:
             if error.is_missing_ref:
-                raise Problem(f"`{branch}` was deleted during the run.") from error
+                raise Deleted(f"`{branch}` was deleted during the run.") from error
             raise
         return await self.clone.history.tip(branch)
 

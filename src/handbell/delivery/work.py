@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from handbell.delivery.push import Pusher, Rewritten
+from handbell.delivery.push import Deleted, Pusher, Rewritten
 from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
 from handbell.domain.ledger import Entry, Ledger, Pushed
@@ -99,7 +99,7 @@ class Router:
             delivered.refusals.append(refusal)
 
     async def _look(self) -> str:
-        """Notes a pull request that has ended. Returns the tip of the working branch, as far as that is known."""
+        """Notes a pull request that has ended. Returns the working branch's tip, or nothing if git has to be asked."""
         branch, forge = self.terms.branch, self.pusher.clone.forge
         with suppress(ForgeError):  # the push then compares the branch by itself
             if not branch.is_own:
@@ -111,7 +111,7 @@ class Router:
                 return pull.head_sha
             if branch.tip and self.delivered.unsaved and await forge.was_merged(branch.name):
                 self.delivered.closed_as = "merged"
-        return self.expected
+        return self.expected if branch.is_own else ""
 
     async def _to_working_branch(self) -> None:
         delivered, work, branch = self.delivered, self.delivered.work, self.terms.branch
@@ -145,7 +145,7 @@ class Router:
         name, contains = self.terms.branch.name, self.pusher.clone.history.contains
         try:
             tip = await self.pusher.fetch_tip(name)
-        except Problem:  # it was deleted, which removes nothing from its pull request
+        except Deleted:  # which removes nothing from its pull request
             return end
         if await contains(tip, self.expected) or not await contains(end, self.expected):
             return end
