@@ -39,8 +39,8 @@ lint-workflows: ## Check the actions, workflows and examples; needs actionlint a
 	actionlint $(wildcard .github/workflows/*.yml examples/*.yml)
 	zizmor --offline action.yml base-action/action.yml $(wildcard .github/workflows/*.yml examples/*.yml)
 
-sweep: $(READY) ## Inject a fault at every request and stage of a run
-	$(BIN)/pytest -n auto tests/whole/test_faults.py tests/whole/test_full_disk.py --sweep
+sweep: $(READY) ## Run all whole runs, with a fault at every request and stage
+	$(BIN)/pytest -n auto tests/whole --ignore tests/whole/test_builds.py --sweep
 
 builds: $(READY) ## Run real builds in the sandbox; needs npm and PostgreSQL
 	$(BIN)/pytest tests/whole/test_builds.py --sweep

@@ -21,7 +21,7 @@ UNSHARE = ["unshare", "--map-root-user", "--mount"]
     reason="needs user namespaces",
 )
 @pytest.mark.parametrize(
-    "ending", ["finished", "killed", *(pytest.param(name, marks=pytest.mark.sweep) for name in ("cancelled", "failed"))]
+    "ending", ["finished", *(pytest.param(name, marks=pytest.mark.sweep) for name in ("killed", "cancelled", "failed"))]
 )
 def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
     if not (disk := os.environ.get("SMALL_DISK")):

@@ -21,7 +21,7 @@ def hook(event, command):
     return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}
 
 
-@pytest.mark.parametrize("is_trusted_folder", [False, True])
+@pytest.mark.parametrize("is_trusted_folder", [pytest.param(False, marks=pytest.mark.sweep), True])
 def test_the_repository_grants_nothing_and_still_denies_and_instructs(runner, github, model, is_trusted_folder):
     greeting = hook("SessionStart", "echo From the hook")
     github.commit(
