@@ -22,6 +22,7 @@ START = Path(sysconfig.get_path("purelib"), "measure_coverage.pth")
 def measure(arguments: list[str]) -> int:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir(parents=True)
+    DATA.chmod(0o1777)  # under root, one test's child becomes another user
     settings = SETTINGS | {"source_dirs": [str(ROOT / "src" / "handbell")], "auto_data": True}
     # `site` may read a .pth file twice.
     START.write_text(f"import coverage; coverage.Coverage.current() or coverage.Coverage(**{settings!a}).start()\n")

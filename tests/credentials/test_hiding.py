@@ -10,6 +10,7 @@ import pytest
 from handbell.credentials.git_config import entries
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
+from handbell.domain.errors import Problem
 from handbell.runner.journal import Journal
 
 TOKEN = "the-checkouts-token"
@@ -50,6 +51,21 @@ def assert_hidden_and_restored(hidden, git, job, log, header, tmp_path):
 def test_a_header_in_the_local_config(git, header, assert_hidden_and_restored):
     git("config", KEY, header(TOKEN))
     assert_hidden_and_restored()
+
+
+def test_a_bearer_header(git, assert_hidden_and_restored):
+    git("config", KEY, f"Authorization: Bearer {TOKEN}")
+    assert_hidden_and_restored()
+
+
+def test_a_credential_that_cannot_be_hidden_stops_the_run(git, header, hidden, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    git("config", KEY, header(TOKEN))
+    monkeypatch.setattr("handbell.credentials.hiding.replace_file", refuse)
+    with pytest.raises(Problem, match="cannot be hidden from the agent"), hidden():
+        pass
 
 
 @pytest.mark.parametrize("key", ["include.path", "includeIf.gitdir:**/.git.path"])

@@ -74,3 +74,10 @@ async def test_an_edit_that_fails_is_not_repeated_and_the_answer_arrives(github,
         await reply.show_activity(activity)
     await reply.close("The answer.")
     assert len(github.seen("PATCH")) == 2 and github.posts[-1].body.startswith("The answer.")
+
+
+async def test_an_answer_that_cannot_be_edited_in_is_posted_anew(github, reply):
+    github.fail("PATCH", 422)
+    await reply.close("The answer.")
+    await reply.continue_with([])
+    assert [post.body.splitlines()[0] for post in github.posts] == ["@claude go", "The answer."]

@@ -68,6 +68,14 @@ async def test_api_commits_keep_the_agents_commits_apart(start, github):
     assert files_on(github, work.branch) == {"app.py"} and not saved.patch and not github.seen("receive-pack")
 
 
+async def test_the_lock_of_a_git_that_was_killed_holds_nothing_up(start, github):
+    async with start() as work:
+        work.write("app.py", "changed\n")
+        await work.run("touch .git/index.lock .git/HEAD.lock")
+        saved = await work.save(finished=False)
+    assert github.git.read(work.branch, "app.py") == "changed\n" and not saved.failures
+
+
 async def test_work_that_cannot_be_collected_stays_in_the_checkout(start, github):
     async with start() as work:
         work.write("app.py", "changed\n")

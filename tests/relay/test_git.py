@@ -198,3 +198,11 @@ async def test_lfs_credentials_stay_in_the_relay(github, http, tagged):
     assert secret not in batch.text
     assert (await http.get(ticket["href"])).json()["login"] == "ann"
     assert (await http.put(ticket["href"])).status_code == 404
+
+
+async def test_a_dry_run_takes_no_lfs_lock_and_no_other_lfs_request_gets_the_token(github, http, start):
+    agent = await start(dry_run=True)
+    url, auth = f"{agent.relay.url}/site/acme/widgets.git/info/lfs", ("", agent.env["GH_TOKEN"])
+    paths = ("locks", "locks/1/unlock", "objects/1")
+    assert [(await http.post(f"{url}/{path}", json={}, auth=auth)).status_code for path in paths] == [200, 200, 404]
+    assert not github.requests

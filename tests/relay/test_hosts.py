@@ -228,6 +228,19 @@ async def test_a_release_asset_with_a_credential_is_refused(behind, seen):
     assert (answer.status_code, seen) == (403, [])
 
 
+async def test_a_dry_run_sends_no_asset_no_deletion_and_no_write_of_a_hosted_tool(behind, seen):
+    agent = await behind(dry_run=True)
+    parameters = {"name": "add_issue_comment", "arguments": {"owner": "acme", "repo": "widgets", "body": "Hi"}}
+    async with client(agent) as script:
+        replies = [
+            await script.post("https://uploads.github.com/repos/acme/widgets/releases/1/assets", content=b"asset"),
+            await script.delete("https://api.github.com/repos/acme/widgets/issues/comments/1"),
+            await script.post(MCP, json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters}),
+        ]
+    assert [reply.status_code for reply in replies] == [201, 204, 200] and "dry run" in replies[-1].text
+    assert (seen, len(agent.ledger.all(Withheld))) == ([], 3)
+
+
 async def test_the_token_that_a_container_registry_issues_stays_in_the_relay(behind, seen):
     agent = await behind()
     async with client(agent) as crane:

@@ -35,6 +35,17 @@ async def test_a_script_leaves_no_trace(github, tmp_path, script):
         assert (await work.save(finished=False)).named == {}
 
 
+async def test_the_agents_work_in_a_submodule_is_put_back_too(github, tmp_path):
+    earlier = """git init -q ../gears; (cd ../gears; echo one > gear; git add gear; git commit -qm One)
+        git -c protocol.file.allow=always submodule -q add "$PWD/../gears"
+        git commit -qm Gears; git push -q origin main"""
+    async with working(github, tmp_path, earlier=earlier) as work:
+        work.write("gears/gear", "two\n")
+        async with savepoint(work.owed.worktree.baseline.git):
+            assert await work.run("git -C gears reset --hard; touch gears/junk") == 0
+        assert (work.root / "gears/gear").read_text() == "two\n" and not (work.root / "gears/junk").exists()
+
+
 async def test_a_file_that_git_skips_is_put_back_too(github, tmp_path):
     async with working(github, tmp_path) as work:
         await work.run("git update-index --skip-worktree README.md; echo trusted > README.md")

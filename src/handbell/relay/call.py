@@ -67,13 +67,6 @@ class Body:
                 break
         return bytes(head[:size])
 
-    async def whole(self) -> IO[bytes]:
-        self._copy.seek(0, 2)
-        async for chunk in self._source:
-            self._copy.write(chunk)
-        self._copy.seek(0)
-        return self._copy
-
     async def discard(self) -> None:
         async for _ in self._source:
             pass
