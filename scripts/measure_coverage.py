@@ -36,7 +36,7 @@ def report() -> None:
     measured = coverage.Coverage(**SETTINGS)
     measured.combine()
     measured.save()
-    measured.report(show_missing=True, skip_covered=True)
+    measured.report(include="*.py", show_missing=True, skip_covered=True)  # the data also names a folder
 
 
 if __name__ == "__main__":
