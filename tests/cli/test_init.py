@@ -31,6 +31,14 @@ def test_init_writes_the_example_and_says_what_is_left(kind):
     assert "Replace OWNER/handbell@v0" in said and "ANTHROPIC_API_KEY" in said
 
 
+def test_init_names_a_workflow_that_answers_mentions_already():
+    MENTIONS.parent.mkdir(parents=True, exist_ok=True)
+    MENTIONS.with_name("broken.yml").write_text("on: [")
+    for name, kind in {"claude.yml": "mentions", "other.yml": "review"}.items():
+        MENTIONS.with_name(name).write_text((ROOT / f"examples/{kind}.yml").read_text())
+    assert "already answered by claude.yml." in " ".join(init().split())
+
+
 def test_init_takes_another_action():
     assert "OWNER" not in init("--action", "acme/handbell@v1")
     assert "uses: acme/handbell@v1" in Path(".github/workflows/handbell-mentions.yml").read_text()

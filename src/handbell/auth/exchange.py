@@ -9,9 +9,9 @@ from handbell.domain.errors import Problem, Skip
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
-from handbell.forge.answers import detail_of, json_object, raise_if_transient
+from handbell.forge.answers import detail_of, json_object
 from handbell.forge.protocol import Grant
-from handbell.forge.retries import Retries, transmit
+from handbell.forge.retries import Retries, raise_if_transient, transmit
 from handbell.runner.log import Log
 
 EXCHANGE_PATH = "/api/github/github-app-token-exchange"

@@ -1,5 +1,6 @@
 """`handbell init`: writes a first workflow, and says what is left to do."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from textwrap import indent
@@ -46,6 +47,7 @@ def command(
     for file in files.values():
         if (root / file).exists():
             raise Problem(f"{file} already exists, so nothing was written.", "Edit it, or move it away to start again.")
+    answering = _answering_mentions(root) if Kind.MENTIONS in files else []
     recipe, why_no_recipe = None, ""
     try:
         recipe = find_recipe(root) if Kind.MENTIONS in files else None
@@ -60,7 +62,18 @@ def command(
         _write(root / file, starter.replace(PLACEHOLDER + (_UNPINNED if is_pinned(action) else ""), action))
     placeholder = PLACEHOLDER if action == PLACEHOLDER else ""
     facts = {"placeholder": placeholder, "is_pinned": is_pinned(action), "why_no_recipe": why_no_recipe}
-    out.say(render("cli/init.txt", files=files, recipe=recipe, **facts))
+    out.say(render("cli/init.txt", files=files, recipe=recipe, answering=answering, **facts))
+
+
+def _answering_mentions(root: Path) -> list[str]:
+    from handbell.cli.workflows import WORKFLOWS, read_steps, workflow_files
+
+    steps = []
+    for file in workflow_files(root / WORKFLOWS):
+        with suppress(Problem):  # `check` is the command that reports it
+            steps += read_steps(file, root)
+    answering = (step for step in steps if "issue_comment" in step.events and not step.is_base)
+    return sorted({step.file.name for step in answering if step.inputs.keys().isdisjoint(("prompt", "trigger_phrase"))})
 
 
 def _write(path: Path, text: str) -> None:

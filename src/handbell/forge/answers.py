@@ -15,7 +15,6 @@ DETAIL_LIMIT = 500
 UNSTATED_WAIT = 60  # what GitHub asks for when a rate limit names no time
 TRY_LATER = "This usually passes: run the job again."
 
-_TRANSIENT_STATUSES = {408, 500, *range(502, 600)}
 LIMIT_WORDS = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
@@ -55,15 +54,6 @@ def _words(error: object) -> str:
     return " ".join(str(error).split()).rstrip(".")
 
 
-def raise_if_transient(response: httpx2.Response, service: str) -> None:
-    """Raises for the answers, from any service, that are worth another try."""
-    status = response.status_code
-    if status in _TRANSIENT_STATUSES:
-        raise unavailable(response, service)
-    if status == 429 or (status in (403, 422) and _is_limit(response)):
-        raise rate_limited(response, service)
-
-
 def redirect_target(response: httpx2.Response) -> str:
     if not response.next_request:
         raise ForgeError(f"No link came for {describe(response.request)}.", status=response.status_code)
@@ -87,7 +77,7 @@ def rest_value(response: httpx2.Response) -> Any:
         ) from None
 
 
-def _is_limit(response: httpx2.Response) -> bool:
+def is_rate_limit(response: httpx2.Response) -> bool:
     headers = response.headers
     spent = headers.get("x-ratelimit-remaining") == "0" and response.status_code == 403
     return spent or "retry-after" in headers or bool(LIMIT_WORDS.search(detail_of(response)))

@@ -7,7 +7,7 @@ from typing import TypeVar
 import httpx2
 import stamina
 
-from handbell.forge.answers import TRY_LATER, describe, raise_if_transient
+from handbell.forge.answers import TRY_LATER, describe, is_rate_limit, rate_limited, unavailable
 from handbell.forge.errors import ForgeError, RateLimited, Unavailable, Unreachable
 
 T = TypeVar("T")
@@ -18,6 +18,7 @@ LONGEST_WAIT = 8
 RATE_LIMIT_SECONDS = 60  # seconds that one call waits for rate limits, in all
 CALL_SECONDS = 150
 
+_TRANSIENT_STATUSES = {408, 500, *range(502, 600)}
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 # The default hooks print a line that tells a user nothing, and import modules at the first retry.
@@ -37,6 +38,15 @@ async def transmit(http: httpx2.AsyncClient, request: httpx2.Request, service: s
         return await http.send(request)
     except httpx2.RequestError as error:
         raise _without_answer(error, request, service) from error
+
+
+def raise_if_transient(response: httpx2.Response, service: str) -> None:
+    """Raises for the answers, from any service, that are worth another try."""
+    status = response.status_code
+    if status in _TRANSIENT_STATUSES:
+        raise unavailable(response, service)
+    if status == 429 or (status in (403, 422) and is_rate_limit(response)):
+        raise rate_limited(response, service)
 
 
 def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service: str) -> ForgeError:

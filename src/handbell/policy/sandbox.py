@@ -67,14 +67,14 @@ def telemetry(request: ToolRequest, variables: Mapping[str, str]) -> Export:
     return read_export(variables, reduce(merge, (*users, request.settings), {}))
 
 
-def describe_sandbox(policy: SandboxPolicy) -> str:
+def describe_sandbox(policy: SandboxPolicy, forge_name: str) -> str:
     if not policy.applies:
         return f"Sandbox: none, since {policy.reason}."
     hosts = policy.hosts
     reachable = [*hosts.open, *(f"{name} (to read)" for name in hosts.readable)]
     reachable += (f"localhost:{port}" for port in hosts.ports)
     shell = "Any command may run" if policy.shell else f"Commands need a rule, since {policy.no_shell}"
-    return f"Sandbox: in force ({policy.reason}). {shell}. They reach {', '.join(['the forge', *reachable])}."
+    return f"Sandbox: in force ({policy.reason}). {shell}. They reach only {', '.join([forge_name, *reachable])}."
 
 
 def parse_allowed_hosts(entries: Iterable[str]) -> Hosts:

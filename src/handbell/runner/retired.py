@@ -45,7 +45,7 @@ def check_retired(given: Mapping[str, str]) -> tuple[list[str], Problem | None]:
         return warnings, None
     names = " and ".join(f"`{name}`" for name in restricting)
     return warnings, Problem(
-        f"The workflow restricts the agent with {names}, but that is retired and would no longer restrict it.",
+        f"The workflow means to restrict the agent with {names}, but that is retired and restricts nothing.",
         " ".join(used[name] for name in restricting),
     )
 

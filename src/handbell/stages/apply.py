@@ -49,7 +49,7 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     may_sudo, untrusted = plan.tools.may_sudo, request.untrusted_actor
     confinement = confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable)
     local.sandbox_setup.move_in(plan.sandbox)
-    log.info(describe_sandbox(plan.sandbox))
+    log.info(describe_sandbox(plan.sandbox, services.job.platform.name))
     if not plan.sandbox.applies:
         log.info(confinement)
 
