@@ -3,7 +3,7 @@
 import asyncio
 
 from handbell.agent.transcript import FILE_NAME, Transcript
-from handbell.boot.pending_sdk import stop_sdk_install, wait_for_sdk
+from handbell.boot.pending_sdk import pending_sdk, stop_sdk_install, wait_for_sdk
 from handbell.delivery.debts import Debts
 from handbell.delivery.steps import settle
 from handbell.domain.errors import Skip
@@ -37,7 +37,8 @@ async def perform(services: Services) -> Result:
 
 
 async def _stages(services: Services, debts: Debts) -> Outcome:
-    libraries = preload(services.job)
+    # After an install the libraries have no bytecode, and compiling them would hold up the first comment.
+    libraries = None if pending_sdk(services.job.environment) else preload(services.job)
     request, connection = await admit(services, debts)
     async with services.deadlines.within(request.inputs.timeout_minutes):
         # A run that gather may yet skip must leave no comment.
@@ -47,6 +48,7 @@ async def _stages(services: Services, debts: Debts) -> Outcome:
         plan = make_plan(services.job, request, facts)
         await apply(services, debts, request, facts, plan, local)
         await acknowledged
+        libraries = libraries or preload(services.job)
         await asyncio.to_thread(wait_for_sdk, services.job.environment)
     async with agent(services, debts, request, facts, plan, connection, local, libraries) as session:
         return await verify(services, debts, request, local, session, await session.start())

@@ -4,6 +4,7 @@ The first comment does not need the Agent SDK, so the step ends while `install_s
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -53,14 +54,22 @@ def install(folder: Path) -> BackgroundProcess:
         scratch = Path(name)
         with _compile_own_source():
             uv = download_uv(scratch, _variables(cache, scratch))
-        venv = scratch / VENV
-        _make_venv(uv, venv)
-        uv.install(venv / PYTHON_IN_VENV, "--only-binary", ":all:", *locked("action.txt"))
-        _complete(venv, uv)
-        _remove_if_broken(folder / VENV, scratch)
-        publish(venv, folder / VENV)
-    # Only now, as the large download would slow the small ones, for which the first comment waits.
-    return _start_sdk_install(folder, uv)
+        pending = _start_sdk_install(folder, uv)
+        try:
+            _build_venv(uv, folder / VENV)
+        except BaseException:
+            pending.close()
+            raise
+    return pending
+
+
+def _build_venv(uv: Uv, destination: Path) -> None:
+    venv = uv.commands.scratch / VENV
+    _make_venv(uv, venv)
+    uv.install(venv / PYTHON_IN_VENV, "--only-binary", ":all:", *locked("action.txt"))
+    _complete(venv, uv)
+    _remove_if_broken(destination, uv.commands.scratch)
+    publish(venv, destination)
 
 
 def _compile_own_source() -> "subprocess.Popen[bytes]":
@@ -77,6 +86,8 @@ def _variables(cache: Path, scratch: Path) -> dict[str, str]:
         "PATH": os.pathsep.join([os.environ.get("PATH", ""), *map(str, pythons)]),
         # uv links files from its cache. To remove that later would change their status, which `seal.py` refuses.
         "UV_NO_CACHE": "true",
+        # Each connection asks for the name again. Some resolvers drop part of a burst, and a retry takes 5 s.
+        "UV_CONCURRENT_DOWNLOADS": "12",
         **_temporary_files_in(scratch),
         "UV_PYTHON_INSTALL_DIR": str(cache / "python"),
         "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip does; the hashes make it safe
@@ -114,9 +125,10 @@ def _remove_if_broken(venv: Path, scratch: Path) -> None:
 
 def _start_sdk_install(folder: Path, uv: Uv) -> BackgroundProcess:
     pending = BackgroundProcess(Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder.parent)))
-    launch: list[str | Path] = [folder / VENV / PYTHON_IN_VENV, "-I", "-X", "utf8", _SOURCE / "launch.py"]
+    launch: list[str | Path] = [sys.executable, "-I", "-X", "utf8", _SOURCE / "launch.py"]
     environment = {**uv.commands.environment, **_temporary_files_in(pending.folder)}
-    pending.start([*launch, "install_sdk", pending.folder, *uv.index_options], environment)
+    binary = shutil.copy(uv.binary, pending.folder)  # the original moves into the venv meanwhile
+    pending.start([*launch, "install_sdk", folder, binary, *uv.index_options], environment)
     return pending
 
 

@@ -1,26 +1,24 @@
 """Installs the Agent SDK, which holds Claude Code and is most of the download.
 
-The install step starts this process in the background, on the new venv. The run waits for it in `pending_sdk.py`.
+The install step starts this process in the background. The run waits for it in `pending_sdk.py`.
 """
 
 import os
 import sys
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from handbell.boot.bootstrap import Uv, locked
 from handbell.boot.commands import Commands
 from handbell.boot.gate import REQUIREMENTS, SDK, given
-from handbell.boot.pending_sdk import BUNDLED_CLI, DESTINATION, REMEDY
+from handbell.boot.pending_sdk import BUNDLED_CLI, REMEDY
 from handbell.boot.tool_cache import DISK_REMEDY, publish
 from handbell.domain.errors import Problem
 
 
 def main() -> int:
-    scratch, *index_options = sys.argv[2:]
+    folder, binary, *index_options = sys.argv[2:]
     try:
-        _install(Uv(Commands(Path(scratch), os.environ), Path(find_uv_bin()), index_options))
+        _install(Uv(Commands(Path(binary).parent, os.environ), Path(binary), index_options), Path(folder, SDK))
     except Problem as problem:
         print(f"{problem.cause}{REMEDY}{problem.remedy}")
         return 1
@@ -30,7 +28,7 @@ def main() -> int:
     return 0
 
 
-def _install(uv: Uv) -> None:
+def _install(uv: Uv, destination: Path) -> None:
     package = uv.commands.scratch / SDK
     # Where the SDK has no wheel it is built, without the CLI. What builds it is locked too.
     builders = ["--require-build-hashes", "--build-constraints", str(Path(REQUIREMENTS, "build.txt"))]
@@ -38,7 +36,7 @@ def _install(uv: Uv) -> None:
     if not given("path_to_claude_code_executable"):
         _confirm_cli(uv.commands, package / BUNDLED_CLI)
     for part in (*package.parent.glob("*.dist-info"), package):  # the package comes last, as the gate looks for it
-        publish(part, DESTINATION.with_name(part.name))
+        publish(part, destination.with_name(part.name))
 
 
 def _confirm_cli(commands: Commands, cli: Path) -> None:

@@ -11,13 +11,12 @@ from handbell.domain.errors import Problem
 
 VARIABLE = "HANDBELL_PENDING_SDK"  # the folder of the background install
 REMEDY = "\nRemedy: "
-DESTINATION = Path(sys.prefix).parent / SDK
 BUNDLED_CLI = Path("_bundled", "claude.exe" if sys.platform == "win32" else "claude")
 
 
 def pending_sdk(environment: Mapping[str, str]) -> Path | None:
     """Where the package is going to be."""
-    return DESTINATION if environment.get(VARIABLE) else None
+    return Path(sys.prefix).parent / SDK if environment.get(VARIABLE) else None
 
 
 def wait_for_sdk(environment: Mapping[str, str]) -> None:
