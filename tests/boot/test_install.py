@@ -163,7 +163,8 @@ def test_a_killed_install_is_not_waited_for(runner):
 def test_a_cancelled_step_leaves_nothing(runner, cancel):
     alive = runner.root / "alive"
     os.mkfifo(alive)
-    script = f'#!/bin/sh\ncase "$*" in *action.txt*) exec sleep 600 > {alive};; esac\n'
+    # More output than a pipe holds, so that the cancel comes once the step has finished starting the command.
+    script = f'#!/bin/sh\ncase "$*" in *action.txt*) seq 100000; exec sleep 600 > {alive};; esac\n'
     runner.lock("uv.txt", "uv", {"uv-1.data/scripts/uv": script})
     process = runner.start("install")
     with alive.open() as pipe:
