@@ -79,11 +79,15 @@ def test_a_finding_is_counted_until_its_line_changes_or_it_is_resolved(runner, g
     def findings_after(files, *script):
         github.push(pull, files, "More")
         model.script(*script, say("Looked."))
-        return runner.run(events.happened(github, pull, "synchronize"), **REVIEW).outputs["findings"]
+        return runner.run(events.happened(github, pull, "synchronize"), skip_unchanged=True, **REVIEW).outputs[
+            "findings"
+        ]
 
     other = call("mcp__github_inline_comment__create_inline_comment", path="new.py", line=2, body="One is odd.")
-    assert findings_after({}, FINDING, other) == "2"
-    assert findings_after({"new.py": "0\n1\n2\n"}, FINDING) == "2"
+    assert findings_after({}, FINDING) == "1"
+    assert findings_after({"new.py": "0\n1\n2\n"}, FINDING, other) == "2"
+    asked = len(model.requests)
+    assert (findings_after({}), len(model.requests)) == ("2", asked)
     first, _ = github.posts_on(pull, "inline")
     resolve = call("mcp__github_inline_comment__resolve_thread", thread_id=first.id)
     assert findings_after({"new.py": "0\n2\n"}, resolve) == "0"

@@ -51,12 +51,12 @@ async def submit_review(
     diff: str = "",
 ) -> str | None:
     """Returns the review's URL, which is empty in a dry run, or None if there was nothing to post."""
-    made, verdict = ledger.all(Finding), ledger.last(Verdict) or Verdict("comment", "")
-    findings = [finding for finding in made if not finding.is_posted]
+    verdict = ledger.last(Verdict) or Verdict("comment", "")
+    findings = [finding for finding in ledger.all(Finding) if not finding.is_posted]
     if not findings and verdict == Verdict("comment", ""):
         return None
     marker = replace(review_marker(findings, forge.job.identity), run=forge.job.attempt)
-    marker = marker.finished_on(diff if finished else "", len(made))
+    marker = marker.finished_on(diff if finished else "", ledger.count_findings())
     sender, draft = _Sender(forge, thread, commit, redact, marker), Draft(verdict, findings, finished)
     try:
         url, overflow = await sender.send(draft)
