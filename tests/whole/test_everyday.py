@@ -78,19 +78,18 @@ def test_a_finding_is_counted_until_its_line_changes_or_it_is_resolved(runner, g
 
     def findings_after(files, *script):
         github.push(pull, files, "More")
-        model.script(*script, say("Looked."))
-        return runner.run(events.happened(github, pull, "synchronize"), skip_unchanged=True, **REVIEW).outputs[
-            "findings"
-        ]
+        model.script(*script)
+        result = runner.run(events.happened(github, pull, "synchronize"), skip_unchanged=True, **REVIEW)
+        return result.outputs["findings"]
 
     other = call("mcp__github_inline_comment__create_inline_comment", path="new.py", line=2, body="One is odd.")
-    assert findings_after({}, FINDING) == "1"
-    assert findings_after({"new.py": "0\n1\n2\n"}, FINDING, other) == "2"
+    assert findings_after({}, FINDING, say("One.")) == "1"
+    assert findings_after({"new.py": "0\n1\n2\n"}, FINDING, other, say("Another.")) == "2"
     asked = len(model.requests)
     assert (findings_after({}), len(model.requests)) == ("2", asked)
     first, _ = github.posts_on(pull, "inline")
     resolve = call("mcp__github_inline_comment__resolve_thread", thread_id=first.id)
-    assert findings_after({"new.py": "0\n2\n"}, resolve) == "0"
+    assert findings_after({"new.py": "0\n2\n"}, resolve, say("None.")) == "0"
 
 
 def test_a_jobs_second_step_is_not_skipped_for_the_first_and_does_not_fold_it(runner, github, model):
