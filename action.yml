@@ -246,12 +246,14 @@ runs:
       run: |
         # Out of the checkout, where a .python-version file could choose the interpreter.
         cd "$GITHUB_ACTION_PATH/src"
-        # On Windows, python3 may be no more than a link to the app store.
-        if [ "$RUNNER_OS" = Windows ]; then names=(python python3); else names=(python3 python); fi
-        for python in "${names[@]}"; do
-          if command -v "$python" >/dev/null; then exec "$python" -I -S launch.py gate; fi
+        # The first Python on PATH is the project's, and may be too old or broken. All steps use the first that works.
+        IFS=:
+        for name in python3 python python3.1{0..9}; do
+          for folder in $PATH "$RUNNER_TOOL_CACHE"/Python/3.1?.*/*{/bin,}; do
+            if [ -x "$folder/$name" ] && "$folder/$name" -I -S launch.py gate && [ -s "$GITHUB_OUTPUT" ]; then exit; fi
+          done
         done
-        echo "::error::handbell needs Python 3.10 or later, and this runner has none on PATH. Add \`actions/setup-python\` before this step."
+        echo "::error::handbell found no working Python 3.10 or later on PATH or in the tool cache. Add \`actions/setup-python\` with such a version before your project's own."
         exit 1
 
     - id: install

@@ -29,6 +29,7 @@ jobs:
       pull-requests: write # say what was wrong
       actions: read # read the failed job's log
       checks: read # read the results of other checks
+      statuses: read # read commit statuses, as `gh pr view` does
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

@@ -16,10 +16,6 @@ MODULES = {
 
 if __name__ == "__main__":
     if sys.version_info < OLDEST_PYTHON:
-        print(
-            f"::error::handbell needs Python 3.10 or later, and this runner's is {sys.version.split()[0]}. "
-            "Add `actions/setup-python` before this step."
-        )
-        sys.exit(1)
+        sys.exit(f"Python {sys.version.split()[0]} is too old for handbell itself, which looks for another.")
     sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
     sys.exit(__import__(MODULES[sys.argv[1]], fromlist=["main"]).main())

@@ -72,8 +72,28 @@ def test_the_gate_step_is_isolated_from_the_checkout(path, tmp_path):
     assert "proceed=true" in (tmp_path / "out").read_text()
 
 
+@pytest.mark.parametrize("first", ["exit 1", "echo Python 3.9.18", "kill -SEGV $$"], ids=["old", "stub", "crashes"])
+@pytest.mark.parametrize("usable", ["later/python3", "first/python3.12", "tool cache/Python/3.12.4/x64/bin/python3"])
+def test_the_gate_passes_over_a_python_that_it_cannot_use(tmp_path, first, usable):
+    for name, script in {"first/python3": first, usable: f'exec "{sys.executable}" "$@"'}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n", newline="\n")
+        (tmp_path / name).chmod(0o755)
+    env = {
+        "PATH": os.pathsep.join([str(tmp_path / "first"), str(tmp_path / "later")]),
+        "GITHUB_ACTION_PATH": str(ROOT),
+        "GITHUB_OUTPUT": str(tmp_path / "out"),
+        "RUNNER_TEMP": str(tmp_path),
+        "RUNNER_TOOL_CACHE": str(tmp_path / "tool cache"),
+    }
+    code, log = run_step(ACTIONS[0], "gate", tmp_path, HANDBELL_ALWAYS="true", **env)
+    assert code == 0 and "::error" not in log
+    assert (tmp_path / "out").read_text().count(f"runner_python={sys.executable}\n") == 1
+
+
 def test_a_runner_without_python_is_told_what_to_add(tmp_path):
-    code, log = run_step(ACTIONS[0], "gate", tmp_path, GITHUB_ACTION_PATH=str(ROOT), PATH=str(tmp_path))
+    empty = {"PATH": str(tmp_path), "RUNNER_TOOL_CACHE": str(tmp_path)}
+    code, log = run_step(ACTIONS[0], "gate", tmp_path, GITHUB_ACTION_PATH=str(ROOT), **empty)
     assert code == 1 and log.startswith("::error::") and "`actions/setup-python`" in log
 
 

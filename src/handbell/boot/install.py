@@ -100,8 +100,9 @@ def _temporary_files_in(scratch: Path) -> dict[str, str]:
 
 
 def _make_venv(uv: Uv, venv: Path) -> None:
+    has_wheels = sys.version_info >= OLDEST_PYTHON and sys.implementation.name == "cpython"
     try:
-        uv.venv(venv, sys.executable if sys.version_info >= OLDEST_PYTHON else ">=3.11")
+        uv.venv(venv, sys.executable if has_wheels else "cpython>=3.11")
     except Problem as problem:
         raise Problem(
             f"No Python 3.11 or later is on PATH or in the tool cache, and none could be downloaded. {problem.cause}",

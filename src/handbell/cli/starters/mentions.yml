@@ -16,7 +16,9 @@ permissions: {}
 
 jobs:
   answer:
-    if: contains(github.event.comment.body || github.event.review.body || github.event.issue.body, '@claude')
+    if: >-
+      contains(github.event.comment.body || github.event.review.body || github.event.issue.body, '@claude')
+      || github.event_name == 'issues' && contains(github.event.issue.title, '@claude')
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
@@ -25,6 +27,7 @@ jobs:
       pull-requests: write # answer on pull requests
       actions: read # read the logs of failed jobs
       checks: read # read the results of other checks
+      statuses: read # read commit statuses, as `gh pr view` does
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

@@ -25,6 +25,7 @@ jobs:
       issues: read # read the issues that the pull request closes
       actions: read # read the logs of failed jobs
       checks: read # read the results of other checks
+      statuses: read # read commit statuses, as `gh pr view` does
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
