@@ -71,6 +71,7 @@ class SandboxSetup:
         job, request = self._services.job, self._request
         cloud = model.direct and "model" not in request.inputs.bypass_relay
         policy = self._choose(tools, fork=fork, cloud=cloud)
+        policy = replace(policy, fork=fork)
         if not policy.applies:
             return policy
         hosts = policy.hosts | hosts | self._past_relay(model, tools)
@@ -91,7 +92,7 @@ class SandboxSetup:
                     f"`sandbox` is true, and this runner cannot build one ({error}).",
                     "Use a Linux machine with sudo or user namespaces, and no container job, or set `sandbox: auto`.",
                 ) from None
-            return SandboxPolicy(reason=f"this runner cannot build one ({error})")
+            return SandboxPolicy(reason=f"this runner cannot build one ({error})", fork=fork)
         self._lasting = view.lasting
         await inside.serve(self._namespaces, self._cleanup)
         self._cleanup.enter_context(keep_git_settings(job, view.lasting, needs.git_dirs, self._services.log))

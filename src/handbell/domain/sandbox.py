@@ -1,6 +1,7 @@
-"""Whether a run is in the sandbox, and what it can reach from there."""
+"""Whether a run is in the sandbox, what it can reach from there, and what is kept from its commands."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 
@@ -33,3 +34,7 @@ class SandboxPolicy:
     shell: bool = False  # any command may run without a rule
     no_shell: str = ""  # why not, in a sandbox
     hosts: Hosts = Hosts()
+    # The rest holds with or without a sandbox.
+    fork: bool = False  # the code is a fork's
+    withheld_variables: tuple[str, ...] = ()  # the names of those that commands lack, since they look like secrets
+    hidden_files: tuple[Path, ...] = ()  # private files and folders that commands cannot read
