@@ -16,17 +16,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the fakes
+
 import httpx2
+from fakes import FakeGitHub, FakeModel, FakeRunner, LocalInternet
 from workloads import GROWTH, SPEED, Scene, build
 
 from handbell.auth.model import ANTHROPIC, choose_model_access
 from handbell.credentials.placeholders import Placeholders
 from handbell.domain.inputs import Inputs
 from handbell.rehearsal import events
-from handbell.rehearsal.github import LocalGitHub
-from handbell.rehearsal.internet import LocalInternet
-from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.runner import LocalRunner
 from handbell.relay.server import Relay
 from handbell.runner.http import ssl_context
 from handbell.runner.job import read_job
@@ -49,14 +48,14 @@ class Watch:
 
 
 @contextmanager
-def local_runner() -> Iterator[tuple[LocalRunner, ScriptedModel]]:
-    with tempfile.TemporaryDirectory() as folder, LocalGitHub(Path(folder)) as github, ScriptedModel() as model:
+def local_runner() -> Iterator[tuple[FakeRunner, FakeModel]]:
+    with tempfile.TemporaryDirectory() as folder, FakeGitHub(Path(folder)) as github, FakeModel() as model:
         github.commit({"calc.py": "def add(a, b):\n    return a - b\n"})
         with LocalInternet(Path(folder), {"api.anthropic.com": model.app}) as internet:
-            yield LocalRunner(Path(folder), github, {"anthropic_api_key": model.key}, internet.variables), model
+            yield FakeRunner(Path(folder), github, {"anthropic_api_key": model.key}, internet.variables), model
 
 
-def watch(workload: Callable[[LocalGitHub], Scene], latency: float) -> tuple[Watch, LocalGitHub, ScriptedModel]:
+def watch(workload: Callable[[FakeGitHub], Scene], latency: float) -> tuple[Watch, FakeGitHub, FakeModel]:
     with local_runner() as (runner, model):
         github, seen = runner.github, Watch()
         scene = workload(github)
@@ -79,7 +78,7 @@ def watch(workload: Callable[[LocalGitHub], Scene], latency: float) -> tuple[Wat
         return seen, github, model
 
 
-def figures(seen: Watch, github: LocalGitHub, model: ScriptedModel) -> dict[str, float]:
+def figures(seen: Watch, github: FakeGitHub, model: FakeModel) -> dict[str, float]:
     found = {"total s": seen.total, "API requests": sum(not _is_git(str(each)) for each in github.requests)}
     if model.requests:
         found |= {"before the model s": seen.model[0], "after it s": seen.total - seen.model[-1]}
@@ -136,7 +135,7 @@ def relay() -> None:
     print(f"A streamed model request of 100 kB: {direct:.1f} ms direct, {relayed:.1f} ms through the relay.")
 
 
-async def _ask_both_ways(runner: LocalRunner, model: ScriptedModel) -> list[float]:
+async def _ask_both_ways(runner: FakeRunner, model: FakeModel) -> list[float]:
     """Both by HTTPS, through the local proxy that plays the model's host."""
     local = runner.job(events.event(runner.github), None)
     job, log = read_job(local.variables | {"HANDBELL_FOLDER": str(local.temp)}), Log(io.StringIO())

@@ -11,12 +11,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the fakes
+
+from fakes import FakeGitHub, FakeModel
+
 from handbell.cli.trial.user_variables import network_variables
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import system_variables
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.github import LocalGitHub
-from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.script import bash, call, say
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -45,7 +47,7 @@ ANSWER = "It subtracted. Now it adds."
 
 
 class Act:
-    def __init__(self, folder: Path, github: LocalGitHub, model: ScriptedModel) -> None:
+    def __init__(self, folder: Path, github: FakeGitHub, model: FakeModel) -> None:
         self._folder, self._github, self._model = folder, github, model
         self._token = github.issue_token()
         for part in ("src", "requirements"):
@@ -85,7 +87,7 @@ def confirm(claim: str, holds: bool) -> None:
     print(f"ok: {claim}", flush=True)
 
 
-def rehearse(folder: Path, github: LocalGitHub, model: ScriptedModel) -> None:
+def rehearse(folder: Path, github: FakeGitHub, model: FakeModel) -> None:
     github.commit({".github/workflows/claude.yml": WORKFLOW, "app.py": "def add(a, b):\n    return a - b\n"})
     act = Act(folder, github, model)
 
@@ -111,7 +113,7 @@ if __name__ == "__main__":
         sys.exit("act is not on PATH. Get it from https://nektosact.com, Homebrew or conda-forge.")
     with (
         tempfile.TemporaryDirectory(prefix="handbell-act-") as name,
-        LocalGitHub(Path(name, "github")) as local,
-        ScriptedModel() as scripted,
+        FakeGitHub(Path(name, "github")) as local,
+        FakeModel() as scripted,
     ):
         rehearse(Path(name), local, scripted)

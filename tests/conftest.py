@@ -1,6 +1,6 @@
 """Fixtures for all tests. Nothing here reaches beyond loopback.
 
-`github` is a `LocalGitHub`: acme/widgets, whose `main` holds FILES. Arrange it and inspect it directly:
+`github` is a `FakeGitHub`: acme/widgets, whose `main` holds FILES. Arrange it and inspect it directly:
 
     issue = github.open_issue("Crash", "It crashes.", by="alice")    # github.add_user("alice", "write")
     pull = github.open_pull({"app.py": "new\\n"}, fork="bob/widgets")   # .push(pull, files), .commit(files, branch=…)
@@ -44,6 +44,7 @@ import sys
 import threading
 
 import pytest
+from fakes import FakeGitHub, FakeModel, FakeRunner, LocalInternet
 from hypothesis import HealthCheck, settings
 
 from handbell.auth.tokens import GivenToken
@@ -51,10 +52,6 @@ from handbell.forge.connect import connect
 from handbell.forge.github.client import GitHub
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.github import LocalGitHub
-from handbell.rehearsal.internet import LocalInternet
-from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.runner import LocalRunner
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.log import Log
@@ -137,14 +134,14 @@ def snapshot(request):
 
 @pytest.fixture
 def github(tmp_path_factory):
-    with LocalGitHub(tmp_path_factory.mktemp("github")) as github:
+    with FakeGitHub(tmp_path_factory.mktemp("github")) as github:
         github.commit(FILES, "Start")
         yield github
 
 
 @pytest.fixture
 def job(github, tmp_path_factory):
-    local = LocalRunner(tmp_path_factory.mktemp("runner"), github).job(events.event(github), None)
+    local = FakeRunner(tmp_path_factory.mktemp("runner"), github).job(events.event(github), None)
     folder = local.temp / "handbell-test"
     (folder / "scratch").mkdir(parents=True)
     folder.chmod(0o700)
@@ -206,7 +203,7 @@ def waits(monkeypatch):
 
 @pytest.fixture
 def model():
-    with ScriptedModel() as model:
+    with FakeModel() as model:
         yield model
 
 
@@ -224,7 +221,7 @@ def internet(sites, tmp_path_factory):
 @pytest.fixture
 def runner(github, model, internet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runner")
-    runner = LocalRunner(folder, github, {"anthropic_api_key": model.key}, internet.variables, watch=print)
+    runner = FakeRunner(folder, github, {"anthropic_api_key": model.key}, internet.variables, watch=print)
     yield runner
     for running in runner.started:
         running.cancel()  # one that a failed test left behind ends its own children

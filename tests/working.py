@@ -7,6 +7,8 @@ import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from fakes import FakeRunner
+
 from handbell.auth.tokens import GivenToken
 from handbell.delivery.closing import Closing, closing_parts
 from handbell.delivery.debts import OwedWork
@@ -23,7 +25,6 @@ from handbell.forge.write_gate import WriteGate
 from handbell.mode import choose_mode
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import git_variables
-from handbell.rehearsal.runner import LocalRunner
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
@@ -102,7 +103,7 @@ def shell(command, root, env):
 async def working(github, folder, *, on=None, earlier="", policy=None, commits_by_api=False):
     """`earlier` is the script of an earlier step, and `policy` changes the push policy."""
     delivery = events.mention(github, "@claude fix it", on)
-    local = LocalRunner(folder, github).job(delivery)
+    local = FakeRunner(folder, github).job(delivery)
     job = read_job(local.variables | {"HANDBELL_FOLDER": str(local.temp / "handbell")})
     job.scratch.mkdir(parents=True)
     env = git_variables("Agent", "agent@example.com") | {"HOME": str(local.home), "PATH": os.environ["PATH"]}

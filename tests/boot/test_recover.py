@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from fakes import FakeGitHub
 
 from handbell.boot import recover
 from handbell.boot.fingerprint import fingerprint
@@ -14,7 +15,6 @@ from handbell.credentials.git_credentials import HIDDEN_MARK
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
 from handbell.rehearsal.bare import git_variables
-from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.environment import stand_in_summary
@@ -58,7 +58,7 @@ def hide(job, log, journal):
 
 @pytest.fixture
 def server(variables, tmp_path):
-    with LocalGitHub(tmp_path / "github") as server:
+    with FakeGitHub(tmp_path / "github") as server:
         variables.update(GITHUB_API_URL=server.api_url, HANDBELL_JOB_TOKEN=server.issue_token())
         yield server
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fakes import Hang
 from rich.text import Text
 
 import handbell
@@ -21,7 +22,7 @@ from handbell.rehearsal import events
 from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.runner import LocalRunner
-from handbell.rehearsal.script import Hang, bash, call, say
+from handbell.rehearsal.script import bash, call, say
 
 WORKFLOW = """\
 on:

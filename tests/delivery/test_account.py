@@ -4,11 +4,10 @@ import asyncio
 import tempfile
 from pathlib import Path
 
+from fakes import FakeGitHub
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from working import published, shell, working
-
-from handbell.rehearsal.github import LocalGitHub
 
 TRACKED = ("a.py", "b.py", "docs/c.md")
 NAMES = (*TRACKED, "new.py", "docs/new.md", "build/ignored.py", "left.txt")
@@ -63,7 +62,7 @@ def surviving(work, mark):
 
 
 async def try_out(folder, earlier, sequence, on_pull, finished):
-    with LocalGitHub(folder / "github") as github:
+    with FakeGitHub(folder / "github") as github:
         files = {path: "".join(f"{path} line {number}\n" for number in range(8)) for path in TRACKED}
         github.commit(files | {".gitignore": "build/\n"})
         pull = github.open_pull({"theirs.py": "theirs\n"}) if on_pull else None

@@ -1,6 +1,7 @@
 """Which events start a run, in which mode, and for whom."""
 
 import pytest
+from fakes import FakeGitHub, completed
 
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs
@@ -9,16 +10,14 @@ from handbell.events.access import Lookups, check_access
 from handbell.events.parse import parse_event, read_payload
 from handbell.mode import choose_mode
 from handbell.rehearsal import events
-from handbell.rehearsal.repository import Repository
 from handbell.text.marker import Marker
 
 
 @pytest.fixture(scope="module")
 def repo(tmp_path_factory):
-    repo = Repository(tmp_path_factory.mktemp("github"), "acme/widgets", "main")
-    repo.url = "https://github.example"
-    repo.commit({"README.md": ""})
-    return repo
+    with FakeGitHub(tmp_path_factory.mktemp("github")) as repo:
+        repo.commit({"README.md": ""})
+        yield repo
 
 
 def parsed(delivery):
@@ -60,7 +59,7 @@ def test_a_deleted_comment_asks_for_nothing(repo):
     assert mode(delivery) == "no_trigger"
 
 
-@pytest.mark.parametrize("open_one", [Repository.open_issue, Repository.open_pull])
+@pytest.mark.parametrize("open_one", [FakeGitHub.open_issue, FakeGitHub.open_pull])
 def test_labels_assignees_and_descriptions_count_on_issues_and_pull_requests(repo, open_one):
     subject = open_one(repo, body="@claude help")
     assert mode(events.happened(repo, subject)) == "tag"
@@ -105,7 +104,7 @@ async def test_a_writer_who_edits_a_strangers_comment_does_not_make_it_a_request
 
 
 async def test_the_actor_of_an_upstream_run_is_checked_and_that_of_a_schedule_is_not(repo):
-    delivery = events.completed(repo, repo.add_run("a" * 40, [], by="mallory"))
+    delivery = completed(repo, repo.add_run("a" * 40, [], by="mallory"))
     delivery.payload["sender"]["login"] = "maintainer"
     with pytest.raises(Problem, match="mallory"):
         await strangers(delivery, prompt="Go")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from fakes import update_comment
 from gitea.repository import PERSONAL_TOKEN
 
-from handbell.rehearsal.script import bash, call, say, update_comment
+from handbell.rehearsal.script import bash, call, say
 
 FIX = (call("Read", file_path="app.py"), call("Edit", file_path="app.py", old_string="a - b", new_string="a + b"))
 COMMIT = bash('git add app.py && git commit -m "Add"')

@@ -4,9 +4,9 @@ import subprocess
 
 import httpx2
 import pytest
+from fakes import WorkflowJob
 
 from handbell.forge.github.threads import fetch_thread
-from handbell.rehearsal.records import WorkflowJob
 
 TWO_HUNKS = "".join(f"line {number}\n" for number in range(1, 31))
 

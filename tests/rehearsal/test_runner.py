@@ -1,10 +1,10 @@
 import httpx2
 import pytest
+from fakes import Fail, JobLog
 
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.log import JobLog
-from handbell.rehearsal.script import Fail, call, say
+from handbell.rehearsal.script import call, say
 
 
 def test_an_event_without_a_trigger_ends_at_the_gate(runner, github):

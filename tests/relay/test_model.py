@@ -7,10 +7,11 @@ from pathlib import Path
 
 import claude_agent_sdk
 import pytest
+from fakes import Fail
 from starlette.requests import Request
 from starlette.responses import JSONResponse, StreamingResponse
 
-from handbell.rehearsal.script import Fail, bash, say
+from handbell.rehearsal.script import bash, say
 from handbell.rehearsal.server import LocalServer
 
 CLI = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"

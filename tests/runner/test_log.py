@@ -1,9 +1,9 @@
 import io
 
+from fakes import JobLog
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.rehearsal.log import JobLog
 from handbell.runner.log import Log
 
 TEXTS = st.lists(st.sampled_from(["::error::x", "::add-mask::a", "\n", "\r", " ", "\t", "%0A", "a"])).map("".join)

@@ -7,7 +7,8 @@ import pytest
 if sys.platform != "linux":
     pytest.skip("confinement needs Linux", allow_module_level=True)
 
-from handbell.rehearsal.model import ScriptedModel
+from fakes import FakeModel
+
 from handbell.rehearsal.script import bash
 from handbell.sandbox import kernel
 
@@ -104,7 +105,7 @@ def test_a_missing_landlock_is_said(in_child):
 @landlock
 def test_claude_code_works_in_a_strangers_run(in_child, job):
     cli = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
-    with ScriptedModel(bash(f"touch made && mktemp && touch {job.temp}/outside")) as model:
+    with FakeModel(bash(f"touch made && mktemp && touch {job.temp}/outside")) as model:
         env = {
             "ANTHROPIC_BASE_URL": model.url,
             "ANTHROPIC_API_KEY": model.key,

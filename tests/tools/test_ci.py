@@ -2,10 +2,10 @@ import json
 from pathlib import Path
 
 import pytest
+from fakes import Check, WorkflowJob
 
 from handbell.auth.tokens import GivenToken
 from handbell.forge.connect import connect
-from handbell.rehearsal.records import Check, WorkflowJob
 from handbell.tools import ci
 from handbell.tools.spec import ToolError
 

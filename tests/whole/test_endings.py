@@ -4,9 +4,10 @@ import sys
 
 import pytest
 from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
+from fakes import Fail, Hang, update_comment
 
 from handbell.rehearsal import events
-from handbell.rehearsal.script import Fail, Hang, bash, call, say, update_comment
+from handbell.rehearsal.script import bash, call, say
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Requests that need no set-up: a review, a rebase, a pull request, and runs that no person waits for."""
 
 from agent_steps import COMMIT, EDIT, PUSH, answers
+from fakes import completed
 
 from handbell.rehearsal import events
 from handbell.rehearsal.script import bash, call, say
@@ -130,7 +131,7 @@ def test_a_number_that_names_nothing_or_a_fork_that_has_moved_stops_the_run(runn
 
 def test_a_fork_that_has_left_the_commit_of_the_upstream_run_stops_the_run(runner, github, model):
     pull = github.open_pull({"new.py": ""}, fork="bob/widgets", by="bob")
-    event = events.completed(github, github.add_run(pull.head_sha, []))
+    event = completed(github, github.add_run(pull.head_sha, []))
     event.payload["workflow_run"]["head_repository"] = {"full_name": pull.fork}
     github.push(pull, {"new.py": "later"})
     assert "The fork was pushed to" in runner.run(event, issue_number=pull.number, **REVIEW).errors[0]

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers
+from fakes import Fail, Hang, update_comment
 
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.script import Fail, Hang, bash, call, say, update_comment
+from handbell.rehearsal.script import bash, call, say
 
 EXCHANGE, COMMENT, REVOKE = "POST .*token-exchange", "(POST|PATCH) .*/comments", "DELETE /installation/token"
 REQUESTS = {

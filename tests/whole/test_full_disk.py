@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 from agent_steps import COMMIT, EDIT, answers, branches_with_fix
+from fakes import Fail, FakeRunner, Hang
 
 from handbell.rehearsal import events
-from handbell.rehearsal.runner import LocalRunner
-from handbell.rehearsal.script import Fail, Hang, bash, call, say
+from handbell.rehearsal.script import bash, call, say
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -43,7 +43,7 @@ def test_on_a_full_disk_the_work_is_still_saved(request, tmp_path, ending):
         return
 
     github, model = request.getfixturevalue("github"), request.getfixturevalue("model")
-    runner = LocalRunner(Path(disk), github, {"anthropic_api_key": model.key}, model.variables, watch=print)
+    runner = FakeRunner(Path(disk), github, {"anthropic_api_key": model.key}, model.variables, watch=print)
     notes = call("Write", file_path="notes.md", content="Uncommitted")
     last = {
         "finished": say("The disk filled up."),

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
+from fakes import update_comment
 
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.script import bash, call, say, update_comment
+from handbell.rehearsal.script import bash, call, say
 
 
 def test_an_issue_gets_a_branch_and_one_closed_comment(runner, github, model):

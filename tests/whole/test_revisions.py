@@ -3,6 +3,7 @@
 import json
 
 from agent_steps import COMMIT, EDIT, PUSH, answers, branches_with_fix
+from fakes import completed
 
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
@@ -52,7 +53,7 @@ def test_on_workflow_run_the_default_branch_is_trusted_whatever_is_checked_out(r
     github.commit(configuration("main"))
     pull = github.open_pull(configuration("them") | {"new.py": "Their code"})
     model.script(bash("cat new.py"))
-    event = events.completed(github, github.add_run(pull.head_sha, []))
+    event = completed(github, github.add_run(pull.head_sha, []))
     result = runner.job(event, Checkout(ref=pull.head_sha)).run(prompt="Why did it fail?")
 
     assert (result.conclusion, model.results[0].text) == ("success", "Their code")

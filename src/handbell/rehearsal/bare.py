@@ -1,7 +1,6 @@
 """The git repository behind the local GitHub."""
 
 import os
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -118,10 +117,3 @@ class BareRepository(LocalGit):
                 return ""
             tree = self("write-tree", env=env)
         return self("commit-tree", tree, "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
-
-    def refuse_pushes(self, message: str, branches: str = "*") -> None:
-        """Declines pushes to the branches that match a glob, as branch protection does."""
-        hook = self.path / "hooks" / "update"
-        hook.parent.mkdir(exist_ok=True)
-        hook.write_text(f'#!/bin/sh\ncase "$1" in refs/heads/{branches}) echo {shlex.quote(message)}; exit 1;; esac\n')
-        hook.chmod(0o755)

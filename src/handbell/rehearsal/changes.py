@@ -62,5 +62,5 @@ def propose(repo: Repository, head: str, base: str, title: str, body: str | None
     elif not repo.git("rev-list", "-1", f"{base}..{head}", "--"):
         reason = f"No commits between {base} and {head}"
     else:
-        return repo.open_pull(None, title, body or "", head=head, base=base, by=by, is_draft=bool(draft))
+        return repo.open_pull(title=title, body=body or "", head=head, base=base, by=by, is_draft=bool(draft))
     raise ApiError(422, "Validation Failed", {"resource": "PullRequest", "code": "custom", "message": reason})

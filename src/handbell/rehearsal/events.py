@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from handbell.rehearsal.records import Issue, Json, Post, Pull, WorkflowRun
+from handbell.rehearsal.records import Issue, Json, Post, Pull
 from handbell.rehearsal.repository import Repository
 from handbell.rehearsal.rest import shapes
 from handbell.rehearsal.site import MAINTAINER
@@ -69,7 +69,3 @@ def posted(repo: Repository, post: Post, *, by: str = "") -> Delivery:
 def mention(repo: Repository, body: str, on: Issue | None = None, *, by: str = MAINTAINER) -> Delivery:
     """Comments on an issue or pull request, by default a new issue."""
     return posted(repo, repo.comment(on or repo.open_issue(), body, by=by))
-
-
-def completed(repo: Repository, run: WorkflowRun) -> Delivery:
-    return event(repo, "workflow_run", by=run.actor.login, action="completed", workflow_run=shapes.run(repo, run))

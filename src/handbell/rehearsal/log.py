@@ -12,26 +12,14 @@ class Line:
     command: str  # error, warning, notice, group, endgroup…; empty for plain text
     text: str
 
-    def __str__(self) -> str:
-        return f"::{self.command}::{self.text}" if self.command else self.text
 
-
-class JobLog:
-    def __init__(self, watch: Callable[[Line], object] | None = None) -> None:
-        self.raw: list[str] = []  # as the steps wrote it
-        self.lines: list[Line] = []
+class LogReader:
+    def __init__(self, on_line: Callable[[Line], object]) -> None:
         self.masks: list[str] = []
-        self._watch = watch
-        self._resume = ""
-
-    def __str__(self) -> str:
-        return "\n".join(map(str, self.lines))
-
-    def said(self, command: str) -> list[str]:
-        return [line.text for line in self.lines if line.command == command]
+        self._on_line = on_line
+        self._resume = ""  # the line that ends `stop-commands`, while that is in force
 
     def feed(self, raw: str) -> None:
-        self.raw.append(raw)
         match = None if self._resume else _COMMAND.fullmatch(raw)
         command, text = (match[1], _unescape(match[2])) if match else ("", raw)
         if self._resume and raw == self._resume:
@@ -43,9 +31,7 @@ class JobLog:
         else:
             for secret in self.masks:
                 text = text.replace(secret, "***")
-            self.lines.append(Line(command, text))
-            if self._watch:
-                self._watch(self.lines[-1])
+            self._on_line(Line(command, text))
 
 
 def _unescape(data: str) -> str:

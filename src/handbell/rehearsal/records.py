@@ -1,4 +1,4 @@
-"""What the local GitHub remembers. A test may change any of it directly."""
+"""What the local GitHub remembers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -118,38 +118,3 @@ class Post:
     review_id: int | None = None
     reply_to: int | None = None
     anchor: Anchor | None = None
-
-
-@dataclass(kw_only=True)
-class WorkflowJob:
-    name: str
-    conclusion: str | None = "success"  # None while it runs
-    log: str = ""
-    steps: Mapping[str, str] = field(default_factory=dict)  # name → conclusion
-    id: int = 0
-
-
-@dataclass(kw_only=True)
-class WorkflowRun:
-    id: int
-    name: str
-    head_sha: str
-    actor: User
-    jobs: list[WorkflowJob]
-    created_at: datetime
-
-    @property
-    def conclusion(self) -> str | None:
-        conclusions = {job.conclusion for job in self.jobs}
-        return next((worst for worst in (None, "failure", "cancelled") if worst in conclusions), "success")
-
-
-@dataclass(kw_only=True)
-class Check:
-    """The verdict of a service other than Actions: a check run, or with `is_status` a commit status."""
-
-    name: str
-    head_sha: str
-    conclusion: str | None
-    summary: str = ""
-    is_status: bool = False

@@ -1,13 +1,14 @@
-"""The local GitHub's one repository. Tests arrange it with the same methods that the APIs call."""
+"""The local GitHub's repository: its issues, pull requests and comments, and the ways to change them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from handbell.domain.thread import PostKind
 from handbell.rehearsal.anchors import find_hunk
 from handbell.rehearsal.bare import BareRepository, Files
-from handbell.rehearsal.records import Anchor, ApiError, Check, Issue, Post, Pull, WorkflowJob, WorkflowRun
+from handbell.rehearsal.records import Anchor, ApiError, Issue, Post, Pull
 from handbell.rehearsal.site import MAINTAINER, Site
 
 BODY_LIMIT = 65_536
@@ -25,8 +26,6 @@ class Repository(Site):
         self.labels = ["bug", "documentation", "duplicate", "enhancement", "question"]
         self.issues: dict[int, Issue] = {}
         self.posts: list[Post] = []
-        self.runs: list[WorkflowRun] = []
-        self.checks: list[Check] = []
 
     @property
     def html_url(self) -> str:
@@ -64,39 +63,18 @@ class Repository(Site):
 
     def open_issue(self, title: str = "A problem", body: str = "", *, by: str = MAINTAINER, **more: Any) -> Issue:
         """`more` is any other field of an `Issue`, such as `labels`."""
-        issue = Issue(**self._opening(title, body, by) | more)
+        issue = Issue(**self._new_issue_fields(title, body, by) | more)
         self.issues[issue.number] = issue
         return issue
 
-    def open_pull(
-        self,
-        files: Files | None = None,
-        title: str = "A change",
-        body: str = "",
-        *,
-        head: str = "feature",
-        base: str = "",
-        by: str = MAINTAINER,
-        **more: Any,
-    ) -> Pull:
-        """Proposes `head`, after committing `files` to it. `more` is any other field of a `Pull`, such as `fork`."""
-        base = base or self.default_branch
-        tip = more.pop("head_sha", None) or (None if more.get("fork") else self.git.find(f"refs/heads/{head}"))
-        fields = self._opening(title, body, by) | more
-        pull = Pull(**fields, head=head, base=base, head_sha=tip or self.git("rev-parse", base), pushed_at=self.now())
+    def open_pull(self, *, title: str, head: str, base: str, body: str = "", by: str = MAINTAINER, **more: Any) -> Pull:
+        """`more` is any other field of a `Pull`. One from a `fork` needs its `head_sha`."""
+        head_sha = more.pop("head_sha", None) or self.git("rev-parse", f"refs/heads/{head}")
+        fields = self._new_issue_fields(title, body, by) | more
+        pull = Pull(**fields, head=head, base=base, head_sha=head_sha, pushed_at=self.now())
         self.issues[pull.number] = pull
-        if files:
-            self.push(pull, files, title)
-        else:
-            self._point(pull, pull.head_sha, self.git("rev-parse", base))
+        self._move_pull(pull, head_sha, self.git("rev-parse", base))
         return pull
-
-    def push(self, pull: Pull, files: Files, message: str = "Change files") -> str:
-        """Adds a commit of its author's to a pull request, from a fork or not."""
-        ref = f"refs/pull/{pull.number}/head" if pull.fork else f"refs/heads/{pull.head}"
-        sha = self.git.commit(ref, pull.head_sha, files, message, pull.author.login)
-        self._point(pull, sha, self.git("rev-parse", pull.base))
-        return sha
 
     def follow_branches(self) -> None:
         """Brings the open pull requests up to date with their branches."""
@@ -104,7 +82,7 @@ class Repository(Site):
         tips = self.git.refs() if pulls else {}
         for pull in pulls:
             head = pull.head_sha if pull.fork else tips.get(pull.head, pull.head_sha)
-            self._point(pull, head, tips.get(pull.base, pull.base_sha))
+            self._move_pull(pull, head, tips.get(pull.base, pull.base_sha))
 
     def comment(self, issue: Issue, body: str, *, by: str = MAINTAINER) -> Post:
         return self._add("comment", issue, _checked(body), by)
@@ -151,36 +129,16 @@ class Repository(Site):
             target.earlier_bodies.append(target.body)
         target.body, target.edited_at = body, self.now()
 
-    def add_run(
-        self, head_sha: str, jobs: Iterable[WorkflowJob], name: str = "CI", by: str = MAINTAINER
-    ) -> WorkflowRun:
-        run = WorkflowRun(
-            id=self.next_id(), name=name, head_sha=head_sha, actor=self.user(by), jobs=list(jobs), created_at=self.now()
-        )
-        for job in run.jobs:
-            job.id = self.next_id()
-        self.runs.append(run)
-        return run
-
-    def _opening(self, title: str, body: str, by: str) -> dict[str, Any]:
+    def _new_issue_fields(self, title: str, body: str, by: str) -> dict[str, Any]:
         words = {"title": title, "body": _checked(body, may_be_blank=True), "author": self.user(by)}
         return words | {"number": max(self.issues, default=0) + 1, "id": self.next_id(), "created_at": self.now()}
 
     def _add(self, kind: PostKind, issue: Issue, body: str, by: str, **more: Any) -> Post:
-        self.posts.append(
-            Post(
-                kind=kind,
-                id=self.next_id(),
-                issue=issue,
-                author=self.user(by),
-                body=body,
-                created_at=self.now(),
-                **more,
-            )
-        )
+        post = Post(kind=kind, id=self.next_id(), issue=issue, author=self.user(by), body=body, created_at=self.now())
+        self.posts.append(replace(post, **more))
         return self.posts[-1]
 
-    def _point(self, pull: Pull, head: str, base: str) -> None:
+    def _move_pull(self, pull: Pull, head: str, base: str) -> None:
         if (head, base) == (pull.head_sha, pull.base_sha):
             return
         if head != pull.head_sha:

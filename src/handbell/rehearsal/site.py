@@ -1,5 +1,6 @@
 """The part of the local GitHub that is not about one repository: accounts, tokens, the clock, stored files."""
 
+import html
 import itertools
 import secrets
 from collections.abc import Mapping
@@ -17,12 +18,10 @@ class Site:
     def __init__(self) -> None:
         self.users: dict[str, User] = {}
         self.tokens: dict[str, Token] = {}
-        self.attachments: dict[str, bytes] = {}
         self.lfs_objects: dict[str, bytes] = {}
         self.signature = secrets.token_hex(8)  # of links that need no token
         self.oidc_request_token = secrets.token_hex(16)
         self.identity_tokens: dict[str, str] = {}  # token → audience
-        self.app_public_key = ""  # if set, an app's JWT must be signed with its private key
         self._ids = itertools.count(9_000_001)
         self._clock = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
         self.add_user(MAINTAINER, "admin")
@@ -58,19 +57,11 @@ class Site:
         self.tokens[value] = Token(value, user, everything if permissions is None else permissions)
         return value
 
-    def expire(self, *tokens: str) -> None:
-        """Ends the life of these tokens, or of all."""
-        for value in tokens or self.tokens:
-            self.tokens[value].is_valid = False
-
     def authenticate(self, value: str) -> Token:
         token = self.tokens.get(value)
         if not token or not token.is_valid:
             raise ApiError(401, "Bad credentials" if value else "Requires authentication")
         return token
 
-    def attach(self, content: bytes) -> str:
-        """The address that GitHub puts in a comment for an upload. Only its signed link, in `body_html`, serves it."""
-        name = f"{self.next_id():08d}-0000-4000-8000-{secrets.token_hex(6)}"
-        self.attachments[name] = content
-        return f"{self.url}/user-attachments/assets/{name}"
+    def body_html(self, body: str) -> str:
+        return f"<p>{html.escape(body)}</p>"

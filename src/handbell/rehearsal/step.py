@@ -1,7 +1,6 @@
 """One process of a job, run as GitHub's runner runs a step."""
 
 import re
-import signal
 import subprocess
 import threading
 import uuid
@@ -34,11 +33,8 @@ class StepProcess:
             errors="replace",
             start_new_session=True,  # a terminal's Ctrl-C must arrive as a cancel does: once, and at this process alone
         )
-        self._reader = threading.Thread(target=self._relay, args=(on_line,), daemon=True)
+        self._reader = threading.Thread(target=self._read_lines, args=(on_line,), daemon=True)
         self._reader.start()
-
-    def cancel(self) -> None:
-        self.process.send_signal(signal.SIGINT)
 
     def wait(self, timeout: float | None) -> int:
         try:
@@ -55,7 +51,7 @@ class StepProcess:
     def assignments(self, file: str) -> dict[str, str]:
         return {name: value or block for name, _, block, value in _ASSIGNMENT.findall(self.text(file))}
 
-    def _relay(self, on_line: Callable[[str], object]) -> None:
+    def _read_lines(self, on_line: Callable[[str], object]) -> None:
         assert self.process.stdout
         with self.process.stdout as lines:
             for line in lines:

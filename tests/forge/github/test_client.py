@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 import pytest
+from fakes import FakeGitHub
 
 from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Ledger, Withheld
@@ -23,7 +24,6 @@ from handbell.forge.errors import (
 )
 from handbell.forge.github.client import GitHub
 from handbell.forge.write_gate import WriteGate
-from handbell.rehearsal.github import LocalGitHub
 from handbell.runner.http import open_http
 
 SECONDARY = {"message": "You have exceeded a secondary rate limit."}
@@ -31,7 +31,7 @@ SECONDARY = {"message": "You have exceeded a secondary rate limit."}
 
 @pytest.fixture
 def elsewhere(tmp_path):
-    with LocalGitHub(tmp_path) as other:
+    with FakeGitHub(tmp_path) as other:
         yield other
 
 

@@ -25,6 +25,7 @@ from handbell.cli.trial.user_variables import model_variables, network_variables
 from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem
 from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.log import LogReader
 from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import ActionResult, LocalRunner, Running
 from handbell.sandbox.confinement import shield_self
@@ -52,7 +53,7 @@ def run_trial(
         tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True) as folder,
         LocalGitHub(Path(folder, "github"), name, source.default_branch) as github,
     ):
-        runner = LocalRunner(Path(folder), github, watch=views.LogView(unfold=options.verbose), has_gate=False)
+        runner = LocalRunner(Path(folder), github)
         try:
             selected = select_step(steps, make_events(asked, source, github), github, target)
             return _run_step(selected, runner, options, script)
@@ -63,13 +64,13 @@ def run_trial(
 
 def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, script: ScriptedModel | None) -> bool:
     if script:
-        runner.variables = script.variables | {"ANTHROPIC_API_KEY": script.key, "ANTHROPIC_MODEL": "a-scripted-model"}
+        variables = script.variables | {"ANTHROPIC_API_KEY": script.key, "ANTHROPIC_MODEL": "a-scripted-model"}
     else:
-        runner.variables = network_variables() | model_variables(selected.cloud)
-    runner.variables["HANDBELL_REHEARSAL"] = "true"  # which asks for the sandbox wherever it can be had
+        variables = network_variables() | model_variables(selected.cloud)
+    variables["HANDBELL_REHEARSAL"] = "true"  # which asks for the sandbox wherever it can be had
     (temporary := runner.folder / "tmp").mkdir()  # or the user's temporary files would pass for an earlier step's
-    runner.variables["TMPDIR"] = str(temporary)
-    job, inputs = selected.prepare(runner)
+    variables["TMPDIR"] = str(temporary)
+    job, inputs = selected.prepare(runner, **variables)
     views.show(*views.introduction(selected, _SCRIPTED if script else "the real one, at your expense"))
     views.show(Text(f"\n{_CAUTION}", "yellow"))
     if not (script or options.confirmed) and sys.stdin.isatty():
@@ -77,7 +78,7 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, 
 
     effects = Effects(runner.github, job)
     views.show(views.heading("Log (scripted model)" if script else "Log"))
-    result = _watch(job.start(**inputs), effects)
+    result = _watch(Running(job, inputs, LogReader(views.LogView(unfold=options.verbose))).start(), effects)
     changes = effects.changes()
     views.show(*views.results(effects, changes, result))
     if options.verbose or inputs.get("dry_run", "").strip().lower() == "true":
@@ -93,10 +94,10 @@ def _watch(running: Running, effects: Effects) -> ActionResult:
     with Live(console=out, get_renderable=lambda: views.progress(effects, spinner), transient=True):
         for stop in (running.cancel, running.kill):
             try:
-                return running.wait(None)
+                return running.wait()
             except KeyboardInterrupt:
                 stop()
-        return running.wait(None)
+        return running.wait()
 
 
 def _save_files(options: RunOptions, changes: list[BranchDiff], result: ActionResult) -> None:

@@ -110,8 +110,8 @@ class SelectedStep:
     def skipped_steps(self) -> list[Step]:
         return [step for step in self.step.earlier if not step.is_checkout]
 
-    def prepare(self, runner: LocalRunner) -> tuple[LocalJob, dict[str, str]]:
-        """The job up to the step, and the step's inputs."""
+    def prepare(self, runner: LocalRunner, **forced: str) -> tuple[LocalJob, dict[str, str]]:
+        """The job up to the step, and the step's inputs. The `forced` variables win over the workflow's."""
         step, event = self.step, self.event
         if not self.repo.git.find(event.ref):
             cause = f"The pull request conflicts with its base, so GitHub would start no `{event.name}` workflow."
@@ -121,7 +121,7 @@ class SelectedStep:
             event, self._checkout(), id_token=step.permission("id-token") in (None, "write"), permissions=permissions
         )
         variables = {name: value for name, value in step.env.items() if name not in CREDENTIAL_VARIABLES}
-        job.variables = self._filled(variables, job) | job.variables | {"GITHUB_JOB": step.job}
+        job.variables = self._filled(variables, job) | job.variables | forced | {"GITHUB_JOB": step.job}
         job.variables["HANDBELL_ACTION"] = "base" if step.is_base else "main"
         inputs = {name: value for name, value in step.inputs.items() if not _CREDENTIAL.fullmatch(name)}
         filled = self._filled(inputs, job) | {"github_token": self._github_token(job)}

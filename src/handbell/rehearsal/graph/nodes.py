@@ -8,7 +8,7 @@ from handbell.rehearsal.changes import changed_files, commits_between, totals
 from handbell.rehearsal.graph.walker import connection
 from handbell.rehearsal.records import Issue, Json, Post, Pull, Token, User
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest.shapes import address, body_html, node_id, stamp
+from handbell.rehearsal.rest.shapes import address, node_id, stamp
 
 _POST_TYPES = {"comment": "IssueComment", "review": "PullRequestReview", "inline": "PullRequestReviewComment"}
 _CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)
@@ -125,7 +125,7 @@ class Nodes:
             "authorAssociation": record.author.association,
             "viewerDidAuthor": record.author is self.token.user,
             "body": record.body,
-            "bodyHTML": lambda: body_html(self.repo, record.body),
+            "bodyHTML": self.repo.body_html(record.body),
             "createdAt": stamp(record.created_at),
             "publishedAt": stamp(record.created_at),
             "updatedAt": stamp(record.edited_at or record.created_at),

@@ -1,4 +1,4 @@
-"""Accounts, and the ways to get a token: OIDC, the hosted exchange, and one's own app."""
+"""Accounts, and the identity tokens and the hosted exchange that give a step its token."""
 
 import secrets
 from datetime import UTC, datetime, timedelta
@@ -6,66 +6,57 @@ from datetime import UTC, datetime, timedelta
 import jwt
 from starlette.responses import JSONResponse, Response
 
+from handbell.rehearsal.call import ApiCall
 from handbell.rehearsal.records import ApiError, Json, User
 from handbell.rehearsal.rest import shapes
-from handbell.rehearsal.rest.routing import RestCall, Routes
+from handbell.rehearsal.rest.routing import Routes
 
 HOSTED_BOT = "claude[bot]"
-APP_SLUG = "own-app"
-_USUAL_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
+DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
 
 route = Routes()
 
 
-def _known(call: RestCall, login: str) -> User:
+def _known(call: ApiCall, login: str) -> User:
     if login.casefold() not in call.repo.users:
         raise ApiError(404, "Not Found")
     return call.repo.user(login)
 
 
-def _require_app(call: RestCall) -> None:
-    key = call.repo.app_public_key
-    try:
-        jwt.decode(call.request.token, key, ["RS256"], {"verify_signature": bool(key), "require": ["iss", "exp"]})
-    except jwt.InvalidTokenError as error:
-        raise ApiError(401, "A JSON web token could not be decoded") from error
-    call.repo.user(f"{APP_SLUG}[bot]")
-
-
-def _mint(call: RestCall, login: str) -> Json:
-    permissions = call.json.get("permissions", _USUAL_PERMISSIONS)
+def mint_token(call: ApiCall, login: str) -> Json:
+    permissions = call.json.get("permissions", DEFAULT_PERMISSIONS)
     token = call.repo.issue_token(login, permissions=permissions)
     expiry = datetime.now(UTC) + timedelta(hours=1)
     return {"token": token, "expires_at": shapes.stamp(expiry), "permissions": permissions}
 
 
 @route("GET /meta", None)
-def get_meta(call: RestCall) -> Json:
+def get_meta(call: ApiCall) -> Json:
     """gh asks which version of Enterprise Server this is."""
     return {"installed_version": "3.17.0"}
 
 
 @route("GET /user")
-def get_viewer(call: RestCall) -> Json:
-    if call.token.user.is_bot:
+def get_viewer(call: ApiCall) -> Json:
+    if call.caller.user.is_bot:
         raise ApiError(403, "Resource not accessible by integration")
-    return shapes.user(call.token.user)
+    return shapes.user(call.caller.user)
 
 
 @route("GET /users/([^/]+)")
-def get_user(call: RestCall, login: str) -> Json:
+def get_user(call: ApiCall, login: str) -> Json:
     return shapes.user(_known(call, login))
 
 
 @route("GET ~/collaborators/([^/]+)/permission")
-def get_permission(call: RestCall, login: str) -> Json:
+def get_permission(call: ApiCall, login: str) -> Json:
     user = _known(call, login)
     return {"permission": user.permission, "role_name": user.role, "user": shapes.user(user)}
 
 
 @route("GET /_services/token", None)
-def issue_identity_token(call: RestCall) -> Json:
-    if call.request.token != call.repo.oidc_request_token:
+def issue_identity_token(call: ApiCall) -> Json:
+    if call.token != call.repo.oidc_request_token:
         raise ApiError(401, "Bad credentials")
     audience = call.query.get("audience", "")
     claims = {"aud": audience, "repository": call.repo.name, "jti": secrets.token_hex(8)}
@@ -75,30 +66,12 @@ def issue_identity_token(call: RestCall) -> Json:
 
 
 @route("POST /api/github/github-app-token-exchange", None)
-def exchange(call: RestCall) -> Response:
-    if call.repo.identity_tokens.get(call.request.token) != "claude-code-github-action":
+def exchange(call: ApiCall) -> Response:
+    if call.repo.identity_tokens.get(call.token) != "claude-code-github-action":
         return JSONResponse({"error": {"message": "Invalid OIDC token"}}, 401)
-    return JSONResponse(_mint(call, HOSTED_BOT))
-
-
-@route("GET /app", None)
-def get_app(call: RestCall) -> Json:
-    _require_app(call)
-    return {"id": 1, "slug": APP_SLUG}
-
-
-@route("GET ~/installation", None)
-def get_installation(call: RestCall) -> Json:
-    _require_app(call)
-    return {"id": 1, "app_slug": APP_SLUG, "permissions": _USUAL_PERMISSIONS | {"actions": "read"}}
-
-
-@route("POST /app/installations/1/access_tokens", None)
-def create_installation_token(call: RestCall) -> Json:
-    _require_app(call)
-    return _mint(call, f"{APP_SLUG}[bot]")
+    return JSONResponse(mint_token(call, HOSTED_BOT))
 
 
 @route("DELETE /installation/token")
-def revoke(call: RestCall) -> None:
-    call.token.is_valid = False
+def revoke(call: ApiCall) -> None:
+    call.caller.is_valid = False

@@ -1,54 +1,55 @@
-"""Refs, commits, trees, blobs and file contents."""
+"""Refs, commits and their checks, trees, blobs and file contents."""
 
 import base64
 
 from starlette.responses import PlainTextResponse, Response
 
 from handbell.rehearsal.bare import git_variables
+from handbell.rehearsal.call import ApiCall
 from handbell.rehearsal.changes import changed_files, commits_between, describe_commit
 from handbell.rehearsal.records import ApiError, Json
-from handbell.rehearsal.rest.routing import RestCall, Routes
+from handbell.rehearsal.rest.routing import Routes
 
 _STATUSES = {(False, False): "identical", (True, False): "ahead", (False, True): "behind", (True, True): "diverged"}
 
 route = Routes()
 
 
-def _find(call: RestCall, revision: str, status: int = 404, message: str = "Not Found") -> str:
+def _find(call: ApiCall, revision: str, status: int = 404, message: str = "Not Found") -> str:
     if sha := call.repo.git.find(revision):
         return sha
     raise ApiError(status, message)
 
 
-def _commit(call: RestCall, revision: str) -> str:
+def _commit(call: ApiCall, revision: str) -> str:
     return _find(call, f"{revision}^{{commit}}")
 
 
-def _point(call: RestCall, name: str, sha: str) -> Json:
+def _point(call: ApiCall, name: str, sha: str) -> Json:
     call.repo.git("update-ref", f"refs/{name}", _find(call, f"{sha}^{{commit}}", 422, "Object does not exist"))
     call.repo.follow_branches()
     return get_ref(call, name)
 
 
 @route("GET ~/git/refs?/(.+)", "contents")
-def get_ref(call: RestCall, name: str) -> Json:
+def get_ref(call: ApiCall, name: str) -> Json:
     return {"ref": f"refs/{name}", "object": {"type": "commit", "sha": _find(call, f"refs/{name}")}}
 
 
 @route("GET ~/git/matching-refs/(.+)", "contents")
-def list_refs(call: RestCall, start: str) -> Response:
+def list_refs(call: ApiCall, start: str) -> Response:
     return call.page([get_ref(call, start + rest) for rest in call.repo.git.refs(f"refs/{start}")])
 
 
 @route("POST ~/git/refs", "contents")
-def create_ref(call: RestCall) -> Json:
+def create_ref(call: ApiCall) -> Json:
     if call.repo.git.find(call.json["ref"]):
         raise ApiError(422, "Reference already exists")
     return _point(call, call.json["ref"].removeprefix("refs/"), call.json["sha"])
 
 
 @route("PATCH ~/git/refs/(.+)", "contents")
-def move_ref(call: RestCall, name: str) -> Json:
+def move_ref(call: ApiCall, name: str) -> Json:
     old = _find(call, f"refs/{name}", 422, "Reference does not exist")
     if not call.json.get("force") and call.repo.git("rev-list", "-1", f"{call.json['sha']}..{old}"):
         raise ApiError(422, "Update is not a fast forward")
@@ -56,29 +57,29 @@ def move_ref(call: RestCall, name: str) -> Json:
 
 
 @route("DELETE ~/git/refs/(.+)", "contents")
-def delete_ref(call: RestCall, name: str) -> None:
+def delete_ref(call: ApiCall, name: str) -> None:
     call.repo.git("update-ref", "-d", f"refs/{name}", _find(call, f"refs/{name}", 422, "Reference does not exist"))
 
 
 @route("GET ~/branches", "contents")
-def list_branches(call: RestCall) -> Response:
+def list_branches(call: ApiCall) -> Response:
     return call.page([get_branch(call, name) for name in call.repo.git.refs()])
 
 
 @route("GET ~/branches/(.+)", "contents")
-def get_branch(call: RestCall, name: str) -> Json:
+def get_branch(call: ApiCall, name: str) -> Json:
     return {"name": name, "commit": {"sha": _find(call, f"refs/heads/{name}", 404, "Branch not found")}}
 
 
 @route("POST ~/git/blobs", "contents")
-def create_blob(call: RestCall) -> Json:
+def create_blob(call: ApiCall) -> Json:
     given = call.json
     content = base64.b64decode(given["content"]) if given.get("encoding") == "base64" else given["content"].encode()
     return {"sha": call.repo.git("hash-object", "-w", "--stdin", stdin=content)}
 
 
 @route("POST ~/git/trees", "contents")
-def create_tree(call: RestCall) -> Json:
+def create_tree(call: ApiCall) -> Json:
     git, base = call.repo.git, call.json.get("base_tree")
     lines = []
     for entry in call.json["tree"]:
@@ -93,29 +94,45 @@ def create_tree(call: RestCall) -> Json:
 
 
 @route("POST ~/git/commits", "contents")
-def create_commit(call: RestCall) -> Json:
+def create_commit(call: ApiCall) -> Json:
     given = call.json
     author = given.get("author", {"name": call.login, "email": f"{call.login}@example.com"})
     parents = [word for parent in given.get("parents", []) for word in ("-p", parent)]
     identity = git_variables(author["name"], author["email"])
     sha = call.repo.git("commit-tree", given["tree"], *parents, stdin=given["message"].encode(), env=identity)
-    is_signed = call.token.user.is_bot and not given.keys() & {"author", "committer", "signature"}
+    is_signed = call.caller.user.is_bot and not given.keys() & {"author", "committer", "signature"}
     return get_git_commit(call, sha) | {"verification": {"verified": is_signed}}
 
 
 @route(r"GET ~/git/commits/(\w+)", "contents")
-def get_git_commit(call: RestCall, sha: str) -> Json:
+def get_git_commit(call: ApiCall, sha: str) -> Json:
     return describe_commit(call.repo.git, _commit(call, sha))
 
 
+@route("GET ~/commits/.+/check-runs", "checks")
+def list_check_runs(call: ApiCall) -> Response:
+    """No CI runs on the local GitHub, so this list and the next two are always empty."""
+    return call.page([], "check_runs")
+
+
+@route("GET ~/commits/.+/status", "statuses")
+def get_status(call: ApiCall) -> Json:
+    return {"state": "pending", "total_count": 0, "statuses": []}
+
+
+@route("GET ~/actions/runs", "actions")
+def list_runs(call: ApiCall) -> Response:
+    return call.page([], "workflow_runs")
+
+
 @route("GET ~/commits/([^/]+)", "contents")
-def get_commit(call: RestCall, revision: str) -> Json:
+def get_commit(call: ApiCall, revision: str) -> Json:
     commit = get_git_commit(call, revision)
     return {"sha": commit["sha"], "commit": commit, "parents": commit["parents"]}
 
 
 @route(r"GET ~/compare/(.+)\.\.\.(.+)", "contents")
-def compare(call: RestCall, base: str, head: str) -> Json | Response:
+def compare(call: ApiCall, base: str, head: str) -> Json | Response:
     git, base, head = call.repo.git, _commit(call, base), _commit(call, head)
     if call.accepts("diff"):
         return PlainTextResponse(git.diff(base, head))
@@ -132,7 +149,7 @@ def compare(call: RestCall, base: str, head: str) -> Json | Response:
 
 
 @route("GET ~/contents/(.+)", "contents")
-def get_file(call: RestCall, path: str) -> Json | Response:
+def get_file(call: ApiCall, path: str) -> Json | Response:
     sha = _find(call, f"{call.query.get('ref', 'HEAD')}:{path}")
     content = call.repo.git.raw("cat-file", "blob", sha)
     if call.accepts("raw"):
@@ -147,7 +164,7 @@ def get_file(call: RestCall, path: str) -> Json | Response:
 
 
 @route("PUT ~/contents/(.+)", "contents")
-def put_file(call: RestCall, path: str) -> Json:
+def put_file(call: ApiCall, path: str) -> Json:
     given = call.json
     files = {path: base64.b64decode(given["content"])}
     sha = call.repo.commit(files, given["message"], branch=given.get("branch", ""), by=call.login)

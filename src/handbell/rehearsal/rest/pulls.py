@@ -2,11 +2,12 @@
 
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from handbell.rehearsal.call import ApiCall
 from handbell.rehearsal.changes import changed_files, commits_between, propose, totals
 from handbell.rehearsal.records import Anchor, Json
 from handbell.rehearsal.rest import shapes
 from handbell.rehearsal.rest.issues import in_state
-from handbell.rehearsal.rest.routing import RestCall, Routes
+from handbell.rehearsal.rest.routing import Routes
 
 route = Routes()
 
@@ -18,7 +19,7 @@ def _place(comment: Json) -> Json:
 
 
 @route("GET ~/pulls", "pull_requests")
-def list_pulls(call: RestCall) -> Response:
+def list_pulls(call: ApiCall) -> Response:
     return call.page(
         [
             shapes.pull(call.repo, pull)
@@ -31,7 +32,7 @@ def list_pulls(call: RestCall) -> Response:
 
 
 @route("POST ~/pulls", "pull_requests")
-def create_pull(call: RestCall) -> Json:
+def create_pull(call: ApiCall) -> Json:
     given = call.json
     pull = propose(
         call.repo, given["head"], given["base"], given["title"], given.get("body"), call.login, given.get("draft")
@@ -40,7 +41,7 @@ def create_pull(call: RestCall) -> Json:
 
 
 @route(r"GET ~/pulls/(\d+)", "pull_requests")
-def get_pull(call: RestCall, number: str) -> Json | Response:
+def get_pull(call: ApiCall, number: str) -> Json | Response:
     pull = call.repo.pull(number)
     if call.accepts("diff", "patch"):
         return PlainTextResponse(call.repo.git.diff(pull.base_sha, pull.head_sha))
@@ -48,34 +49,34 @@ def get_pull(call: RestCall, number: str) -> Json | Response:
 
 
 @route(r"GET ~/pulls/(\d+)/files", "pull_requests")
-def list_files(call: RestCall, number: str) -> Response:
+def list_files(call: ApiCall, number: str) -> Response:
     pull = call.repo.pull(number)
     return call.page(changed_files(call.repo.git, pull.base_sha, pull.head_sha))
 
 
 @route(r"GET ~/pulls/(\d+)/commits", "pull_requests")
-def list_commits(call: RestCall, number: str) -> Response:
+def list_commits(call: ApiCall, number: str) -> Response:
     pull = call.repo.pull(number)
     return call.page(commits_between(call.repo.git, pull.base_sha, pull.head_sha))
 
 
 @route(r"GET ~/pulls/(\d+)/reviews", "pull_requests")
-def list_reviews(call: RestCall, number: str) -> Response:
+def list_reviews(call: ApiCall, number: str) -> Response:
     return call.page([shapes.post(call.repo, post) for post in call.repo.posts_on(call.repo.pull(number), "review")])
 
 
 @route(r"GET ~/pulls/\d+/reviews/(\d+)", "pull_requests")
-def get_review(call: RestCall, number: str) -> Json:
+def get_review(call: ApiCall, number: str) -> Json:
     return shapes.post(call.repo, call.repo.post(number, "review"))
 
 
 @route(r"GET ~/pulls/\d+/reviews/(\d+)/comments", "pull_requests")
-def list_review_comments(call: RestCall, number: str) -> Response:
+def list_review_comments(call: ApiCall, number: str) -> Response:
     return call.page([shapes.post(call.repo, post) for post in call.repo.posts if post.review_id == int(number)])
 
 
 @route(r"POST ~/pulls/(\d+)/reviews", "pull_requests")
-def create_review(call: RestCall, number: str) -> Response:
+def create_review(call: ApiCall, number: str) -> Response:
     given = call.json
     review = call.repo.review(
         call.repo.pull(number),
@@ -89,7 +90,7 @@ def create_review(call: RestCall, number: str) -> Response:
 
 
 @route(r"POST ~/pulls/(\d+)/comments", "pull_requests")
-def create_inline_comment(call: RestCall, number: str) -> Json:
+def create_inline_comment(call: ApiCall, number: str) -> Json:
     given, pull = call.json, call.repo.pull(number)
     if "in_reply_to" in given:
         return reply(call, given["in_reply_to"])
@@ -98,5 +99,5 @@ def create_inline_comment(call: RestCall, number: str) -> Json:
 
 
 @route(r"POST ~/pulls/\d+/comments/(\d+)/replies", "pull_requests")
-def reply(call: RestCall, number: str) -> Json:
+def reply(call: ApiCall, number: str) -> Json:
     return shapes.post(call.repo, call.repo.reply(call.repo.post(number, "inline"), call.json["body"], by=call.login))

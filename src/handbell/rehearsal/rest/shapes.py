@@ -1,10 +1,8 @@
 """The records as the REST API and event payloads spell them."""
 
-import html
-import re
 from datetime import datetime
 
-from handbell.rehearsal.records import Issue, Json, Post, Pull, User, WorkflowJob, WorkflowRun
+from handbell.rehearsal.records import Issue, Json, Post, Pull, User
 from handbell.rehearsal.repository import Repository
 
 _FRAGMENTS = {"comment": "issuecomment-", "review": "pullrequestreview-", "inline": "discussion_r"}
@@ -22,15 +20,6 @@ def address(repo: Repository, record: Issue | Post) -> str:
 
 def node_id(record: Issue | Post) -> str:
     return f"post_{record.id}" if isinstance(record, Post) else f"issue_{record.number}"
-
-
-def body_html(repo: Repository, body: str) -> str:
-    """The text, with each attachment as an image behind a signed link."""
-
-    def image(match: re.Match[str]) -> str:
-        return f'<img src="{repo.url}/private-user-images/1/2-{match[1]}.png?jwt={repo.signature}">'
-
-    return re.sub(rf"{re.escape(repo.url)}/user-attachments/assets/([\w-]+)", image, f"<p>{html.escape(body)}</p>")
 
 
 def user(account: User) -> Json:
@@ -66,7 +55,7 @@ def _writing(repo: Repository, record: Issue | Post) -> Json:
         "user": user(record.author),
         "author_association": record.author.association,
         "body": record.body or None,
-        "body_html": body_html(repo, record.body),
+        "body_html": repo.body_html(record.body),
         "created_at": stamp(record.created_at),
         "updated_at": stamp(max(record.edited_at or record.created_at, pushed_at)),
     }
@@ -115,34 +104,3 @@ def post(repo: Repository, record: Post) -> Json:
             "pull_request_review_id": record.review_id,
         }
     return shape | ({"in_reply_to_id": record.reply_to} if record.reply_to else {})
-
-
-def progress(conclusion: str | None) -> Json:
-    return {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
-
-
-def run(repo: Repository, record: WorkflowRun) -> Json:
-    return progress(record.conclusion) | {
-        "id": record.id,
-        "name": record.name,
-        "event": "push",
-        "run_attempt": 1,
-        "head_sha": record.head_sha,
-        "head_repository": repository(repo),
-        "actor": user(record.actor),
-        "triggering_actor": user(record.actor),
-        "html_url": f"{repo.html_url}/actions/runs/{record.id}",
-        "created_at": stamp(record.created_at),
-    }
-
-
-def job(repo: Repository, parent: WorkflowRun, record: WorkflowJob) -> Json:
-    steps = enumerate(record.steps.items(), 1)
-    return progress(record.conclusion) | {
-        "id": record.id,
-        "run_id": parent.id,
-        "name": record.name,
-        "head_sha": parent.head_sha,
-        "html_url": f"{repo.html_url}/actions/runs/{parent.id}/job/{record.id}",
-        "steps": [progress(conclusion) | {"name": name, "number": number} for number, (name, conclusion) in steps],
-    }

@@ -1,30 +1,23 @@
-"""Files behind signed links: attachments and LFS objects."""
+"""LFS objects, which are behind signed links."""
 
 from starlette.responses import JSONResponse, Response
 
+from handbell.rehearsal.call import ApiCall
 from handbell.rehearsal.records import ApiError, Json
-from handbell.rehearsal.rest.routing import RestCall, Routes
+from handbell.rehearsal.rest.routing import Routes
 
 route = Routes()
 
 
-def require_signature(call: RestCall) -> None:
-    if call.query.get("jwt") != call.repo.signature or call.request.token:
+def require_signature(call: ApiCall) -> None:
+    if call.query.get("jwt") != call.repo.signature or call.token:
         raise ApiError(403, "A signed link takes its signature and no other credential.")
 
 
-@route(r"GET /private-user-images/1/2-([\w-]+)\.png", None)
-def download_attachment(call: RestCall, name: str) -> Response:
-    require_signature(call)
-    if name not in call.repo.attachments:
-        raise ApiError(404, "Not Found")
-    return Response(call.repo.attachments[name], media_type="image/png")
-
-
 @route("POST /.+/info/lfs/objects/batch")
-def locate_objects(call: RestCall) -> Response:
+def locate_objects(call: ApiCall) -> Response:
     operation = call.json["operation"]
-    call.token.require("contents", write=operation == "upload")
+    call.caller.require("contents", write=operation == "upload")
 
     def locate(oid: str) -> Json:
         is_stored = oid in call.repo.lfs_objects
@@ -37,9 +30,9 @@ def locate_objects(call: RestCall) -> Response:
 
 
 @route(r"(?:GET|PUT) /storage/lfs/(\w+)", None)
-def transfer_object(call: RestCall, oid: str) -> Response:
+def transfer_object(call: ApiCall, oid: str) -> Response:
     require_signature(call)
-    if call.request.method == "GET":
+    if call.method == "GET":
         return Response(call.repo.lfs_objects[oid])
-    call.repo.lfs_objects[oid] = call.request.body
+    call.repo.lfs_objects[oid] = call.body
     return Response()
