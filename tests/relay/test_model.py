@@ -139,7 +139,7 @@ async def test_federation_exchanges_a_fresh_identity_for_each_token(github, mode
 
     async def anthropic(request):
         if request.url.path != "/v1/oauth/token":
-            return await model._answer(request)
+            return await model.answer(request)
         grants.append(await request.json())
         return JSONResponse({"access_token": tokens.pop(0), "expires_in": 600})
 
