@@ -1,11 +1,7 @@
-import subprocess
-import sys
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import handbell
 from handbell.text.mention import find_request
 
 
@@ -84,17 +80,3 @@ TEXTS = st.lists(st.sampled_from(PIECES)).map("".join)
 @given(TEXTS)
 def test_a_match_implies_what_the_gate_looks_for(text):
     assert find_request(text, "@ai") is None or "@ai" in text.casefold()
-
-
-@given(TEXTS)
-def test_skipping_the_parser_changes_no_answer(text):
-    assert find_request(text, "@ai") == find_request(f"`forces the parser`\n\n{text}", "@ai")
-
-
-def test_a_plain_mention_loads_no_parser():
-    script = (
-        "import sys; from handbell.text.mention import find_request;"
-        "print(find_request('Hi **@claude** fix `a`', '@claude') and 'markdown_it' in sys.modules)"
-    )
-    done = subprocess.run([sys.executable, "-c", script], cwd=f"{handbell.__path__[0]}/..", capture_output=True)
-    assert done.stdout.strip() == b"False"

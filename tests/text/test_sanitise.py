@@ -21,7 +21,7 @@ def tags(text):
         ("![hidden [`x`]](a.png 'hidden')", "![](a.png)"),
         ('[![hidden](a.png)](b "hidden")', "[![](a.png)](b)"),
         ("[a][hidden] ![hidden]\n\n[Hidden]: /u(1) 'hidden'", "[a](</u(1)>) ![]\n\n"),
-        ("a\n\n[//]: # (hidden)\n[x]: javascript:hidden", "a\n\n\n"),
+        ("a\n\n[//]: # (hidden)\n[x]: javascript:hidden", "a\n\n"),
         ("a[^1]\n\n[^1]: b\n[^1]: hidden\n[^2]: hidden\n\n    hidden", "a[^1]\n\n[^1]: b\n\n"),
         ('> <img alt="hidden"\n> src="a.png" src=hidden> b', '> <img src="a.png"> b'),
         ("<p data-x='hidden>' hidden-words>a</p>", "<p>a</p>"),
@@ -57,7 +57,7 @@ def test_hidden_text_is_removed(source, seen):
         '<div \n\n<?title="</div>hidden',
     ],
 )
-def test_text_that_github_hides_and_markdown_it_would_show_is_removed(source):
+def test_text_that_github_hides_and_other_parsers_show_is_removed(source):
     assert "hidden" not in sanitise(source)
 
 
@@ -107,10 +107,10 @@ def test_a_joiner_carries_no_message():
     "tangle",
     [
         "> " * 500 + "![hidden](u)",
-        "> # a\nb\n" * 500 + "<!-- hidden -->",
+        "a|" * 1000 + "\n" + "-|" * 1000 + "\na" * 600 + "\n![b|hidden](u)",
         "a" + "<!" * 20 + "<!-->" + "-- hidden -->" * 20,
     ],
-    ids=["deep", "costly", "layered"],
+    ids=["deep", "wide", "layered"],
 )
 def test_what_is_too_tangled_to_check_is_left_out_with_a_notice(tangle):
     result = sanitise(f"before\n\n{tangle}")

@@ -24,10 +24,11 @@ PIECES = [
     *("<!--", "-->", "<!-- W -->", "`<!-- W -->`", "<?", "?>", "<!A ", "<!a", "<![CDATA[", "]]>", "<", ">"),
     *("<div", "<div>", "</div>", "<b>", "</b>", "<pre>", "</pre>", '<img alt="W">'),
     *("[", "]", "![", "](u", "](u 'W')", "(", ")", ": ", "[r]", "\n\n[r]: u 'W'\n\n", "[^n]"),
+    *("\n  ", "\n    ", "\n> ", "\n- ", "-\n", "2) ", "\n  \n", "\n'W'\n", "\\|", "![W][r]", "](<u> (W))"),
     *("http://a.b/", "www.a.b", "<http://a.b>", "&amp;", "&#32;"),
 ]
-# With these the sanitiser can remove more than the page hides: footnotes move to the page's end, the renderer's own
-# quotation marks can close an attribute, and a link's definition is shown if a table follows it at once.
+# With these the sanitiser can remove more than the page hides: footnotes move to the page's end, and the renderer's
+# own quotation marks can close an attribute.
 RISKY_PIECES = ['"', "'", "=", "<a href=", '<b title="', "[r]: u", "[r]: u 'W'\n", "[^n]: ", "[^n]\n\n[^n]: W\n\n"]
 
 
@@ -100,6 +101,12 @@ def test_what_the_page_shows_is_kept(source):
         "a\n<b>\n:-\na|W",
         "<!a W",
         "a <!-- <!A W>",
+        "[^n]\n\n[^n]: [^n]:\n    W",
+        "[r]: u 'W'\na\n|-|",
+        "- [r]: u\n\n\n    <!-- W -->",
+        "![a](u 'W\\')",
+        "- <!-- --><div\n  W",
+        "- <!-- --><?\n  W",
         "a <!W> <![CDATA[W]]]> <!-- W --->",
     ],
 )

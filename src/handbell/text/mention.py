@@ -4,10 +4,11 @@ import re
 import unicodedata
 
 from handbell.text.invisible import strip_invisible, unix_lines
+from handbell.text.markdown.scan import scan
+from handbell.text.markdown.spans import Role
 
 _MASK = "\0"
 _NEARBY = 16  # how many characters on each side of the phrase decide whether it stands alone
-_NOT_PLAIN = re.compile(r"[`<>\[|\t]|~~~|    ")  # code, quotes and hidden text all start with one of these
 _URL = re.compile(r"(?:https?://|www\.)[!-~]+", re.IGNORECASE)
 _PATH_BEFORE = re.compile(r"[\w.~]/\Z")
 _NAME_GOES_ON = re.compile(r"[-/@][A-Za-z0-9]|\.[a-z]")
@@ -20,20 +21,15 @@ def find_request(text: str, phrase: str) -> str | None:
     source = unix_lines(text)
     if not phrase or phrase.casefold() not in source.casefold():
         return None
-    end = _end_of_phrase(source, phrase)
-    if end is None or _NOT_PLAIN.search(source, 0, end):
-        end = _end_of_phrase(_prose(source), phrase)
+    end = _end_of_phrase(_prose(source), phrase)
     return None if end is None else source[end:].strip()
 
 
 def _prose(source: str) -> str:
-    # Imported here because most mentions open a comment, and the first reply should not wait for the parser.
-    from handbell.text.markdown.scan import scan
-
     pieces: list[str] = []
     done = 0
     for span in scan(source):
-        if span.end > done:
+        if span.end > done and span.role is not Role.HTML:  # the text of an HTML block is prose too
             pieces += source[done : span.start], _MASK * (span.end - max(span.start, done))
             done = span.end
     return "".join(pieces) + source[done:]

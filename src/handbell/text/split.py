@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from handbell.text.invisible import unix_lines
-from handbell.text.markdown.blocks import parse_blocks
+from handbell.text.markdown.blocks import Document
 
 BODY_LIMIT = 65_536  # GitHub's, for a whole body
 
@@ -57,7 +57,7 @@ def _best_break(text: str, start: int, room: int) -> int:
 
 
 def _fences(text: str) -> Iterator[_Fence]:
-    for block in parse_blocks(text).blocks:
+    for block in Document(text).blocks:
         if block.kind == "fence":
             line_start = text.rfind("\n", 0, block.start) + 1
             margin = re.sub(r"[^>\t]", " ", text[line_start : block.start])  # a quote goes on; a bullet does not

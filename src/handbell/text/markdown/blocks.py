@@ -1,26 +1,39 @@
-"""The blocks of a Markdown source with their offsets, which markdown-it's own tokens do not keep."""
+"""The blocks of a Markdown source with their offsets, read line by line as the CommonMark specification describes."""
 
 import re
 from dataclasses import dataclass, field
-from functools import wraps
-from types import SimpleNamespace
+from typing import Literal
 
-from markdown_it import MarkdownIt, helpers, rules_block
-from markdown_it.parser_block import RuleFuncBlockType
-from markdown_it.ruler import Ruler
-from markdown_it.rules_block import StateBlock
+from handbell.text.markdown.html import html_block_end
+from handbell.text.markdown.links import FOOTNOTE, read_definitions
+from handbell.text.markdown.spans import mask_outside
 
-from handbell.text.markdown import dialect
+MAX_DEPTH = 64  # of quotes, list items and footnotes
+MAX_CELLS = 2**19  # GitHub ends a table that has more
 
-MAX_DEPTH = 128  # a quote is one level and a list two
-STEPS_PER_CHARACTER = 2  # ordinary text takes a tenth of a step; some nestings would take thousands
-_SPARE_STEPS = 5_000
+_SPACE = re.compile(r"[ \t]*")
+_HEADING = re.compile(r"#{1,6}(?![^ \t])")
+_FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
+_UNDERLINE = re.compile(r"(?:=+|-+)[ \t]*")
+_RULE = re.compile(r"([-*_])(?:[ \t]*+\1){2,}[ \t]*")
+_FOOTNOTE_MARK = re.compile(rf"{FOOTNOTE.pattern}:[ \t]*")
+_ITEM_MARK = re.compile(r"(?:[-+*]|[0-9]{1,9}[.)])(?![^ \t])")
+_INTERRUPTING_ITEM = re.compile(r"(?:[-+*]|0*1[.)])[ \t]++.")
+_DELIMITER_ROW = re.compile(r"\|?(?>(?:[ \t]*+:?-++:?[ \t]*+(?:\||\Z))+)[ \t]*")
+
+Container = Literal["document", "quote", "item", "footnote"]
+Leaf = Literal["paragraph", "heading", "table", "fence", "code", "html", "rule", "definitions"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Block:
-    kind: str  # the name of markdown-it's rule
-    lines: list[tuple[int, int]]  # without indentation and the marks of enclosing quotes and lists
+    kind: Container | Leaf
+    # Without indentation and the marks of enclosing blocks. A container has only its start and its end.
+    lines: list[tuple[int, int]]
+    children: list["Block"] = field(default_factory=list)
+    indent: int = 0  # that a line needs to stay in a list item or footnote
+    closing: str = ""  # the pattern of the line that ends a fence or an HTML block
+    columns: int = 0  # of a table, or of the first delimiter row in a paragraph: no later one can start a table
 
     @property
     def start(self) -> int:
@@ -31,99 +44,167 @@ class Block:
         return self.lines[-1][1]
 
 
-@dataclass
-class ParsedSource:
-    blocks: list[Block] = field(default_factory=list)
-    links: dict[str, str] = field(default_factory=dict)  # the address that each label is defined as
-    unparsed_from: int | None = None  # set if the source is too deep or too costly to parse from here on
+class _Line:
+    """What is left of a line after the marks that were taken from it."""
+
+    def __init__(self, text: str, end: int) -> None:
+        self.text, self.end, self.is_empty, self._column = text, end, not text, 0
+        self.take(0)
+
+    def take(self, length: int) -> None:
+        """Takes a mark and the white space after it, whose width becomes `indent`."""
+        rest = self.text[length:].lstrip(" \t")
+        mark_end = self._column + length
+        self._column = len((" " * mark_end + self.text[length : len(self.text) - len(rest)]).expandtabs(4))
+        self.text, self.start, self.indent = rest, self.end - len(rest), self._column - mark_end
+
+    def take_quote_mark(self) -> bool:
+        if is_quote := self.indent < 4 and self.text.startswith(">"):
+            self.take(1)
+            self.indent = max(self.indent - 1, 0)
+        return is_quote
+
+    def continues(self, container: Block) -> bool:
+        if container.kind == "quote":
+            return self.take_quote_mark()
+        if self.indent >= container.indent:
+            self.indent -= container.indent
+            return True
+        return self.is_empty if container.kind == "footnote" else not self.text and bool(container.children)
 
 
-@dataclass
-class _Progress:
-    steps_left: int
-    blocks: list[Block] = field(default_factory=list)
-    outermost_start: int = 0
+class Document:
+    """Parses a source that has Unix line ends."""
 
+    def __init__(self, source: str) -> None:
+        self.blocks: list[Block] = []  # outer before inner
+        self.links: dict[str, str] = {}  # the address of each defined label, as it is written inline
+        self.unparsed_from = len(source)  # earlier if the source is past the limits
+        self._source = source
+        self._containers = [Block("document", [])]  # those that are open
+        self._leaf: Block | None = None  # the open block that takes text
+        self._end = 0  # of the last line that is not blank
+        for match in re.finditer(r"(?m)^(?!\Z).*", source):
+            self._read(_Line(match[0], match.end()))
+            self._end = match.end() if match[0].strip(" \t") else self._end
+            cells = self._leaf.columns * len(self._leaf.lines) if self._leaf and self._leaf.kind == "table" else 0
+            if len(self._containers) > MAX_DEPTH or cells > MAX_CELLS:
+                self.unparsed_from = self._containers[0].children[-1].start
+                break
+        self._close(1)
+        self.is_whole = self.unparsed_from == len(source)
+        self.blocks = [block for block in self.blocks if block.lines and block.start < self.unparsed_from]
 
-class _TooComplex(Exception):
-    pass
+    def _read(self, line: _Line) -> None:
+        depth = 0
+        while depth < len(self._containers) and line.continues(self._containers[depth]):
+            depth += 1
+        if depth == len(self._containers) and self._leaf and self._continue_verbatim(self._leaf, line):
+            return
+        while depth <= MAX_DEPTH and self._open_container(line, depth):
+            depth += 1
+        if not line.text:
+            self._close(depth)
+        elif line.indent >= 4 or not self._open_leaf(line, depth):
+            self._add_text(line, depth)
 
-
-def parse_blocks(source: str) -> ParsedSource:
-    """`source` has Unix line ends."""
-    progress = _Progress(_SPARE_STEPS + STEPS_PER_CHARACTER * len(source))
-    references: dict[str, dict[str, str]] = {}
-    unparsed_from = None
-    try:
-        _PARSER.block.parse(source, _PARSER, {"progress": progress, "references": references}, [])
-    except _TooComplex:
-        unparsed_from = progress.outermost_start
-    blocks = [block for block in progress.blocks if unparsed_from is None or block.start < unparsed_from]
-    return ParsedSource(blocks, {label: link["href"] for label, link in references.items()}, unparsed_from)
-
-
-def _check_limits(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
-    """A rule that matches nothing. It is tried before all others, and stops the parser at the limits."""
-    progress: _Progress = state.env["progress"]
-    if state.level == 0 and not silent:
-        progress.outermost_start = state.bMarks[line]
-    progress.steps_left -= 1
-    if state.level > MAX_DEPTH or progress.steps_left < len(state.tokens) // 3:
-        raise _TooComplex
-    return False
-
-
-def _recorded(kind: str, rule: RuleFuncBlockType) -> RuleFuncBlockType:
-    @wraps(rule)  # markdown-it looks for the rule named `code`
-    def record(state: StateBlock, first: int, end: int, silent: bool) -> bool:
-        matched = rule(state, first, end, silent)
-        if matched and not silent:
-            lines = [(state.bMarks[n] + state.tShift[n], state.eMarks[n]) for n in range(first, state.line)]
-            state.env["progress"].blocks.append(Block(kind, lines))
-        return matched
-
-    return record
-
-
-class _Parser(MarkdownIt):
-    def __init__(self) -> None:
-        super().__init__("commonmark", {"maxNesting": 2 * MAX_DEPTH})
-        self.helpers = SimpleNamespace(  # type: ignore[assignment]
-            parseLinkDestination=dialect.parse_address, parseLinkTitle=helpers.parseLinkTitle
-        )
-        paragraph = _recorded("paragraph", rules_block.paragraph)
-        underlined = _recorded("lheading", rules_block.lheading)
-        definitions = dialect.opening_a_paragraph(_recorded("reference", rules_block.reference), underlined, paragraph)
-        prose = ["paragraph", "reference"]
-        anything = [*prose, "blockquote", "list"]
-        self.block.ruler = Ruler()
-        # Each rule with the blocks that it can interrupt, in GitHub's order: markdown-it would try tables first.
-        for rule, interrupts in (
-            (_check_limits, anything),
-            (dialect.align_tabs, []),
-            (_recorded("table", dialect.table_after_paragraph), []),
-            (_recorded("code", rules_block.code), []),
-            (_recorded("fence", rules_block.fence), anything),
-            (_recorded("blockquote", rules_block.blockquote), anything),
-            (rules_block.hr, anything),
-            (rules_block.list_block, [*prose, "blockquote"]),
-            (_recorded("footnote", dialect.footnote), anything),
-            (_recorded("html_block", dialect.html_block), [*prose, "blockquote"]),
-            (_recorded("heading", rules_block.heading), [*prose, "blockquote"]),
-            (_recorded("table", dialect.table), prose),
-            (definitions, []),
-            (underlined, []),
-            (paragraph, []),
-        ):
-            self.block.ruler.push(rule.__name__, rule, {"alt": interrupts})
-
-    def normalizeLink(self, url: str) -> str:
-        """Escapes only what would end an address that is written inline, in a table too."""
-        return re.sub(r"[ \t\n<>|\\]", lambda character: f"%{ord(character[0]):02X}", url)
-
-    def validateLink(self, url: str) -> bool:
-        """GitHub hides a definition whatever its scheme."""
+    def _continue_verbatim(self, leaf: Block, line: _Line) -> bool:
+        """Adds the line to a fence or an HTML block, in which no other block can start."""
+        if leaf.kind not in ("fence", "html"):
+            return False
+        leaf.lines.append((line.start, line.end))
+        if (leaf.kind == "html" or line.indent < 4) and re.search(leaf.closing, line.text):
+            self._leaf = None
         return True
 
+    def _open_container(self, line: _Line, depth: int) -> bool:
+        start, indent = line.start, line.indent
+        if indent >= 4 or _RULE.fullmatch(line.text):
+            return False
+        if line.take_quote_mark():
+            container = Block("quote", [(start, start)])
+        elif mark := _FOOTNOTE_MARK.match(line.text):
+            line.take(mark.end())
+            container = Block("footnote", [(start, start)], indent=4)
+        elif (mark := _ITEM_MARK.match(line.text)) and (
+            not self._paragraph(depth) or _INTERRUPTING_ITEM.match(line.text)
+        ):
+            line.take(mark.end())
+            gap = line.indent if line.text and line.indent <= 4 else 1
+            line.indent -= gap
+            container = Block("item", [(start, start)], indent=indent + mark.end() + gap)
+        else:
+            return False
+        self._containers.append(self._add(container, depth))
+        return True
 
-_PARSER = _Parser()
+    def _open_leaf(self, line: _Line, depth: int) -> bool:
+        paragraph, lines = self._paragraph(depth), [(line.start, line.end)]
+        if _HEADING.match(line.text):
+            self._add(Block("heading", lines), depth)
+        elif fence := _FENCE.match(line.text):
+            self._leaf = self._add(Block("fence", lines, closing=rf"^{fence[0]}+[ \t]*$"), depth)
+        elif closing := html_block_end(line.text, in_paragraph=bool(paragraph)):
+            self._leaf = self._add(Block("html", []), depth)
+            self._leaf.closing = closing
+            self._continue_verbatim(self._leaf, line)
+        elif paragraph and _UNDERLINE.fullmatch(line.text):
+            self._take_definitions(paragraph)
+            if not paragraph.lines:  # with no text to underline, the line is text itself
+                return False
+            self._leaf = None
+        elif _RULE.fullmatch(line.text):
+            self._add(Block("rule", lines), depth)
+        elif paragraph and not paragraph.columns and _DELIMITER_ROW.fullmatch(line.text):
+            paragraph.columns = _cell_count(line.text)
+            if paragraph.columns != _cell_count(self._source[slice(*paragraph.lines[-1])]):
+                return False
+            self._leaf = None  # without a look for definitions, which GitHub then shows as text
+            self._leaf = self._add(Block("table", [paragraph.lines.pop(), *lines], columns=paragraph.columns), depth)
+        else:
+            return False
+        return True
+
+    def _add_text(self, line: _Line, depth: int) -> None:
+        leaf, is_lazy = self._leaf, depth < len(self._containers)
+        if leaf and leaf.kind == "paragraph":  # a lazy line, which lacks the marks of its containers, stays indented
+            leaf.lines.append((line.start - (is_lazy and line.indent > 0), line.end))
+        elif leaf and leaf.kind == "table" and not is_lazy and line.indent < 4 and _cell_count(line.text):
+            leaf.lines.append((line.start, line.end))
+        else:
+            self._leaf = self._add(Block("code" if line.indent >= 4 else "paragraph", [(line.start, line.end)]), depth)
+
+    def _paragraph(self, depth: int) -> Block | None:
+        """The paragraph that a new block at this depth would interrupt."""
+        return self._leaf if self._leaf and self._leaf.kind == "paragraph" and depth == len(self._containers) else None
+
+    def _add(self, block: Block, depth: int) -> Block:
+        self._close(depth)
+        siblings = self._containers[-1].children
+        if siblings and block.kind == siblings[-1].kind == "html":  # a tag that one leaves open runs on into the next
+            return siblings[-1]
+        siblings.append(block)
+        self.blocks.append(block)
+        return block
+
+    def _close(self, depth: int) -> None:
+        """Closes the open leaf, and all but the outer `depth` containers."""
+        if self._leaf and self._leaf.kind == "paragraph":
+            self._take_definitions(self._leaf)
+            if not self._leaf.lines:
+                self._containers[-1].children.pop()
+        self._leaf = None
+        while len(self._containers) > depth:
+            self._containers.pop().lines.append((self._end, self._end))
+
+    def _take_definitions(self, paragraph: Block) -> None:
+        start = paragraph.start
+        end = start + read_definitions(mask_outside(self._source, paragraph.lines, "\n", start), self.links)
+        if taken := [line for line in paragraph.lines if line[1] <= end]:
+            self.blocks.append(Block("definitions", taken))
+            del paragraph.lines[: len(taken)]
+
+
+def _cell_count(row: str) -> int:
+    row = row.rstrip(" \t").replace("\\|", "x").removeprefix("|")
+    return row.removesuffix("|").count("|") + 1 if row else 0

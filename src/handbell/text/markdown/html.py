@@ -1,4 +1,4 @@
-"""What a browser does not show of raw HTML."""
+"""Raw HTML: where Markdown takes text for it, and what a browser does not show of it."""
 
 import re
 from collections import defaultdict
@@ -8,6 +8,28 @@ from handbell.text.markdown.spans import Role, Span
 
 NOT_HTML = "\0"  # stands for Markdown, whose own tags end any tag that was left open
 _MAX_TAG_NAME_LENGTH = 24  # a bare tag stays, for the sake of `Vec<T>` and `<your-name>`, unless it could be a sentence
+
+# Markdown's idea of a tag, which is narrower than a browser's.
+TAG = re.compile(
+    r"""<[a-z][a-z0-9-]*+(?:\s++[a-z_:][\w:.-]*+(?:\s*+=\s*+(?:[^\s"'=<>`]++|'[^']*+'|"[^"]*+"))?)*+\s*+/?>"""
+    r"|</[a-z][a-z0-9-]*+\s*+>",
+    re.ASCII | re.IGNORECASE,
+)
+_BLOCK_TAGS = (
+    "address|article|aside|base|basefont|blockquote|body|caption|center|col|colgroup|dd|details|dialog|dir|div|dl|dt"
+    "|fieldset|figcaption|figure|footer|form|frame|frameset|h[1-6]|head|header|hr|html|iframe|legend|li|link|main|menu"
+    "|menuitem|nav|noframes|ol|optgroup|option|p|param|section|source|summary|table|tbody|td|tfoot|th|thead|title|tr"
+    "|track|ul"
+)
+# How an HTML block starts, and what the line that ends it holds.
+_BLOCKS = {
+    r"(?ai)<(script|pre|style|textarea)(\s|>|$)": r"(?ai)</(script|pre|style|textarea)>",
+    r"<!--": r"-->",
+    r"<\?": r"\?>",
+    r"<![A-Z]": r">",
+    r"(?ai)<!\[CDATA\[": r"\]\]>",
+    rf"(?ai)</?({_BLOCK_TAGS})(\s|/?>|$)": r"^$",
+}
 
 _ATTRIBUTE = re.compile(r"""([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>\0]*+))?""", re.ASCII)
 _MARKUP = re.compile(
@@ -24,6 +46,14 @@ _CONTENT = {
     **dict.fromkeys(("code", "pre", "tt", "kbd", "samp"), Role.CODE),
     "blockquote": Role.QUOTE,
 }
+
+
+def html_block_end(line: str, *, in_paragraph: bool) -> str:
+    """If the line starts an HTML block, the pattern that ends it. A tag alone on a line interrupts no paragraph."""
+    for start, end in _BLOCKS.items():
+        if re.match(start, line):
+            return end
+    return r"^$" if not in_paragraph and TAG.fullmatch(line.rstrip(" \t\f")) else ""
 
 
 def html_spans(html: str) -> Iterator[Span]:

@@ -1,29 +1,23 @@
-"""Code spans, HTML and links within a block.
-
-This is CommonMark's one-pass algorithm, built from markdown-it's parts. markdown-it's own inline parser keeps no
-offsets, and takes seconds over a long run of brackets.
-"""
+"""Code spans, HTML and links within a block, by CommonMark's one-pass algorithm."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from markdown_it.common.html_re import close_tag, open_tag
-from markdown_it.common.utils import normalizeReference
-from markdown_it.helpers import parseLinkTitle
-
-from handbell.text.markdown.blocks import ParsedSource
-from handbell.text.markdown.dialect import BARE_URL_START, bare_url_end, end_of, footnote_label, parse_address
+from handbell.text.markdown.blocks import Document
+from handbell.text.markdown.html import TAG
+from handbell.text.markdown.links import ESCAPE, FOOTNOTE, LABEL, TITLE, address_end, label_key
 from handbell.text.markdown.spans import Role, Span
 
-_MAX_LABEL_LENGTH = 999
 _MAX_TICKS = 80
-_SYNTAX = re.compile(r"\\[!-/:-@\[-`{-~]|`+|<|!?\[|\]|" + BARE_URL_START)
+_MAX_FOOTNOTE_LENGTH = 1002  # with its brackets
+_BARE_URL_START = r"(?<![^ \t\n*_~(])www(?=\.)|(?<![A-Za-z])(?ai:https?|ftp)://(?=[^\W_])"
+_DOMAIN = re.compile(r"(?:\\?[A-Za-z0-9_.-])*+")
+_URL_REST = re.compile(r"[^ \t\n<]*")
+_SYNTAX = re.compile(rf"{ESCAPE}|`+|<|!?\[|\]|{_BARE_URL_START}")
 _TICKS = re.compile(r"`+")
-_SPACE = re.compile(r"[ \t\n]*")
-_LABEL = re.compile(rf"\[((?>(?:[^\[\]\\]|\\.){{0,{_MAX_LABEL_LENGTH}}}))\]", re.DOTALL)
+_TARGET_END = re.compile(rf"(?>[ \t\n]++{TITLE})?[ \t\n]*+\)")
 _AUTOLINK = re.compile(r"<(?:[A-Za-z][A-Za-z0-9+.-]{1,31}:[^\x00-\x20<>]*+|[\w.!#$%&'*+/=?^`{|}~-]++@[\w.-]++)>")
-_TAG = re.compile(f"{open_tag}|{close_tag}")
 # As cmark-gfm reads them, each by the text that starts it. `end` is missing if it is never closed.
 _COMMENTS = {
     "<!--": re.compile(r"<!--(?:(?=-?>)-?|(?>(?:[^-]|-[^-]|--[^>])*)(?:--)?)(?P<end>>)?"),
@@ -37,20 +31,19 @@ _COMMENTS = {
 class References:
     """What the blocks of one document have referred to so far."""
 
-    document: ParsedSource
+    document: Document
     links: set[str] = field(default_factory=set)
     footnotes: set[str] = field(default_factory=set)
 
     def address(self, label: str) -> str | None:
         """A defined label's address, as it is written inline. Only the first use gets it, to bound the size."""
-        label = normalizeReference(label)
-        url = self.document.links.get(label)
-        if url is None:
-            return None if self.document.unparsed_from is None else ""  # it may be defined in what was not read
-        if label in self.links:
+        key = label_key(label)
+        if key not in self.document.links:
+            return None if self.document.is_whole else ""  # it may be defined in what was not read
+        if key in self.links:
             return ""
-        self.links.add(label)
-        return f"(<{url}>)" if "(" in url or ")" in url else f"({url})"
+        self.links.add(key)
+        return self.document.links[key]
 
 
 class Inline:
@@ -78,7 +71,14 @@ class Inline:
                 case "]" if self._brackets:
                     yield from self._link(self._brackets.pop(), syntax.start())
                 case letter if letter.isalpha() and not self._brackets:
-                    self._position = bare_url_end(self._text, syntax)
+                    self._skip_bare_url()
+
+    def _skip_bare_url(self) -> None:
+        """A URL runs up to white space or `<`, and no backtick, backslash or bracket in it counts as Markdown."""
+        labels = domain[0].split(".") if (domain := _DOMAIN.match(self._text, self._position)) else []
+        is_link = len(labels) > 11 or "_" not in "".join(labels[-2:])  # cmark-gfm's test of a domain
+        if is_link and (rest := _URL_REST.match(self._text, self._position)):
+            self._position = rest.end()
 
     def _code(self, ticks: re.Match[str]) -> Iterator[Span]:
         """GitHub misses some code spans after an unmatched backtick, so this keeps the same cache as it does."""
@@ -97,7 +97,7 @@ class Inline:
         if link := _AUTOLINK.match(self._text, start):
             self._position = link.end()
             yield Span(Role.MARKUP, *link.span())
-        elif tag := _TAG.match(self._text, start):
+        elif tag := TAG.match(self._text, start):
             self._position = tag.end()
             yield Span(Role.HTML, *tag.span())
         elif kind := next((opening for opening in _COMMENTS if self._text.startswith(opening, start)), None):
@@ -119,28 +119,21 @@ class Inline:
                 yield Span(Role.HIDDEN, bracket.end(), close)
             else:
                 self._after_link = True
-        elif label := footnote_label(self._text, bracket.end() - 1):
-            self._references.footnotes.add(label)
+        elif footnote := FOOTNOTE.match(self._text, bracket.end() - 1, bracket.end() + _MAX_FOOTNOTE_LENGTH):
+            self._references.footnotes.add(label_key(footnote[1]))
 
     def _inline_target(self, start: int) -> list[Span] | None:
         """`(address "title")`"""
-        text = self._text
-        if not text.startswith("(", start):
+        end = address_end(self._text, start + 1) if self._text.startswith("(", start) else None
+        if not end or not (rest := _TARGET_END.match(self._text, end)):
             return None
-        address = parse_address(text, end_of(_SPACE, text, start + 1), len(text))
-        address_end = address.pos if address.ok else start + 1
-        end = end_of(_SPACE, text, address_end)
-        if address.ok and end > address_end and (title := parseLinkTitle(text, end, len(text))).ok:
-            end = end_of(_SPACE, text, title.pos)
-        if not text.startswith(")", end):
-            return None
-        self._position = end + 1
-        return [Span(Role.MARKUP, start, end + 1), Span(Role.HIDDEN, address_end, end)]
+        self._position = rest.end()
+        return [Span(Role.MARKUP, start, rest.end()), Span(Role.HIDDEN, end, rest.end() - 1)]
 
     def _reference_target(self, text_start: int, close: int) -> list[Span] | None:
         """`[label]`, `[]` or nothing. A label is not on the page, so the address takes its place."""
-        given = _LABEL.match(self._text, close + 1)
-        label = given if given and given[1].strip() else _LABEL.fullmatch(self._text, text_start - 1, close + 1)
+        given = LABEL.match(self._text, close + 1)
+        label = given if given and given[1].strip() else LABEL.fullmatch(self._text, text_start - 1, close + 1)
         address = self._references.address(label[1]) if label else None
         if address is None:
             return None

@@ -5,34 +5,35 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from handbell.text.markdown.blocks import Block, parse_blocks
-from handbell.text.markdown.dialect import footnote_label
+from handbell.text.markdown.blocks import Block, Document
 from handbell.text.markdown.html import NOT_HTML, html_spans
 from handbell.text.markdown.inline import Inline, References
+from handbell.text.markdown.links import FOOTNOTE, label_key
 from handbell.text.markdown.spans import Role, Span, mask_outside
 
 CAN_HIDE = re.compile(r"[<\[|]|```|~~~")  # all hidden text comes after one of these
 
+_PROSE = ("paragraph", "heading", "table")
 _FENCE_AND_LANGUAGE = re.compile(r"(?:`+|~+)(?:[ \t]*[\w+#.-]{1,24})?")
 _CELL = re.compile(r"((?>(?:\\\||[^|])*))(?:\||$)")
 
 
 def scan(source: str) -> list[Span]:
     """In order of their start, outer before inner. `source` has Unix line ends."""
-    references = References(document := parse_blocks(source))
+    references = References(document := Document(source))
     spans = [span for block in document.blocks for span in _block_spans(source, block, references)]
     spans += _unused_footnotes(source, document.blocks, references.footnotes)
     spans += html_spans(_raw_html(source, document.blocks, spans))
     if any(span.end > len(source) for span in spans):  # HTML that is left open also hides the page's footnotes
         spans += _unused_footnotes(source, document.blocks, set())
-    if document.unparsed_from is not None and (risk := CAN_HIDE.search(source, document.unparsed_from)):
+    if risk := CAN_HIDE.search(source, document.unparsed_from):
         spans.append(Span(Role.UNPARSED, risk.start(), len(source)))
     return sorted(spans, key=lambda span: (span.start, span.start < span.end, -span.end))
 
 
 def _block_spans(source: str, block: Block, references: References) -> Iterator[Span]:
     match block.kind:
-        case "paragraph" | "heading" | "lheading":
+        case "paragraph" | "heading":
             yield from _inline_spans(mask_outside(source, block.lines, "\n", block.start), block.start, references)
         case "table":
             yield from _table_spans(source, block, references)
@@ -41,9 +42,11 @@ def _block_spans(source: str, block: Block, references: References) -> Iterator[
             yield Span(Role.CODE, block.lines[0][1], block.end)
         case "code":
             yield Span(Role.CODE, block.start, block.end)
-        case "blockquote":
+        case "quote":
             yield Span(Role.QUOTE, block.start, block.end)
-        case "reference":
+        case "html":
+            yield Span(Role.HTML, block.start, block.end)
+        case "definitions":
             yield Span(Role.HIDDEN, block.start, block.end)
 
 
@@ -53,43 +56,38 @@ def _inline_spans(text: str, offset: int, references: References) -> Iterator[Sp
 
 
 def _table_spans(source: str, table: Block, references: References) -> Iterator[Span]:
-    columns = len(source[slice(*table.lines[1])].strip("| \t").split("|"))
     for start, end in table.lines:
         cells = _CELL.finditer(source, start + source.startswith("|", start), end)
         for column, cell in enumerate(cells):
-            if column == columns:
+            if column == table.columns:
                 yield Span(Role.HIDDEN, cell.start(), end)
                 break
             yield from _inline_spans(cell[1], cell.start(), references)
 
 
 def _unused_footnotes(source: str, blocks: list[Block], used: set[str]) -> Iterator[Span]:
-    waiting: set[str | None] = {*used}
-    for footnote in (block for block in blocks if block.kind == "footnote"):
-        label = footnote_label(source, footnote.start)
+    waiting = used - {""}
+    footnotes = (block for block in blocks if block.kind == "footnote")
+    for footnote in sorted(footnotes, key=lambda block: (block.end, -block.start)):
+        label = label_key(mark[1]) if (mark := FOOTNOTE.match(source, footnote.start)) else ""
         if label not in waiting:
             yield Span(Role.HIDDEN, footnote.start, footnote.end)
-        waiting.discard(label)  # only a label's first definition is shown
+        waiting.discard(label)  # of a label's definitions, only the one that ends first is shown
 
 
 def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
     """All the raw HTML as one text, since a comment or a quoted value that is left open runs on over later blocks."""
-    lines = sorted(line for block in blocks if block.kind not in ("blockquote", "footnote") for line in block.lines)
+    lines = sorted(line for block in blocks if block.kind in ("html", *_PROSE) for line in block.lines)
     content = mask_outside(source.replace(NOT_HTML, "?"), lines, " ")  # without the marks of quotes and lists
-    next_start = {
-        block.start: following.start
-        for block, following in pairwise(blocks)
-        if following.kind == block.kind and not source[block.end : following.start].strip(" \t\n>")
-    }
-    raw = [
-        Span(Role.HTML, block.start, next_start.get(block.start, block.end))
-        for block in blocks
-        if block.kind == "html_block"
-    ]
     hidden_until, shown = 0, []
-    for span in sorted(raw + spans, key=lambda span: (span.start, -span.end)):
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if span.role is Role.HIDDEN:
             hidden_until = max(hidden_until, span.end)
         elif span.role is Role.HTML and span.start >= hidden_until:
             shown.append((span.start, span.end))
-    return mask_outside(content, shown, NOT_HTML).ljust(len(source) + 1, NOT_HTML)  # one more for the page's end
+    html = list(mask_outside(content, shown, NOT_HTML).ljust(len(source) + 1, NOT_HTML))  # one more for the page's end
+    # In a tight list a paragraph has no tag of its own, so its text can become part of a tag that was left open.
+    for before, block in (pair for item in blocks if item.kind == "item" for pair in pairwise(item.children)):
+        if (before.kind, block.kind) == ("html", "paragraph") and block.lines:
+            html[before.end : block.end] = " " + "".join(html[before.end + 1 : block.end]).replace(NOT_HTML, "x")
+    return "".join(html)
