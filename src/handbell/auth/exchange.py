@@ -11,7 +11,7 @@ from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.protocol import Grant
-from handbell.forge.retries import Retries, raise_if_transient, transmit
+from handbell.forge.retries import raise_if_transient, transmit, with_retries
 from handbell.runner.log import Log
 
 EXCHANGE_PATH = "/api/github/github-app-token-exchange"
@@ -51,7 +51,7 @@ async def exchange(job: Job, http: httpx2.AsyncClient, log: Log, permissions: Ma
         request = http.build_request("POST", exchange_url(job), headers=headers, json=body)
         return _read_grant(await transmit(http, request, _SERVICE), job)
 
-    return await Retries(_SERVICE).run(attempt)
+    return await with_retries(_SERVICE, attempt)
 
 
 def _read_grant(response: httpx2.Response, job: Job) -> Grant:

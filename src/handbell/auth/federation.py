@@ -10,7 +10,7 @@ from handbell.auth.oidc import can_prove_identity, how_to_prove_identity, identi
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
-from handbell.forge.retries import Retries, send
+from handbell.forge.retries import send, with_retries
 from handbell.runner.log import Log
 
 RULE, _ORGANIZATION = "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_ORGANIZATION_ID"
@@ -57,7 +57,7 @@ class Federation:
     async def token(self) -> str:
         async with self._lock:
             if not self._token or time.monotonic() >= self._good_until:
-                await Retries(_SERVICE).run(self._exchange)
+                await with_retries(_SERVICE, self._exchange)
             return self._token
 
     async def renew(self, rejected: str) -> bool:

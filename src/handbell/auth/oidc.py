@@ -6,7 +6,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.errors import ForgeError
-from handbell.forge.retries import Retries, send
+from handbell.forge.retries import send, with_retries
 from handbell.runner.log import Log
 
 _SERVICE = "The job's identity service"
@@ -32,7 +32,7 @@ async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience:
         headers={"Authorization": f"Bearer {job.variable(_BEARER)}"},
     )
     try:
-        response = await Retries(_SERVICE).run(lambda: send(http, request, _SERVICE))
+        response = await with_retries(_SERVICE, lambda: send(http, request, _SERVICE))
     except ForgeError as error:  # tried long enough: a caller's own retries must not start it over
         raise Problem(error.cause, error.remedy) from error
     token = json_object(response).get("value")

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import httpx2
@@ -16,7 +17,7 @@ from handbell.domain.write import Author, Write, kind_of
 from handbell.forge.answers import detail_of, refusal, rest_value, server_time
 from handbell.forge.errors import Forbidden, ForgeError, Unavailable, Unreachable
 from handbell.forge.protocol import Credential
-from handbell.forge.retries import Retries, send
+from handbell.forge.retries import send, with_retries
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 
@@ -48,7 +49,7 @@ class Client(ABC):
         self.is_dry_run = bool(gate and gate.dry_run)
         self._credential = credential
         self._author = author
-        self._retries = Retries(job.platform.name)
+        self._with_retries = partial(with_retries, job.platform.name)
         self._clock = time.time() - time.monotonic()
 
     @abstractmethod
@@ -112,7 +113,7 @@ class Client(ABC):
         if not retry:
             return await self._through_gate(write, attempt)
         may_repeat = repeatable or method != "POST" or find_existing is not None
-        return await self._through_gate(write, lambda: self._retries.run(attempt, repeatable=may_repeat))
+        return await self._through_gate(write, lambda: self._with_retries(attempt, repeatable=may_repeat))
 
     async def _through_gate(self, write: Write, send: Callable[[], Awaitable[Any]]) -> Any:
         if not self.gate:
@@ -136,7 +137,7 @@ class Client(ABC):
         async def attempt() -> T:
             return parse(await self._request("GET", url, accept=accept))
 
-        return await self._retries.run(attempt)
+        return await self._with_retries(attempt)
 
     async def _request(
         self, method: str, url: httpx2.URL, body: Mapping[str, Any] | None = None, accept: str = ""

@@ -1,11 +1,13 @@
 """Retries: what is tried again, and for how long."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import random
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import TypeVar
 
 import httpx2
-import stamina
 
 from handbell.forge.answers import TRY_LATER, describe, is_rate_limit, rate_limited, unavailable
 from handbell.forge.errors import ForgeError, RateLimited, Unavailable, Unreachable
@@ -20,9 +22,6 @@ CALL_SECONDS = 150
 
 _TRANSIENT_STATUSES = {408, 500, *range(502, 600)}
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
-
-# The default hooks print a line that tells a user nothing, and import modules at the first retry.
-stamina.instrumentation.set_on_retry_hooks([])
 
 
 async def send(http: httpx2.AsyncClient, request: httpx2.Request, service: str) -> httpx2.Response:
@@ -59,41 +58,31 @@ def _without_answer(error: httpx2.RequestError, request: httpx2.Request, service
     return Unreachable(cause, "Check the runner's network and proxy, or run the job again.")
 
 
-class Retries:
-    """Runs calls, each until it succeeds, fails for good or runs out of time."""
+def pauses() -> Iterator[float]:
+    """The seconds to wait between attempts. They vary a little, so that callers do not all come back at once."""
+    pause = FIRST_WAIT
+    while True:
+        yield pause + random.uniform(0, FIRST_WAIT)
+        pause = min(2 * pause, LONGEST_WAIT)
 
-    def __init__(self, service: str) -> None:
-        self._service = service
 
-    async def run(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
-        """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
-        fault: ForgeError = Unavailable(f"{self._service} did not answer in time.", TRY_LATER)
-        wait_left: float = RATE_LIMIT_SECONDS
-
-        def backoff(error: BaseException) -> bool | float:
-            """False to give up, True for the usual wait, or the seconds to wait."""
-            nonlocal fault, wait_left
-            if not isinstance(error, RateLimited | Unavailable):
-                return False
-            fault = error
-            if isinstance(error, Unavailable):
-                return repeatable or isinstance(error, Unreachable)
-            wait_left -= error.wait
-            return wait_left >= 0 and float(error.wait)
-
-        @stamina.retry(
-            on=backoff,
-            attempts=ATTEMPTS,
-            timeout=None,
-            wait_initial=FIRST_WAIT,
-            wait_jitter=FIRST_WAIT,
-            wait_max=LONGEST_WAIT,
-        )
-        async def attempts() -> T:
+async def with_retries(service: str, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+    """An attempt that is not `repeatable` is tried again only when it is known to have had no effect."""
+    fault: ForgeError = Unavailable(f"{service} did not answer in time.", TRY_LATER)
+    wait_left: float = RATE_LIMIT_SECONDS
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CALL_SECONDS):
+            for pause in islice(pauses(), ATTEMPTS - 1):
+                try:
+                    return await attempt()
+                except RateLimited as error:
+                    fault, pause, wait_left = error, error.wait, wait_left - error.wait
+                    if wait_left < 0:
+                        raise
+                except Unavailable as error:
+                    fault = error
+                    if not (repeatable or isinstance(error, Unreachable)):
+                        raise
+                await asyncio.sleep(pause)
             return await attempt()
-
-        try:
-            async with asyncio.timeout(CALL_SECONDS):
-                return await attempts()
-        except TimeoutError:
-            raise fault from None
+    raise fault

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import time
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
@@ -10,9 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import shorten
 
-import stamina
-
 from handbell.domain.errors import Problem
+from handbell.forge.retries import pauses
 from handbell.sandbox.processes import END_SECONDS, Completed, Processes
 from handbell.sandbox.tree import kill_group
 from handbell.templating import code
@@ -102,9 +102,15 @@ class Git:
 
     async def remote(self, *args: str) -> None:
         """A fetch or a push, repeated while the fault is a transient one. Both are safe to repeat."""
-        async for attempt in stamina.retry_context(on=_is_transient, attempts=None, timeout=RETRY_SECONDS, wait_max=8):
-            with attempt:
+        deadline = time.monotonic() + RETRY_SECONDS
+        for pause in pauses():
+            try:
                 await self.raw(*args)
+                return
+            except GitError as error:
+                if time.monotonic() > deadline or not _TRANSIENT.search(error.stderr):
+                    raise
+                await asyncio.sleep(pause)
 
     @asynccontextmanager
     async def stream(self, *args: str, stdin: bytes | AsyncIterable[bytes]) -> AsyncIterator[asyncio.StreamReader]:
@@ -187,7 +193,3 @@ def _explained(stderr: str) -> str:
     words = shorten(" ".join(dict.fromkeys(said)), REASON_WIDTH, placeholder=" …")
     speaker = "The server" if remote else "git"
     return f"{speaker} said: {code(words)}." if words else ""
-
-
-def _is_transient(error: BaseException) -> bool:
-    return isinstance(error, GitError) and bool(_TRANSIENT.search(error.stderr))

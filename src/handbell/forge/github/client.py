@@ -57,9 +57,9 @@ class GitHub(Client):
             return graphql_value(response, strict=self.STRICT)
 
         if not any(line.startswith("mutation") for line in document.splitlines()):
-            return await self._retries.run(attempt)
+            return await self._with_retries(attempt)
         write = Write(f"GraphQL {document_name}", variables.get("body", ""))
-        return await self._through_gate(write, lambda: self._retries.run(attempt, repeatable=False))
+        return await self._through_gate(write, lambda: self._with_retries(attempt, repeatable=False))
 
     def _remedy_for_403(self, request: httpx2.Request, detail: str) -> str:
         return remedy_for_refusal(request, detail)
