@@ -16,12 +16,23 @@ TESTS = {"tests/test_a.py": ""}
 NODE = {"package.json": '{"scripts": {"test": "vitest run"}}'}
 GO = {"go.mod": "", "a/a_test.go": ""}
 JAVA = {"src/test/java/ATest.java": ""}
+UNITTEST = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n"
+VENV = 'python3 -m venv "$RUNNER_TEMP/venv"; source "$RUNNER_TEMP/venv/bin/activate"'
 
-pytestmark = pytest.mark.usefixtures("repository")
+
+@pytest.fixture(autouse=True)
+def project(repository):
+    """Writes files into a git repository."""
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    return lambda files: [repository(name, text) for name, text in files.items()]
 
 
 def init(*words):
     return CliRunner().invoke(app, ["init", *words], catch_exceptions=False).stdout
+
+
+def steps():
+    return yaml.safe_load(MENTIONS.read_text())["jobs"]["answer"]["steps"]
 
 
 @pytest.mark.parametrize("kind", Kind)
@@ -57,55 +68,85 @@ def test_init_overwrites_nothing(repository):
 
 
 @pytest.mark.parametrize(
-    ("files", "set_up", "verify"),
+    ("files", "verify"),
     [
         (
             TESTS | {"uv.lock": "", "pyproject.toml": "[dependency-groups]\nqa = ['pytest>8']"},
-            "uv sync --locked --group qa",
-            "uv run --no-sync pytest",
+            "pipx run uv run --locked --group qa pytest",
         ),
+        (TESTS | {"pyproject.toml": "[tool.uv]\ndev-dependencies = ['pytest']"}, "pipx run uv run pytest"),
         (
             TESTS | {"pyproject.toml": "[tool.poetry.group.qa.dependencies]\npytest = '*'"},
-            "poetry install --with qa",
-            "poetry run pytest",
+            "pipx run poetry install --with qa; pipx run poetry run pytest",
         ),
         (
             TESTS | {"pyproject.toml": "\ufeff[project.optional-dependencies]\r\nqa = ['PyTest']\r\n"},
-            ".[qa]",
-            "python -m pytest",
+            f"{VENV}; pip install -e '.[qa]'; python -m pytest",
         ),
-        (TESTS | {"requirements/dev.txt": "pytest-cov\npytest==8"}, "-r requirements/dev.txt", "python -m pytest"),
-        (NODE | {"package-lock.json": "", ".nvmrc": "22"}, "npm ci", "npm test"),
-        (NODE | {"package-lock.json": "", ".gitignore": "*-lock.json"}, "--no-package-lock", "npm test"),
-        (NODE | {"pnpm-lock.yaml": ""}, "pnpm install", "pnpm test"),
-        ({"package.json": '{"packageManager": "yarn@4.0.0", "scripts": {"test": "jest"}}'}, "corepack", "yarn test"),
-        (NODE | {"bun.lock": ""}, "setup-bun", "bun run test"),
-        (GO | {"package.json": "{}"}, "go mod download", "go test ./..."),
-        ({"Cargo.toml": "", "Cargo.lock": ""}, "cargo fetch --locked", "cargo test --workspace"),
         (
-            JAVA | {"pom.xml": "<java.version>21</java.version>"},
-            "java-version: '21'",
-            "mvn --batch-mode test --offline",
+            TESTS | {"requirements/dev.txt": "pytest==8"},
+            f"{VENV}; pip install -r requirements/dev.txt; python -m pytest",
         ),
-        (JAVA | {"build.gradle": "", "gradlew": ""}, "./gradlew", "./gradlew --no-daemon test --offline"),
-        ({"Gemfile": "gem 'rspec'", "spec/a_spec.rb": ""}, "bundle install", "bundle exec rspec"),
+        (TESTS | {"tox.ini": "[tox]\r\n[testenv]\r\ncommands = pytest"}, f"{VENV}; pip install tox; tox -e py"),
+        (TESTS | {"pyproject.toml": "[tool.tox.env_run_base]"}, f"{VENV}; pip install tox; tox -e py"),
+        ({"tests/test_a.py": UNITTEST}, f"{VENV}; python -m unittest discover -s tests"),
+        (
+            {"tests/test_a.py": UNITTEST, "tests/__init__.py": "", "setup.py": "", "tox.ini": "[flake8]"},
+            f"{VENV}; pip install -e .; python -m unittest discover -s .",
+        ),
+        (NODE | {"package-lock.json": ""}, "npm ci; npm test"),
+        (NODE | {"package-lock.json": "", ".gitignore": "*-lock.json"}, "npm install; npm test"),
+        (NODE | {"pnpm-lock.yaml": ""}, "npx --yes pnpm install --frozen-lockfile; npx --yes pnpm run test"),
+        (
+            {"package.json": '{"packageManager": "yarn@4.0.0+sha1.a", "scripts": {"test": "jest"}}'},
+            "npx --yes @yarnpkg/cli-dist@4.0.0 install; npx --yes @yarnpkg/cli-dist@4.0.0 run test",
+        ),
+        (NODE | {"bun.lock": ""}, "npx --yes bun install --frozen-lockfile; npx --yes bun run test"),
+        (GO | {"package.json": "{}"}, "go test ./..."),
+        ({"Cargo.toml": ""}, "cargo test --workspace"),
+        (JAVA | {"pom.xml": "<project/>"}, "mvn --batch-mode test"),
+        (JAVA | {"build.gradle": "plugins {}", "gradlew": ""}, "./gradlew --no-daemon test"),
+        ({"Gemfile": "gem 'rspec'", "spec/a_spec.rb": ""}, "bundle install; bundle exec rspec"),
         (
             {"Gemfile": "", "Rakefile": "Rake::TestTask.new", "test/a_test.rb": ""},
-            "setup-ruby",
-            "bundle exec rake test",
+            "bundle install; bundle exec rake test",
         ),
-        ({"Makefile": "all:\n\tcc a.c\ntest: all\n\t./a.out\n"}, "", "make test"),
-        (NODE | GO, "go mod download", "npm test && go test ./..."),
+        ({"Makefile": "all:\n\tcc a.c\ntest: all\n\t./a.out\n"}, "make test"),
+        (NODE | GO, "npm install; npm test; go test ./..."),
     ],
 )
-def test_the_tests_are_set_up_and_verified(repository, files, set_up, verify):
-    subprocess.run(["git", "init", "--quiet"], check=True)
-    for name, text in files.items():
-        repository(name, text)
-    assert f"`{verify}`" in init()
-    _, *between, last = yaml.safe_load(MENTIONS.read_text())["jobs"]["answer"]["steps"]
-    assert last["with"]["verify"] == verify
-    assert set_up in yaml.safe_dump(between, width=200) and bool(between) == bool(set_up)
+def test_verify_installs_and_tests_with_no_step_that_installs(project, files, verify):
+    project(files)
+    init()
+    assert "; ".join(steps()[-1]["with"]["verify"].splitlines()) == verify
+    assert not [step for step in steps() if "run" in step]
+
+
+@pytest.mark.parametrize(
+    ("files", "inputs"),
+    [
+        (
+            {"test_a.py": UNITTEST, "pyproject.toml": "[project]\nrequires-python = '>=3.9,<3.12'"},
+            [{"python-version-file": "pyproject.toml"}],
+        ),
+        (
+            {"test_a.py": UNITTEST, "pyproject.toml": "project.requires-python = '>=3.9'", ".python-version": "3.10"},
+            [{"python-version-file": ".python-version"}],
+        ),
+        ({"test_a.py": UNITTEST}, []),
+        (NODE | GO | {".nvmrc": "22"}, [{"node-version-file": ".nvmrc"}, {"go-version-file": "go.mod"}]),
+        (JAVA | {"pom.xml": "<java.version>21</java.version>"}, [{"distribution": "temurin", "java-version": "21"}]),
+    ],
+)
+def test_the_version_of_the_language_is_the_projects(project, files, inputs):
+    project(files)
+    init()
+    assert [step["with"] for step in steps()[1:-1]] == inputs
+
+
+def test_check_finds_no_fault_in_a_workflow_with_a_recipe(project):
+    project(NODE | GO | {"test_a.py": UNITTEST})
+    init()
     [step] = json.loads(CliRunner().invoke(app, ["check", "--json"]).stdout)
     assert step["problems"] == []
 
@@ -120,14 +161,16 @@ def test_the_tests_are_set_up_and_verified(repository, files, set_up, verify):
         ({"package.json": "{"}, "package.json cannot be read"),
         (NODE | TESTS | {"requirements.txt": "django"}, "pytest is not among"),
         (TESTS | {"pyproject.toml": "dependency-groups = {'a; b' = ['pytest'], c = 1}"}, "pytest is not among"),
+        ({"test_a.py": UNITTEST, "test_b.py": "def test_b(): pass"}, "unittest would not find"),
+        ({"tests/test_a.py": UNITTEST, "tests/more/test_b.py": UNITTEST}, "unittest would not find"),
+        ({"a_test.py": UNITTEST}, "unittest would not find"),
         ({"Makefile": "test:\n\tdocker compose run test\n"}, "needs Docker"),
         ({"Makefile": "test: up\n\t./t\nup:\n\tdocker compose up\n"}, "needs Docker"),
         ({"package.json": '{"scripts": {"test": "npm run test:e2e", "test:e2e": "playwright test"}}'}, "a browser"),
         ({"package.json": '{"scripts": {"test": "ng test"}}'}, "a browser"),
     ],
 )
-def test_nothing_is_guessed(repository, files, why):
-    for name, text in files.items():
-        repository(name, text)
-    assert why in init()
+def test_nothing_is_guessed(project, files, why):
+    project(files)
+    assert why in " ".join(init().split())
     assert MENTIONS.read_text() == (ROOT / "examples/mentions.yml").read_text()

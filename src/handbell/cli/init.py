@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 from enum import StrEnum
+from itertools import starmap
 from pathlib import Path
-from textwrap import indent
 from typing import Annotated
 
 import typer
@@ -15,6 +15,7 @@ from handbell.domain.errors import Problem
 STARTERS = Path(__file__).parent / "starters"
 _UNPINNED = " # zizmor: ignore[unpinned-uses]"
 _STEP = f"      - uses: {PLACEHOLDER}"
+_SET_UP = "      - uses: {}" + _UNPINNED + "\n        with: {}\n"  # a dict of plain words is valid YAML
 _NO_VERIFY = "# verify: make test"
 
 
@@ -30,8 +31,8 @@ def command(
 ) -> None:
     """Write a workflow with the least permissions that it needs.
 
-    Where the repository's files say how its tests run, `mentions` gets a step that installs what they need, and the
-    command as `verify`. No file is overwritten. KIND is one or more of:
+    Where the repository's files say how its tests run, `mentions` gets a `verify` that installs what they need and
+    runs them. No file is overwritten. KIND is one or more of:
 
     \b
       mentions  Answers @claude in issues and pull requests (the default)
@@ -45,23 +46,22 @@ def command(
     root = repository_root(Path.cwd())
     files = {kind: WORKFLOWS / f"handbell-{kind}.yml" for kind in kinds or [Kind.MENTIONS]}
     for file in files.values():
-        if (root / file).exists():
+        if (root / file).exists() or (root / file).is_symlink():
             raise Problem(f"{file} already exists, so nothing was written.", "Edit it, or move it away to start again.")
     answering = _answering_mentions(root) if Kind.MENTIONS in files else []
-    recipe, why_no_recipe = None, ""
     try:
-        recipe = find_recipe(root) if Kind.MENTIONS in files else None
+        recipe, why_no_recipe = find_recipe(root) if Kind.MENTIONS in files else None, ""
     except Unsure as unsure:
-        why_no_recipe = str(unsure)
+        recipe, why_no_recipe = None, str(unsure)
+    (root / WORKFLOWS).mkdir(parents=True, exist_ok=True)
     for kind, file in files.items():
-        starter = (STARTERS / f"{kind}.yml").read_text(encoding="utf-8")
+        text = (STARTERS / f"{kind}.yml").read_text(encoding="utf-8")
         if kind == Kind.MENTIONS and recipe:
-            steps = indent(render("cli/set_up.yml", recipe=recipe), _STEP.partition("-")[0])
-            starter = starter.replace(_STEP, f"{steps}\n{_STEP}".lstrip("\n"))
-            starter = starter.replace(_NO_VERIFY, f"verify: {recipe.test}")
-        _write(root / file, starter.replace(PLACEHOLDER + (_UNPINNED if is_pinned(action) else ""), action))
-    placeholder = PLACEHOLDER if action == PLACEHOLDER else ""
-    facts = {"placeholder": placeholder, "is_pinned": is_pinned(action), "why_no_recipe": why_no_recipe}
+            text = text.replace(_STEP, "".join(starmap(_SET_UP.format, recipe.actions.items())) + _STEP)
+            text = text.replace(_NO_VERIFY, "\n            ".join(["verify: |", *recipe.script]))
+        text = text.replace(PLACEHOLDER + (_UNPINNED if is_pinned(action) else ""), action)
+        (root / file).write_text(text, encoding="utf-8", newline="\n")
+    facts = {"action": action, "is_pinned": is_pinned(action), "why_no_recipe": why_no_recipe}
     out.say(render("cli/init.txt", files=files, recipe=recipe, answering=answering, **facts))
 
 
@@ -74,14 +74,3 @@ def _answering_mentions(root: Path) -> list[str]:
             steps += read_steps(file, root)
     answering = (step for step in steps if "issue_comment" in step.events and not step.is_base)
     return sorted({step.file.name for step in answering if step.inputs.keys().isdisjoint(("prompt", "trigger_phrase"))})
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except OSError as error:
-        raise Problem(
-            f"{path} cannot be written: {error.strerror}.", "Check the folder and its permissions."
-        ) from error
