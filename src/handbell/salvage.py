@@ -1,7 +1,7 @@
 """Delivery for a run that was killed. `recover` starts it, with the run's journal on standard input.
 
 The agent may have written that journal. So it never decides which token is used or what the write gate allows, and the
-only branches that it can name are handbell's own for that issue or pull request.
+only branches that it can name are handbell's own for that issue or pull request. An unfinished review approves nothing.
 """
 
 import json
@@ -21,17 +21,18 @@ from handbell.auth.tokens import GivenToken, Token
 from handbell.boot.recover import KILLED
 from handbell.claude.args import ClaudeArgs
 from handbell.connection import open_gate
-from handbell.delivery.debts import Debts, OwedComment, OwedWork
-from handbell.delivery.pending import Pending, read_pending
+from handbell.delivery.debts import Debts, OwedComment, OwedReview, OwedWork
+from handbell.delivery.pending import PendingWork, read_pending
 from handbell.delivery.reply import Reply
 from handbell.delivery.steps import settle
 from handbell.domain.errors import Problem, Skip
-from handbell.domain.event import Event
+from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.outputs import Result
+from handbell.domain.plan import Branch
 from handbell.domain.policy import PushPolicy
-from handbell.domain.thread import Comment
+from handbell.domain.thread import GHOST, Comment
 from handbell.events.parse import parse_event, read_payload
 from handbell.events.trigger import find_trigger
 from handbell.forge.connect import connect
@@ -46,14 +47,16 @@ from handbell.sandbox.confinement import confine
 from handbell.stages.deliver import deliver
 from handbell.text.secret_finder import RedactedFinder, SecretFinder
 from handbell.workspace.branch_names import is_own_branch, side_prefix
-from handbell.workspace.clone import open_clone
+from handbell.workspace.checkout import reopen
+from handbell.workspace.clone import Clone, open_clone
 from handbell.workspace.git import Git
+from handbell.workspace.overlay import undo_overlay
 from handbell.workspace.worktree import Worktree
 
 _KILLED = Outcome(Ending.KILLED, KILLED, "Ask the agent to go on, if need be on a larger runner.")
 
 
-class _WaryGate(WriteGate):
+class _AnyTokenGate(WriteGate):
     """This step is not given the run's other credentials, so whatever is shaped like a token counts as one."""
 
     @property
@@ -72,59 +75,75 @@ async def _salvage(journal: dict[str, Any], services: Services) -> Result:
 
 
 async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) -> Outcome:
-    job, log, ledger = services.job, services.log, services.ledger
-    inputs, pending = parse_inputs(given_inputs(job.environment)), read_pending(journal["work"])
+    job, inputs, pending = services.job, parse_inputs(given_inputs(services.job.environment)), read_pending(journal)
     for secret in (*inputs.secrets, job.token, *model_secrets(job.environment)):
-        log.mask(secret)
-    root = Path(pending.root).resolve()
-    if not root.is_relative_to(job.workspace):
-        raise Problem("The journal names a checkout outside the workspace.")
+        services.log.mask(secret)
     token = debts.token = await _token(inputs, services)
-    gate = open_gate(services, token, inputs, _WaryGate)
+    gate = open_gate(services, token, inputs, _AnyTokenGate)
     forge = connect(services.http, job, token, gate=gate)
     event = parse_event(job.event_name, await forge.translate_event(read_payload(job.event_path)), job.actor)
-    subject = event.subject or pending.subject
-    event = replace(event, subject=subject)
+    if pending.work and not event.subject:
+        subject = Subject(number=pending.work.number, is_pull=pending.work.is_pull, title="", body="", author=GHOST)
+        event = replace(event, subject=subject)
     mode = TagMode("a killed run", find_trigger(event, inputs), "")
 
-    request = Request(
-        inputs=inputs, args=ClaudeArgs(), event=event, mode=mode, claude=Path(), directory=root, root=root
-    )
-    _, processes = await start_relay(services, request, token, gate, debts.cleanup)
-    debts.processes, debts.gate = processes, gate
-    confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[root])
-    if pending.author:
-        set_git_identity(job, pending.author)
-    for entry in pending.entries:
-        ledger.add(entry)
-
-    await _owe_work(services, debts, request, pending, Git(processes, root), forge, gate)
-    reply = _noted_reply(services, forge, event, journal.get("comment", {}))
-    debts.comment = OwedComment(reply, subject, mode, inputs, is_required=True)
+    if pending.checkout:
+        root = Path(pending.checkout.root).resolve()
+        if not root.is_relative_to(job.workspace):
+            raise Problem("The journal names a checkout outside the workspace.")
+        request = Request(
+            inputs=inputs, args=ClaudeArgs(), event=event, mode=mode, claude=Path(), directory=root, root=root
+        )
+        _, processes = await start_relay(services, request, token, gate, debts.cleanup)
+        debts.processes, debts.gate = processes, gate
+        confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[root])
+        found = await reopen(Git(processes, root), pending.checkout.found)
+        worktree = Worktree(found, pending.checkout.branch, services.journal)
+        await worktree.release()
+        await undo_overlay(found)
+        if pending.work and pending.checkout.branch:
+            worktree.baseline = await reopen(found.git, pending.work.baseline)
+            source = "" if pending.work.is_foreign else found.repository
+            clone = open_clone(found, forge, gate, source=source, commits_by_api=inputs.commits_by_api)
+            debts.work = _unsaved_work(services, request, pending.work, pending.checkout.branch, worktree, clone, gate)
+        debts.worktree = worktree  # only now, since putting the checkout back discards what is not saved
+    if event.subject and (pending.work or "id" in journal.get("comment", {})):
+        reply = _noted_reply(services, forge, event, journal.get("comment", {}))
+        debts.comment = OwedComment(reply, event.subject, mode, inputs, is_required=True)
+    if review := pending.review:
+        for entry in filter(None, (*review.findings, review.verdict)):
+            services.ledger.add(entry)
+        debts.review = OwedReview(forge, await forge.thread(review.number, is_pull=True), review.commit)
     return replace(_KILLED, answer=str(journal.get("answer", "")))
 
 
-async def _owe_work(
-    services: Services, debts: Debts, request: Request, pending: Pending, git: Git, forge: Forge, gate: WriteGate
-) -> None:
-    inputs, subject = request.inputs, request.event.subject or pending.subject
-    is_own = pending.branch.is_own and is_own_branch(pending.branch.name, inputs, subject)
-    branch = replace(pending.branch, is_own=is_own, side_prefix=side_prefix(inputs, subject, datetime.now()))
+def _unsaved_work(
+    services: Services,
+    request: Request,
+    pending: PendingWork,
+    branch: Branch,
+    worktree: Worktree,
+    clone: Clone,
+    gate: WriteGate,
+) -> OwedWork:
+    inputs, subject = request.inputs, request.event.subject
+    assert subject
+    if pending.author:
+        set_git_identity(services.job, pending.author)
+    for entry in pending.entries:
+        services.ledger.add(entry)
+    is_own = branch.is_own and is_own_branch(branch.name, inputs, subject)
     gate.policy = PushPolicy(
         scope="working_branch",
         working_branch=branch.name if is_own else "",
         protected_paths=services.job.platform.protecting(inputs.protected_paths),
     )
-    found = await pending.found.checkout(git)
-    source = "" if pending.is_foreign else found.repository
-    debts.worktree = Worktree(found, branch, services.journal)
-    debts.worktree.baseline = await pending.baseline.checkout(git)
-    debts.work = OwedWork(
-        clone=open_clone(found, forge, gate, source=source, commits_by_api=inputs.commits_by_api),
+    return OwedWork(
+        clone=clone,
         gate=gate,
-        worktree=debts.worktree,
+        worktree=worktree,
         start=branch.start,
-        branch=branch,
+        branch=replace(branch, is_own=is_own, side_prefix=side_prefix(inputs, subject, datetime.now())),
         subject=subject,
         mode=request.mode,
         inputs=inputs,

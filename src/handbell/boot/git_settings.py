@@ -1,5 +1,6 @@
 """Keeps what the agent put in git's settings from outlasting the sandbox, since git runs what they name.
 
+git also writes through a link in its folder, and to wherever a `.git` file points, so new ones of those are removed.
 Commits, refs, the index and the stash are never touched. `recover` uses this too, so it needs nothing but the standard
 library of Python 3.10.
 """
@@ -11,13 +12,17 @@ import shutil
 import stat
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
+from handbell.boot.paths import lies_in
+
 FILE_NAME = "git-settings.json"
-SETTINGS = ("config", "config.worktree", "commondir", "hooks", "info")
+SETTINGS = ("config", "config.worktree", "commondir", "hooks", "info", "objects/info/alternates")
 # The first search is on the way to the model. A repository that it misses counts as new, if the agent changes it.
 QUICK_SEARCH_FOLDERS = 2000
 _LARGE = ("node_modules", "objects", "refs", "logs")
@@ -38,8 +43,8 @@ Files = dict[str, list[Any]]  # a name below a git folder → its mode and conte
 
 def record_settings(folder: Path, roots: Iterable[Path]) -> None:
     """Notes in `folder`, which the agent must not be able to change, how the git folders below `roots` are set."""
-    real_roots, known = [*map(os.path.realpath, roots)], {}
-    git_dirs, pointers = _search(real_roots, quickly=True)
+    real_roots, known = [*map(realpath, roots)], {}
+    git_dirs, pointers, links = _search(real_roots, quickly=True)
     in_use = {*real_roots, *(_target(pointer, since=0) for pointer in pointers)}
     for git_dir in git_dirs:
         # Any other, such as a test's fixture, has settings that nobody meant to be used in the checkout.
@@ -47,6 +52,8 @@ def record_settings(folder: Path, roots: Iterable[Path]) -> None:
             with suppress(OSError):  # another user's
                 known[str(git_dir)] = _read_settings(git_dir)
     noted = {"since": time.time() - _CLOCK_SLACK, "roots": real_roots, "known": known}
+    noted["links"] = {str(path): realpath(path) for path in links if _is_in(path, known)}
+    noted["in_use"] = sorted(in_use)
     (folder / FILE_NAME).write_text(json.dumps(noted), encoding="utf-8")
 
 
@@ -56,24 +63,36 @@ def restore_settings(folder: Path) -> None:
         return
     noted = json.loads((folder / FILE_NAME).read_text(encoding="utf-8"))
     # One root can lie in another, and so have become a link to anywhere.
-    git_dirs, pointers = _search(root for root in noted["roots"] if os.path.realpath(root) == root)
-    newly_named = {_target(pointer, noted["since"]) for pointer in pointers}
+    roots, known = [root for root in noted["roots"] if realpath(root) == root], noted["known"]
+    git_dirs, pointers, links = _search(roots)
+    targets = {pointer: _target(pointer, noted["since"]) for pointer in pointers}
+    in_use = {*known, *targets.values()}
+    touched = [str(each) for each in git_dirs if str(each) in in_use or _has_changed(each, noted["since"])]
+    # Without a HEAD, it may be a folder of the project's that only happens to hold `objects` and `refs`.
+    accepted = {each for each in touched if each in known or os.path.lexists(Path(each, "HEAD"))}
+    planted = [link for link in links if _is_in(link, accepted) and noted["links"].get(str(link)) != realpath(link)]
+    planted += (each for each, to in targets.items() if to and to not in noted["in_use"] and not _is_in(to, roots))
+    steps = [partial(_remove, path.parent, [path.name]) for path in planted]
+    steps += (
+        partial(_put_back, Path(each), known[each]) if each in known else partial(_strip, Path(each))
+        for each in touched
+    )
     failures = []
-    for git_dir in git_dirs:
+    for step in steps:
         try:
-            if str(git_dir) in noted["known"]:
-                _put_back(git_dir, noted["known"][str(git_dir)])
-            elif str(git_dir) in newly_named or _has_changed(git_dir, noted["since"]):
-                _strip(git_dir)
+            step()
         except OSError as error:
-            failures.append(f"{git_dir}: {error.strerror}")
+            failures.append(f"{error.filename}: {error.strerror}")
     if failures:
         raise OSError("; ".join(failures))
 
 
-def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path], list[Path]]:
-    """Git folders, told by their content since they can have any name, and the files and links that lead to one."""
-    queue, git_dirs, pointers = deque(roots), [], []
+def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path], list[Path], list[Path]]:
+    """The git folders, the files and links that lead to one, and all that is neither a file nor a folder.
+
+    A git folder is told by its content, since it can have any name.
+    """
+    queue, git_dirs, pointers, links = deque(roots), [], [], []
     seen: set[str] = set()
     while queue and not (quickly and len(seen) > QUICK_SEARCH_FOLDERS):
         if (folder := queue.popleft()) in seen:
@@ -89,7 +108,13 @@ def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path],
             for name, child in children.items():
                 if child.is_dir(follow_symlinks=False) and not (quickly and name in _LARGE):
                     (queue.appendleft if f"{os.sep}.git" in child.path else queue.append)(child.path)
-    return git_dirs, pointers
+                elif not (child.is_file(follow_symlinks=False) or child.is_dir(follow_symlinks=False)):
+                    links.append(Path(child.path))
+    return git_dirs, pointers, links
+
+
+def _is_in(path: Path | str, folders: Collection[str]) -> bool:
+    return any(str(folder) in folders for folder in (Path(path), *Path(path).parents))
 
 
 def _target(pointer: Path, since: float) -> str:
@@ -97,10 +122,10 @@ def _target(pointer: Path, since: float) -> str:
     with suppress(OSError, ValueError):
         if max(pointer.lstat().st_ctime, pointer.stat().st_ctime, pointer.parent.stat().st_ctime) >= since:
             if not pointer.is_file():
-                return os.path.realpath(pointer) if pointer.is_symlink() else ""
+                return realpath(pointer) if pointer.is_symlink() else ""
             with pointer.open("rb") as file:
                 name = file.read(_MAX_CONFIG_BYTES).removeprefix(b"gitdir: ").rstrip(b"\r\n").partition(b"\0")[0]
-            return os.path.realpath(pointer.parent / os.fsdecode(name))
+            return realpath(pointer.parent / os.fsdecode(name))
     return ""
 
 
@@ -108,6 +133,7 @@ def _put_back(git_dir: Path, files: Files) -> None:
     with suppress(OSError):
         if _has_only(git_dir, files):
             return
+    _open_up(str(git_dir), os.W_OK)
     _remove(git_dir, SETTINGS)
     for name, (mode, text) in files.items():
         path, content = git_dir / name, text.encode("latin-1")
@@ -115,7 +141,8 @@ def _put_back(git_dir: Path, files: Files) -> None:
             path.symlink_to(os.fsdecode(content))
         elif stat.S_ISDIR(mode):
             path.mkdir()
-        else:
+        elif lies_in(path, git_dir):
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             path.chmod(stat.S_IMODE(mode))
 
@@ -136,7 +163,7 @@ def _strip(git_dir: Path) -> None:
     if config.is_file() and not config.is_symlink():
         with suppress(OSError), config.open(encoding="utf-8", errors="replace") as file:
             text = file.read(_MAX_CONFIG_BYTES)
-    _remove(git_dir, ("config", "config.worktree", "hooks"))
+    _remove(git_dir, ("config", "config.worktree", "hooks", "objects/info/alternates"))
     if text:
         config.write_text("".join(_harmless_lines(text)), encoding="utf-8")
 
@@ -184,8 +211,10 @@ def _describe(path: Path, status: os.stat_result) -> list[object]:
 
 
 def _remove(git_dir: Path, names: Iterable[str]) -> None:
-    _open_up(str(git_dir), os.W_OK)
     for path in (git_dir / name for name in names):
+        if not (lies_in(path, git_dir) and os.path.lexists(path)):
+            continue
+        _open_up(str(path.parent), os.W_OK)
         if path.is_dir() and not path.is_symlink():
             # Moved aside first: what is in it may refuse to be removed.
             aside = path.rename(git_dir / f"removed-{os.urandom(8).hex()}")

@@ -24,7 +24,6 @@ from typing import Any
 from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import restore_settings
 from handbell.boot.logins import is_named_like_login, swap_tokens
-from handbell.boot.overlay import undo_overlay
 from handbell.boot.paths import is_plain, lies_in, replace_plain
 
 WAIT_SECONDS = 20
@@ -48,19 +47,13 @@ class Recovery:
         self._token = environment.get("HANDBELL_JOB_TOKEN", "")
 
     def restore_git_config(self) -> None:
-        """Drops what the agent added, before git runs, and the lock of a git that was killed."""
+        """Drops what the agent added, before git runs."""
         for path, content in self._configs().items():
             replace_plain(path, content)
-            path.with_name("index.lock").unlink(missing_ok=True)
-
-    def restore_configuration(self) -> None:
-        if overlay := self._journal.get("overlay"):
-            root = self._checkout(overlay["root"])
-            undo_overlay(root, partial(self._git, root))
 
     def deliver(self) -> None:
         """Starts `salvage` with the installed packages and no bytecode, if those packages are as the run found them."""
-        if "work" not in self._journal:
+        if not (self._journal.get("checkout") or self._journal.get("review")):
             return
         python = Path(self._environment["HANDBELL_VENV_PYTHON"])
         venv = python.parents[1]
@@ -73,16 +66,6 @@ class Recovery:
         sys.stdout.flush()
         command, journal = [str(python), *options, "-c", program, *map(str, folders)], json.dumps(self._journal)
         subprocess.run(command, env=environment, input=journal.encode(), timeout=DELIVERY_SECONDS, check=False)
-
-    def return_to_head(self) -> None:
-        """Only if that loses nothing: no edit is pending, and a ref holds the commit that is left."""
-        if not (head := self._journal.get("head")):
-            return
-        root, name = self._checkout(head["root"]), head["ref"].removeprefix("refs/heads/")
-        if name.startswith("-"):
-            raise ValueError("the journal names no revision")
-        if not self._git(root, "status", "--porcelain") and self._git(root, "for-each-ref", "--contains", "HEAD"):
-            self._git(root, "checkout", "--quiet", name, "--")
 
     def restore_credentials(self) -> None:
         """The hidden credential died with the run, so the job's token takes its place, in a section of our making."""
@@ -139,26 +122,6 @@ class Recovery:
 
         files = {Path(name): text for name, text in self._journal.get("files", {}).items()}
         return {path: text.encode(errors="surrogateescape") for path, text in files.items() if is_config(path)}
-
-    def _checkout(self, name: str) -> Path:
-        root = Path(name).resolve()
-        if not root.is_relative_to(self._workspace):
-            raise ValueError("the journal names a checkout outside the workspace")
-        git_dir = Path(os.fsdecode(self._git(root, "rev-parse", "--absolute-git-dir")).strip())
-        if lies_in(git_dir / "index.lock", self._workspace):
-            (git_dir / "index.lock").unlink(missing_ok=True)
-        return root
-
-    def _git(self, root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-        env = {name: value for name, value in self._environment.items() if name in ("PATH", "SYSTEMROOT")}
-        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
-        settings = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "submodule.recurse=false", "safe.directory=*")
-        options = [word for setting in settings for word in ("-c", setting)]
-        command = ["git", *options, "-C", str(root), f"--work-tree={root}", *arguments]
-        done = subprocess.run(command, env=env, input=stdin, capture_output=True, timeout=WAIT_SECONDS)
-        if done.returncode:
-            raise ValueError(f"git {arguments[0]} said: {done.stderr.decode(errors='replace')}")
-        return done.stdout
 
     def _request(self, method: str, route: str, body: object = None) -> Any:
         request = urllib.request.Request(
@@ -247,9 +210,7 @@ def main(environment: Mapping[str, str] = os.environ) -> None:
     _attempt("put back git's settings", lambda: restore_settings(folder))
     recovery = Recovery(environment, journal)
     _attempt("restore git's configuration", recovery.restore_git_config)
-    _attempt("put back the pull request's configuration files", recovery.restore_configuration)
     _attempt("deliver the work, which is still in the checkout", recovery.deliver)
-    _attempt("return to the commit that was checked out", recovery.return_to_head)
     _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run
     _attempt("restore the package managers' logins", recovery.restore_logins)
     _attempt("close its comment", recovery.close_comment)

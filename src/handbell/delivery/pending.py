@@ -1,69 +1,62 @@
-"""The work that a run owes, as its journal keeps it for the case that the run is killed."""
+"""What a run has yet to deliver, as its journal keeps it for the case that the run is killed."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from handbell.delivery.debts import OwedWork
-from handbell.domain.event import Subject
-from handbell.domain.ledger import CommitDenied, Edited, Entry, HookRefused, Ledger, Pushed
+from handbell.delivery.debts import OwedReview, OwedWork
+from handbell.domain.ledger import CommitDenied, Edited, Entry, Finding, HookRefused, Ledger, Published, Pushed, Verdict
 from handbell.domain.plan import Branch
-from handbell.domain.thread import GHOST, Account
+from handbell.domain.thread import Account
 from handbell.runner.journal import Journal
-from handbell.workspace.checkout import Checkout
-from handbell.workspace.git import Git
+from handbell.workspace.checkout import CheckoutState
 
 
 @dataclass(frozen=True)
-class _State:
-    """A `Checkout` without its git. What earlier steps changed inside submodules is not kept."""
+class PendingCheckout:
+    """Noted by `Worktree`, before it changes anything."""
 
-    repository: str
-    head: str
-    ref: str
-    is_shallow: bool
-    modified: frozenset[str]
-    untracked: frozenset[str]
-    tree: str
-    everything: str
-    time: float
-    commits: frozenset[str]
-
-    @classmethod
-    def of(cls, checkout: Checkout) -> "_State":
-        return cls(**{field.name: getattr(checkout, field.name) for field in fields(cls)})
-
-    async def checkout(self, git: Git) -> Checkout:
-        git_dir = git.root / await git("rev-parse", "--absolute-git-dir")
-        return Checkout(git=git, git_dir=git_dir, submodules={}, **vars(self))
+    root: str
+    found: CheckoutState
+    branch: Branch | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pending:
-    root: str
-    found: _State
-    baseline: _State
-    branch: Branch
-    subject: Subject
+class PendingWork:
+    baseline: CheckoutState
+    number: int
+    is_pull: bool
     author: Account | None
     is_foreign: bool
     may_commit: bool
     entries: list[Pushed | HookRefused | CommitDenied | Edited]
 
 
+@dataclass(frozen=True)
+class PendingReview:
+    number: int
+    commit: str
+    findings: list[Finding]
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
+class Pending:
+    checkout: PendingCheckout | None = None
+    work: PendingWork | None = None
+    review: PendingReview | None = None
+
+
 def keep_in_journal(owed: OwedWork, author: Account | None, ledger: Ledger, journal: Journal) -> None:
     """From now on, with those of the ledger's entries that decide what is pushed."""
     if not (owed.branch and owed.subject):
         return
-    subject = Subject(number=owed.subject.number, is_pull=owed.subject.is_pull, title="", body="", author=GHOST)
-    pending = Pending(
-        root=str(owed.clone.checkout.root),
-        found=_State.of(owed.clone.checkout),
-        baseline=_State.of(owed.worktree.baseline),
-        branch=owed.branch,
-        subject=subject,
+    pending = PendingWork(
+        baseline=owed.worktree.baseline.for_journal(),
+        number=owed.subject.number,
+        is_pull=owed.subject.is_pull,
         author=author,
         is_foreign=owed.clone.is_foreign,
         may_commit=owed.may_commit,
@@ -74,11 +67,26 @@ def keep_in_journal(owed: OwedWork, author: Account | None, ledger: Ledger, jour
         if isinstance(entry, Pushed | HookRefused | CommitDenied) or (isinstance(entry, Edited) and entry.created):
             pending.entries.append(entry)
             with suppress(OSError):  # a full disk must not fail the push that is being recorded
-                journal.note_work(asdict(pending))
+                journal.note("work", asdict(pending))
 
-    journal.note_work(asdict(pending))
+    journal.note("work", asdict(pending))
     ledger.listeners.append(record)
 
 
-def read_pending(note: Any) -> Pending:
-    return TypeAdapter(Pending).validate_python(note)
+def keep_review_in_journal(owed: OwedReview, ledger: Ledger, journal: Journal) -> None:
+    """The findings and the verdict that are held for the review, until it is posted."""
+
+    def record(entry: Entry) -> None:
+        with suppress(OSError):
+            if isinstance(entry, Finding | Verdict):
+                held = [finding for finding in ledger.all(Finding) if not finding.is_posted]
+                pending = PendingReview(owed.thread.number, owed.commit, held, ledger.last(Verdict))
+                journal.note("review", asdict(pending))
+            elif isinstance(entry, Published) and replace(entry, url="") == Published("a review", ""):
+                journal.note("review", None)
+
+    ledger.listeners.append(record)
+
+
+def read_pending(journal: Any) -> Pending:
+    return TypeAdapter(Pending).validate_python(journal)

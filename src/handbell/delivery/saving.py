@@ -1,8 +1,8 @@
 """Takes the agent's work out of the checkout. Each part ends on a branch, in a patch, or named with the reason."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from handbell.delivery.debts import OwedWork
 from handbell.delivery.push import Pusher
@@ -15,11 +15,12 @@ from handbell.domain.work import FilePatch, LeftOut, Patch
 from handbell.domain.write import File
 from handbell.runner.services import Services
 from handbell.templating import render
+from handbell.text.secret_finder import SecretFinder
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git
 from handbell.workspace.history import tracking
 from handbell.workspace.new_files import edited_paths
-from handbell.workspace.outgoing import refused_paths
+from handbell.workspace.outgoing import gaining_a_token, new_changes, refused_paths
 from handbell.workspace.patches import make_patch
 from handbell.workspace.rewrite import Rewriter
 from handbell.workspace.submodules import changed_submodules, unfetchable_pointers
@@ -58,6 +59,8 @@ class Saving:
             return
         delivered, original = surveyed
         receipt.delivered = delivered
+        if original.failure:
+            self.steps.fail(original.failure, "Collecting what was not committed")
         pushed = self.services.ledger.pushed_to(terms.branch.name)
         pusher = Pusher(self.owed.clone, self.owed.gate, self._known)
         router = Router(delivered, terms, pusher, pushed or terms.branch.tip, self.owed.pull_watch)
@@ -68,7 +71,7 @@ class Saving:
         if delivered.unsaved and delivered.refusals:
             self.steps.fail(delivered.refusals[0])
         patches = await attempt("Making the patch", self._patches(delivered, original), after_cancel=LOCAL_BY)
-        receipt.patches, receipt.only_in_checkout = patches or [], patches is None
+        receipt.patches, receipt.only_in_checkout = patches or [], patches is None or bool(original.failure)
 
     async def _survey(self, terms: Terms) -> tuple[Delivered, Work]:
         """Where things stand before handbell pushes anything, and the work before any file was taken out of it."""
@@ -121,10 +124,7 @@ class Saving:
         ).collect()
 
     async def _without_refused_files(self, work: Work) -> tuple[Work, dict[str, str]]:
-        async def objections(tip: str, known: Sequence[str]) -> dict[str, str]:
-            pointers = dict.fromkeys(await unfetchable_pointers(self._git, tip, known), "pointer")
-            return pointers | await refused_paths(self._git, self.owed.gate, tip, known)
-
+        objections = partial(self._objections, work.own_commits)
         rewriter = Rewriter(self._git, objections, self.services.log.redact, bool(self.owed.inputs.ssh_signing_key))
         new = {
             end: await rewriter.rewrite(end, self._known) if await self._is_new(end) else end
@@ -135,22 +135,37 @@ class Saving:
         still_out = {c.path for old in new if old != new[old] for c in await changes(self._git, new[old], old)}
         return work_now, {path: reason for path, reason in rewriter.reasons.items() if path in still_out}
 
+    async def _objections(self, own_commits: Collection[str], tip: str, known: Sequence[str]) -> dict[str, str]:
+        """Why each file may not be pushed, in the commits up to `tip` that `known` lacks."""
+        git, gate, earlier = self._git, self.owed.gate, self.owed.worktree.baseline.earlier
+        reasons = dict.fromkeys(await unfetchable_pointers(git, tip, known), "pointer")
+        reasons |= await refused_paths(git, gate, tip, known)
+        if tip in own_commits:
+            secrets = SecretFinder([*gate.redact.secrets, *gate.redact.tool_secrets, *gate.placeholders])
+            reasons |= dict.fromkeys(await gaining_a_token(git, tip, secrets), "token")
+        # git passes these files by, but not after `git add --force`, or if a `.gitignore` negates their names.
+        changed = (await new_changes(git, tip, known))[1] if earlier.paths else []
+        return reasons | {change.path: "as found" for change in changed if earlier.holds_as_found(git.root, change)}
+
     async def _patches(self, delivered: Delivered, original: Work) -> list[Patch]:
         """Of all that is on no branch, but for the files that hold a secret."""
-        git, work = self._git, delivered.work
         patches = [patch async for patch in self._commit_patches(delivered, original)]
-        if work.ignored:
-            tracked = await snapshot(git)
-            patches.append(replace(await self._patch(tracked, await snapshot(git, add=work.ignored)), base=""))
-        async for path, before, after in changed_submodules(self.owed.worktree.baseline):
-            self.receipt.left_out.append(LeftOut(path, "submodule"))
-            patches.append(
-                await make_patch(git.within(path), before, after, self.services.log.redact, prefix=f"{path}/")
-            )
+        if not original.failure:
+            on_disk = self._patches_from_disk(original.ignored)
+            patches += await self.steps.attempt("Making the patch", on_disk, after_cancel=LOCAL_BY) or []
         for edit in self.owed.worktree.config_edits:
             self.receipt.left_out.append(LeftOut(edit.path, "configuration"))
             patches.append(Patch((FilePatch(edit.path, self.services.log.redact(edit.patch)),)))
         return [patch for patch in dict.fromkeys(patches) if patch.files]
+
+    async def _patches_from_disk(self, ignored: Sequence[str]) -> list[Patch]:
+        git, patches, redact = self._git, [], self.services.log.redact
+        if ignored:
+            patches.append(replace(await self._patch(await snapshot(git), await snapshot(git, add=ignored)), base=""))
+        async for path, before, after in changed_submodules(self.owed.worktree.baseline):
+            self.receipt.left_out.append(LeftOut(path, "submodule"))
+            patches.append(await make_patch(git.within(path), before, after, redact, prefix=f"{path}/"))
+        return patches
 
     async def _commit_patches(self, delivered: Delivered, original: Work) -> AsyncIterator[Patch]:
         """For each line of work: all of it if it is unsaved, or else the files that were taken out of it."""
@@ -164,11 +179,13 @@ class Saving:
                 yield await self._patch(now, await self._patchable(was, now))
 
     async def _patchable(self, original: str, allowed: str) -> str:
-        """`original`, less what was taken out for its content. A file that was taken out for its path stays."""
+        """`original`, less what was taken out for its content. What only looks like a token stays, to be redacted."""
         taken = [change.path for change in await changes(self._git, allowed, original)]
         by_path = self.owed.gate.refused_paths([File(path, b"") for path in taken])
-        halves = {each.path for each in self.receipt.left_out if each.reason == "renamed"}
-        return (await reverted(self._git, original, set(taken) - by_path.keys() - halves, to=allowed))[0]
+        reasons = {each.path: each.reason for each in self.receipt.left_out}
+        shown = {path for path in taken if reasons.get(path) in ("renamed", "token")}
+        shown |= {path for path in by_path if reasons.get(path) != "as found"}
+        return (await reverted(self._git, original, set(taken) - shown, to=allowed))[0]
 
     async def _whole(self) -> list[Patch]:
         """All that the agent changed, wherever it would have gone."""

@@ -58,8 +58,9 @@ class Steps:
         self._services = services
         self.failures: list[Outcome] = []
 
-    def fail(self, problem: Problem) -> None:
-        self.failures.append(outcome_of_error(problem, self._services.log))
+    def fail(self, error: Exception, what: str = "") -> None:
+        failure = outcome_of_error(error, self._services.log)
+        self.failures.append(replace(failure, cause=f"{what} failed. {failure.cause}") if what else failure)
 
     async def attempt(
         self,

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from handbell.runner.files import replace_file
 
@@ -18,16 +18,17 @@ class Journal:
     def note_process(self) -> None:
         self._note(pid=os.getpid())
 
-    def note_work(self, pending: dict[str, Any]) -> None:
-        self._note(work=pending)
+    def note(self, part: Literal["checkout", "work", "review"], value: dict[str, Any] | None) -> None:
+        """Something for `salvage.py` to put back or to deliver."""
+        self._notes[part] = value
+        self._note()
 
     def note_answer(self, answer_without_secrets: str) -> None:
         self._note(answer=answer_without_secrets)
 
     def note_delivered(self) -> None:
         """A second delivery would only overwrite the comment."""
-        if self._notes.pop("work", None):
-            self._note()
+        self._note(checkout=None, work=None, review=None)
 
     def note_posting(self, kind: str, number: int) -> None:
         """A comment whose id is not known yet."""
@@ -44,12 +45,6 @@ class Journal:
         """Another file whose credentials are hidden, and the placeholders for which the job's token can stand in."""
         login = {"placeholders": placeholders, "holds_only_job_token": holds_only_job_token}
         self._note(logins=self._notes.get("logins", {}) | {str(path): login})
-
-    def note_overlay(self, root: Path) -> None:
-        self._note(overlay={"root": str(root)})
-
-    def note_head(self, root: Path, ref_or_sha: str) -> None:
-        self._note(head={"root": str(root), "ref": ref_or_sha})
 
     def _note(self, **notes: object) -> None:
         self._notes |= notes

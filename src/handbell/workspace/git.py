@@ -63,9 +63,14 @@ class Git:
     root: Path
     _isolation: Isolation | None = None
     _settings: tuple[str, ...] = _SETTINGS
+    _folder: str = "."
 
     def within(self, submodule: str) -> "Git":
         return replace(self, root=self.root / submodule)
+
+    def in_work_tree(self, folder: str) -> "Git":
+        """git changes to the folder itself, because it may exist only inside the sandbox."""
+        return replace(self, _folder=folder)
 
     def configured(self, setting: str) -> "Git":
         return replace(self, _settings=(*self._settings, setting))
@@ -136,7 +141,8 @@ class Git:
     @asynccontextmanager
     async def _started(self, args: tuple[str, ...], env: Mapping[str, str] | None) -> AsyncIterator[Process]:
         own = self._isolation or Isolation("git", (), {})
-        argv = [own.program, *(word for setting in (*self._settings, *own.settings) for word in ("-c", setting)), *args]
+        settings = (word for setting in (*self._settings, *own.settings) for word in ("-c", setting))
+        argv = [own.program, "-C", self._folder, *settings, *args]
         env = {**_ENVIRONMENT, **own.env, **(env or {})}
         is_agents, process = not self._isolation, None
         try:

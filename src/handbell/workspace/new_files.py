@@ -40,19 +40,27 @@ def edited(path: Path, *, created: bool) -> Edited:
 
 async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: bool) -> NewFiles:
     written = written_files(found, edits)
-    lines, ignored = await asyncio.gather(read_status(found.git), _ignored(found, written.keys() - found.untracked))
+    lines, ignored, changed_earlier = await asyncio.gather(
+        read_status(found.git),
+        _ignored(found, written.keys() - found.untracked),
+        found.earlier.changed(found.git, found.untracked),
+    )
     untracked = [line[3:] for line in lines if line[:2] == "??"]
     staged = [line[3:] for line in lines if line[:2] in ("A ", "AM", "AT", " A")]
     deleted = [line[3:] for line in lines if "D" in line[:2] and line[0] != "A"]
-    present = _stat(found, {*untracked, *staged})
-    changed_earlier = [path for path in found.untracked & present.keys() if present[path].st_mtime >= found.time]
-    # A file that was ignored at first may show now, so the times decide what is new.
-    new = {path: s for path, s in present.items() if path not in found.untracked and s.st_ctime >= found.time}
+    present = _stat(found, {*untracked, *staged} - found.earlier.paths)
+    # A file in a folder that was ignored at first may show now, so the times decide what is new.
+    new = {path: status for path, status in present.items() if status.st_ctime >= found.time}
     kept = await _agents_own(found, new, written, staged, deleted, finished=finished)
 
     ignored = [path for path in ignored if path not in kept]
     created = written_files(found, [edit for edit in edits if edit.created])
-    reasons = {"uncommitted": sorted(new.keys() - kept), "earlier": sorted(changed_earlier), "ignored": ignored}
+    reasons = {
+        "uncommitted": sorted(new.keys() - kept),
+        "earlier": changed_earlier,
+        "ignored": ignored,
+        "unreadable": [path for path in written if _is_in_closed_folder(found.root / path)],
+    }
     return NewFiles(
         kept=sorted(kept),
         unstaged=sorted(set(staged) - kept - found.modified),
@@ -60,6 +68,10 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
         left_out=[LeftOut(path, reason) for reason, paths in reasons.items() for path in paths],
         is_clean=not (lines or kept),
     )
+
+
+def _is_in_closed_folder(path: Path) -> bool:
+    return any(os.path.lexists(folder) and not os.access(folder, os.X_OK) for folder in path.parents)
 
 
 async def _agents_own(

@@ -9,7 +9,8 @@ from pathlib import Path
 from handbell.domain.write import File, Move, Write
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.refs import HEADS
-from handbell.text.secret_finder import SecretFinder
+from handbell.text.redact import Redactor
+from handbell.text.secret_finder import RedactedFinder, SecretFinder
 from handbell.workspace.git import Git
 from handbell.workspace.trees import Change, changes, read_changes
 
@@ -60,11 +61,11 @@ async def files_in(git: Git, finder: SecretFinder, found: Scan, move: Move, know
     A file is listed however its last commit leaves it, since the earlier ones are published too.
     """
     old = [move.old] if move.old.strip("0") else []
-    commits, added = await _changes(git, move.new, [*old, *known])
+    commits, added = await new_changes(git, move.new, [*old, *known])
     files = await files_of_changes(git, finder, found, added)
     if old and move.kind == "force":
         # A rebase makes the branch's own changes again. They are none of the agent's, unless they come out otherwise.
-        own = {change.path for change in (await _changes(git, move.old, [move.new, *known]))[1]}
+        own = {change.path for change in (await new_changes(git, move.old, [move.new, *known]))[1]}
         differing = {change.path for change in await changes(git, move.old, move.new)} if own else set()
         files = [file for file in files if file.content or file.path not in own] + [*map(File, own & differing)]
     messages = (found.secrets.get(sha, ()) for sha in (*commits, *found.tags))
@@ -86,6 +87,18 @@ async def refused_paths(git: Git, gate: WriteGate, tip: str, known: Sequence[str
     `known` holds commits, or words such as `--remotes`.
     """
     return gate.refused_paths(await _files_in_checkout(git, gate, tip, known))
+
+
+async def gaining_a_token(git: Git, commit: str, secrets: SecretFinder) -> list[str]:
+    """The files in which a commit adds something that is shaped like a token, and which hold none of `secrets`.
+
+    A token that was only moved is published already.
+    """
+    made, finder = await changes(git, f"{commit}^", commit), RedactedFinder(Redactor())
+    found = (await scan(git, finder, {change.sha for change in made if change.sha})).secrets
+    before = (await scan(git, finder, {change.old_sha for change in made if found and change.was_file})).secrets
+    known, real = frozenset[str]().union(*before.values()), (await scan(git, secrets, found)).secrets
+    return [change.path for change in made if change.sha in found.keys() - real and found[str(change.sha)] - known]
 
 
 async def admit_push(git: Git, gate: WriteGate, repository: str, branch: str, tip: str, known: Sequence[str]) -> None:
@@ -112,7 +125,7 @@ async def _files_in_checkout(git: Git, gate: WriteGate, tip: str, known: Sequenc
     return await files_in(git, gate.secrets, found, Move("forward", new=tip), known)
 
 
-async def _changes(git: Git, tip: str, known: Sequence[str]) -> tuple[Collection[str], list[Change]]:
+async def new_changes(git: Git, tip: str, known: Sequence[str]) -> tuple[Collection[str], list[Change]]:
     """The commits that `known` lacks, and what each changes. A merge changes what git itself would merge otherwise."""
     commit = await git("rev-parse", "--verify", f"{tip}^{{commit}}")
     listing = await git("rev-list", "--parents", "--ignore-missing", commit, "--not", *known, "--")

@@ -4,36 +4,27 @@ What was there waits in the git folder. The paths lie outside a sparse checkout 
 and no checkout, merge or rebase replaces them or is refused because of them.
 """
 
-import asyncio
 import json
 import os
 import re
 import shutil
-import threading
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from handbell.boot.overlay import (
-    ASIDE,
-    MANIFEST,
-    THEIR_COPIES,
-    IndexEntry,
-    git_files,
-    is_within,
-    read_index,
-    set_block,
-    undo_overlay,
-)
-from handbell.boot.paths import lies_in
+from handbell.boot.paths import is_plain, lies_in
 from handbell.runner.files import read_plain
 from handbell.workspace.checkout import Checkout
-from handbell.workspace.git import path_list
+from handbell.workspace.git import Git, path_list
+from handbell.workspace.git_files import git_paths, patterns, set_block
 from handbell.workspace.trees import private_index
-from handbell.workspace.trusted import Difference
+from handbell.workspace.trusted import THEIR_COPIES, Difference
 from handbell.workspace.trusted_files import LINK, PLAIN, Blob
 
+ASIDE, MANIFEST = "handbell-aside", "manifest.json"  # in the git folder: what the overlay has moved there, and its list
+_GIT_FILES, _BLOCK = ("info/exclude", "info/sparse-checkout", "config", "config.worktree"), "overlay"
 MOST_PATCHES = 20
 LARGEST_EDIT = 16 << 20  # bytes of one file
 _SPARSE_SETTINGS = (
@@ -51,6 +42,12 @@ class ConfigEdit:
     patch: str  # empty past MOST_PATCHES
 
 
+class _IndexEntry(NamedTuple):
+    content: str  # mode and object name
+    is_skipped: bool
+    has_conflict: bool
+
+
 @dataclass(frozen=True)
 class _Change:
     path: str
@@ -60,7 +57,7 @@ class _Change:
 
 class ConfigOverlay:
     def __init__(self, checkout: Checkout, differences: Mapping[str, Difference]) -> None:
-        self._git = checkout.git
+        self._checkout, self._git = checkout, checkout.git
         self._root = checkout.root
         self._aside = checkout.git_dir / ASIDE
         self._differences = differences
@@ -68,15 +65,16 @@ class ConfigOverlay:
         self._trusted: dict[str, Blob] = {}
         self._copies: dict[str, Blob] = {}
         self._is_complete = False
-        self._lock = threading.Lock()  # a cancel does not stop the thread that applies it
-
-    async def apply(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        await asyncio.to_thread(self._apply)
 
     async def undo(self) -> list[ConfigEdit]:
         """Two versions of a file are never merged, so the agent's changes are returned and not kept."""
-        changes = await asyncio.to_thread(self._undo)
+        index = await _read_index(self._git)
+        changes = [*self._changes(), *self._edited_copies()] if self._is_complete else []
+        changes = [change for change in changes if change.after or change.path in index]  # else nothing is lost
+        # After a merge with a conflict, say, git has taken a file back, and a change to it is ordinary work.
+        taken_back = {path for path in self._places if path in index and not index[path].is_skipped}
+        await undo_overlay(self._checkout, taken_back.intersection(change.path for change in changes))
+        changes = [change for change in changes if change.path not in taken_back]
         edits = [ConfigEdit(change.path, await self._patch(change)) for change in changes[:MOST_PATCHES]]
         return edits + [ConfigEdit(change.path, "") for change in changes[MOST_PATCHES:]]
 
@@ -87,34 +85,18 @@ class ConfigOverlay:
             async with self._index_of({path: self._trusted[path] for path in missing}) as env:
                 await self._git("checkout-index", "--all", env=env)  # git is confined as the agent is
 
-    def _run_git(self, *args: str, stdin: bytes = b"") -> bytes:
-        """For the code that `recover` shares, which runs in a thread."""
-        return asyncio.run_coroutine_threadsafe(self._git.raw(*args, stdin=stdin), self._loop).result()
+    async def apply(self) -> None:
+        index = await _read_index(self._git)
+        # What a sparse checkout or an earlier step has left out is not in force in the first place.
+        paths = [path for path in self._differences if path not in index or os.path.lexists(self._root / path)]
+        await self._move_aside({THEIR_COPIES, *paths}, index)
+        self._fill(paths)
+        self._is_complete = True
 
-    def _undo(self) -> list[_Change]:
-        with self._lock:
-            index = read_index(self._run_git)
-            changes = [*self._changes(), *self._edited_copies()] if self._is_complete else []
-            changes = [change for change in changes if change.after or change.path in index]  # else nothing is lost
-            # After a merge with a conflict, say, git has taken a file back, and a change to it is ordinary work.
-            taken_back = {path for path in self._places if path in index and not index[path].is_skipped}
-            kept = {change.path for change in changes if change.path in taken_back}
-            undo_overlay(self._root, self._run_git, kept)
-            return [change for change in changes if change.path not in kept]
-
-    def _apply(self) -> None:
-        with self._lock:
-            index = read_index(self._run_git)
-            # What a sparse checkout or an earlier step has left out is not in force in the first place.
-            paths = [path for path in self._differences if path not in index or os.path.lexists(self._root / path)]
-            self._move_aside({THEIR_COPIES, *paths}, index)
-            self._fill(paths)
-            self._is_complete = True
-
-    def _move_aside(self, paths: set[str], index: Mapping[str, IndexEntry]) -> None:
+    async def _move_aside(self, paths: set[str], index: Mapping[str, _IndexEntry]) -> None:
         root = self._root
-        self._places = {p for p in paths if not is_within(p.rpartition("/")[0], paths) and lies_in(root / p, root)}
-        inside = {path: entry for path, entry in index.items() if is_within(path, self._places)}
+        self._places = {p for p in paths if not _is_within(p.rpartition("/")[0], paths) and lies_in(root / p, root)}
+        inside = {path: entry for path, entry in index.items() if _is_within(path, self._places)}
         tracked = {path: entry.content for path, entry in inside.items() if not entry.is_skipped}
         present = [place for place in self._places if os.path.lexists(root / place)]
         sparse = list(inside.keys() - tracked.keys())
@@ -123,7 +105,7 @@ class ConfigOverlay:
         self._aside.mkdir()
         manifest = {"places": list(self._places), "present": present, "entries": tracked, "sparse": sparse}
         (self._aside / MANIFEST).write_text(json.dumps(manifest), encoding="ascii")
-        self._hide_from_git(tracked)
+        await self._hide_from_git(tracked)
         for number, place in enumerate(present):
             shutil.move(root / place, self._aside / str(number))
 
@@ -136,15 +118,14 @@ class ConfigOverlay:
                 self._copies[path] = theirs
         self._put(f"{THEIR_COPIES}/.gitignore", Blob(PLAIN, b"*\n"))  # their .gitignore outranks our excludes
 
-    def _hide_from_git(self, tracked: Iterable[str]) -> None:
-        git = self._run_git
-        exclude, patterns, *configs = git_files(self._root, git)
-        is_sparse = git("config", "--bool", "--default=false", "core.sparseCheckout").strip() == b"true"
-        set_block(exclude, _patterns("", self._places))
-        set_block(patterns, ("" if is_sparse else "*\n") + _patterns("!", self._places))
+    async def _hide_from_git(self, tracked: Iterable[str]) -> None:
+        exclude, sparse, *configs = await git_paths(self._git, *_GIT_FILES)
+        is_sparse = await self._git("config", "--bool", "--default=false", "core.sparseCheckout") == "true"
+        set_block(exclude, _BLOCK, patterns(self._places))
+        set_block(sparse, _BLOCK, ("" if is_sparse else "*\n") + patterns(self._places, "!"))
         for config in filter(Path.exists, configs):
-            set_block(config, _SPARSE_SETTINGS)
-        git("update-index", "--skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
+            set_block(config, _BLOCK, _SPARSE_SETTINGS)
+        await self._git("update-index", "--skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
 
     def _put(self, path: str, blob: Blob) -> bool:
         file = self._root / path
@@ -198,6 +179,53 @@ def _copy_of(path: str) -> str:
     return _SKILL.sub(r"\g<0>.txt", f"{THEIR_COPIES}/{path}")
 
 
-def _patterns(prefix: str, paths: Iterable[str]) -> str:
-    escaped = (re.sub(r"[][*?\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
-    return "".join(f"{prefix}/{path}\n" for path in escaped)
+async def undo_overlay(checkout: Checkout, keep: Collection[str] = ()) -> None:
+    """Takes the trusted configuration out again, at the end of a run or after a kill at any point of it.
+
+    The agent may be on another branch by now, so where the index has changed, it says what belongs at a path.
+    """
+    git, root, aside = checkout.git, checkout.root, checkout.git_dir / ASIDE
+    if aside.is_symlink() or not is_plain(aside / MANIFEST):
+        return
+    manifest, index = json.loads((aside / MANIFEST).read_bytes()), await _read_index(git)
+    places, entries = set(manifest["places"]), manifest["entries"]
+    keep = {*keep, *(path for path, entry in index.items() if entry.has_conflict)}
+    saved = {place: aside / str(number) for number, place in enumerate(manifest["present"])}
+    for place in places - keep:
+        if place not in saved:
+            _remove(root, place)
+        elif os.path.lexists(saved[place]) and _remove(root, place):
+            (root / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(saved[place], root / place)
+    for path in entries.keys() - index.keys() - keep:
+        if not (root / path / ".git").exists():  # git leaves a submodule too
+            _remove(root, path)
+    for file in await git_paths(git, *_GIT_FILES):
+        set_block(file, _BLOCK, "")
+    tracked = {path for path in index if _is_within(path, places)} - keep - set(manifest["sparse"])
+    stale = [path for path in tracked if index[path].content != entries.get(path)]
+    await git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=path_list(tracked))
+    await git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=path_list(stale))
+    shutil.rmtree(aside)
+
+
+async def _read_index(git: Git) -> dict[str, _IndexEntry]:
+    rows = (row.partition("\t") for row in await git.paths("ls-files", "-t", "--stage"))
+    return {path: _IndexEntry(entry[2:-2], entry[0] == "S", entry[-1] != "0") for entry, _, path in rows}
+
+
+def _is_within(path: str, places: Collection[str]) -> bool:
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def _remove(root: Path, name: str) -> bool:
+    """Returns whether the path is one of the work tree's, and so is gone now."""
+    path = root / name
+    if not lies_in(path, root) or ".git" in name.lower().split("/"):
+        return False
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    return True

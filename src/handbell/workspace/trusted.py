@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handbell.boot.overlay import THEIR_COPIES
 from handbell.claude.instructions import NAMES, Instructions, exclusion, is_instructions
 from handbell.claude.settings import SettingsFile, without_grants
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.instructions import find_instructions
 from handbell.workspace.trusted_files import PLAIN, Blob, TrustedFiles, list_trusted_files
 
+THEIR_COPIES = ".claude-pr"
 _EXECUTING = re.compile(
     r"(?:^|/)(?:\.claude|\.mcp\.json)(?:/|$)"
     r"|^(?:\.claude\.json|\.claude-pr|\.gitmodules|\.lfsconfig|\.ripgreprc|\.husky)(?:/|$)",

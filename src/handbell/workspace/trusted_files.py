@@ -108,10 +108,16 @@ class TrustedFiles:
         return self.is_submodule(path) and self.differs_on_disk(path) and (self.git.root / path / ".git").exists()
 
     async def with_submodules(self, paths: Iterable[str]) -> "TrustedFiles":
-        """With the trusted commit's files for those of the paths that are submodules at another one."""
+        """With the trusted commit's files for those of the paths that are submodules and that the pull request moves.
+
+        One that is still at the trusted commit counts too, since no instructions in it are loaded from disk.
+        """
         inner: Tree = {}
         folders = []
-        for path in filter(self._is_other_submodule, paths):
+        changed = set(self.changed)
+        for path in paths:
+            if not (self.is_submodule(path) and (self.git.root / path / ".git").exists()):
+                continue
             commit = self.tree[path][1]
             with suppress(GitError):
                 if not await self.git.ok("-C", path, "cat-file", "-e", commit):
@@ -119,10 +125,12 @@ class TrustedFiles:
                 folders.append(
                     await self.git("-C", path, "rev-parse", "--path-format=absolute", "--git-path", "objects")
                 )
-                inner |= {f"{path}/{name}": entry for name, entry in (await _tree(self.git, commit, folders)).items()}
+                files = {f"{path}/{name}": entry for name, entry in (await _tree(self.git, commit, folders)).items()}
+                inner |= files
+                changed.update(files if self.differs_on_disk(path) else ())
         if not inner:
             return self
-        return replace(self, tree=self.tree | inner, changed=self.changed.union(inner), object_folders=tuple(folders))
+        return replace(self, tree=self.tree | inner, changed=frozenset(changed), object_folders=tuple(folders))
 
     def is_untouched(self, path: str) -> bool:
         """Whether what the checkout has there, such as an installed dependency, is in no revision and so nobody's."""

@@ -5,18 +5,21 @@ It is found by comparing contents. Neither the index nor the work tree is touche
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, HookRefused
 from handbell.domain.work import LeftOut
-from handbell.text.redact import Redactor
-from handbell.text.secret_finder import RedactedFinder
-from handbell.workspace.checkout import Checkout, snapshot
-from handbell.workspace.earlier_steps import without_earlier_changes
+from handbell.workspace.checkout import Checkout, new_stashes, snapshot_readable
+from handbell.workspace.earlier_changes import without_earlier_changes
+from handbell.workspace.earlier_files import untracked_in_stash
 from handbell.workspace.git import Git
-from handbell.workspace.new_files import sort_new_files
-from handbell.workspace.outgoing import scan
-from handbell.workspace.trees import changes, reverted, with_changes
+from handbell.workspace.new_files import sort_new_files, written_files
+from handbell.workspace.other_work_trees import WorkTree, added_work_trees
+from handbell.workspace.trees import Change, changes, private_index, reverted, with_changes
+
+_NO_WORK = ("stash", "remotes/*", "notes/*")
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,26 @@ class Work:
     tip: str  # of the working branch
     head: str  # the same, unless the agent ended on another branch
     top: str  # `head`, or a commit of handbell's on top of it that holds what was uncommitted
-    others: tuple[str, ...] = ()  # the ends of other branches, and a commit of handbell's for each stash
+    others: tuple[str, ...] = ()  # the ends of other branches, and a commit of handbell's for each stash and work tree
+    own_commits: frozenset[str] = frozenset()  # those that handbell made
     left_out: tuple[LeftOut, ...] = ()
     ignored: tuple[str, ...] = ()  # files that the agent made and git ignores
+    failure: Exception | None = None  # why some of what was uncommitted is missing
 
     @property
     def ends(self) -> tuple[str, ...]:
         return self.top, self.tip, *self.others
+
+
+@dataclass
+class _Uncommitted:
+    """What has been made of the uncommitted changes so far."""
+
+    top: str
+    others: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    ignored: tuple[str, ...] = ()
+    commits: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,67 +60,108 @@ class Collector:
     sign: bool
 
     async def collect(self) -> Work:
+        """The commits are found even if nothing can be made of the files on disk."""
         git = self.found.git
         names = f"HEAD\nrefs/heads/{self.branch}\nMERGE_HEAD".encode()
-        resolved, new, (stashes, ends) = await asyncio.gather(
+        resolved, refs, stashes, work_trees = await asyncio.gather(
             git("cat-file", "--batch-check=%(objectname)", stdin=names),
-            sort_new_files(self.found, self.edits, finished=self.finished),
-            self._new_ends(),
+            git("rev-list", "--no-walk", *(f"--exclude=refs/{name}" for name in _NO_WORK), "--glob=refs/*"),
+            new_stashes(self.found),
+            added_work_trees(self.found),
         )
         head, tip, merging = ("" if " " in line else line for line in resolved.splitlines())
-        ends = await made_here(git, [end for end in ends if end not in (head, tip)])
+        pointed_to = {*refs.split(), *(work_tree.head for work_tree in work_trees)}
+        ends = await made_here(git, sorted(pointed_to - self.found.commits - {head, tip, ""}))
         head = head or await git("rev-parse", "--verify", "HEAD")  # which says what is wrong
-        top, left_out = head, list[LeftOut]()
-        if not new.is_clean:
-            top, left_out = await self._commit(await snapshot(git, add=new.kept, leave=new.unstaged), head, merging)
-        for stash in stashes:
-            parent = await git("rev-parse", f"{stash}^")
-            saved, more = await self._commit(await _stashed_tree(git, stash), parent)
-            left_out += more
-            if await _adds_to(git, parent, saved, top):
-                ends.append(saved)
-        others = await _independent(git, ends, beside=[tip or head, top])
-        return Work(tip or head, head, top, others, tuple(dict.fromkeys((*new.left_out, *left_out))), new.ignored)
+        made, failure = _Uncommitted(head), None
+        for part in (
+            self._from_checkout(made, head, merging),
+            *(self._from_stash(made, stash) for stash in stashes),
+            *(self._from_work_tree(made, work_tree) for work_tree in work_trees),
+        ):
+            try:
+                await part
+            except (Problem, OSError) as error:
+                failure = error
+        others = await _independent(git, [*ends, *made.others], beside=[tip or head, made.top])
+        left_out = tuple(dict.fromkeys(made.left_out))
+        return Work(tip or head, head, made.top, others, frozenset(made.commits), left_out, made.ignored, failure)
 
-    async def _commit(self, tree: str, head: str, merging: str = "") -> tuple[str, list[LeftOut]]:
-        """handbell's commit of what the agent made of `tree`, or `head` if that is nothing."""
-        git = self.found.git
-        if not (made := await changes(git, head, tree)):
-            return head, []
+    async def _from_checkout(self, made: _Uncommitted, head: str, merging: str) -> None:
+        new = await sort_new_files(self.found, self.edits, finished=self.finished)
+        made.left_out += new.left_out
+        made.ignored = new.ignored
+        if not new.is_clean:
+            tree, unreadable = await snapshot_readable(self.found.git, add=new.kept, leave=new.unstaged)
+            made.left_out += (LeftOut(path, "unreadable") for path in unreadable)
+            made.top = await self._commit(made, tree, head, merging)
+
+    async def _from_stash(self, made: _Uncommitted, stash: str) -> None:
+        git, parent = self.found.git, await self.found.git("rev-parse", f"{stash}^")
+        untracked = await untracked_in_stash(git, stash)
+        async with private_index(git, await with_changes(git, stash, untracked)) as env:
+            ignored = set(await git.paths("ls-files", "--cached", "--ignored", "--exclude-standard", env=env))
+        kept = [each for each in untracked if each.path not in ignored and not self.found.earlier.covers(each.path)]
+        unsaved = {each.path for each in untracked}.difference(each.path for each in kept)
+        made.left_out += (LeftOut(path, "ignored") for path in written_files(self.found, self.edits) if path in unsaved)
+        commit = await self._commit(made, await with_changes(git, stash, kept), parent)
+        if await _adds_to(git, parent, commit, made.top):
+            made.others.append(commit)
+
+    async def _from_work_tree(self, made: _Uncommitted, work_tree: WorkTree) -> None:
+        """Its tracked files, and those that the agent wrote. Any other new file is only named."""
+        if not work_tree.is_readable:
+            if not self.finished:  # else the agent has removed it
+                made.left_out.append(LeftOut(work_tree.folder, "work tree"))
+            return
+        git, written = self.found.git.in_work_tree(work_tree.folder), {edit.path.resolve() for edit in self.edits}
+        untracked = await git.untracked()
+        kept = [path for path in untracked if Path(work_tree.folder, path) in written]
+        tree, unreadable = await snapshot_readable(git, add=kept)
+        reasons = dict.fromkeys(sorted({*untracked} - {*kept}), "uncommitted") | dict.fromkeys(unreadable, "unreadable")
+        made.left_out += (LeftOut(f"{work_tree.folder}/{path}", reason) for path, reason in reasons.items())
+        # What earlier steps changed in the checkout is not in this work tree.
+        clean = replace(self, found=replace(self.found, modified=frozenset()))
+        if (commit := await clean._commit(made, tree, work_tree.head)) != work_tree.head:
+            made.others.append(commit)
+
+    async def _commit(self, made: _Uncommitted, tree: str, parent: str, merging: str = "") -> str:
+        """handbell's commit of what the agent made of `tree`, or `parent` if that is nothing."""
+        git, earlier = self.found.git, self.found.earlier
+        if not (changed := await changes(git, parent, tree)):
+            return parent
         refused = {entry for refusal in self.refusals for entry in refusal.files}
         contents = {sha for _, sha in refused if sha}  # a move or a copy does not change what was refused
-        left_out = [
-            LeftOut(change.path, "hook")
-            for change in made
+        reasons = {
+            change.path: "hook"
+            for change in changed
             if (change.path, change.sha) in refused or (change.is_added and change.sha in contents)
-        ]
-        tree, mixed = await without_earlier_changes(self.found, head, tree, made)
-        left_out += mixed
-        left_out += [LeftOut(path, "token") for path in await _gain_a_token(git, head, tree)]
-        tree, other_halves = await reverted(git, tree, [each.path for each in left_out], to=head)
-        left_out += [LeftOut(path, "renamed") for path in other_halves]
-        if tree == await git("rev-parse", f"{head}^{{tree}}"):
-            return head, left_out
-        parents = ("-p", head, "-p", merging) if merging else ("-p", head)
-        signing = "--gpg-sign" if self.sign else "--no-gpg-sign"
-        return await git("commit-tree", signing, *parents, tree, stdin=f"{self.message}\n".encode()), left_out
-
-    async def _new_ends(self) -> tuple[list[str], list[str]]:
-        """The new stashes, and the commits that other refs have come to point to."""
-        git, before = self.found.git, self.found.commits
-        listed, stashed = await asyncio.gather(
-            git(
-                "rev-list",
-                "--no-walk",
-                "--exclude=refs/stash",
-                "--exclude=refs/remotes/*",
-                "--exclude=refs/notes/*",
-                "--glob=refs/*",
-            ),
-            git.find("rev-list", "--walk-reflogs", "refs/stash"),
+        }
+        added = [change for change in changed if change.is_added and change.path not in self.found.modified]
+        theirs = [change for change in added if change.path in earlier.paths]
+        reasons |= {change.path: "earlier" for change in theirs if not earlier.holds_as_found(git.root, change)}
+        reasons |= dict.fromkeys(
+            await _copies(self.found, [change for change in added if change not in theirs]), "copy"
         )
-        ends = [end for end in listed.split() if end not in before]
-        return [stash for stash in stashed.split() if stash not in before], ends
+        tree = await with_changes(git, tree, [change.undone() for change in theirs])
+        tree, mixed = await without_earlier_changes(self.found, tree, changed)
+        reasons |= dict.fromkeys(mixed, "mixed")
+        tree, other_halves = await reverted(git, tree, reasons, to=parent)
+        made.left_out += (LeftOut(*each) for each in (reasons | dict.fromkeys(other_halves, "renamed")).items())
+        if tree == await git("rev-parse", f"{parent}^{{tree}}"):
+            return parent
+        parents = ("-p", parent, "-p", merging) if merging else ("-p", parent)
+        signing = "--gpg-sign" if self.sign else "--no-gpg-sign"
+        commit = await git("commit-tree", signing, *parents, tree, stdin=f"{self.message}\n".encode())
+        made.commits.add(commit)
+        return commit
+
+
+async def _copies(found: Checkout, added: Sequence[Change]) -> list[str]:
+    """Of earlier steps' files, unless the repository has that content too, as after `cp .env.example .env`."""
+    copies = [change for change in added if found.earlier.has_copy_in(change)]
+    public = await found.git("ls-tree", "-r", found.head) if copies else ""
+    return [change.path for change in copies if str(change.sha) not in public]
 
 
 async def made_here(git: Git, commits: Sequence[str]) -> list[str]:
@@ -121,13 +178,6 @@ async def made_here(git: Git, commits: Sequence[str]) -> list[str]:
     return [sha for sha, _, committer in committers if committer == email or sha in committed]
 
 
-async def _stashed_tree(git: Git, stash: str) -> str:
-    """With the untracked files, which a stash keeps in a third parent."""
-    untracked = await git.find("rev-parse", "--verify", f"{stash}^3")
-    empty = await git("mktree")
-    return await with_changes(git, stash, await changes(git, empty, untracked) if untracked else [])
-
-
 async def _adds_to(git: Git, parent: str, commit: str, top: str) -> bool:
     """False for a stash that was applied and not dropped."""
     stashed = {change.path for change in await changes(git, parent, commit)}
@@ -138,12 +188,3 @@ async def _independent(git: Git, ends: Sequence[str], *, beside: Sequence[str]) 
     if not set(ends).difference(beside):
         return ()
     return tuple(end for end in (await git("merge-base", "--independent", *beside, *ends)).split() if end not in beside)
-
-
-async def _gain_a_token(git: Git, head: str, tree: str) -> list[str]:
-    """Files in which something shaped like a token is new. One that was only moved is published already."""
-    made, finder = await changes(git, head, tree), RedactedFinder(Redactor())
-    found = (await scan(git, finder, {change.sha for change in made if change.sha})).secrets
-    before = (await scan(git, finder, {change.old_sha for change in made if found and change.was_file})).secrets
-    known = frozenset[str]().union(*before.values())
-    return [change.path for change in made if change.sha in found and found[change.sha] - known]

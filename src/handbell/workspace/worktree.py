@@ -1,19 +1,23 @@
 """What a run changes in the checkout (the branch, the configuration), and how it is undone."""
 
 import os
-import tempfile
-from collections.abc import Mapping
+import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from handbell.boot.paths import is_plain, lies_in
 from handbell.domain.plan import Branch
 from handbell.runner.journal import Journal
-from handbell.workspace.checkout import FROM_STDIN, Checkout, inspect
+from handbell.workspace.checkout import FROM_STDIN, Checkout, inspect, new_stashes
 from handbell.workspace.git import GitError, path_list
+from handbell.workspace.git_files import git_paths, patterns, set_block
 from handbell.workspace.history import tracking
 from handbell.workspace.overlay import ConfigEdit, ConfigOverlay
 from handbell.workspace.trusted import Difference
+
+_SET_ASIDE = "handbell-in-the-way"  # in the git folder: earlier steps' files whose paths the branch needs
 
 
 class Worktree:
@@ -25,19 +29,19 @@ class Worktree:
         self._branch = branch
         self._journal = journal
         self._overlay: ConfigOverlay | None = None
-        self._set_aside: dict[Path, Path] = {}
         self.set_aside_changes = False
         self.config_edits: list[ConfigEdit] = []
 
     async def enter(self, differences: Mapping[str, Difference]) -> None:
+        found, branch = asdict(self._found.for_journal()), self._branch and asdict(self._branch)
+        self._journal.note("checkout", {"root": self._found.root, "found": found, "branch": branch})
         if self._branch:
-            self._journal.note_head(self._found.root, self._found.ref or self._found.head)
             await self._switch(self._branch)
             if self._branch.start != self._found.head or self.set_aside_changes:
                 self.baseline = await inspect(self._git)
+            await self._exclude(self.baseline.earlier.to_exclude)
         if differences:
             self._overlay = ConfigOverlay(self._found, differences)
-            self._journal.note_overlay(self._found.root)
             await self._overlay.apply()
 
     async def after_command(self) -> None:
@@ -48,23 +52,33 @@ class Worktree:
     async def leave(self, *, keep_work: bool = False) -> None:
         """The working branch stays as a local branch, and untracked files stay where they are."""
         await self.release()
-        if keep_work or not self._branch:
-            return
-        git, found = self._git, self._found
+        if self._branch:
+            await self._exclude(())
+            try:
+                if not keep_work:
+                    await self._switch_back()
+            finally:
+                await self.baseline.earlier.put_back(self._git, await new_stashes(self.baseline))
+
+    async def _exclude(self, paths: Sequence[str]) -> None:
+        """Has git ignore earlier steps' files, so that `git add -A` and `git stash -u` pass them by."""
+        if self.baseline.earlier.paths:
+            [exclude] = await git_paths(self._git, "info/exclude")
+            set_block(exclude, "earlier steps", patterns(paths))
+
+    async def _switch_back(self) -> None:
+        git, found, earlier = self._git, self._found, self.baseline.earlier
         if any((found.git_dir / name).exists() for name in ("rebase-merge", "rebase-apply")):
             await git.ok("rebase", "--quit")
-        if untracked := self.baseline.untracked:  # if the agent has committed one, the checkout would delete it
-            await git("update-index", "--force-remove", "-z", "--stdin", stdin=path_list(untracked))
+        if earlier.paths:  # if the agent has added one of these files, the checkout would delete it
+            added = filter(earlier.covers, await git.paths("diff-index", "--cached", "--name-only", found.head, "--"))
+            await git("update-index", "--force-remove", "-z", "--stdin", stdin=path_list(added))
         await git("checkout", "--quiet", "--force", "--detach", found.ref or found.head, "--")
         if found.ref:
             await git("symbolic-ref", "HEAD", found.ref)
         if found.modified and (changed := await git.paths("diff-tree", "-r", "--name-only", found.head, found.tree)):
             await git("restore", f"--source={found.tree}", *FROM_STDIN, stdin=path_list(changed))
-        for path, aside in self._set_aside.items():
-            if lies_in(path, found.root) and lies_in(aside, found.git_dir) and not os.path.lexists(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                aside.rename(path)
-                aside.parent.rmdir()
+        _move_back(found.git_dir / _SET_ASIDE, found.root)
 
     async def _switch(self, branch: Branch) -> None:
         git, ref = self._git, f"refs/heads/{branch.name}"
@@ -85,13 +99,16 @@ class Worktree:
     async def _set_aside_untracked(self, start: str) -> None:
         """Those that are in the way of the branch's files."""
         root = self._found.root
+        shutil.rmtree(self._found.git_dir / _SET_ASIDE, ignore_errors=True)  # of a runner that died
         tracked = {root / path for path in await self._git.paths("ls-files")}
         tracked |= {folder for path in tracked for folder in path.parents}
         for name in await self._git.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", start):
             for path in (*(root / folder for folder in reversed(Path(name).parents)), root / name):
                 is_in_the_way = path.is_symlink() or path.is_file() or (path == root / name and path.exists())
                 if is_in_the_way and path not in tracked:
-                    self._set_aside[path] = path.rename(Path(tempfile.mkdtemp(dir=self._found.git_dir), "untracked"))
+                    aside = self._found.git_dir / _SET_ASIDE / path.relative_to(root)
+                    aside.parent.mkdir(parents=True, exist_ok=True)
+                    path.rename(aside)
                 if is_in_the_way:
                     break
 
@@ -104,3 +121,14 @@ class Worktree:
         overlay, self._overlay = self._overlay, None
         if overlay:
             self.config_edits = await overlay.undo()
+
+
+def _move_back(aside: Path, path: Path) -> None:
+    """Replaces nothing, and follows no link on either side."""
+    if os.path.lexists(aside) and not os.path.lexists(path):
+        aside.rename(path)
+    elif all(each.is_dir() and not each.is_symlink() for each in (aside, path)):
+        for child in list(aside.iterdir()):
+            _move_back(child, path / child.name)
+        with suppress(OSError):
+            aside.rmdir()

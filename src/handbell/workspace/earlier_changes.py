@@ -1,23 +1,18 @@
-"""Takes what earlier steps changed out of a tree, also within a file that the agent went on to edit."""
+"""Takes earlier steps' changes to tracked files out of a tree, also within a file that the agent went on to edit."""
 
-import asyncio
 import io
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import pairwise
+from typing import NamedTuple
 
-from handbell.domain.work import LeftOut
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.git import Git
-from handbell.workspace.history import PLAIN_DIFF
 from handbell.workspace.trees import Change, changes, renames, with_changes
 
-_HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
-
-@dataclass(frozen=True, order=True)
-class _Hunk:
+class _Hunk(NamedTuple):
     """Replaces `lines[start:end]`."""
 
     start: int
@@ -25,27 +20,21 @@ class _Hunk:
     text: bytes
 
 
-async def without_earlier_changes(
-    found: Checkout, head: str, tree: str, made: Sequence[Change]
-) -> tuple[str, list[LeftOut]]:
-    """The new tree, and the files in which the two cannot be told apart. `made` leads from `head` to `tree`."""
-    git, corrections, left_out = found.git, [], []
-    if not (found.modified or found.untracked):
+async def without_earlier_changes(found: Checkout, tree: str, made: Sequence[Change]) -> tuple[str, list[str]]:
+    """The new tree, and the files in which the two cannot be told apart. `made` are the changes that led to `tree`."""
+    git, corrections, mixed = found.git, [], []
+    if not found.modified:
         return tree, []
-    earlier = {change.path: change for change in await changes(git, found.head, found.everything)}
+    earlier = {change.path: change for change in await changes(git, found.head, found.tree)}
     added = [change for change in made if change.is_added and change.path not in earlier]
     sources = await _sources(git, [change for change in earlier.values() if change.sha], added)
     for change in made:
-        if change.path in found.untracked and change.is_added:
-            corrections.append(change.undone())
-            if change.path in earlier and change.sha != earlier[change.path].sha:
-                left_out.append(LeftOut(change.path, "earlier"))
-        elif theirs := earlier.get(sources.get(change.path, change.path)):
+        if theirs := earlier.get(sources.get(change.path, change.path)):
             if corrected := await _corrected(git, change, theirs):
                 corrections.append(corrected)
             else:
-                left_out.append(LeftOut(change.path, "mixed"))
-    return await with_changes(git, tree, corrections), left_out
+                mixed.append(change.path)
+    return await with_changes(git, tree, corrections), mixed
 
 
 async def _sources(git: Git, earlier: Sequence[Change], added: Sequence[Change]) -> dict[str, str]:
@@ -80,32 +69,18 @@ async def _undo(git: Git, earlier: Change, blob: str) -> str:
         return earlier.old_sha
     if earlier.sha == earlier.old_sha:  # only its mode was changed
         return blob
-    lines, undoing, editing = await asyncio.gather(
-        _lines(git, earlier.sha), _hunks(git, earlier.sha, earlier.old_sha), _hunks(git, earlier.sha, blob)
-    )
-    hunks = sorted({*undoing, *editing})
-    overlap = any(second.start < first.end or second.end == first.start for first, second in pairwise(hunks))
-    if overlap or not (undoing and editing):  # a binary file has no hunks
+    contents = [await git.raw("cat-file", "blob", sha) for sha in (earlier.sha, earlier.old_sha, blob)]
+    if any(b"\0" in content for content in contents):
+        return ""
+    lines, original, edited = (io.BytesIO(content).readlines() for content in contents)
+    hunks = sorted(_hunks(lines, original) | _hunks(lines, edited))
+    if any(second.start < first.end or second.end == first.start for first, second in pairwise(hunks)):
         return ""
     for hunk in reversed(hunks):
         lines[hunk.start : hunk.end] = [hunk.text]
     return await git("hash-object", "-w", "--stdin", stdin=b"".join(lines))
 
 
-async def _hunks(git: Git, old: str, new: str) -> list[_Hunk]:
-    diff, lines = await git.raw(*PLAIN_DIFF, "--unified=0", "--inter-hunk-context=0", old, new), await _lines(git, new)
-    return [
-        _Hunk(*_span(header[1], header[2]), b"".join(lines[slice(*_span(header[3], header[4]))]))
-        for header in _HUNK.finditer(diff)
-    ]
-
-
-def _span(line: bytes, count: bytes | None) -> tuple[int, int]:
-    """An empty span names the line before it."""
-    length = int(count or 1)
-    start = int(line) - 1 if length else int(line)
-    return start, start + length
-
-
-async def _lines(git: Git, blob: str) -> list[bytes]:
-    return io.BytesIO(await git.raw("cat-file", "blob", blob)).readlines()
+def _hunks(old: Sequence[bytes], new: Sequence[bytes]) -> set[_Hunk]:
+    steps = SequenceMatcher(None, old, new).get_opcodes()
+    return {_Hunk(start, end, b"".join(new[first:last])) for kind, start, end, first, last in steps if kind != "equal"}
