@@ -51,7 +51,7 @@ async def test_a_forged_journal_moves_no_branch_of_somebody_elses(start, github)
         work.write("app.py", "changed\n")
         await work.run("git commit -am Change")
         journal = journal_of(work)
-        journal["work"]["branch"] |= {"name": "main", "tip": before}
+        journal["checkout"]["branch"] |= {"name": "main", "tip": before}
         await salvage(work, journal)
     assert github.git.find("main") == before and "+changed" in published(github)
 
@@ -62,7 +62,7 @@ async def test_a_forged_journal_publishes_no_folder_outside_the_workspace(start,
         work.write("app.py", "changed\n")
         await work.run(f"cp -R . {tmp_path}/elsewhere; ln -s {tmp_path}/elsewhere link")
         journal = journal_of(work)
-        journal["work"]["root"] = str(work.root / "link")
+        journal["checkout"]["root"] = str(work.root / "link")
         assert "outside the workspace" in await salvage(work, journal)
     assert not github.writes
 

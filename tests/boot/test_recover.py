@@ -10,21 +10,13 @@ from fakes import FakeGitHub
 
 from handbell.boot import recover
 from handbell.boot.fingerprint import fingerprint
-from handbell.boot.overlay import ASIDE, MANIFEST
 from handbell.credentials.git_credentials import HIDDEN_MARK
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
-from handbell.rehearsal.bare import git_variables
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.environment import stand_in_summary
-from handbell.sandbox.processes import Processes
 from handbell.text.marker import Marker
-from handbell.workspace.checkout import inspect
-from handbell.workspace.git import Git
-from handbell.workspace.overlay import ConfigOverlay
-from handbell.workspace.trusted import Difference
-from handbell.workspace.trusted_files import PLAIN, Blob
 
 KEY = "http.https://github.test/.extraheader"
 BODY = f"**Working on it**\n\nHalfway ✓\n\n{Marker('answer')}"
@@ -79,12 +71,12 @@ def test_no_work_is_delivered_with_packages_that_have_been_changed(run, journal,
     variables.update(HANDBELL_VENV_PYTHON=str(python), HANDBELL_VENV_FINGERPRINT=fingerprint(str(tmp_path / "venv")))
     python.write_text("#!/bin/sh\necho planted")
     python.chmod(0o755)
-    journal.note_work({})
+    journal.note("checkout", {"root": "."})
     assert "have been changed" in (log := run()) and "planted" not in log
 
 
 @pytest.mark.parametrize(
-    "content", [None, "{", "[1]", '{"files": 1, "overlay": [1], "head": 1, "comment": {"kind": 1}}']
+    "content", [None, "{", "[1]", '{"files": 1, "checkout": [1], "review": 1, "comment": {"kind": 1}}']
 )
 def test_the_failure_is_reported_whatever_the_journal_holds(run, job, content):
     if content:
@@ -102,11 +94,9 @@ def test_git_gets_the_jobs_token_and_loses_the_agents_settings(run, git, job, hi
     git("config", "includeIf.gitdir:**/.git.path", job.temp / "git-credentials-1.config")
     hide()
     git("config", "core.pager", "planted")
-    (job.workspace / ".git/index.lock").touch()
     assert "::warning" not in run()
     assert git("config", "--get-all", KEY) == header(job.token)
     assert "planted" not in git("config", "--list")
-    assert not (job.workspace / ".git/index.lock").exists()
 
 
 def test_login_files_get_the_jobs_token_and_keep_the_agents_edits(run, job, log, hide, header):
@@ -147,48 +137,6 @@ def test_the_journal_cannot_send_the_token_elsewhere(run, git, job, journal, hea
         config
     ]
     assert git("config", "--get-regexp", ".", "AUTHORIZATION") == f"{KEY} {header(job.token)}"
-
-
-async def test_the_overlay_is_undone_and_edits_stay(run, git, job, journal):
-    root, exclude = job.workspace, job.workspace / ".git/info/exclude"
-    git("checkout", "-b", "feature")
-    for name in (".gitmodules", ".mcp.json", "code.py"):
-        (root / name).write_text("")
-    git("add", ".")
-    git("commit", "-m", "Theirs")
-    excluded = exclude.read_text()
-    journal.note_head(root, "refs/heads/main")
-    journal.note_overlay(root)
-    ours, theirs = Blob(PLAIN, b"#"), Blob(PLAIN, b"")
-    differences = {".gitmodules": (ours, theirs), ".mcp.json": (None, theirs), ".husky/hook": (ours, None)}
-    checkout = await inspect(Git(Processes(git_variables()), root))
-    await ConfigOverlay(checkout, {path: Difference(*pair) for path, pair in differences.items()}).apply()
-    manifest = root / ".git" / ASIDE / MANIFEST
-    manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../home/kept", ".git/HEAD", '))
-    for name in ("code.py", "../home/kept"):
-        (root / name).write_text("changed")
-
-    assert "::warning" not in run()
-    assert git("status", "--short", "--branch", "--ignored").splitlines() == ["## feature", " M code.py"]
-    assert git("ls-files", "-t").splitlines() == ["H .gitmodules", "H .mcp.json", "H code.py"]
-    assert exclude.read_text() == excluded
-    assert (root / "../home/kept").exists()
-
-
-@posix
-@pytest.mark.parametrize(("checkout", "branch"), [(["-b", "work"], "main"), (["--detach"], "")])
-def test_a_clean_tree_goes_back_if_no_commit_is_lost_and_no_hook_runs(run, git, job, journal, checkout, branch):
-    journal.note_head(job.workspace, "main")
-    git("checkout", *checkout)
-    git("commit", "--allow-empty", "-m", "Work")
-    hook = job.workspace / ".git/hooks/post-checkout"
-    hook.write_text(f"#!/bin/sh\ntouch {job.temp}/ran\n")
-    hook.chmod(0o755)
-    git("config", "core.fsmonitor", hook)
-    run()
-    assert not (job.temp / "ran").exists()
-    assert git("branch", "--show-current") == branch
-    assert "Work" in git("log", "--all", "--format=%s")
 
 
 @pytest.mark.parametrize("kind", ["comment", "inline"])

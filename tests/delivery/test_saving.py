@@ -155,7 +155,8 @@ async def test_a_new_token_stays_out_of_handbells_commit_and_an_old_one_does_not
         work.write("fixture.py", f"{TOKEN}\nmore\n")
         work.write("new.env", f"{TOKEN[:-1]}z\n")
         saved = await work.save()
-    assert saved.named == {"new.env": "token"} and "more" in published(github) and not saved.patch
+    assert saved.named == {"new.env": "token"} and "more" in published(github)
+    assert "+[REDACTED_GITHUB_TOKEN]" in saved.patch and TOKEN[:-1] not in saved.comment
 
 
 async def test_commits_are_pushed_without_the_files_that_hold_a_credential(start, github):
