@@ -46,7 +46,14 @@ def as_workflow(snippet):
     if "jobs" in snippet:
         return snippet
     steps = snippet if isinstance(snippet, list) else [{"uses": "OWNER/handbell@v0", "with": CREDENTIALS | snippet}]
-    permissions = {"contents": "write", "issues": "write", "pull-requests": "write", "actions": "read"}
+    permissions = {
+        "contents": "write",
+        "issues": "write",
+        "pull-requests": "write",
+        "actions": "read",
+        "checks": "read",
+        "statuses": "read",
+    }
     job = {"permissions": permissions, "steps": [{"uses": "actions/checkout@v6"}, *steps]}
     return {"on": "pull_request", "jobs": {"claude": job}}
 

@@ -13,8 +13,11 @@ from handbell.cli import init as init_command
 
 ROOT = Path(__file__).parents[2]
 CREDENTIALS = {"anthropic_api_key": "${{ secrets.KEY }}", "github_token": "${{ github.token }}"}
-PERMISSIONS = {"contents": "write", "issues": "write", "pull-requests": "write", "actions": "read"}
+PERMISSIONS = {"contents": "write", "issues": "write", "pull-requests": "write"}
+PERMISSIONS |= {"actions": "read", "checks": "read", "statuses": "read"}
 CHECKOUT = {"uses": "actions/checkout@v6"}
+REFERENCE = "anthropics/claude-code-action@v1"
+BUTTON = {"if": "startsWith(github.event.comment.body, '/review')"}
 SETUP_BUN = {"uses": "oven-sh/setup-bun@v2"}
 
 pytestmark = pytest.mark.usefixtures("repository")
@@ -110,7 +113,7 @@ FORK = {
         ({"on": "push", "track_progress": True}, "warning", "has no effect"),
         ({"github_token": ""}, "error", "id-token: write"),
         ({"anthropic_api_key": ""}, "warning", "no credential"),
-        ({"on": "issues", "prompt": "", "permissions": {"contents": "write"}}, "error", "issues: write"),
+        ({"on": "issues", "prompt": "", "permissions": PERMISSIONS | {"issues": "read"}}, "error", "issues: write"),
         ({"claude_args": "--allowedTools Bash(git push:*)", "permissions": {}}, "warning", "contents: write"),
         ({"prompt": "", "earlier": []}, "error", "actions/checkout"),
         ({"allowed_tools": "Edit"}, "warning", "--allowedTools Edit"),
@@ -155,13 +158,118 @@ def test_each_fault_is_one_problem_with_a_remedy(step, level, said):
         {"settings": "ci/made.json", "earlier": [CHECKOUT, {"run": "./render > ci/made.json"}]},
         {"claude_args": "--mcp-config /tmp/none/m.json --allowedTools mcp__db", "earlier": [CHECKOUT, {"run": "x"}]},
         {"claude_args": "--allowedTools mcp__db", "earlier": [CHECKOUT, {"run": "cp ci.json .mcp.json"}]},
-        {"on": "issue_comment", "claude_args": "--allowedTools mcp__github_inline_comment"},
+        {"on": "issue_comment", "job": BUTTON, "claude_args": "--allowedTools mcp__github_inline_comment"},
         {"plugins": "kit@house", "claude_args": "--allowedTools mcp__plugin_kit_db"},
         {"tools": "- {identifier: a, description: b, run: c, timeout: '${{ vars.T }}'}"},
     ],
 )
 def test_what_may_well_work_is_no_problem(step):
     assert check(**step)["problems"] == []
+
+
+def messages(**step):
+    return " ".join(problem["message"] for problem in check(**step)["problems"])
+
+
+def shown():
+    return " ".join(invoke(check_command).stdout.split())
+
+
+OAUTH = "${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }}"
+
+
+@pytest.mark.parametrize(
+    ("step", "is_named"),
+    [
+        ({"anthropic_api_key": None, "claude_code_oauth_token": OAUTH}, True),
+        ({"anthropic_api_key": None, "job": {"env": {"CLAUDE_CODE_OAUTH_TOKEN": OAUTH}}}, True),
+        ({"claude_code_oauth_token": OAUTH}, True),  # the key's secret may be empty
+        ({"claude_code_oauth_token": OAUTH, "use_bedrock": True}, False),
+    ],
+)
+def test_an_oauth_token_that_may_be_used_is_named_as_untried(step, is_named):
+    assert ("OAuth token" in messages(**step)) == is_named
+
+
+def waiting_for(field, phrase="@claude"):
+    return {"if": f"contains(github.event.{field}.body, '{phrase}')"}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"on": "issue_comment"},
+        {"on": "pull_request_review_comment", "job": waiting_for("comment")},
+        {"on": "pull_request_review", "job": waiting_for("review", "/ask"), "trigger_phrase": "/ask"},
+        {"on": "issues", "job": waiting_for("issue"), "prompt": "Look at ${{ github.event.issue.number }}."},
+        {"on": "issue_comment", "uses": REFERENCE},
+    ],
+)
+def test_a_prompt_that_hides_the_words_of_a_mention_is_a_problem(step):
+    assert "not shown the words" in messages(**step)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"on": "issues"},
+        {"on": "pull_request", "job": {"if": "github.event.pull_request || contains(github.event.comment.body, '@a')"}},
+        {"on": "issue_comment", "job": BUTTON},
+        {"on": "issue_comment", "track_progress": True},
+        {"on": "issue_comment", "prompt": "Do this: ${{ github.event.comment.body }}"},
+        {"on": "issue_comment", "prompt": "Read ${{ github.event.comment.html_url }}"},
+        {"on": "issue_comment", "prompt": "Do this: ${{ steps.parse.outputs.request }}"},
+        {"on": "issue_comment", "job": {"env": {"ASKED": "${{ github.event.comment.body }}"}}},
+    ],
+)
+def test_a_prompt_that_waits_for_no_mention_or_passes_it_on_hides_nothing(step):
+    assert "not shown the words" not in messages(**step)
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        ({"allowed_non_write_users": "*"}, "writes without write access: at most 20"),
+        ({"allowed_non_write_users": "*", "max_writes": 50}, "writes at most 50"),
+    ],
+)
+def test_the_limit_of_writes_is_shown(step, said):
+    check(**step)
+    assert said in shown()
+
+
+@pytest.mark.parametrize(("max_writes", "is_named"), [(None, True), (50, False)])
+def test_switching_warns_of_the_limit_of_writes_for_outsiders(max_writes, is_named):
+    assert ("first 20" in messages(uses=REFERENCE, allowed_non_write_users="*", max_writes=max_writes)) == is_named
+
+
+@pytest.mark.parametrize(
+    ("claude_args", "is_given"),
+    [
+        ("", False),
+        ("--allowedTools Bash(gh pr diff:*),Bash(git log:*),Bash(cat:*),mcp__github_inline_comment", False),
+        ("--allowedTools Bash(make:*)", True),
+        ("--allowedTools Bash", True),
+        ("--dangerously-skip-permissions", True),
+        ("""--mcp-config '{"mcpServers": {"a": {"command": "docker"}}}'""", True),
+    ],
+)
+def test_the_caveat_on_docker_is_only_for_an_agent_that_can_start_programs(claude_args, is_given):
+    assert ("Docker" in " ".join(check(uses=REFERENCE, claude_args=claude_args)["switching"])) == is_given
+
+
+@pytest.mark.parametrize(
+    ("step", "is_asked_for"),
+    [
+        ({"claude_args": "--allowedTools Bash(gh pr view:*)"}, True),
+        ({"claude_args": "--allowedTools Bash(gh:*)"}, True),
+        ({"prompt": ""}, True),
+        ({"claude_args": "--allowedTools Bash(gh pr diff:*)"}, False),
+    ],
+)
+def test_statuses_must_be_readable_where_gh_pr_view_can_run(step, is_asked_for):
+    permissions = PERMISSIONS | {"statuses": "none"}
+    assert ("lacks `statuses: read`." in messages(permissions=permissions, **step)) == is_asked_for
 
 
 def test_issue_number_gives_any_event_a_thread():
@@ -179,7 +287,7 @@ def test_each_rule_for_bash_is_shown_with_its_source():
         ("Bash(make:*)", "claude_args", "allow"),
         ("Bash(rm:*)", ".claude/settings.json", "deny"),
     ]
-    said = " ".join(invoke(check_command).stdout.split())
+    said = shown()
     assert "Bash may make:* (claude_args)" in said and "Bash may not rm:* (.claude/settings.json)" in said
     assert "grants nothing any command (.claude/settings.json)" in said
 
@@ -212,7 +320,7 @@ def test_a_broken_settings_file_is_an_error_if_it_has_denials(text, level):
 def test_each_event_says_whether_it_is_in_the_sandbox_and_why(step, expected, said):
     [event] = check(**step)["events"]
     assert [(one["case"], one["applies"], one["shell"]) for one in event["sandbox"]] == expected
-    assert said in " ".join(invoke(check_command).stdout.split())
+    assert said in shown()
 
 
 def test_python_tools_are_read_and_never_run():

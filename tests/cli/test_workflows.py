@@ -90,4 +90,4 @@ def test_which_steps_count(read, tmp_path, uses, found):
 def test_what_github_would_refuse_is_refused_with_its_line(read, content, line, fault):
     with pytest.raises(WorkflowError, match=fault) as caught:
         read(content)
-    assert caught.value.line == line
+    assert caught.value.diagnostic.line == line

@@ -21,7 +21,6 @@ def command(
     code. Exits with 1 if there is an error; warnings do not count.
     """
     from handbell.cli.checking import display
-    from handbell.cli.checking.diagnostics import Diagnostic
     from handbell.cli.checking.step_report import check_step
     from handbell.cli.workflows import find_files, read_steps, repository_root
     from handbell.cli.yaml_nodes import WorkflowError
@@ -33,7 +32,7 @@ def command(
         try:
             reports += [check_step(step, root) for step in read_steps(file, root)]
         except WorkflowError as error:
-            unreadable.append(Diagnostic(file, error.line, "error", error.fault, error.remedy))
+            unreadable.append(error.diagnostic)
     diagnostics = [*unreadable, *(diagnostic for report in reports for diagnostic in report.diagnostics)]
     levels = [diagnostic.level for diagnostic in dict.fromkeys(diagnostics)]
     if as_json:

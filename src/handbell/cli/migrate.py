@@ -29,7 +29,6 @@ def command(
     Changes the `uses:` line and replaces retired inputs, and leaves the rest as it was typed. Shows the diff, and then
     what is left for you to decide. Exits with 1 if a step or a file had to be left as it is.
     """
-    from handbell.cli.checking.diagnostics import Diagnostic
     from handbell.cli.checking.display import show_diagnostics
     from handbell.cli.migration.rewrite import migrate
     from handbell.cli.workflows import find_files, repository_root
@@ -41,7 +40,7 @@ def command(
         try:
             migrations.append(migrate(Document.read(file), repository_root(file.absolute().parent), action))
         except WorkflowError as error:
-            unreadable.append(Diagnostic(file, error.line, "error", error.fault, error.remedy))
+            unreadable.append(error.diagnostic)
     changed = [migration for migration in migrations if migration.changed_steps]
     for migration in changed:
         if not only_check:

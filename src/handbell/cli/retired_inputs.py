@@ -7,12 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from handbell.claude.flags import read_flags
+from handbell.cli.diagnostics import Diagnostic, Rank
 from handbell.cli.expressions import EXPRESSION
 from handbell.cli.quoting import quoted, tool_list, words_of
 from handbell.cli.workflows import CALLED, Step
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import input_table
+from handbell.policy.push import UNTRUSTED_WRITE_LIMIT
 from handbell.runner.retired import FLAGS, RETIRED
 
 _BASE_FLAGS = {"system_prompt": "--system-prompt", "append_system_prompt": "--append-system-prompt"}
@@ -32,7 +34,7 @@ class Undecidable(Problem):
 
     def __init__(self, name: str, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
-        self.name = name
+        self.diagnostic = _warning(name, cause, remedy)
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Translation:
     renamed: dict[str, str] = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     added: dict[str, str] = field(default_factory=dict)  # by input: the lines that go before what it has
-    notes: list[tuple[str, str, str]] = field(default_factory=list)  # an input, what to know of it, and what to do
+    notes: list[Diagnostic] = field(default_factory=list)
 
     def applied_to(self, step: Step) -> dict[str, Value]:
         inputs = {self.renamed.get(name, name): value for name, value in step.inputs.items()}
@@ -49,6 +51,9 @@ class Translation:
             before = inputs.get(name, Value("", first))
             inputs[name] = replace(before, text=f"{text}\n{before.text}".strip(), is_block=False)
         return {name: value for name, value in inputs.items() if name not in self.removed}
+
+    def warn(self, about: str, cause: str, remedy: str) -> None:
+        self.notes.append(_warning(about, cause, remedy))
 
     def add_flag(self, name: str, lines: str) -> None:
         self.removed.append(name)
@@ -82,22 +87,33 @@ def translate(step: Step) -> Translation:
     if not v0 and (revived := [name for name in given if name != "mode"]):
         names = ", ".join(f"`{name}`" for name in revived)
         cause = f"These inputs were ignored so far, and their replacements take effect: {names}."
-        translation.notes.append(("", cause, "Remove any that is out of date."))
+        translation.warn("", cause, "Remove any that is out of date.")
     if step.action == "reference" and not v0 and _text(step, "timeout_minutes"):
         cause = "`timeout_minutes` was ignored so far, and now ends the run."
-        translation.notes.append(("timeout_minutes", cause, "Raise or remove it if runs take longer."))
-    translation.notes += changed_switches(step)
+        translation.warn("timeout_minutes", cause, "Raise or remove it if runs take longer.")
+    translation.notes += changed_meanings(step)
     if v0 and not _named_version(step):
         cause = "No version is named, so the step was taken for v0, whose inputs it has."
-        translation.notes.append(("", cause, "If it ran v1, which ignores them, check that you want them in force."))
+        translation.warn("", cause, "If it ran v1, which ignores them, check that you want them in force.")
     return translation
 
 
-def changed_switches(step: Step) -> Iterator[tuple[str, str, str]]:
-    for name, _, default in input_table() if step.action == "reference" else ():
+def changed_meanings(step: Step) -> Iterator[Diagnostic]:
+    """The inputs that both actions have, and that would act differently after the switch."""
+    if step.action != "reference":
+        return
+    for name, _, default in input_table():
         text = _text(step, name)
         if default is False and text != "true" and text.lower() in ("true", "yes", "on", "1"):
-            yield name, f"claude-code-action reads `{text}` as false, and handbell as true.", "Write `true` or `false`."
+            cause = f"claude-code-action reads `{text}` as false, and handbell as true."
+            yield _warning(name, cause, "Write `true` or `false`.")
+    if _text(step, "allowed_non_write_users") and _text(step, "github_token") and not _text(step, "max_writes"):
+        cause = f"For someone without write access, handbell lets only the first {UNTRUSTED_WRITE_LIMIT} writes pass."
+        yield _warning("allowed_non_write_users", cause, "If the task needs more, set `max_writes`.")
+
+
+def _warning(about: str, cause: str, remedy: str) -> Diagnostic:
+    return Diagnostic("warning", about, cause, remedy, Rank.BREAKS)
 
 
 def retired_inputs(step: Step) -> dict[str, str]:
@@ -142,7 +158,7 @@ def _translate_v0_prompt(step: Step, given: dict[str, str], translation: Transla
         translation.added["track_progress"] = "true"
     elif not re.search(r"\b(Edit|Write)\b", given.get("allowed_tools", "") + given.get("disallowed_tools", "")):
         remedy = "If the task needs them, add `--allowedTools Edit,Write` to `claude_args`."
-        translation.notes.append(("prompt", "v0 let the agent edit files unasked, and agent mode does not.", remedy))
+        translation.warn("prompt", "v0 let the agent edit files unasked, and agent mode does not.", remedy)
 
 
 def _safe_to_bring_into_force(step: Step, given: dict[str, str], translation: Translation) -> Iterator[tuple[str, str]]:
@@ -153,12 +169,12 @@ def _safe_to_bring_into_force(step: Step, given: dict[str, str], translation: Tr
             has_task = {"prompt", "track_progress"} & {*step.inputs, *translation.renamed.values()}
             if has_task or step.events.keys() & _MENTION_EVENTS or _V0_VARIABLE.search(text):
                 cause = f"`{name}` has no effect today, and as `prompt` it would change when and why the agent runs."
-                translation.notes.append((name, cause, "Remove it, or move its text to `instructions` or `prompt`."))
+                translation.warn(name, cause, "Remove it, or move its text to `instructions` or `prompt`.")
                 continue
             translation.renamed[name] = "prompt"
         if name in _GRANTING and "allowed_non_write_users" in step.inputs:
             cause = f"`{name}` has no effect today, and its replacement would serve people without write access."
-            translation.notes.append((name, cause, f"Remove it, unless you mean that. {RETIRED[name]}"))
+            translation.warn(name, cause, f"Remove it, unless you mean that. {RETIRED[name]}")
         elif name not in (*_TOOL_LISTS, "mcp_config", "append_system_prompt") and _flag(name) in flags:
             translation.removed.append(name)  # `claude_args` has been deciding this
         else:
@@ -198,7 +214,7 @@ def _translate_settings(step: Step, given: dict[str, str], translation: Translat
             translation.add_flag(name, f"{flag} {quoted(text)}")
         if name in (*_TOOL_LISTS, "mcp_config") and EXPRESSION.search(text):
             cause = f"An expression from `{name}` now stands between single quotes in `claude_args`."
-            translation.notes.append(("claude_args", cause, "Make sure that its value has no single quote."))
+            translation.warn("claude_args", cause, "Make sure that its value has no single quote.")
     if "claude_args" in translation.added:
         _check_that_flags_can_go_first(step)
 

@@ -9,6 +9,7 @@ from typing import Literal
 import yaml
 
 from handbell.cli.action_name import SERVER
+from handbell.cli.diagnostics import Diagnostic
 from handbell.cli.expressions import Context, may_hold, substitute
 from handbell.cli.yaml_nodes import Document, Node, Value, WorkflowError
 from handbell.domain.errors import Problem
@@ -18,6 +19,7 @@ from handbell.forge.platforms import PLATFORMS, platform_of_step
 WORKFLOWS = Path(".github/workflows")
 _FOLDERS = [Path(platform.folder, "workflows") for platform in PLATFORMS]
 CALLED = "workflow_call"  # also stands for the unknown events of a composite action
+PERMISSIONS = "permissions:"  # what a diagnostic is about if it is not an input but the job's permissions
 _WITH_INPUTS = ("workflow_dispatch", CALLED)
 _SUFFIXES = (".yml", ".yaml")
 _MANIFEST = "action.y*ml"
@@ -80,6 +82,14 @@ class Step:
         """`context`, with those of the step's variables that it makes known."""
         values = {name: substitute(value.text, context) for name, value in self.env.items()}
         return {**context, "env": {name: text for name, text in values.items() if "${{" not in text}}
+
+    def locate(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Points at the line of the input that holds what the message quotes, or at the step if it lacks the input."""
+        if diagnostic.line:
+            return diagnostic
+        value = {**self.inputs, PERMISSIONS: Value("", self.permissions_line)}.get(diagnostic.about)
+        quoted = (part for part in re.findall("`([^`]+)`", diagnostic.message) if value and part in value.text)
+        return replace(diagnostic, file=self.file, line=value.line_of(next(quoted, "")) if value else self.line)
 
     def may_run(self, context: Context) -> bool:
         return all(may_hold(condition, context) for condition in self.conditions)

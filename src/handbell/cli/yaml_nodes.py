@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from handbell.cli.diagnostics import Diagnostic
 from handbell.domain.errors import Problem
 
 MAX_WORKFLOW_BYTES = 1_000_000
@@ -20,8 +21,7 @@ class WorkflowError(Problem):
 
     def __init__(self, file: Path, line: int, fault: str, remedy: str) -> None:
         super().__init__(f"{file}:{line}: {fault}", remedy)
-        self.line = line
-        self.fault = fault
+        self.diagnostic = Diagnostic("error", "", fault, remedy, file=file, line=line)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a step does on each event of its workflow, decided by the action's own `choose_mode` and `plan_tools`."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from handbell.claude.project import read_project
+from handbell.claude.rules import Rule
 from handbell.cli.checking.custom_tools import custom_tool_names
 from handbell.cli.checking.sandbox import sandboxes
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
@@ -56,6 +58,17 @@ class Case:
         return any(sandbox.shell for sandbox in self.sandboxes.values())
 
     @property
+    def bash_rules(self) -> list[Rule]:
+        """Those that let a command run."""
+        rules = map(Rule.parse, self.policy.rules_that("allow", "inherited"))
+        return [rule for rule in rules if rule.tool == "Bash"] if self.policy.offers("Bash") else []
+
+    def allows(self, *commands: str) -> bool:
+        """Whether the workflow lets the agent run one of the commands. The sandbox's own shell does not count."""
+        is_named = any(rule.covers_command(command) for rule in self.bash_rules for command in commands)
+        return is_named or (self.request.bypassed and self.policy.offers("Bash"))
+
+    @property
     def runs(self) -> bool:
         return self.mode not in ("skipped", "excluded")
 
@@ -73,6 +86,10 @@ def cases(step: Step, root: Path) -> Iterator[Case]:
         for on in _subjects(event):
             tried = [_case(step, root, event, kind, action, on) for action in types or _USUAL_TYPES.get(kind, ("",))]
             yield min(tried, key=lambda case: (not case.runs, case.mode == "excluded"))
+
+
+def program_of(rule: Rule) -> str:
+    return re.split(r"[\s:*]", rule.scope or "", maxsplit=1)[0]
 
 
 def _subjects(event: str) -> tuple[str, ...]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handbell.cli.checking.diagnostics import Diagnostic, about_input
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
+from handbell.cli.diagnostics import Diagnostic
 from handbell.domain.errors import Problem
 
 if TYPE_CHECKING:
@@ -25,16 +25,16 @@ def custom_tool_names(config: StepConfig) -> tuple[str, ...]:
         entry = entries.get(function.name)
         if function.name in functions or (entry and entry.run):
             fault = f"The tool `{function.name}` is defined twice.", "Rename one of the two."
-            config.diagnostics.append(Diagnostic(file, function.lineno, "error", *fault))
+            config.diagnostics.append(Diagnostic("error", "", *fault, file=file, line=function.lineno))
         elif not ast.get_docstring(function) and not (entry and (entry.description or not entry.enabled)):
             fault = f"The tool `{function.name}` has no docstring.", "Tell the agent there what it is for."
-            config.diagnostics.append(Diagnostic(file, function.lineno, "error", *fault))
+            config.diagnostics.append(Diagnostic("error", "", *fault, file=file, line=function.lineno))
         functions[function.name] = file
     all_were_read = len(config.diagnostics) == before
     for name, entry in entries.items():
         if all_were_read and not entry.run and name not in functions and not has_unknown(name):
             cause = f"`{name}` in `tools` has no `run`, and no function in .handbell/tools has that name."
-            config.diagnostics.append(about_input(config.step, "tools", "error", cause, "Add `run`, or fix the name."))
+            config.diagnostics.append(Diagnostic("error", "tools", cause, "Add `run`, or fix the name."))
     return tuple(name for name in {**functions, **entries} if name not in entries or entries[name].enabled)
 
 
@@ -51,7 +51,7 @@ def _entries(config: StepConfig) -> "list[Entry]":
         if not any(map(has_unknown, re.findall(r"\b(?:timeout|enabled|params): *\S+", text))):
             file, value = config.step.file, config.step.inputs["tools"]
             line = value.line + (_line(problem) if value.is_block else 0)
-            config.diagnostics.append(Diagnostic(file, line, "error", config.shown(problem.cause), problem.remedy))
+            config.diagnostics.append(_error(config, problem, file, line))
         return []
 
 
@@ -66,11 +66,15 @@ def _functions(config: StepConfig) -> Iterator[tuple[Path, Function]]:
         try:
             nodes = ast.parse(source).body if tool_files({name: source}) else []
         except Problem as problem:
-            config.diagnostics.append(Diagnostic(folder / name, _line(problem), "error", problem.cause, problem.remedy))
+            config.diagnostics.append(_error(config, problem, folder / name, _line(problem) or 1))
             continue
         for node in nodes:
             if isinstance(node, Function) and any(_is_tool(decorator) for decorator in node.decorator_list):
                 yield folder / name, node
+
+
+def _error(config: StepConfig, problem: Problem, file: Path, line: int) -> Diagnostic:
+    return Diagnostic("error", "", config.shown(problem.cause), problem.remedy, file=file, line=line)
 
 
 def _is_tool(decorator: ast.expr) -> bool:

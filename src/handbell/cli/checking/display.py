@@ -8,12 +8,13 @@ from rich.text import Text
 
 from handbell.claude.rules import Rule, mcp_name
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.diagnostics import Diagnostic, by_importance
 from handbell.cli.checking.sandbox import depends_on_unknown
 from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import out, shown_path
+from handbell.cli.diagnostics import Diagnostic, by_importance
 from handbell.domain.policy import SourcedRule, ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
+from handbell.policy.push import UNTRUSTED_WRITE_LIMIT
 from handbell.report.tool_table import offered
 
 _NARROWEST = 30
@@ -70,6 +71,11 @@ def _rows(case: Case) -> Iterator[tuple[str, str]]:
         yield from _tool_rows(case.policy)
         yield from _bash_rows(case)
         yield from (("sandbox", _sandbox_text(case, asker, policy)) for asker, policy in case.sandboxes.items())
+        inputs = case.config.inputs
+        if inputs.max_writes is not None:
+            yield "writes", f"at most {inputs.max_writes}, pushes aside (`max_writes`)"
+        elif inputs.allowed_non_write_users and inputs.github_token and not case.config.unknown_in("max_writes"):
+            yield "writes", f"without write access: at most {UNTRUSTED_WRITE_LIMIT}, unless `max_writes` is set"
 
 
 def _bash_rules(case: Case) -> list[SourcedRule]:

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from typing import Any
 
-from handbell.claude.rules import Rule
 from handbell.claude.shell import split_commands
-from handbell.cli.checking.cases import Case
-from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
+from handbell.cli.checking.cases import Case, program_of
 from handbell.cli.checking.instructions import instructions
+from handbell.cli.diagnostics import Diagnostic, Rank
 from handbell.cli.workflows import Step
 
 _PROGRAMS = {"bun": "bun", "bunx": "bun", "claude": "claude"}
@@ -29,8 +28,7 @@ _SETS_AUTHOR = re.compile(r"user\.(name|email)|GIT_(AUTHOR|COMMITTER)_|git-user|
 
 
 def missing_programs(case: Case) -> Iterator[Diagnostic]:
-    step = case.config.step
-    yield from (_about(step, name, user, word) for name, user, word in _uses(case) if _is_missing(word, step.earlier))
+    return (_about(name, user, word) for name, user, word in _uses(case) if _is_missing(word, case.config.step.earlier))
 
 
 def later_steps(step: Step) -> Iterator[Diagnostic]:
@@ -40,16 +38,16 @@ def later_steps(step: Step) -> Iterator[Diagnostic]:
         before.append(later)
         for word in _programs_in(later.run):
             if _is_missing(word, before):
-                yield _about(later, "", "This later step", word)
+                yield later.locate(_about("", "This later step", word))
         commits = any(command.action == "git commit" for command in split_commands(later.run))
         if commits and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
             cause = "This later step commits, and handbell leaves no author in git's settings."
-            yield about_input(later, "", "warning", cause, "Set `user.name` and `user.email` in it.", Rank.BREAKS)
+            yield later.locate(Diagnostic("warning", "", cause, "Set `user.name` and `user.email` in it.", Rank.BREAKS))
 
 
-def _about(step: Step, name: str, user: str, word: str) -> Diagnostic:
+def _about(name: str, user: str, word: str) -> Diagnostic:
     cause = f"{user} runs `{word}`, which claude-code-action installs and handbell does not."
-    return about_input(step, name, "warning", cause, _REMEDIES[_PROGRAMS[word]], Rank.BREAKS)
+    return Diagnostic("warning", name, cause, _REMEDIES[_PROGRAMS[word]], Rank.BREAKS)
 
 
 def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
@@ -58,7 +56,7 @@ def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
         yield from ((name, "The prompt", word) for word in _IN_PROSE.findall(text))
     for named in case.request.named:
         if named.rule.tool == "Bash":
-            yield named.source, f"The rule `{named.rule}`", _program_of(named.rule)
+            yield named.source, f"The rule `{named.rule}`", program_of(named.rule)
     for server in case.policy.servers:
         yield "claude_args", f"The MCP server `{server.name}`", str((server.config or {}).get("command"))
     yield from (("verify", "`verify`", word) for word in _programs_in(case.config.inputs.verify))
@@ -69,10 +67,6 @@ def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
 
 def _programs_in(script: str) -> list[str]:
     return [command.action.partition(" ")[0] for command in split_commands(script)]
-
-
-def _program_of(rule: Rule) -> str:
-    return re.split(r"[\s:*]", rule.scope or "", maxsplit=1)[0]
 
 
 def _commands_in(hooks: Any) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Commands and tools that a prompt tells the agent to use, though it may not."""
+"""What a prompt counts on and does not get: commands and tools that are not allowed, and the words of a mention."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from handbell.claude.rules import Rule
 from handbell.claude.shell import ShellCommand, split_commands
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
 from handbell.cli.checking.instructions import instructions
 from handbell.cli.checking.step_config import has_unknown
+from handbell.cli.diagnostics import Diagnostic, Rank
 from handbell.policy.tools import PUSH
 from handbell.report.tool_table import offered
 
@@ -31,6 +31,34 @@ _TOOL = re.compile(
     r"\bmcp__[\w-]+__[\w-]*[a-z0-9]\b(?![_*])|\bWeb(?:Fetch|Search)\b|\b(?:Edit|Write|Task|Agent|Skill)(?=`? tool\b)"
 )
 _SUBAGENT = re.compile(r"\b(?:use|launch|spawn|start|run|delegate)\b[^.\n]{0,60}\bsub-?agents?\b", re.IGNORECASE)
+# Where each event has the words of whoever asks.
+_REQUEST_FIELDS = {
+    "issue_comment": "comment",
+    "pull_request_review_comment": "comment",
+    "pull_request_review": "review",
+    "issues": "issue",
+    "pull_request": "pull_request",
+    "pull_request_target": "pull_request",
+}
+
+
+def hidden_mention(case: Case) -> Iterator[Diagnostic]:
+    """In agent mode the model gets the prompt, and nothing of the comment or description that started the run."""
+    step, field = case.config.step, _REQUEST_FIELDS.get(case.event)
+    if case.mode != "agent" or step.is_base or not field:
+        return
+    body, phrase = rf"github\.event\.{field}\.body", re.escape(case.config.inputs.trigger_phrase)
+    conditions = " ".join(step.conditions)
+    waits_for_mention = re.search(rf"{body}\s*,\s*'(@|{phrase})", conditions, re.IGNORECASE)
+    # An `if` that looks for other words, such as `/review`, makes the comment a mere button.
+    takes_any_comment = field in ("comment", "review") and not re.search(body, conditions)
+    # The workflow can pass the words on itself, in the prompt, in a variable or through an earlier step.
+    passes_words = re.search(rf"event\.{field}\.body|event\.(comment|review)\.\w*(id|url)\b|github\.event\)", step.text)
+    is_computed = re.search(r"\b(steps|needs|env)\.", " ".join(case.config.unknown_in("prompt")))
+    if (waits_for_mention or takes_any_comment) and not (passes_words or is_computed):
+        cause = "With a `prompt` and no `track_progress`, the model is not shown the words of whoever asked for it."
+        remedy = "To have it do what they ask, move the text from `prompt` to `instructions`, or set `track_progress`."
+        yield Diagnostic("warning", "prompt", cause, remedy, Rank.PROMPT)
 
 
 def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
@@ -41,7 +69,7 @@ def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
             cause = f"The prompt uses `{used}`, which the agent is not allowed."
             change = f"Add `{rule}` to `--allowedTools`" if rule else "Drop the rule that denies it"
             remedy = (rule and case.request.unsupported(Rule.parse(rule))) or f"{change}, or reword the prompt."
-            yield about_input(case.config.step, name, "warning", cause, remedy, Rank.NOT_ALLOWED)
+            yield Diagnostic("warning", name, cause, remedy, Rank.PROMPT)
 
 
 def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:

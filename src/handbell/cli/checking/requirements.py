@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from handbell.claude.names import CI, INLINE
 from handbell.claude.rules import Rule, mcp_name
 from handbell.cli.checking.cases import Case
-from handbell.cli.checking.diagnostics import Diagnostic, Level, Rank, about_input
-from handbell.cli.workflows import CALLED, Step
+from handbell.cli.diagnostics import Diagnostic, Level, Rank
+from handbell.cli.workflows import CALLED, PERMISSIONS
 from handbell.domain.inputs import Inputs
 from handbell.report.tool_table import offered
 
@@ -15,15 +15,20 @@ _JOB_TOKEN = re.compile(r"\s*\$\{\{\s*(github\.token|secrets\.github_token)\s*\}
 _MODEL_VARIABLES = re.compile(
     r"ANTHROPIC_(API_KEY|AUTH_TOKEN|FEDERATION_RULE_ID|PROFILE)|CLAUDE_CODE_(OAUTH_TOKEN|USE_\w+)"
 )
-_MODEL_INPUTS = (
-    *("anthropic_api_key", "claude_code_oauth_token", "anthropic_federation_rule_id"),
-    *("use_bedrock", "use_vertex", "use_foundry"),
+_CLOUD_INPUTS = ("use_bedrock", "use_vertex", "use_foundry")
+_MODEL_INPUTS = ("anthropic_api_key", "claude_code_oauth_token", "anthropic_federation_rule_id", *_CLOUD_INPUTS)
+_FEDERATION = "Federation needs an identity token."
+_UNTRIED_OAUTH = (
+    "handbell has never been run with a subscription's OAuth token, and Anthropic's terms tell products built on the "
+    "Agent SDK to use API keys.",
+    "Watch the first run. Or give `anthropic_api_key` in its place, which is the sure way.",
 )
 _UNTRIED_EXCHANGE = (
     "The step gets its GitHub token from Anthropic's hosted exchange, against which handbell has never been run.",
     "Watch the first run. Or give `github_app_id` and its key, or `github_token: ${{ github.token }}`, with which "
     "the job's `permissions` apply and the agent's pushes start no workflow.",
 )
+_CI_SCOPES = ("actions", "checks", "statuses")  # `gh pr view` asks for the results of all three
 # Commands that write, with the permissions of which any one will do.
 _WRITES = {
     "git push": ("contents",),
@@ -51,9 +56,9 @@ def _checkout(case: Case) -> Iterator[Diagnostic]:
         return
     remedy = "Add `- uses: actions/checkout@v6` before this step."
     if case.mode == "tag":
-        yield about_input(step, "", "error", "No earlier step checks the repository out, as tag mode needs.", remedy)
+        yield Diagnostic("error", "", "No earlier step checks the repository out, as tag mode needs.", remedy)
     elif not step.is_base:
-        yield about_input(step, "", "warning", "No earlier step checks the repository out for the agent.", remedy)
+        yield Diagnostic("warning", "", "No earlier step checks the repository out for the agent.", remedy)
 
 
 def _model_credential(case: Case) -> Iterator[Diagnostic]:
@@ -61,13 +66,11 @@ def _model_credential(case: Case) -> Iterator[Diagnostic]:
     variables = (*config.step.env, *config.settings.get("env", ()))
     given = any(getattr(config.inputs, name) or config.unknown_in(name) for name in _MODEL_INPUTS)
     if not (given or "apiKeyHelper" in config.settings or any(map(_MODEL_VARIABLES.fullmatch, variables))):
-        yield about_input(
-            config.step,
-            "",
-            "warning",
-            "The step has no credential for the model, so it fails unless its runner or an earlier step sets one.",
-            "Give `anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}`, or `claude_code_oauth_token`.",
-        )
+        cause = "The step has no credential for the model, so it fails unless its runner or an earlier step sets one."
+        yield Diagnostic("warning", "", cause, "Give `anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }}`.")
+    has_oauth_token = config.inputs.claude_code_oauth_token or "CLAUDE_CODE_OAUTH_TOKEN" in variables
+    if has_oauth_token and not any(getattr(config.inputs, name) for name in _CLOUD_INPUTS):
+        yield Diagnostic("warning", "claude_code_oauth_token", *_UNTRIED_OAUTH, Rank.UNTRIED)
 
 
 def _features(case: Case) -> Iterator[Diagnostic]:
@@ -75,12 +78,11 @@ def _features(case: Case) -> Iterator[Diagnostic]:
     lacks = step.platform.lacks
     if "apps" in lacks and not (step.is_base or inputs.github_token):
         cause = f"The step has no `github_token`. {lacks['apps']}"
-        yield about_input(step, "", "error", cause, "Give `github_token: ${{ github.token }}`, or a personal token.")
+        yield Diagnostic("error", "", cause, "Give `github_token: ${{ github.token }}`, or a personal token.")
     if "api_commits" in lacks and inputs.commits_by_api:
-        yield about_input(step, "use_commit_signing", "error", lacks["api_commits"], "Set `ssh_signing_key` instead.")
+        yield Diagnostic("error", "use_commit_signing", lacks["api_commits"], "Set `ssh_signing_key` instead.")
     if "identity_tokens" in lacks and _federates(inputs):
-        cause = "Federation needs an identity token."
-        yield about_input(step, "anthropic_federation_rule_id", "error", cause, lacks["identity_tokens"])
+        yield Diagnostic("error", "anthropic_federation_rule_id", _FEDERATION, lacks["identity_tokens"])
 
 
 def _federates(inputs: Inputs) -> bool:
@@ -95,13 +97,14 @@ def _identity_token(case: Case) -> Iterator[Diagnostic]:
     uses_exchange = not (step.is_base or inputs.github_token or inputs.github_app_id)
     if step.permission("id-token") == "write" or (step.permissions is None and case.event == CALLED):
         if uses_exchange:
-            yield about_input(step, "", "warning", *_UNTRIED_EXCHANGE, Rank.UNTRIED)
+            yield Diagnostic("warning", "", *_UNTRIED_EXCHANGE, Rank.UNTRIED)
         return
     if uses_exchange:
         remedy = "Give `github_token: ${{ github.token }}`, or add `id-token: write` to use the Claude app."
-        yield _lacks(step, "error", "The step has no `github_token`, and the job lacks `id-token: write`.", remedy)
+        cause = "The step has no `github_token`, and the job lacks `id-token: write`."
+        yield Diagnostic("error", PERMISSIONS, cause, remedy)
     if _federates(inputs):
-        yield _lacks(step, "error", "Federation needs an identity token.", "Add `id-token: write` to `permissions`.")
+        yield Diagnostic("error", PERMISSIONS, _FEDERATION, "Add `id-token: write` to `permissions`.")
 
 
 def _job_token(case: Case) -> Iterator[Diagnostic]:
@@ -113,10 +116,15 @@ def _job_token(case: Case) -> Iterator[Diagnostic]:
     for level, purpose, scopes in _writes(case):
         if all(step.permission(scope) != "write" for scope in scopes):
             cause = f"The job's token lacks `{scopes[0]}: write`, which {purpose} needs."
-            yield _lacks(step, level, cause, f"Add `{scopes[0]}: write` to `permissions`.")
-    if case.policy.server(CI) and step.permission("actions") == "none":
-        cause = "The job's token lacks `actions: read`, without which the agent cannot read a private repository's CI."
-        yield _lacks(step, "warning", cause, "Add `actions: read` to `permissions`.")
+            yield Diagnostic(level, PERMISSIONS, cause, f"Add `{scopes[0]}: write` to `permissions`.")
+    reads_ci = case.policy.server(CI) or case.has_unasked_shell or case.allows("gh pr view 1", "gh pr checks 1")
+    lacking = ", ".join(f"`{scope}: read`" for scope in _CI_SCOPES if step.permission(scope) == "none")
+    if reads_ci and lacking:
+        cause = (
+            f"The job's token lacks {lacking}. In a private repository the agent then cannot read all of CI, "
+            "and `gh pr view` can fail."
+        )
+        yield Diagnostic("warning", PERMISSIONS, cause, f"Add {lacking} to `permissions`.")
 
 
 def _writes(case: Case) -> Iterator[tuple[Level, str, tuple[str, ...]]]:
@@ -137,7 +145,3 @@ def _writes(case: Case) -> Iterator[tuple[Level, str, tuple[str, ...]]]:
         for command, scopes in _WRITES.items():
             if rule.tool == "Bash" and (rule.scope or "").startswith(command):
                 yield "warning", f"the allowed `{command}`", scopes
-
-
-def _lacks(step: Step, level: Level, cause: str, remedy: str) -> Diagnostic:
-    return Diagnostic(step.file, step.permissions_line, level, cause, remedy)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from handbell.auth.providers import CLOUDS
-from handbell.cli.checking.diagnostics import about_input
 from handbell.cli.checking.step_config import StepConfig, has_unknown
+from handbell.cli.diagnostics import Diagnostic
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.policy.sandbox import choose_sandbox, parse_allowed_hosts
 from handbell.policy.tool_request import ToolRequest
@@ -22,7 +22,7 @@ def sandboxes(config: StepConfig, request: ToolRequest) -> dict[str, SandboxPoli
     if _NOT_LINUX.search(config.step.runs_on) and "${{" not in config.step.runs_on:
         if config.inputs.sandbox == "true":
             cause = "`sandbox` is true, and the job does not run on Linux."
-            config.diagnostics.append(about_input(config.step, "sandbox", "error", cause, "Use a Linux runner."))
+            config.diagnostics.append(Diagnostic("error", "sandbox", cause, "Use a Linux runner."))
         return {USUAL: SandboxPolicy(reason="the job does not run on Linux")}
     found = dict(_by_asker(config, request))
     return {case: policy for case, policy in found.items() if case == USUAL or _differs(policy, found[USUAL])}

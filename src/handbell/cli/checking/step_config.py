@@ -14,7 +14,7 @@ from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings, merge
 from handbell.claude.words import split_words
-from handbell.cli.checking.diagnostics import Diagnostic, Level, about_input
+from handbell.cli.diagnostics import Diagnostic, Level, from_warning
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
 from handbell.domain.errors import Problem
@@ -76,7 +76,7 @@ class StepConfig:
 
     def warn(self, name: str, warning: str) -> None:
         if not has_unknown(warning):
-            self.diagnostics.append(about_input(self.step, name, "warning", warning))
+            self.diagnostics.append(from_warning(name, warning))
 
     @contextmanager
     def reporting(self, name: str, text: str = "") -> Iterator[None]:
@@ -89,7 +89,7 @@ class StepConfig:
             # A file that is not in the repository may be on the runner.
             level: Level = "warning" if isinstance(problem.__cause__, OSError) else "error"
             if not has_unknown(text):
-                self.diagnostics.append(about_input(self.step, name, level, self.shown(problem.cause), problem.remedy))
+                self.diagnostics.append(Diagnostic(level, name, self.shown(problem.cause), problem.remedy))
 
     def _unknown_word(self, expression: str) -> str:
         self._expressions.append(expression)

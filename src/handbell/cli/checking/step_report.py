@@ -8,14 +8,14 @@ from pathlib import Path
 from handbell.claude.names import CI, INLINE, did_you_mean
 from handbell.claude.rules import mcp_name
 from handbell.cli.checking.cases import Case, cases
-from handbell.cli.checking.diagnostics import Diagnostic, Level, Rank, about_input, by_importance
 from handbell.cli.checking.left_on_runner import later_steps, missing_programs
-from handbell.cli.checking.prompt import unmet_by_tools
+from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools
 from handbell.cli.checking.requirements import missing_requirements
 from handbell.cli.checking.risks import risks
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.checking.switching import changes
-from handbell.cli.retired_inputs import Undecidable, changed_switches, is_v0, retired_inputs, translate
+from handbell.cli.diagnostics import Diagnostic, Level, Rank, by_importance, from_warning
+from handbell.cli.retired_inputs import Undecidable, changed_meanings, is_v0, retired_inputs, translate
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
 from handbell.runner.retired import RETIRED, check_retired
@@ -43,28 +43,30 @@ class StepReport:
 def check_step(step: Step, root: Path) -> StepReport:
     """A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it."""
     config = StepConfig(step, {}, root)
-    diagnostics = [*config.diagnostics, *_names(config), *later_steps(step)]
+    diagnostics = [*config.diagnostics, *_names(config), *changed_meanings(step), *later_steps(step)]
     found: tuple[Case, ...] = ()
     try:
         switched = replace(step, inputs=translate(step).applied_to(step)) if is_v0(step) else step
     except Undecidable as refusal:
-        diagnostics.append(about_input(step, refusal.name, "warning", refusal.cause, refusal.remedy, Rank.BREAKS))
+        diagnostics.append(refusal.diagnostic)
     else:
         found = tuple(cases(switched, root))
-        diagnostics += _on_events(switched, found)
+        diagnostics += map(switched.locate, _on_events(found))
     if is_v0(step):  # it works as it is, and would break only on switching
         diagnostics = [replace(diagnostic, level="warning") for diagnostic in diagnostics]
     switching = changes(step, found) if step.action == "reference" else []
-    return StepReport(step, config, found, tuple(by_importance(diagnostics)), tuple(switching))
+    return StepReport(step, config, found, tuple(by_importance(map(step.locate, diagnostics))), tuple(switching))
 
 
-def _on_events(step: Step, found: Sequence[Case]) -> Iterator[Diagnostic]:
+def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:
     running = [case for case in found if case.runs]
-    yield from _never_runs(step, found)
-    yield from _differences(step, running)
+    yield from _never_runs(found)
+    yield from _differences(running)
     for case in running:
         yield from case.config.diagnostics
-        for check in (_broken_files, _rule_warnings, missing_programs, missing_requirements, unmet_by_tools, risks):
+        yield from _broken_files(case)
+        yield from _rule_warnings(case)
+        for check in (missing_programs, missing_requirements, unmet_by_tools, hidden_mention, risks):
             yield from check(case)
 
 
@@ -74,30 +76,28 @@ def _names(config: StepConfig) -> Iterator[Diagnostic]:
     for name, text in config.given.items():
         if is_v0(step) and name in retired_inputs(step):
             cause = f"`{name}` is an input of v0, which handbell does not have."
-            yield about_input(step, name, "warning", cause, "Switch with `handbell migrate`.", Rank.BREAKS)
+            yield Diagnostic("warning", name, cause, "Switch with `handbell migrate`.", Rank.BREAKS)
         elif name in RETIRED:
             warnings, problem = check_retired({name: text})
-            yield from (about_input(step, name, "warning", config.shown(warning)) for warning in warnings)
+            yield from (from_warning(name, config.shown(warning)) for warning in warnings)
             if problem:
-                yield about_input(step, name, "error", problem.cause, config.shown(problem.remedy))
+                yield Diagnostic("error", name, problem.cause, config.shown(problem.remedy))
         elif name not in known:
             remedy = did_you_mean(name, known) or "Remove it."
-            yield about_input(step, name, "warning", f"There is no input `{name}`, so it has no effect.", remedy)
-    for name, cause, remedy in changed_switches(step):
-        yield about_input(step, name, "warning", cause, remedy, Rank.BREAKS)
+            yield Diagnostic("warning", name, f"There is no input `{name}`, so it has no effect.", remedy)
     if step.is_base and all(config.given.get(n) and not config.unknown_in(n) for n in ("prompt", "prompt_file")):
-        yield about_input(step, "prompt_file", "error", "Both `prompt` and `prompt_file` are given.", "Keep one.")
+        yield Diagnostic("error", "prompt_file", "Both `prompt` and `prompt_file` are given.", "Keep one.")
 
 
-def _never_runs(step: Step, found: Sequence[Case]) -> Iterator[Diagnostic]:
+def _never_runs(found: Sequence[Case]) -> Iterator[Diagnostic]:
     if not found:
-        yield about_input(step, "", "error", "The workflow names no event, so it never runs.", "Add `on:` at the top.")
+        yield Diagnostic("error", "", "The workflow names no event, so it never runs.", "Add `on:` at the top.")
     if any(case.mode == "skipped" for case in found) and not any(case.runs for case in found):
         cause = "The agent never runs: there is no `prompt`, and no event of this workflow can carry a mention."
-        yield about_input(step, "", "error", cause, "Add a `prompt`.")
+        yield Diagnostic("error", "", cause, "Add a `prompt`.")
 
 
-def _differences(step: Step, running: Sequence[Case]) -> Iterator[Diagnostic]:
+def _differences(running: Sequence[Case]) -> Iterator[Diagnostic]:
     """One prompt should meet the same tools on every event. A mention is a new task each time.
 
     The tools for checks and for lines need a pull request, so no rule could give them to another event.
@@ -113,13 +113,8 @@ def _differences(step: Step, running: Sequence[Case]) -> Iterator[Diagnostic]:
         f"{label} lacks {', '.join(sorted(everywhere - own))}" for label, own in tools.items() if own < everywhere
     ]
     if lacking:
-        yield about_input(
-            step,
-            "claude_args",
-            "warning",
-            f"The tools differ between events: {'; '.join(lacking)}.",
-            "List in `--allowedTools` what the prompt needs, or keep events apart with an `if` or a step each.",
-        )
+        remedy = "List in `--allowedTools` what the prompt needs, or keep events apart with an `if` or a step each."
+        yield Diagnostic("warning", "claude_args", f"The tools differ between events: {'; '.join(lacking)}.", remedy)
 
 
 def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
@@ -128,7 +123,7 @@ def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
         is_a_plugins = bool(config.inputs.plugins) and warning.rule.startswith("mcp__plugin_")
         may_appear = warning.kind == "unknown_server" and (is_a_plugins or not config.servers_are_known)
         if not (may_appear or has_unknown(warning.text)):
-            yield about_input(config.step, warning.source, "warning", warning.text)
+            yield from_warning(warning.source, warning.text)
 
 
 def _broken_files(case: Case) -> Iterator[Diagnostic]:
@@ -136,4 +131,4 @@ def _broken_files(case: Case) -> Iterator[Diagnostic]:
     for fault in case.request.project.faults:
         if not case.config.is_written_earlier(os.path.relpath(fault.path, case.config.directory)):
             level: Level = "error" if fault.has_denials else "warning"
-            yield Diagnostic(fault.path, fault.line, level, fault.cause, fault.remedy)
+            yield Diagnostic(level, "", fault.cause, fault.remedy, file=fault.path, line=fault.line)

@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from handbell.cli.action_name import PLACEHOLDER, base_action, is_pinned
-from handbell.cli.checking.diagnostics import Diagnostic, Rank, about_input
 from handbell.cli.checking.step_report import check_step
+from handbell.cli.diagnostics import Diagnostic, Rank
 from handbell.cli.migration.splices import Entries, Splice, rename, replace_text, spliced
 from handbell.cli.quoting import words_of
 from handbell.cli.retired_inputs import Translation, Undecidable, translate
@@ -65,11 +65,12 @@ def migrate(document: Document, root: Path, action: str) -> Migration:
         after, changes = document, [change for change in changes if change.step.path not in refusals]
     now = {step.path: step for step in all_steps(after, root)}
     diagnostics = [
-        about_input(now[path], why.name, "error", f"Left as it is. {why.cause}", why.remedy)
+        now[path].locate(Diagnostic("error", why.diagnostic.about, f"Left as it is. {why.cause}", why.remedy))
         for path, why in refusals.items()
     ]
     for change in changes:
-        diagnostics += _left_to_do(change, now[change.step.path], root)
+        step = replace(now[change.step.path], action="handbell", is_base=change.step.is_base)  # whatever its new name
+        diagnostics += map(step.locate, _left_to_do(change, step, root))
     changed = sum(bool(splices[change.step.path]) for change in changes)
     has_placeholder = any(change.uses.removeprefix(_GITHUB) in _PLACEHOLDERS for change in changes)
     return Migration(document, after, changed, len(refusals), has_placeholder, diagnostics)
@@ -139,15 +140,13 @@ def _meaning(inputs: Mapping[str, Value], new_flags: bool) -> dict[str, object]:
     }
 
 
-def _left_to_do(change: _StepChange, now: Step, root: Path) -> Iterator[Diagnostic]:
+def _left_to_do(change: _StepChange, step: Step, root: Path) -> Iterator[Diagnostic]:
     """What the rewrite could not decide, and what `check` expects to break."""
-    step = replace(now, action="handbell", is_base=change.step.is_base)  # `--action` may give it another name
-    for name, cause, remedy in change.translation.notes:
-        yield about_input(step, name, "warning", cause, remedy, Rank.BREAKS)
+    yield from change.translation.notes
     if is_pinned(change.step.uses) and not is_pinned(change.uses):
         cause = "The step was pinned to a commit, and no longer is."
-        yield about_input(step, "", "warning", cause, "Write a commit of handbell after the `@`.")
+        yield Diagnostic("warning", "", cause, "Write a commit of handbell after the `@`.")
     if change.uses.startswith("./") and step.job and not step.checkouts:
         cause = f"`{change.uses}` is not there until a step has checked the repository out."
-        yield about_input(step, "", "warning", cause, "Add `- uses: actions/checkout@v6` before it.", Rank.BREAKS)
+        yield Diagnostic("warning", "", cause, "Add `- uses: actions/checkout@v6` before it.", Rank.BREAKS)
     yield from (one for one in check_step(step, root).diagnostics if one.level == "error" or one.rank < Rank.OTHER)
