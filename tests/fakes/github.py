@@ -3,7 +3,6 @@
 import asyncio
 import re
 import secrets
-import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 
 from fakes import apps, ci
 from fakes.ci import WorkflowJob, WorkflowRun
-from handbell.rehearsal.bare import BareRepository
+from fakes.git import FakeGit, Files
 from handbell.rehearsal.call import ApiCall
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.records import ApiError
@@ -54,19 +53,8 @@ class Fault:
         return self.nth <= self.matches < self.nth + self.times
 
 
-class _Git(BareRepository):
-    def __init__(self, path):
-        self.path = path
-
-    def refuse_pushes(self, message: str, branches: str = "*") -> None:
-        """Declines pushes to the branches that match a glob, as branch protection does."""
-        hook = self.path / "hooks" / "update"
-        hook.parent.mkdir(exist_ok=True)
-        hook.write_text(f'#!/bin/sh\ncase "$1" in refs/heads/{branches}) echo {shlex.quote(message)}; exit 1;; esac\n')
-        hook.chmod(0o755)
-
-
 class FakeGitHub(LocalGitHub):
+    git_class = FakeGit
     routes = (*ci.route, *apps.route, *route, *LocalGitHub.routes)
 
     def __init__(self, folder, *args, **options):
@@ -80,15 +68,22 @@ class FakeGitHub(LocalGitHub):
         self._folder = folder
         self._others: list[Repository] = []
         super().__init__(folder, *args, **options)
-        self.git = _Git(self.git.path)
         self.exchange_url = f"{self.url}/api/github/github-app-token-exchange"
 
     def add_repository(self, name):
         """Another repository on this server, served by git and REST. The same tokens open it."""
-        other = Repository(self._folder, name, self.default_branch)
+        other = FakeGitHub(self._folder, name, self.default_branch)
+        other.stop()  # this server answers for it
         other.url, other.tokens = self.url, self.tokens
         self._others.append(other)
         return other
+
+    def commit(self, files: Files, message: str = "Change files", *, branch: str = "", by: str = MAINTAINER) -> str:
+        """Adds a commit to a branch. A new branch starts from the default one."""
+        ref = f"refs/heads/{branch or self.default_branch}"
+        sha = self.git.commit(ref, self.git.find(ref) or self.git.find("HEAD"), files, message, by)
+        self.follow_branches()
+        return sha
 
     def open_pull(self, files=None, title="A change", body="", *, head="feature", base="", **more):
         """Proposes `head`, after committing `files` to it. A new branch, or a fork's, starts from the base."""

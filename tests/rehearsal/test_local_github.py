@@ -150,6 +150,12 @@ def test_a_commit_is_made_through_the_git_data_api(github, api):
     assert api.patch("git/refs/heads/main", json={"sha": start}).json()["message"] == "Update is not a fast forward"
 
 
+def test_a_file_is_committed_through_the_contents_api(github, api):
+    assert api.put("contents/docs/new.md", json={"message": "Add it", "content": "aGk="}).is_success
+    assert github.git("log", "-1", "--format=%an: %s", "--name-only") == "github-actions[bot]: Add it\n\ndocs/new.md"
+    assert github.git.read("main", "docs/new.md") == "hi"
+
+
 def test_a_log_is_behind_a_signed_link_that_refuses_tokens(github, api):
     run = github.add_run(github.git.find("main"), [WorkflowJob(name="test", conclusion="failure", log="Boom")])
     link = api.get(f"actions/jobs/{run.jobs[0].id}/logs").headers["location"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from fakes import FakeGit
 
 from handbell.prompt.instructions import INLINE_CHARACTERS, trust_note
 from handbell.rehearsal import bare
@@ -30,7 +31,7 @@ class Repository:
 
     def __post_init__(self):
         self.root = self.folder / "work"
-        self.origin = bare.BareRepository(self.folder / "origin.git", "base")
+        self.origin = FakeGit(self.folder / "origin.git", "base")
         self.git = bare.LocalGit(self.root)
 
     def propose(self, base, theirs):
@@ -65,7 +66,7 @@ class Repository:
         return overlay
 
     def bump_submodule(self, path, old, new):
-        other = bare.BareRepository(self.folder / "other.git", "main")
+        other = FakeGit(self.folder / "other.git", "main")
         first = other.commit("refs/heads/main", None, old, "Old", "alice")
         second = other.commit("refs/heads/main", first, new, "New", "bob")
         for branch, commit in (("base", first), ("theirs", second)):

@@ -1,7 +1,7 @@
 """The two streams of the command line. What is printed is text: never rich's markup, never a terminal's escapes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -34,9 +34,10 @@ def shown_path(file: Path) -> str:
     return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()
 
 
-def columns(rows: Iterable[tuple[str, str]]) -> Table:
+def columns(rows: Iterable[Sequence[RenderableType]], label_width: int | None = None, *widths: int) -> Table:
     """Labels, and texts that wrap beside them."""
-    table = Table.grid(Column(style="dim", overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    texts = [Column(width=width, overflow="fold") for width in widths or (None,)]
+    table = Table.grid(Column(style="dim", width=label_width, overflow="fold"), *texts, padding=(0, 2))
     for row in rows:
         table.add_row(*row)
     return table

@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from handbell.claude.calls import Activity
+from handbell.cli.console import columns
 from handbell.report import figures
 from handbell.report.analysis import Analysis
 from handbell.report.patterns import find_patterns
@@ -29,11 +30,8 @@ _CELLS = {
 
 def single(run: Analysis, width: int) -> RenderableType:
     strip = figures.strip(run, figures.scale(run.turns, max(width - _LABEL_WIDTH - 4, 10)))
-    facts = _grid(2)
-    for row in _facts([run]):
-        facts.add_row(*row)
-    if strip.cells:
-        facts.add_row("Turn by turn", Group(_cells(strip), _legend([strip])))
+    turns = [("Turn by turn", Group(_cells(strip), _legend([strip])))] if strip.cells else []
+    facts = columns([*_facts([run]), *turns], _LABEL_WIDTH)
     chart = Table.grid(Column(overflow="fold"), padding=(0, 2))
     for bar in figures.bars(run, width // 4):
         chart.add_row(bar.tool, Text(str(bar.calls), justify="right"), Text(bar.bar, "cyan"), Text(bar.note, "dim"))
@@ -45,33 +43,17 @@ def comparison(names: Sequence[str], runs: Sequence[Analysis], width: int) -> Re
     column = max((width - _LABEL_WIDTH - 6) // 2, 10)
     turns_per_cell = figures.scale(max(run.turns for run in runs), column)
     strips = [figures.strip(run, turns_per_cell) for run in runs]
-    table = _grid(3)
-    table.add_row("", *(Text(name, "bold underline") for name in names))
-    for row in _facts(runs):
-        table.add_row(*row)
-    table.add_row("Turn by turn", *map(_cells, strips))
-    calls = _grid(3)
-    for row in _calls(runs, column // 2):
-        calls.add_row(*row)
-    for grid in (table, calls):
-        for run_column in grid.columns[1:]:
-            run_column.width = column
+    rows: list[list[RenderableType]] = [["", *(Text(name, "bold underline") for name in names)], *_facts(runs)]
+    table = columns([*rows, ["Turn by turn", *map(_cells, strips)]], _LABEL_WIDTH, column, column)
+    calls = columns(_calls(runs, column // 2), _LABEL_WIDTH, column, column)
     legend = Padding(_legend(strips), (0, 0, 0, _LABEL_WIDTH + 2))
     return Group(table, legend, "", calls, *_section("What differs", list(_differences(names, runs))))
-
-
-def _grid(columns: int) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", width=_LABEL_WIDTH, overflow="fold")
-    for _ in range(columns - 1):
-        table.add_column(overflow="fold")
-    return table
 
 
 def _facts(runs: Sequence[Analysis]) -> Iterator[list[RenderableType]]:
     endings = [run.ending or "unfinished" for run in runs]
     yield ["Outcome", *(Text(ending, "bold green" if ending == "success" else "bold red") for ending in endings)]
-    columns = [
+    facts = [
         {
             "Model": run.model or "unknown",
             **figures.headline(run),
@@ -80,8 +62,8 @@ def _facts(runs: Sequence[Analysis]) -> Iterator[list[RenderableType]]:
         }
         for run in runs
     ]
-    for label in columns[0]:
-        yield [label, *(column[label] for column in columns)]
+    for label in facts[0]:
+        yield [label, *(of_run[label] for of_run in facts)]
 
 
 def _calls(runs: Sequence[Analysis], bar_width: int) -> Iterator[list[RenderableType]]:
@@ -115,9 +97,7 @@ def _differences(names: Sequence[str], runs: Sequence[Analysis]) -> Iterator[Tex
 
 
 def _findings(run: Analysis) -> Iterator[RenderableType]:
-    denials = Table.grid(padding=(0, 2))
-    denials.add_column(justify="right")
-    denials.add_column(style="bold", overflow="fold")
+    denials = Table.grid(Column(justify="right"), Column(style="bold", overflow="fold"), padding=(0, 2))
     for denial, count in Counter(run.denials).most_common():
         denials.add_row(str(count), denial.rule or denial.tool, Text(denial.reason, "not bold"))
     yield from _section("Denied calls, by the rule that would allow them", [denials] if run.denials else [])

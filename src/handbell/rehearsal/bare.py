@@ -7,9 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-Files = Mapping[str, str | bytes | tuple[str, str | bytes] | None]
-"""Content by path. A pair is a git mode and content; None deletes the file."""
-
 _SETTINGS = """\
 [http]
 receivepack = true
@@ -87,25 +84,6 @@ class BareRepository(LocalGit):
         self("init", "--bare", "--template=", f"--initial-branch={default_branch}")
         with (path / "config").open("a") as config:
             config.write(_SETTINGS)
-
-    def commit(self, ref: str, parent: str | None, files: Files, message: str, author: str) -> str:
-        def data(content: str | bytes) -> bytes:
-            encoded = content.encode() if isinstance(content, str) else content
-            return b"data %d\n%b\n" % (len(encoded), encoded)
-
-        stream = [f"commit {ref}\nmark :1\ncommitter {author} <{author}@example.com> now\n".encode(), data(message)]
-        if parent:
-            stream.append(f"from {parent}\n".encode())
-        for path, entry in files.items():
-            quoted = '"' + "".join(f"\\{byte:03o}" for byte in path.encode()) + '"'
-            if entry is None:
-                stream.append(f"D {quoted}\n".encode())
-            else:
-                mode, content = entry if isinstance(entry, tuple) else ("100644", entry)
-                stream += [f"M {mode} inline {quoted}\n".encode(), data(content)]
-        return self(
-            "fast-import", "--quiet", "--force", "--date-format=now", stdin=b"".join(stream) + b"\nget-mark :1\n"
-        )
 
     def merge(self, base: str, head: str) -> str:
         """The merge commit, or nothing if the two conflict."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -18,24 +17,17 @@ from handbell.rehearsal.server import LocalServer
 from handbell.rehearsal.smart_http import SERVICES, serve_git
 
 
-class LocalGitHub(Repository):
+class LocalGitHub(Repository, LocalServer):
     """Serves from the moment it is made until its `with` block ends. The repository starts without commits."""
 
     routes: Sequence[Route] = (*issues.route, *pulls.route, *git_data.route, *credentials.route, *storage.route)
 
     def __init__(self, folder: Path, name: str = "acme/widgets", default_branch: str = "main") -> None:
-        super().__init__(folder, name, default_branch)
-        self._server = LocalServer(self.app)
-        self.url = self._server.url
+        Repository.__init__(self, folder, name, default_branch)
+        LocalServer.__init__(self, self.app)
         self.api_url = f"{self.url}/api/v3"
         self.graphql_url = f"{self.url}/api/graphql"
         self.oidc_url = f"{self.url}/_services/token?api-version=2.0"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.stop()
 
     async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path = Request(scope, receive), scope["path"].removeprefix("/api/v3")

@@ -4,7 +4,6 @@ import json
 import secrets
 from collections import deque
 from collections.abc import Iterator
-from typing import Self
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -15,23 +14,16 @@ from handbell.rehearsal.script import Asked, Reply, Step, say
 from handbell.rehearsal.server import LocalServer
 
 
-class ScriptedModel:
+class ScriptedModel(LocalServer):
     """Each request takes the next step. Past the last one it says "Done."."""
 
     def __init__(self, *steps: Step) -> None:
         self.key = f"sk-ant-api03-scripted{secrets.token_hex(16)}"
         self.usage = {"input_tokens": 1000, "output_tokens": 50}  # of each response
         self.steps = deque(steps)
-        self._server = LocalServer(self.app)
-        self.url = self._server.url
+        super().__init__(self.app)
         # These keep Claude Code on this model, as on a gateway, and off the network.
         self.variables = {"ANTHROPIC_BASE_URL": self.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.stop()
 
     async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self.answer(Request(scope, receive))

@@ -7,7 +7,7 @@ from typing import Any
 
 from handbell.domain.thread import PostKind
 from handbell.rehearsal.anchors import find_hunk
-from handbell.rehearsal.bare import BareRepository, Files
+from handbell.rehearsal.bare import BareRepository
 from handbell.rehearsal.records import Anchor, ApiError, Issue, Post, Pull
 from handbell.rehearsal.site import MAINTAINER, Site
 
@@ -16,13 +16,15 @@ _VERDICTS = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COM
 
 
 class Repository(Site):
+    git_class = BareRepository
+
     def __init__(self, folder: Path, name: str, default_branch: str) -> None:
         super().__init__()
         self.name = name
         self.owner = name.partition("/")[0]
         self.default_branch = default_branch
         self.is_private = True
-        self.git = BareRepository(folder / f"{name}.git", default_branch)
+        self.git = self.git_class(folder / f"{name}.git", default_branch)
         self.labels = ["bug", "documentation", "duplicate", "enhancement", "question"]
         self.issues: dict[int, Issue] = {}
         self.posts: list[Post] = []
@@ -53,13 +55,6 @@ class Repository(Site):
 
     def posts_on(self, issue: Issue, kind: PostKind = "comment") -> list[Post]:
         return [post for post in self.posts if post.issue is issue and post.kind == kind]
-
-    def commit(self, files: Files, message: str = "Change files", *, branch: str = "", by: str = MAINTAINER) -> str:
-        """Adds a commit to a branch. A new branch starts from the default one."""
-        ref = f"refs/heads/{branch or self.default_branch}"
-        sha = self.git.commit(ref, self.git.find(ref) or self.git.find("HEAD"), files, message, by)
-        self.follow_branches()
-        return sha
 
     def open_issue(self, title: str = "A problem", body: str = "", *, by: str = MAINTAINER, **more: Any) -> Issue:
         """`more` is any other field of an `Issue`, such as `labels`."""

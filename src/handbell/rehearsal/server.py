@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from typing import Self
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -18,16 +19,19 @@ class LocalServer:
     """Listens from the moment it is made, so nobody has to wait for it to start."""
 
     def __init__(self, app: ASGIApp, listener: socket.socket | None = None) -> None:
-        self._listener = listener or _loopback()
+        listener = listener or _loopback()
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         config = uvicorn.Config(
             app, interface="asgi3", lifespan="off", ws="none", log_config=None, log_level="critical", access_log=False
         )
         self._server = uvicorn.Server(config)
-        threading.Thread(target=self._server.run, args=([self._listener],), daemon=True).start()
+        threading.Thread(target=self._server.run, args=([listener],), daemon=True).start()
 
-    @property
-    def url(self) -> str:
-        return f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
 
     def stop(self) -> None:
         self._server.should_exit = self._server.force_exit = True

@@ -1,12 +1,11 @@
 """git over HTTP, answered by `git http-backend`."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from subprocess import CalledProcessError
 
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
-from handbell.rehearsal.bare import git_variables
 from handbell.rehearsal.records import ApiError
 from handbell.rehearsal.repository import Repository
 
@@ -25,28 +24,7 @@ async def serve_git(repo: Repository, request: Request, token: str) -> Response:
         text = "Write access to repository not granted." if refusal.status == 403 else "Invalid username or token."
         return Response(text, refusal.status, {"WWW-Authenticate": 'Basic realm="GitHub"'}, "text/plain")
 
-    backend = await _start_backend(repo, request, service)
-    assert backend.stdin and backend.stdout
-    try:
-        async for chunk in request.stream():
-            if chunk:  # a GET's is empty, and by then the backend may have ended
-                backend.stdin.write(chunk)
-                await backend.stdin.drain()
-    finally:
-        backend.stdin.close()
-    head = (await backend.stdout.readuntil(b"\r\n\r\n")).decode().strip()
-    headers = dict(line.split(": ", 1) for line in head.splitlines())
-    status = int(headers.pop("Status", "200")[:3])
-    if not is_push:
-        return StreamingResponse(_output(backend), status, headers)
-    # Whoever has seen a push succeed must find the pull requests moved.
-    report, _ = await backend.communicate()
-    repo.follow_branches()
-    return Response(report, status, headers)
-
-
-async def _start_backend(repo: Repository, request: Request, service: str) -> asyncio.subprocess.Process:
-    variables = git_variables() | {
+    variables = {
         "GIT_PROJECT_ROOT": str(repo.git.path),
         "GIT_HTTP_EXPORT_ALL": "1",
         "PATH_INFO": service,
@@ -56,14 +34,12 @@ async def _start_backend(repo: Repository, request: Request, service: str) -> as
         "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
         "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
     }
-    pipe = asyncio.subprocess.PIPE
-    return await asyncio.create_subprocess_exec(
-        "git", "http-backend", env=variables, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
-    )
-
-
-async def _output(backend: asyncio.subprocess.Process) -> AsyncIterator[bytes]:
-    assert backend.stdout
-    while chunk := await backend.stdout.read(65_536):
-        yield chunk
-    await backend.wait()
+    try:
+        output = await asyncio.to_thread(repo.git.raw, "http-backend", stdin=await request.body(), env=variables)
+    except CalledProcessError as error:
+        output = error.stdout  # it tells the client what went wrong
+    if is_push:
+        repo.follow_branches()
+    head, _, body = output.partition(b"\r\n\r\n")
+    headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+    return Response(body, int(headers.pop("Status", "200")[:3]), headers)

@@ -21,14 +21,28 @@ def _find(call: ApiCall, revision: str, status: int = 404, message: str = "Not F
     raise ApiError(status, message)
 
 
-def _commit(call: ApiCall, revision: str) -> str:
+def _find_commit(call: ApiCall, revision: str) -> str:
     return _find(call, f"{revision}^{{commit}}")
 
 
-def _point(call: ApiCall, name: str, sha: str) -> Json:
+def _set_ref(call: ApiCall, name: str, sha: str) -> Json:
     call.repo.git("update-ref", f"refs/{name}", _find(call, f"{sha}^{{commit}}", 422, "Object does not exist"))
     call.repo.follow_branches()
     return get_ref(call, name)
+
+
+def _changed_tree(call: ApiCall, base: str | None, entries: list[str]) -> str:
+    with call.repo.git.index(base) as env:
+        call.repo.git("update-index", "-z", "--index-info", stdin="\0".join([*entries, ""]).encode(), env=env)
+        return call.repo.git("write-tree", env=env)
+
+
+def _commit_tree(call: ApiCall, tree: str, parents: list[str]) -> str:
+    """The message and the author are the request's."""
+    author = call.json.get("author", {"name": call.login, "email": f"{call.login}@example.com"})
+    options = [word for parent in parents for word in ("-p", parent)]
+    identity = git_variables(author["name"], author["email"])
+    return call.repo.git("commit-tree", tree, *options, stdin=call.json["message"].encode(), env=identity)
 
 
 @route("GET ~/git/refs?/(.+)", "contents")
@@ -45,7 +59,7 @@ def list_refs(call: ApiCall, start: str) -> Response:
 def create_ref(call: ApiCall) -> Json:
     if call.repo.git.find(call.json["ref"]):
         raise ApiError(422, "Reference already exists")
-    return _point(call, call.json["ref"].removeprefix("refs/"), call.json["sha"])
+    return _set_ref(call, call.json["ref"].removeprefix("refs/"), call.json["sha"])
 
 
 @route("PATCH ~/git/refs/(.+)", "contents")
@@ -53,7 +67,7 @@ def move_ref(call: ApiCall, name: str) -> Json:
     old = _find(call, f"refs/{name}", 422, "Reference does not exist")
     if not call.json.get("force") and call.repo.git("rev-list", "-1", f"{call.json['sha']}..{old}"):
         raise ApiError(422, "Update is not a fast forward")
-    return _point(call, name, call.json["sha"])
+    return _set_ref(call, name, call.json["sha"])
 
 
 @route("DELETE ~/git/refs/(.+)", "contents")
@@ -87,26 +101,20 @@ def create_tree(call: ApiCall) -> Json:
             entry["sha"] = git("hash-object", "-w", "--stdin", stdin=entry["content"].encode())
         if entry["sha"] is None:
             entry |= {"mode": "0", "sha": _find(call, f"{base}:{entry['path']}", 422, "GitRPC::BadObjectState")}
-        lines.append(f"{entry['mode']} {entry['sha']}\t{entry['path']}\0")
-    with git.index(base) as env:
-        git("update-index", "-z", "--index-info", stdin="".join(lines).encode(), env=env)
-        return {"sha": git("write-tree", env=env)}
+        lines.append(f"{entry['mode']} {entry['sha']}\t{entry['path']}")
+    return {"sha": _changed_tree(call, base, lines)}
 
 
 @route("POST ~/git/commits", "contents")
 def create_commit(call: ApiCall) -> Json:
-    given = call.json
-    author = given.get("author", {"name": call.login, "email": f"{call.login}@example.com"})
-    parents = [word for parent in given.get("parents", []) for word in ("-p", parent)]
-    identity = git_variables(author["name"], author["email"])
-    sha = call.repo.git("commit-tree", given["tree"], *parents, stdin=given["message"].encode(), env=identity)
-    is_signed = call.caller.user.is_bot and not given.keys() & {"author", "committer", "signature"}
+    sha = _commit_tree(call, call.json["tree"], call.json.get("parents", []))
+    is_signed = call.caller.user.is_bot and not call.json.keys() & {"author", "committer", "signature"}
     return get_git_commit(call, sha) | {"verification": {"verified": is_signed}}
 
 
 @route(r"GET ~/git/commits/(\w+)", "contents")
 def get_git_commit(call: ApiCall, sha: str) -> Json:
-    return describe_commit(call.repo.git, _commit(call, sha))
+    return describe_commit(call.repo.git, _find_commit(call, sha))
 
 
 @route("GET ~/commits/.+/check-runs", "checks")
@@ -133,7 +141,7 @@ def get_commit(call: ApiCall, revision: str) -> Json:
 
 @route(r"GET ~/compare/(.+)\.\.\.(.+)", "contents")
 def compare(call: ApiCall, base: str, head: str) -> Json | Response:
-    git, base, head = call.repo.git, _commit(call, base), _commit(call, head)
+    git, base, head = call.repo.git, _find_commit(call, base), _find_commit(call, head)
     if call.accepts("diff"):
         return PlainTextResponse(git.diff(base, head))
     behind, ahead = map(int, git("rev-list", "--left-right", "--count", f"{base}...{head}").split())
@@ -165,7 +173,10 @@ def get_file(call: ApiCall, path: str) -> Json | Response:
 
 @route("PUT ~/contents/(.+)", "contents")
 def put_file(call: ApiCall, path: str) -> Json:
-    given = call.json
-    files = {path: base64.b64decode(given["content"])}
-    sha = call.repo.commit(files, given["message"], branch=given.get("branch", ""), by=call.login)
+    git, given = call.repo.git, call.json
+    branch = f"heads/{given.get('branch') or call.repo.default_branch}"
+    parent = _find(call, f"refs/{branch}", 404, "Branch not found")
+    blob = git("hash-object", "-w", "--stdin", stdin=base64.b64decode(given["content"]))
+    sha = _commit_tree(call, _changed_tree(call, parent, [f"100644 {blob}\t{path}"]), [parent])
+    _set_ref(call, branch, sha)
     return {"content": {"path": path}, "commit": get_git_commit(call, sha)}
