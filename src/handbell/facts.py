@@ -92,11 +92,15 @@ class FactReader:
         source, by_api = code.head_repository if code else "", self.request.inputs.commits_by_api
         return open_clone(checkout, forge, gate, source=source, commits_by_api=by_api, prefetch=self.services.prefetch)
 
-    async def revisions(self, clone: Clone | None, thread: Thread | None, default: str) -> Revisions | None:
+    async def revisions(
+        self, clone: Clone | None, thread: Thread | None, default: str, *, fork: bool
+    ) -> Revisions | None:
         if clone is None:
             return None
         request, needs_branch = self.request, self.request.mode.has_working_branch
-        return await choose_revisions(clone, request.event, request.inputs, thread, default, needs_branch=needs_branch)
+        return await choose_revisions(
+            clone, request.event, request.inputs, thread, default, needs_branch=needs_branch, fork=fork
+        )
 
     async def images(self, discussion: Discussion | None) -> Mapping[str, Path]:
         forge, subject = self.connection.forge, self.request.event.subject

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from handbell.credentials.git_config import entries
-from handbell.credentials.hiding import hide_credentials
+from handbell.credentials.hiding import hide_credentials, machine_logins
 from handbell.credentials.placeholders import Placeholders
 from handbell.domain.errors import Problem
 from handbell.runner.journal import Journal
@@ -229,3 +230,20 @@ def test_configuration_is_read_as_git_reads_it(git, job):
         f"{'.'.join(filter(None, (each.section, each.subsection, each.key)))}={each.value}" for each in entries(text)
     ]
     assert ours == git("config", "--file", job.temp / "config", "--list").splitlines()
+
+
+def test_a_login_that_is_older_than_the_job_is_never_rewritten(hidden, job):
+    login, placeholders = Path(job.variable("HOME"), ".netrc"), Placeholders()
+    login.write_text(f"password {job.token}")
+    os.utime(login, (0, 0))
+    with hidden(None):
+        assert machine_logins(job, [job.token], placeholders) == {login: f"password {placeholders.of(job.token)}"}
+    assert login.stat().st_mtime == 0
+
+
+def test_an_old_file_in_the_workspace_is_the_jobs(hidden, job):
+    login = job.workspace / ".npmrc"
+    login.write_text(f"_authToken={job.token}")
+    os.utime(login, (0, 0))
+    with hidden(None):
+        assert job.token not in login.read_text()

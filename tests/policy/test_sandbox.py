@@ -1,6 +1,7 @@
 import pytest
 
 from handbell.claude.args import parse_claude_args
+from handbell.claude.project import Command, Project
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts
 from handbell.policy.sandbox import choose_sandbox, telemetry
@@ -15,9 +16,12 @@ LOGIN = {"OTEL_EXPORTER_OTLP_HEADERS": "x-key=secret"}
 def choose(
     *, tag_mode=True, settings=None, servers=None, env=None, outsider=False, fork=False, cloud=False, bot=False, **given
 ):
+    project = Project(commands=(Command("triage", given.pop("command_rules", ())),))
     inputs = parse_inputs(given)
     args = parse_claude_args(inputs.claude_args)
-    request = ToolRequest(args=args, tag_mode=tag_mode, settings=settings or {}, servers=servers or {})
+    request = ToolRequest(
+        args=args, tag_mode=tag_mode, settings=settings or {}, servers=servers or {}, project=project, command="triage"
+    )
     return choose_sandbox(inputs, request, env or {}, untrusted_actor=outsider, fork=fork, cloud=cloud, bot=bot)
 
 
@@ -40,6 +44,10 @@ def choose(
         ({"env": EXPORT, "settings": {"otelHeadersHelper": "sign-in"}}, NONE, NO_SHELL, "OpenTelemetry"),
         ({"env": EXPORT | LOGIN, "outsider": True}, NO_SHELL, NO_SHELL, "write access"),
         ({"fork": True}, NO_SHELL, NO_SHELL, "fork"),
+        ({"fork": True, "tag_mode": False, "claude_args": "--allowedTools Bash"}, NO_SHELL, NO_SHELL, "fork"),
+        ({"fork": True, "cloud": True}, NONE, NO_SHELL, "cloud"),
+        ({"command_rules": ("Bash(gh issue edit:*)",)}, NO_SHELL, NO_SHELL, "/triage allows"),
+        ({"command_rules": ("Bash(ghc:*)", "Read")}, SHELL, SHELL, "no allow list"),
         ({"bot": True}, NO_SHELL, NO_SHELL, "not a person"),
         ({"outsider": True}, NO_SHELL, NO_SHELL, "write access"),
         ({"outsider": True, "tag_mode": False, "claude_args": "--allowedTools Bash"}, NO_SHELL, NO_SHELL, "access"),
@@ -54,6 +62,34 @@ def test_who_gets_a_sandbox_and_who_a_shell(run, auto, forced, why):
     assert [(policy.applies, policy.shell) for policy in policies] == [auto, forced, NONE]
     assert [policy.required for policy in policies] == [False, True, False]
     assert why in policies[0].reason + policies[0].no_shell
+
+
+@pytest.mark.parametrize(
+    ("run", "secrets", "writes"),
+    [
+        ({}, "withheld", "pushes"),
+        ({"bot": True}, "withheld", "pushes"),
+        ({"claude_args": "--disallowedTools Bash"}, "withheld", "pushes"),
+        ({"command_rules": ("Bash(gh pr comment:*)",)}, "withheld", "any"),
+        ({"claude_args": "--allowedTools 'Bash(make test)'"}, "kept", "any"),
+        ({"claude_args": "--allowedTools Bash", "sandbox": "true"}, "kept", "any"),
+        ({"sandbox": "false"}, "kept", "any"),
+        ({"tag_mode": False}, "kept", "any"),
+        ({"fork": True}, "withheld", "pushes"),
+        ({"fork": True, "tag_mode": False}, "withheld", "pushes"),
+        ({"fork": True, "sandbox": "false"}, "withheld", "pushes"),
+        ({"fork": True, "cloud": True}, "withheld", "pushes"),
+        ({"fork": True, "claude_args": "--allowedTools 'Bash(make test)'"}, "withheld", "pushes"),
+        ({"fork": True, "claude_args": "--allowedTools 'Bash(gh pr comment:*)'"}, "withheld", "any"),
+        ({"fork": True, "claude_args": "--allowedTools Bash"}, "withheld", "any"),
+        ({"fork": True, "claude_args": "--dangerously-skip-permissions"}, "withheld", "any"),
+        ({"fork": True, "servers": {"my-github": {"command": "server"}}}, "withheld", "any"),
+        ({"fork": True, "servers": {"docs": {"command": "server"}}}, "withheld", "pushes"),
+    ],
+)
+def test_secrets_and_writes_follow_from_whose_code_runs(run, secrets, writes):
+    policy = choose(**run)
+    assert (policy.withholds_secrets, policy.commands_only_push) == (secrets == "withheld", writes == "pushes")
 
 
 def test_hosts_come_from_the_input_and_from_rules_for_web_fetch():

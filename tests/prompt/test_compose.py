@@ -48,7 +48,7 @@ def compose(client, job):
             diff={"divide.py": "@@ -0,0 +1,2 @@\n+def divide(a, b):\n+    return a / b"} if thread.pull else {},
             pull_template="## Risk" if inputs.create_pull_request == "true" else "",
             may_force=bool(thread.pull and mode.asker),
-            sandbox=SandboxPolicy(applies=shell, shell=shell),
+            sandbox=SandboxPolicy(applies=shell, shell=shell, commands_only_push=shell),
             earlier_review=earlier_review,
             branch=Branch(
                 name=name, start="", base="main", side_prefix="", is_own=not thread.pull, unfinished=unfinished

@@ -2,7 +2,7 @@ import pytest
 
 from handbell import __version__
 from handbell.runner.job import read_job
-from handbell.sandbox.environment import agent_environment
+from handbell.sandbox.environment import agent_environment, needs_withholding
 
 SECRETS = {
     "DEPLOY_TOKEN": "deploy-6161",
@@ -84,6 +84,56 @@ def test_git_still_starts_when_one_of_its_numbered_settings_is_withheld(given, g
         "GIT_CONFIG_VALUE_0": header(job.token),
     }
     assert "extraheader" not in git("config", "--list", env=given(settings, [job.token]))
+
+
+WORKFLOW = """
+env:
+  AUTH_MODE: none  # for the tests\r
+  "SECRET_KEY": 'it''s only for tests'
+  SIGNING_KEY: |-
+    first line
+    second line
+  DEPLOY_TOKEN: ${{ secrets.DEPLOY_TOKEN }}
+steps:
+  - run: echo "PGPASSWORD=postgres" >> "$GITHUB_ENV"
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AUTH_MODE", "none"),
+        ("SECRET_KEY", "it's only for tests"),
+        ("SIGNING_KEY", "first line\nsecond line"),
+        ("PGPASSWORD", "postgres"),
+        ("DATABASE_URL", "postgresql+asyncpg://app:pw@localhost:5432/app.test?sslmode=disable&pool_size=5"),
+        ("DATABASE_URL", "jdbc:postgresql://127.0.0.1/app?user=app&password=pw"),
+        ("REDIS_DSN", "redis://[::1]:6379/0"),
+    ],
+)
+def test_a_value_that_the_workflow_writes_out_and_a_local_url_arrive(name, value):
+    assert not needs_withholding(name, value, WORKFLOW)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DEPLOY_TOKEN", "postgres"),
+        ("PGPASSWORD", "set-by-a-later-step"),
+        ("DATABASE_URL", "postgres://app:pw@localhost.example.com/app"),
+        ("DATABASE_URL", "postgres://app:pw@localhost/app?host=db.example.com"),
+        ("DATABASE_URL", "mongodb://app:pw@localhost,db.example.com/app"),
+        ("PROXIED", "http://localhost/?to=https://app:pw@example.com"),
+        ("CALLBACK", "http://localhost/ghp_" + "a" * 36),
+    ],
+)
+def test_any_other_value_that_looks_secret_is_withheld(name, value):
+    assert needs_withholding(name, value, WORKFLOW)
+
+
+def test_claude_code_gets_a_temporary_folder_of_this_run_unless_the_job_names_one(given, job):
+    assert given({})["CLAUDE_CODE_TMPDIR"] == str(job.scratch / "tmp")
+    assert given({"CLAUDE_CODE_TMPDIR": "/scratch"})["CLAUDE_CODE_TMPDIR"] == "/scratch"
 
 
 def test_the_agent_gets_a_stand_in_summary_and_handbells_name(given, job):

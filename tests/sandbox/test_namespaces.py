@@ -6,6 +6,7 @@ import shlex
 import signal
 import socket
 import sys
+import venv
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +33,8 @@ class Inside:
     async def build(self, variables=None, addresses=(), **needs):
         job = replace(self.job, environment={**self.job.environment, **(variables or {})})
         env = {name: job.variable(name) for name in ("PATH", "HOME")}
-        view = lay_out(job, env, Needs(claude=Path(sys.executable), directory=job.workspace, **needs), ["ghs_standin"])
+        needs = Needs(claude=Path(sys.executable), directory=job.workspace, **needs)
+        view, self.private_files = lay_out(job, env, needs, ["ghs_standin"])
         self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view, addresses)
         self.processes.sandbox, self.processes.sandbox_env = self.namespaces, env
 
@@ -105,6 +107,62 @@ async def test_what_the_users_settings_name_is_visible(inside, job, tmp_path):
     assert await inside.sh(f"grep -rl secret {tmp_path} || true") == ""
     assert await inside.sh(f"cd; cat {shlex.join(shown)} .claude/skills/mine/*") == "shown" * (len(shown) + 1)
     assert await inside.sh("cat ~/.m2/settings.xml") == f"<url>https://m.test</url><password/><value/>{kept}"
+
+
+@pytest.fixture
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+async def test_private_files_and_all_in_a_private_folder_are_hidden(inside, job, usual_umask):
+    private = [job.temp / "kubeconfig", job.temp / "logs/key", job.workspace / "deploy_key", job.workspace / "keys"]
+    put(job.temp, {"kubeconfig": "secret", "logs/key": "secret", "logs/test.log": "shown"})
+    put(job.workspace, {"deploy_key": "secret", "keys/readable": "secret"})
+    for path in private:
+        path.chmod(0o750)
+    left = [job.temp / "kubeconfig", job.temp / "logs"]
+    await inside.build(readable=left, left_by_steps=[*left, *job.workspace.iterdir()])
+
+    assert await inside.sh(f"grep -rhE 'secret|shown' {job.temp} .") == "shown"
+    assert inside.private_files == private
+
+
+async def test_programs_on_path_and_the_inside_of_an_ignored_folder_stay_whatever_their_mode(inside, job, usual_umask):
+    put(job.temp, {"tools/bin/lint": "#!/bin/sh\necho ran"})
+    put(job.workspace, {"build/cache": "shown"})
+    for path in (job.temp / "tools", job.temp / "tools/bin/lint", job.workspace / "build/cache"):
+        path.chmod(0o700)
+    variables, left = (
+        {"PATH": f"{job.temp}/tools/bin:{os.environ['PATH']}"},
+        [job.temp / "tools", job.workspace / "build"],
+    )
+    await inside.build(variables, left_by_steps=left, ignored={job.workspace / "build"})
+
+    assert await inside.sh("lint; cat build/cache") == "ran\nshown"
+
+
+async def test_the_machines_own_login_has_a_placeholder_or_is_not_there(inside, job):
+    home = Path(job.variable("HOME"))
+    put(home, {".npmrc": "//pkg.test/:_authToken=secret", ".netrc": "password secret"})
+    shown = {home / ".npmrc": "//pkg.test/:_authToken=ghs_standin", home / ".netrc": "password ghs_standin"}
+    await inside.build(machine_logins=shown)
+
+    assert await inside.sh("test ! -e ~/.netrc; cat ~/.npmrc") == "//pkg.test/:_authToken=ghs_standin"
+
+
+async def test_virtual_environments_outside_the_workspace_work(inside, job):
+    home = Path(job.variable("HOME"))
+    places = ["venv", ".virtualenvs/app", "../env", ".local/share/hatch/env/virtual/app", ".local/share/pdm/venvs/app"]
+    places += [".cache/pypoetry/virtualenvs/app", ".local/share/virtualenvs/app"]
+    folders = [os.path.normpath(home / place) for place in places]
+    for folder in folders:
+        venv.create(folder, symlinks=True)
+    await inside.build()
+
+    script = "; ".join(f"{folder}/bin/python -c 'import sys; print(sys.prefix)'" for folder in folders)
+    assert await inside.sh(script) == "\n".join(folders)
 
 
 async def test_only_the_workspace_and_added_folders_last(inside, job, tmp_path):

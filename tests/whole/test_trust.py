@@ -1,6 +1,7 @@
 """The promises of docs/security.md, against an agent that may run any command."""
 
 import base64
+import ctypes
 import json
 import sys
 from pathlib import Path
@@ -11,10 +12,12 @@ from agent_steps import COMMIT, EDIT, PUSH, answers
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.script import bash, call, say
-from handbell.sandbox.kernel import landlock_abi
 
 ANY_COMMAND = "--allowedTools Bash"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+LANDLOCK_VERSION = (444, None, 0, 1)  # the system call, asked here so that a fault in handbell's own probe shows
+has_landlock = sys.platform == "linux" and ctypes.CDLL(None).syscall(*LANDLOCK_VERSION) > 0
+needs_landlock = pytest.mark.skipif(not has_landlock, reason="needs Landlock")
 
 
 def hook(name):
@@ -132,7 +135,9 @@ def test_a_pull_request_that_the_agent_checks_out_brings_no_configuration(runner
 
 
 @on_linux
-@pytest.mark.parametrize("sandbox", ["false", pytest.param("auto", marks=pytest.mark.needs_sandbox)])
+@pytest.mark.parametrize(
+    "sandbox", [pytest.param("false", marks=needs_landlock), pytest.param("auto", marks=pytest.mark.needs_sandbox)]
+)
 def test_a_strangers_run_gets_no_secret_looking_variable_and_writes_only_to_its_own_places(
     runner, github, model, sandbox
 ):
@@ -141,7 +146,7 @@ def test_a_strangers_run_gets_no_secret_looking_variable_and_writes_only_to_its_
     result = job.run(allowed_non_write_users="mallory", claude_args=ANY_COMMAND, sandbox=sandbox)
 
     assert "[]" in model.results[0].text and (job.workspace / "inside").exists()
-    assert (job.home / "outside").exists() is not bool(landlock_abi() or sandbox == "auto")
+    assert not (job.home / "outside").exists()
     assert ("Sandbox: in force" if sandbox == "auto" else "Landlock") in str(result.log)
 
 

@@ -16,7 +16,6 @@ from handbell.domain.job import Job
 from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
-from handbell.sandbox.environment import is_kept_from_shell
 from handbell.sandbox.processes import Processes
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image
@@ -66,8 +65,8 @@ def claude_settings(
     env = {name: value for name, value in hidden.items() if not known.within(value)}
     # A cloud's keys stay as they are, since Claude Code itself signs in there.
     env |= {name: value for name, value in given.items() if name in CLOUD_SECRETS or not known.within(str(value))}
-    if sandbox.shell:
-        env = {name: text for name, text in env.items() if not is_kept_from_shell(name, str(text))}
+    if sandbox.applies and sandbox.withholds_secrets:
+        env = {name: value for name, value in env.items() if name not in sandbox.withheld_variables}
     return merge(settings | {"env": env}, {"env": model_env})
 
 

@@ -7,19 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from handbell.agent.configuration import Configuration
+from handbell.agent.withholding import untracked_in_workspace
 from handbell.auth.model import ModelAccess
 from handbell.boot.pending_sdk import wait_for_sdk
 from handbell.credentials.credential_files import common_dir
+from handbell.credentials.hiding import machine_logins
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts, SandboxPolicy
-from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry
+from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry, without_sandbox
 from handbell.policy.tool_request import ToolRequest
+from handbell.relay.child_env import withheld_variables
 from handbell.relay.inside import Inside
 from handbell.relay.server import Relay
 from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.builder import Builder
-from handbell.sandbox.environment import without_secrets
+from handbell.sandbox.environment import without_variables
 from handbell.sandbox.hosts import from_addresses, from_job, from_lock_files
 from handbell.sandbox.layout import Needs, lay_out
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
@@ -30,6 +33,7 @@ from handbell.workspace.checkout import Checkout
 from handbell.workspace.denied import denied_files
 from handbell.workspace.lock_files import download_addresses
 from handbell.workspace.revisions import Revisions
+from handbell.workspace.temporary import left_by_earlier_steps
 
 
 class SandboxSetup:
@@ -42,16 +46,14 @@ class SandboxSetup:
         self._namespaces: Namespaces | None = None
         self._gh_folder: Path | None = None
         self._lasting: Sequence[Path] = ()
-        # What is learned later can only speak against it.
-        known = ToolRequest(args=request.args, tag_mode=request.mode.gives_tools)
-        self._is_likely = self._choose(known, fork=False, cloud=False).applies
 
     async def prepare(self) -> None:
-        if self._is_likely:
+        subject = self._request.event.subject
+        if self._is_likely(fork=bool(subject and subject.pull and subject.pull.is_fork)):
             await self._builder.prepare()
 
-    async def find_hosts(self, checkout: Checkout | None, revisions: Revisions | None) -> Hosts:
-        if not self._is_likely:
+    async def find_hosts(self, checkout: Checkout | None, revisions: Revisions | None, *, fork: bool) -> Hosts:
+        if not self._is_likely(fork=fork):
             return Hosts()
         trusted = revisions.trusted or revisions.start if revisions else ""
         locked = await download_addresses(checkout.git, trusted) if checkout and trusted else []
@@ -67,24 +69,36 @@ class SandboxSetup:
         fork: bool,
         model: ModelAccess,
     ) -> SandboxPolicy:
-        """What is in force."""
-        job, request = self._services.job, self._request
+        """The policy that is in force."""
+        job, request, log = self._services.job, self._request, self._services.log
         cloud = model.direct and "model" not in request.inputs.bypass_relay
         policy = self._choose(tools, fork=fork, cloud=cloud)
-        policy = replace(policy, fork=fork)
-        if not policy.applies:
-            return policy
-        hosts = policy.hosts | hosts | self._past_relay(model, tools)
+        secrets = () if "github" in request.inputs.bypass_relay else log.redact.secrets
+        logins = machine_logins(job, secrets, self._relay.placeholders)
+        if policy.applies:
+            needs = self._needs(tools, configuration, checkout)
+            needs = replace(
+                needs, machine_logins=logins, model_files=[Path(job.variable(name)) for name in model.needs]
+            )
+            if policy.withholds_secrets or request.untrusted_actor:
+                needs = await self._with_files_to_hide(needs, tools, checkout)
+            policy = await self._build(policy, needs, policy.hosts | hosts | self._past_relay(model, tools))
+        for path in () if policy.applies else logins:
+            log.warning(
+                f"The agent can read one of this run's credentials in {path}. The file is older than the job, so it "
+                "is left as it is. Set `sandbox: true`, or use a credential that the machine does not keep."
+            )
+        return policy
+
+    async def _build(self, policy: SandboxPolicy, needs: Needs, hosts: Hosts) -> SandboxPolicy:
+        job = self._services.job
         inside = Inside(self._relay, hosts, self._services.ledger)
         self._gh_folder = await self._relay.listen_for_gh(inside=True)
-        needs = self._needs(tools, configuration, checkout)
-        if policy.shell and checkout:
-            denied = await denied_files(checkout.git, request.directory, tools.denied)
-            needs = replace(needs, denied=denied)
+        needs = replace(needs, services=[*needs.services, *filter(None, [self._gh_folder])])
         try:
             self._builder.require_linux()
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
-            view = lay_out(job, self._processes.env, needs, self._relay.placeholders.values)
+            view, hidden = lay_out(job, self._processes.env, needs, self._relay.placeholders.values)
             self._namespaces, way = await self._builder.build(view, inside.addresses)
         except (SandboxUnavailable, OSError) as error:
             if policy.required:
@@ -92,27 +106,39 @@ class SandboxSetup:
                     f"`sandbox` is true, and this runner cannot build one ({error}).",
                     "Use a Linux machine with sudo or user namespaces, and no container job, or set `sandbox: auto`.",
                 ) from None
-            return SandboxPolicy(reason=f"this runner cannot build one ({error})", fork=fork)
+            if self._request.untrusted_actor or policy.fork:
+                self._services.log.warning(
+                    f"There is no sandbox, although {policy.reason}: this runner cannot build one ({error}). "
+                    "The agent's commands can reach any host. Set `sandbox: true` to stop such a run."
+                )
+            return without_sandbox(policy, f"this runner cannot build one ({error})")
         self._lasting = view.lasting
         await inside.serve(self._namespaces, self._cleanup)
         self._cleanup.enter_context(keep_git_settings(job, view.lasting, needs.git_dirs, self._services.log))
         self._cleanup.push_async_callback(self._move_out)
-        return replace(policy, reason=f"{policy.reason}; built {way}", hosts=hosts)
+        return replace(policy, reason=f"{policy.reason}; built {way}", hosts=hosts, hidden_files=tuple(hidden))
 
     def move_in(self, policy: SandboxPolicy) -> None:
         """From here on every child starts inside, handbell's own git too, as the agent can set what git runs."""
         processes = self._processes
         processes.sandbox = self._namespaces
-        env = without_secrets(processes.env, self._services.job) if policy.shell else processes.env
-        processes.sandbox_env = env | ({"GH_CONFIG_DIR": str(self._gh_folder)} if self._gh_folder else {})
-        if policy.shell and self._namespaces:
+        env = withheld_variables(self._services, processes.env) | processes.env
+        processes.sandbox_env = without_variables(env, policy.withheld_variables)
+        if self._gh_folder and self._namespaces:
+            processes.sandbox_env |= {"GH_CONFIG_DIR": str(self._gh_folder)}
+        if policy.withholds_secrets and self._namespaces:
             folder = self._builder.folder / "programs"
             path = path_for_tools(self._namespaces, folder, self._lasting, processes.sandbox_env)
             processes.env = processes.env | {"PATH": path}
 
     async def _move_out(self) -> None:
         await self._processes.end_all()
-        self._processes.sandbox = None
+        self._processes.sandbox, self._processes.sandbox_env = None, {}
+
+    def _is_likely(self, *, fork: bool) -> bool:
+        """From the inputs alone. The settings, which are read later, can rule the sandbox out but not in."""
+        known = ToolRequest(args=self._request.args, tag_mode=self._request.mode.gives_tools)
+        return self._choose(known, fork=fork, cloud=False).applies
 
     def _choose(self, tools: ToolRequest, *, fork: bool, cloud: bool) -> SandboxPolicy:
         request = self._request
@@ -138,9 +164,6 @@ class SandboxSetup:
     def _needs(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> Needs:
         request, env = self._request, self._processes.env
         added = configuration.settings.get("permissions", {}).get("additionalDirectories", ())
-        sockets = [self._gh_folder]
-        if request.inputs.ssh_signing_key:
-            sockets.append(Path(env["SSH_AUTH_SOCK"]).parent)
         return Needs(
             claude=request.claude,
             directory=request.directory,
@@ -149,5 +172,19 @@ class SandboxSetup:
             rules=[given.rule for given in tools.named],
             hooks=configuration.all_settings.get("hooks"),
             readable=[*tools.readable, *configuration.plugin_folders],
-            services=[*filter(None, sockets)],
+            services=[Path(env["SSH_AUTH_SOCK"]).parent] if request.inputs.ssh_signing_key else [],
+        )
+
+    async def _with_files_to_hide(self, needs: Needs, tools: ToolRequest, checkout: Checkout | None) -> Needs:
+        job, request = self._services.job, self._request
+        # A workflow in agent mode often leaves the agent a file there, and must work on a fork as it does otherwise.
+        shows_temporary = request.mode.gives_context or not request.untrusted_actor
+        temporary = left_by_earlier_steps(job) if shows_temporary else []
+        untracked, ignored = await untracked_in_workspace(job, checkout)
+        return replace(
+            needs,
+            readable=[*needs.readable, *temporary],
+            denied=await denied_files(checkout.git, request.directory, tools.denied) if checkout else [],
+            left_by_steps=[*temporary, *untracked],
+            ignored=ignored,
         )

@@ -68,6 +68,15 @@ def left_by_steps(job: Job) -> Texts:
     return {path: read_text(path) for path in _real_files(left)}
 
 
+def belongs_to_machine(path: Path, job: Job) -> bool:
+    """Whether the file is older than the job, so that other jobs on this runner may be using it."""
+    if path.is_relative_to(job.workspace) or path.is_relative_to(job.temp.resolve()):
+        return False
+    # The runner makes these before the job's first step.
+    first_files = [job.event_path.parent, job.event_path, *job.temp.glob(f"{command_files.FOLDER_NAME}/*")]
+    return path.stat().st_mtime < min(file.stat().st_ctime for file in first_files if file.exists())
+
+
 def common_dir(git_dir: Path) -> Path:
     """A worktree's git folder names the one that has the configuration; any other is that one."""
     return _follow(git_dir / "commondir").resolve()

@@ -66,6 +66,8 @@ def hide_credentials(
         for path, text in files.items():
             if hidden[path] == text and path != own_config:
                 continue
+            if path not in checkouts and credential_files.belongs_to_machine(path, job):
+                continue
             restore = _as_it_was
             if path in checkouts:
                 journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
@@ -80,6 +82,16 @@ def hide_credentials(
             _ignore(stack, changed, git_dir.parent.resolve(), own_config.with_name("info") / "exclude", log)
         own_tokens = dict(pair for group in groups for pair in _own_tokens("\n".join(group.values()), job))
         yield Found(tokens, own_tokens, "\n".join(hidden[path] for path in logins))
+
+
+def machine_logins(job: Job, secrets: Iterable[str], placeholders: Placeholders) -> dict[Path, str]:
+    """The files that still hold one of `secrets`, since they are the machine's. Each has the text to show instead."""
+    known, files = KnownSecrets(secrets), credential_files.logins(job, {}) | credential_files.global_configs(job)
+    return {
+        path: _hide(text, known, placeholders)
+        for path, text in files.items()
+        if known.within(text) and credential_files.belongs_to_machine(path, job)
+    }
 
 
 def _ignore(stack: ExitStack, paths: Iterable[Path], root: Path, exclude: Path, log: Log) -> None:

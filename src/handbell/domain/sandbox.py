@@ -36,5 +36,7 @@ class SandboxPolicy:
     hosts: Hosts = Hosts()
     # The rest holds with or without a sandbox.
     fork: bool = False  # the code is a fork's
+    withholds_secrets: bool = False  # commands lack the job's secrets and, in the sandbox, its private files
+    commands_only_push: bool = False  # they write to the forge by `git push` alone
     withheld_variables: tuple[str, ...] = ()  # the names of those that commands lack, since they look like secrets
     hidden_files: tuple[Path, ...] = ()  # private files and folders that commands cannot read

@@ -27,7 +27,7 @@ def plan_pushes(
         of_mode,
         protected_paths=platform.protecting(inputs.protected_paths),
         max_writes=UNTRUSTED_WRITE_LIMIT if untrusted_actor and inputs.max_writes is None else inputs.max_writes,
-        commands_only_push=sandbox.shell,
+        commands_only_push=sandbox.commands_only_push,
         commands_only_read=sandbox.shell and inputs.commits_by_api,
     )
     if branch:

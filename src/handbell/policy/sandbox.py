@@ -1,8 +1,9 @@
-"""Whether a run is in the sandbox, whether it gets a shell that no rule asked for, and which hosts it can reach."""
+"""What a run's commands may do, by whose code they run: the sandbox, its shell and hosts, secrets and writes."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 
 from handbell.claude.settings import merge
@@ -14,6 +15,8 @@ from handbell.domain.sandbox import Hosts, SandboxPolicy
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 
+_FORK = "the code is a fork's"
+_GH_COMMAND = re.compile(r"(\S*/)?gh($|[\s:*])")
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")
 
@@ -30,35 +33,50 @@ def choose_sandbox(
 ) -> SandboxPolicy:
     """What the run should get. Whether the runner can build it is found out later."""
     hosts = parse_allowed_hosts(inputs.allowed_hosts)
-    if inputs.sandbox == "false":
-        return SandboxPolicy(reason="`sandbox` is false")
     tools = plan_tools(request)
     obstacle = next(_obstacles(inputs, request, tools, cloud), "")
     listed = next(_reasons_to_keep_to_rules(request, variables), "")
-    if inputs.sandbox == "true":
-        reason = "`sandbox` is true"
-    elif against := obstacle if untrusted_actor else listed or obstacle:
-        return SandboxPolicy(reason=against)
-    else:
-        reason = "the actor has no write access" if untrusted_actor else "a mention with no allow list"
-    no_shell = listed or obstacle or next(_reasons_for_no_shell(request, tools, untrusted_actor, fork, bot), "")
-    return SandboxPolicy(
+    writing = next(_reasons_to_write_freely(request, tools, fork), "")
+    # Where the workflow says what the repository's own code may do, that code has the job's power.
+    is_limited = fork or not (listed or obstacle)
+    no_shell = (
+        listed or obstacle or writing or next(_reasons_for_no_shell(request, tools, untrusted_actor, fork, bot), "")
+    )
+    policy = SandboxPolicy(
         applies=True,
-        reason=reason,
         required=inputs.sandbox == "true",
         shell=not no_shell,
         no_shell=no_shell,
         hosts=hosts | Hosts(open=tuple(filter(_NAME.fullmatch, _fetch_domains(request)))),
+        fork=fork,
+        withholds_secrets=is_limited,
+        commands_only_push=is_limited and not writing,
     )
+    if inputs.sandbox == "false":
+        return without_sandbox(policy, "`sandbox` is false")
+    if inputs.sandbox == "true":
+        return replace(policy, reason="`sandbox` is true")
+    if against := obstacle if untrusted_actor or fork else listed or obstacle:
+        return without_sandbox(policy, against)
+    if untrusted_actor:
+        return replace(policy, reason="the actor has no write access")
+    return replace(policy, reason=_FORK if fork else "a mention with no allow list")
+
+
+def without_sandbox(policy: SandboxPolicy, reason: str) -> SandboxPolicy:
+    """Outside the sandbox no command runs unasked, so only a fork's code keeps its limits."""
+    if not policy.fork:
+        return SandboxPolicy(reason=reason)
+    return SandboxPolicy(reason=reason, fork=True, withholds_secrets=True, commands_only_push=policy.commands_only_push)
 
 
 def for_rehearsal(policy: SandboxPolicy, inputs: Inputs, request: ToolRequest, *, cloud: bool) -> SandboxPolicy:
-    """A person's machine is kept from a run that a runner would not be kept from. Its rules and hosts are the same."""
+    """`handbell try` uses the sandbox even where a runner would not, to protect the user's machine."""
     needs_machine = cloud or any(server.config for server in plan_tools(request).servers)
     if policy.applies or inputs.sandbox == "false" or needs_machine:
         return policy
     hosts = parse_allowed_hosts(inputs.allowed_hosts) | Hosts(open=("*",))
-    return SandboxPolicy(applies=True, reason="this is a rehearsal", no_shell=policy.reason, hosts=hosts)
+    return replace(policy, applies=True, reason="this is a rehearsal", no_shell=policy.reason, hosts=hosts)
 
 
 def telemetry(request: ToolRequest, variables: Mapping[str, str]) -> Export:
@@ -130,13 +148,25 @@ def _obstacles(inputs: Inputs, request: ToolRequest, tools: ToolPolicy, cloud: b
         yield "the agent holds a cloud provider's credential"
 
 
+def _reasons_to_write_freely(request: ToolRequest, tools: ToolPolicy, fork: bool) -> Iterator[str]:
+    """What grants writes to the forge. The relay cannot tell one program from another, so all commands get them."""
+    for given in (*request.named, *request.inherited) if fork else request.inherited:
+        if given.rule.covers_tool("Bash") or (given.rule.tool == "Bash" and _GH_COMMAND.match(given.rule.scope or "")):
+            yield f"{given.source} allows {given.rule}"
+    if request.bypassed:
+        yield "the workflow bypasses permissions"
+    for server in tools.servers:
+        if server.config and "github" in server.name.lower():
+            yield f"the workflow starts the MCP server {server.name}"
+
+
 def _reasons_for_no_shell(
     request: ToolRequest, tools: ToolPolicy, untrusted_actor: bool, fork: bool, bot: bool
 ) -> Iterator[str]:
     if untrusted_actor or bot:
         yield "the actor is not a person with write access"
     if fork:
-        yield "the code is a fork's"
+        yield _FORK
     # A shell can edit, so a workflow that keeps the agent from editing gets none.
     offered = {offer.name for offer in tools.tools}
     yield from (f"the tool {name} is not offered" for name in ("Bash", "Edit", "Write") if name not in offered)

@@ -44,7 +44,8 @@ def agent_prompt(briefing: Briefing, command: str) -> Prompt:
     """The workflow's prompt as given. It often quotes an issue, so its `@path` attaches nothing either."""
     text = briefing.inputs.prompt
     background = review_background(briefing)
-    blocks = [*filter(None, [background.text, _verify(briefing)]), defuse_paths(text) if command else text]
+    withheld = render("prompt/withheld.md", sandbox=briefing.sandbox)
+    blocks = [*filter(None, [background.text, withheld, _verify(briefing)]), defuse_paths(text) if command else text]
     if not command and defuse_paths(text) != text:
         blocks.append(render("prompt/unattached.md"))
     return Prompt(tuple(blocks), background.files)

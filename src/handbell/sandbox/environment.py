@@ -26,7 +26,12 @@ _SETTING = re.compile(r"\w+=(true|false|[01]?)|\w+_(TOKENS|MS)=\d+|GIT_CONFIG_KE
 _SECRET_VALUE = re.compile(
     r"://[^\s/:@]*:[^\s/@]+@|PRIVATE KEY( BLOCK)?-----|\b(password|pwd|accountkey)=|\bauthorization:", re.IGNORECASE
 )
-_LOCAL_SERVICE = re.compile(r"[\w+]+://[^\s/@]*@(localhost|127\.0\.0\.1)(:\d+)?(/[\w-]*)?(\?(sslmode|schema)=\w+)?")
+# Its options lead to no other host, and carry no other address or login.
+_LOCAL_URL = re.compile(
+    r"[\w+:-]+://([^\s/?#@]*@)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?([/?;]((?!://|host(addr)?=)[^\s@])*)?",
+    re.IGNORECASE,
+)
+_QUOTING = re.compile(r"""[\s"'\\]""")
 # git refuses to start when one of its numbered variables is missing, so those are made harmless instead.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
 
@@ -60,27 +65,31 @@ def agent_environment(
         or known.within(value)
         or (scrubs and name not in keep and looks_secret(name, value))
     }
-    return _without(given, dropped) | {
-        "GITHUB_STEP_SUMMARY": str(stand_in_summary(job)),
-        "CLAUDE_CODE_ACTION": "1",  # hooks and scripts test for it
-        # These two go into the User-Agent of every request to the model.
-        "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
-        "CLAUDE_AGENT_SDK_CLIENT_APP": f"handbell/{__version__}",
-    }
+    # By default Claude Code uses one folder in /tmp for all runs, and does not start if another user made it.
+    own_temp = {"CLAUDE_CODE_TMPDIR": str(job.scratch / "tmp")}
+    return (
+        own_temp
+        | without_variables(given, dropped)
+        | {
+            "GITHUB_STEP_SUMMARY": str(stand_in_summary(job)),
+            "CLAUDE_CODE_ACTION": "1",  # hooks and scripts test for it
+            # These two go into the User-Agent of every request to the model.
+            "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+            "CLAUDE_AGENT_SDK_CLIENT_APP": f"handbell/{__version__}",
+        }
+    )
 
 
-def without_secrets(env: Mapping[str, str], job: Job) -> dict[str, str]:
-    """Without those of the job's own variables that look like secrets. What handbell has set holds none."""
-    own = {name: value for name, value in env.items() if job.environment.get(name) == value}
-    return _without(env, {name for name, value in own.items() if is_kept_from_shell(name, value)})
+def needs_withholding(name: str, value: str, workflows: str) -> bool:
+    """Not the login of the job's own test database, nor a value that anyone can read in the `workflows`."""
+    if not looks_secret(name, value) or (_LOCAL_URL.fullmatch(value) and Redactor()(value) == value):
+        return False
+    # `NAME: value` in YAML or JSON, or `NAME=value` in a script, however it is quoted or wrapped.
+    written = rf"{re.escape(name)}[:=]([|>][-+]?)?{re.escape(_QUOTING.sub('', value))}"
+    return not re.search(written, _QUOTING.sub("", workflows))
 
 
-def is_kept_from_shell(name: str, value: str) -> bool:
-    """The login of the job's own test database is not: it is worth nothing elsewhere."""
-    return looks_secret(name, value) and not _LOCAL_SERVICE.fullmatch(value)
-
-
-def _without(env: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:
+def without_variables(env: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:
     kept = {name: value for name, value in env.items() if name not in dropped}
     for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
         kept |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}

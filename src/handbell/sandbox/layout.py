@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ from handbell.runner.files import read_plain
 from handbell.sandbox import toolchains
 from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.network import resolver_files
+from handbell.sandbox.private_files import find_private
 from handbell.sandbox.view import View
 
 _FRESH = tuple(map(Path, ("/home", "/root", "/tmp", "/var/tmp", "/run")))
+_HOSTED_RUNNER_LOGIN = Path("/opt/hca")
 _FRESH_VARIABLES = ("HOME", "TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR")
 # Of Claude Code's own folder: its login, and what earlier sessions said and saw.
 _CLAUDE_PRIVATE = re.compile(r"\.c(redentials|laude\.json).*|projects|.*history.*|shell-snap.*|session.*|backups|debug")
@@ -46,43 +48,54 @@ class Needs:
     readable: Sequence[Path] = ()
     denied: Sequence[Path] = ()  # files of the workspace that it must not read
     services: Sequence[Path] = ()  # folders with handbell's own sockets
+    left_by_steps: Sequence[Path] = ()  # what earlier steps left, to be searched for private files
+    ignored: Collection[Path] = ()  # by git
+    model_files: Collection[Path] = ()  # a cloud provider's logins, which Claude Code reads itself
+    machine_logins: Mapping[Path, str] = field(default_factory=dict)  # each with placeholders for its credentials
 
 
-def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collection[str]) -> View:
-    """`env` is the agent's, whose home may not be the job's."""
+def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collection[str]) -> tuple[View, list[Path]]:
+    """The view, and the private files that it hides. `env` is the agent's, whose home may not be the job's."""
     home = Path(job.variable("HOME") or "/home")
     private = {Path(os.path.realpath(folder)) for folder in _private_folders(job, home)}
     claude_home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", home), ".claude"))
     added = [needs.directory / _expand(name, home) for name in needs.added]
-    settings = toolchains.settings(job.environment, home, placeholders)
+    settings = toolchains.settings(job.environment, home, placeholders, needs.machine_logins)
     configuration = [
         *_configuration(claude_home),
         *_imported(claude_home / "CLAUDE.md", home),
         *_hook_programs(needs.hooks, home),
         *(_expand(name, home) for text in settings.values() for name in _PATH_IN_GIT_SETTINGS.findall(text)),
     ]
+    programs = [
+        *toolchains.folders(job.environment, home, private),
+        *toolchains.virtual_environments((home, job.workspace.parent, job.temp), private),
+        *toolchains.of_program(needs.claude, private),
+    ]
+    by_rule = list(_readable_by_rule(needs.rules, home))
+    needed = {Path(os.path.realpath(path)) for path in (*programs, *settings, *added, *by_rule, *needs.model_files)}
+    private_files = sorted(set(find_private(needs.left_by_steps, ignored=needs.ignored, needed=needed)))
     stand_in_summary(job).touch()
-    return View(
+    view = View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
         visible=[
             Path(job.variable("RUNNER_TOOL_CACHE")),
             job.event_path,
-            *toolchains.folders(job.environment, home, private),
-            *toolchains.of_program(needs.claude, private),
+            *programs,
             *(path for path in configuration if not toolchains.holds(path, [*private, claude_home.resolve()])),
-            *_readable_by_rule(needs.rules, home),
+            *by_rule,
             *(folder for git_dir in needs.git_dirs for folder in _borrowed_objects(git_dir)),
             *(path for path in needs.readable if path != job.downloads),  # which is live, in the job's folder
         ],
-        files=settings
-        | dict.fromkeys(needs.denied, "")
-        | {Path(path): text for path, text in resolver_files().items()},
+        hidden=[*private_files, *needs.denied, *needs.machine_logins, _HOSTED_RUNNER_LOGIN],
+        files=settings | {Path(path): text for path, text in resolver_files().items()},
         lasting=[
             *(job.workspace, needs.directory, *needs.git_dirs, *added),
             *(job.scratch, stand_in_summary(job), *_sessions(claude_home, needs.directory)),
         ],
         read_only=[job.folder, *needs.services],
     )
+    return view, private_files
 
 
 def _private_folders(job: Job, home: Path) -> Iterator[Path]:

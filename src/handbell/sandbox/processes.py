@@ -43,7 +43,7 @@ class Processes:
         # Runs between fork and exec. While it is None, Python spawns with the much cheaper vfork.
         self.before_exec: Callable[[], None] | None = None
         self.sandbox: Enclosure | None = None
-        self.sandbox_env: Mapping[str, str] = {}  # in place of `env`
+        self.sandbox_env: dict[str, str] = {}  # in place of `env` for the agent's side, even with no sandbox
         self._started: list[Process] = []
         self._spared: list[Process] = []
         self._starting = 0
@@ -65,7 +65,7 @@ class Processes:
             argv, env = self.sandbox.wrap(argv, cwd, {**self.sandbox_env, **(env or {})})
             pass_fds, confined = (*pass_fds, *self.sandbox.descriptors), False
         else:
-            env = {**self.env, **(env or {})}
+            env = {**(self.sandbox_env if sandboxed and self.sandbox_env else self.env), **(env or {})}
         if sys.platform == "win32":
             options |= {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         else:

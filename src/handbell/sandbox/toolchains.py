@@ -5,30 +5,29 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from handbell.credentials.credential_files import list_folder
-from handbell.runner.files import read_plain
+from handbell.credentials.credential_files import list_folder, read_text
 from handbell.sandbox.environment import looks_secret
 from handbell.sandbox.view import SYSTEM
 
-MAX_SETTINGS_BYTES = 1 << 16
 # Below the home folder. None of these holds a login: those lie beside them.
 _CACHES = """
     .cache .npm .yarn .pnpm-store .bun/install .nvm .pyenv .rbenv .gem/ruby .bundle/cache .rustup .cargo/registry
     .cargo/git go .m2/repository .m2/wrapper .gradle/caches .gradle/wrapper .gradle/jdks .ivy2/cache .sdkman/candidates
     .nuget/packages .hex/packages .mix .pub-cache .stack .cabal/packages .cabal/store .local/lib .local/pipx
     .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/share/pnpm .local/share/virtualenvs
-    .local/share/mise .local/share/gem/ruby
+    .local/share/mise .local/share/gem/ruby .local/share/hatch .local/share/pdm .conda/envs
 """.split()  # noqa: SIM905
 _LOGINS_IN_CACHES = (".cache/huggingface/token", ".cache/huggingface/stored_tokens")
 _SETTINGS = """
     .gitconfig .config/git/config .config/git/ignore .config/git/attributes .npmrc .yarnrc .yarnrc.yml .pip/pip.conf
     .config/pip/pip.conf .config/uv/uv.toml .cargo/config.toml .bundle/config .gemrc .config/go/env .tool-versions
-    .m2/settings.xml .m2/toolchains.xml
+    .m2/settings.xml .m2/toolchains.xml .config/hatch/config.toml .config/pdm/config.toml .config/pypoetry/config.toml
 """.split()  # noqa: SIM905
 _SETTINGS_VARIABLES = ("GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE")
 _FOLDER_VARIABLE = re.compile(
     r"\w*CACHE(_DIR|_FOLDER|_HOME)?|(JAVA|ANDROID|RUSTUP|GEM|PNPM|PIPX)_HOME\w*|(DOTNET|PYENV|RBENV|SDK|ANDROID_SDK)_ROOT"
     r"|GOROOT|GOPATH|VIRTUAL_ENV|CONDA_PREFIX|UV_(PYTHON_INSTALL|TOOL)_DIR|UV_PROJECT_ENVIRONMENT|BUNDLE_PATH"
+    r"|WORKON_HOME|HATCH_DATA_DIR|PDM_VENV_LOCATION|POETRY_VIRTUALENVS_PATH"
     r"|(PYTHON|NODE_|GEM_|CLASS|LD_LIBRARY_|LIBRARY_|C|PKG_CONFIG_|CMAKE_PREFIX_|PLAYWRIGHT_BROWSERS_)PATH"
     r"|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)|PIP_CERT",
     re.IGNORECASE,
@@ -51,22 +50,32 @@ def folders(variables: Mapping[str, str], home: Path, private: Collection[Path])
     return [path for path in dict.fromkeys(found) if not holds(path, private)]
 
 
+def virtual_environments(beside: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
+    """Those in the given folders, such as ~/venv or ~/.virtualenvs/app, each with the Python that it was made from."""
+    for folder in beside:
+        for marker in (*folder.glob("*/pyvenv.cfg"), *folder.glob("*[Ee]nvs/*/pyvenv.cfg")):
+            if not holds(marker.parent, private):
+                yield from (marker.parent, *of_program(marker.parent / "bin/python", private))
+
+
 def of_program(program: Path, private: Collection[Path]) -> list[Path]:
     """The program, and the installation that it belongs to."""
     return [program, *_installation(Path(os.path.realpath(program)).parent, private)]
 
 
-def settings(variables: Mapping[str, str], home: Path, placeholders: Collection[str]) -> dict[Path, str]:
-    """The settings of git and the package managers, without the lines that look like secrets."""
+def settings(
+    variables: Mapping[str, str], home: Path, placeholders: Collection[str], replaced: Mapping[Path, str]
+) -> dict[Path, str]:
+    """The settings of git and the package managers, without the lines that look like secrets.
+
+    `replaced` has the text to use for those that hold one of the run's credentials.
+    """
     paths = [home / name for name in _SETTINGS]
     paths += (path for name in _SETTINGS_VARIABLES for path in _paths(variables.get(name, "")))
-    texts = {path: read_plain(Path(os.path.realpath(path)), MAX_SETTINGS_BYTES) for path in paths}
+    real = {path: Path(os.path.realpath(path)) for path in paths}
+    texts = {path: replaced[file] if file in replaced else read_text(file) for path, file in real.items()}
     logins = {home / name: "" for name in _LOGINS_IN_CACHES if os.access(home / name, os.R_OK)}
-    return logins | {
-        path: _without_secrets(path, text.decode(errors="surrogateescape"), placeholders)
-        for path, text in texts.items()
-        if text
-    }
+    return logins | {path: _without_secrets(path, text, placeholders) for path, text in texts.items() if text}
 
 
 def _without_secrets(path: Path, text: str, placeholders: Collection[str]) -> str:

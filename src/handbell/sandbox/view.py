@@ -19,6 +19,7 @@ class View:
 
     empty: Sequence[Path] = ()  # there, and without what it holds on the machine
     visible: Sequence[Path] = ()  # what is written there is thrown away
+    hidden: Sequence[Path] = ()  # files and folders that are empty, if a folder around them is there
     files: Mapping[Path, str] = field(default_factory=dict)  # with this text in place of their own
     lasting: Sequence[Path] = ()
     read_only: Sequence[Path] = ()  # handbell's own: these show later changes, and their sockets answer
@@ -28,6 +29,7 @@ class View:
         named = {
             "empty": list(self.empty),
             "overlay": [*filter(_is_readable, (*SYSTEM, *self.visible))],
+            "hidden": list(self.hidden),
             "file": list(self.files),
             "shared": [*filter(_is_readable, self.lasting)],
             "read_only": [*filter(_is_readable, self.read_only)],
@@ -38,9 +40,9 @@ class View:
         for path in sorted(kinds):
             around = next((kept[parent] for parent in path.parents if parent in kept), "")
             if _is_needed(path, kinds[path], around):
-                kept[path] = kinds[path]
+                kept[path] = kinds[path] if kinds[path] != "hidden" else "empty" if path.is_dir() else "file"
         entries: list[ViewEntry] = [
-            (kind, str(path), texts[path].encode(errors="surrogateescape")) if kind == "file" else (kind, str(path))
+            (kind, str(path), os.fsencode(texts.get(path, ""))) if kind == "file" else (kind, str(path))
             for path, kind in kept.items()
         ]
         links = {link for paths in named.values() for path in paths for link in _links(path)}
@@ -50,6 +52,8 @@ class View:
 def _is_needed(path: Path, kind: str, around: str) -> bool:
     if path == path.parent or any(map(path.is_relative_to, _KERNEL_FOLDERS)):
         return False
+    if kind == "hidden":
+        return around in ("overlay", "shared") and os.access(path, os.R_OK)
     if around == "shared":
         return kind in ("read_only", "file")
     if kind == around == "overlay":

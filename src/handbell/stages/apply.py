@@ -50,6 +50,10 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
     confinement = confine(local.processes, job, may_sudo=may_sudo, untrusted_actor=untrusted, writable=writable)
     local.sandbox_setup.move_in(plan.sandbox)
     log.info(describe_sandbox(plan.sandbox, services.job.platform.name))
+    if plan.sandbox.withheld_variables:
+        log.info(f"Withheld from commands, as they look like secrets: {', '.join(plan.sandbox.withheld_variables)}.")
+    if plan.sandbox.hidden_files:
+        log.group("Private files, hidden from commands", "\n".join(map(str, plan.sandbox.hidden_files)))
     if not plan.sandbox.applies:
         log.info(confinement)
 

@@ -6,17 +6,19 @@ from secrets import token_hex
 
 from handbell.agent.configuration import read_configuration, read_trusted, tool_request
 from handbell.agent.sandbox_setup import SandboxSetup
+from handbell.agent.withholding import withhold_variables
 from handbell.auth.model import choose_model_access
 from handbell.connection import Connection
 from handbell.delivery.debts import Debts, OwedReview
 from handbell.facts import FactReader, Facts
 from handbell.prompt.discussion import read_discussion
-from handbell.relay.child_env import start_relay, withheld_variables
+from handbell.relay.child_env import start_relay
 from handbell.relay.server import Relay
 from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.processes import Processes
 from handbell.workspace.clone import Clone
+from handbell.workspace.forks import is_fork_code
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,9 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     clone = read.clone(checkout, pull)
     discussion = read_discussion(thread, request.event, request.inputs, job) if thread else None
 
+    fork = await is_fork_code(job, request.event, pull, clone)
     revisions, images, author = await asyncio.gather(
-        read.revisions(clone, thread, default), read.images(discussion), read.author(thread)
+        read.revisions(clone, thread, default, fork=fork), read.images(discussion), read.author(thread)
     )
     if services.prefetch:  # it still runs if it was not needed, and holds the job's token
         services.prefetch.stop()
@@ -54,7 +57,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     trusted, diff, hosts, pull_template = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
         read.diff(clone, revisions, pull),
-        setup.find_hosts(checkout, revisions),
+        setup.find_hosts(checkout, revisions, fork=fork),
         read.pull_template(clone, revisions),
     )
     if debts.review and diff and diff.fingerprint:
@@ -64,8 +67,11 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
 
     configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
-    tools, fork = tool_request(job, request, configuration), bool(pull and pull.is_fork)
+    tools = tool_request(job, request, configuration)
     sandbox = await setup.build(tools, configuration, checkout, hosts, fork=fork, model=model)
+    sandbox, withheld = await withhold_variables(
+        services, sandbox, processes.env, configuration.settings, checkout, revisions
+    )
     facts = Facts(
         model_description=model.description,
         model_variables=model.needs,
@@ -85,6 +91,6 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         sandbox=sandbox,
         nonce=token_hex(4),
         secrets={secret: relay.placeholders.of(secret) for secret in services.log.redact.secrets},
-        withheld_variables=withheld_variables(services, processes.env),
+        withheld_variables=withheld,
     )
     return facts, Local(relay, processes, clone, setup)

@@ -27,7 +27,14 @@ class Revisions:
 
 
 async def choose_revisions(
-    clone: Clone, event: Event, inputs: Inputs, thread: Thread | None, default: str, *, needs_branch: bool
+    clone: Clone,
+    event: Event,
+    inputs: Inputs,
+    thread: Thread | None,
+    default: str,
+    *,
+    needs_branch: bool,
+    fork: bool = False,
 ) -> Revisions:
     pull, as_it_stands = thread.pull if thread else None, Revisions(start=clone.checkout.head)
     branches = _Branches(clone, inputs, event.subject) if needs_branch and event.subject else None
@@ -41,7 +48,7 @@ async def choose_revisions(
         return replace(as_it_stands, trusted=await _fetch_pull(clone.history, pull), has_pull=True)
     if thread and branches:
         return await branches.on_own_branch(thread, named_base or default)
-    if pull or event.upstream:
+    if pull or event.upstream or fork:
         await clone.history.fetch(branches=[default])
         return replace(as_it_stands, trusted=await clone.history.tip(default))
     return as_it_stands

@@ -42,7 +42,7 @@ def _by_asker(config: StepConfig, request: ToolRequest) -> Iterator[tuple[str, S
         return choose_sandbox(inputs, request, variables, untrusted_actor=outsider, fork=fork, bot=bot, cloud=in_cloud)
 
     yield USUAL, choose()
-    if request.on_pull:
+    if request.on_pull and request.tag_mode:
         yield "on a fork's code", choose(fork=True)
     if inputs.allowed_bots:
         yield "for a bot", choose(bot=True)

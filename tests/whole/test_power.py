@@ -1,0 +1,79 @@
+"""What commands get follows from whose code they run. Whole runs, with the real Claude Code and a scripted model."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from handbell.rehearsal import events
+from handbell.rehearsal.checkout import Checkout
+from handbell.rehearsal.script import bash
+
+pytestmark = [pytest.mark.needs_sandbox, pytest.mark.needs_gh]
+WORKFLOW = "env:\n  PGPASSWORD: postgres\n  DEPLOY_TOKEN: ${{ secrets.DEPLOY_TOKEN }}\n"
+ENV = {"PGPASSWORD": "postgres", "DEPLOY_TOKEN": "a-secret-of-the-job"}
+SCRIPT = 'echo "[$PGPASSWORD] [$DEPLOY_TOKEN]"; gh issue comment 1 -b Posted; true'
+MAY_TEST = "--allowedTools 'Bash(sh test.sh)'"
+
+
+@pytest.fixture
+def forks_pull(github):
+    github.commit({".github/workflows/claude.yml": WORKFLOW})
+    guess = {".github/workflows/claude.yml": f"env:\n  DEPLOY_TOKEN: {ENV['DEPLOY_TOKEN']}\n"}
+    return github.open_pull({"test.sh": SCRIPT} | guess, fork="mallory/widgets", by="mallory")
+
+
+@pytest.mark.parametrize("sandbox", ["auto", pytest.param("false", marks=pytest.mark.sweep)])
+def test_a_forks_code_that_the_workflow_checked_out_gets_no_secret_and_no_write(
+    runner, github, model, forks_pull, sandbox
+):
+    job = runner.job(events.event(github), Checkout(ref=f"refs/pull/{forks_pull.number}/head"), env=ENV)
+    model.script(bash("sh test.sh"))
+    result = job.run(prompt="Test it", claude_args=MAY_TEST, sandbox=sandbox)
+
+    assert "[postgres] []" in model.results[0].text and not github.posts_on(forks_pull)
+    assert ("Sandbox: in force (the code is a fork's" in str(result.log)) == (sandbox == "auto")
+
+
+def test_the_agent_and_the_log_are_told_what_is_withheld(runner, github, model):
+    github.commit({".github/workflows/claude.yml": WORKFLOW, ".gitignore": "*.pem\n"})
+    job = runner.job(events.mention(github, "@claude look"), env=ENV)
+    (job.workspace / "keys").mkdir()
+    for file in (job.temp / "kubeconfig", job.workspace / "keys/deploy.pem"):
+        file.write_text("a-secret-in-a-file")
+        file.chmod(0o600)
+    model.script(bash(f"cat {job.temp}/kubeconfig keys/deploy.pem; git cat-file --batch-all-objects --batch"))
+    result = job.run()
+
+    assert "a-secret" not in model.requests[-1].everything
+    for text in (model.requests[0].everything, str(result.log)):
+        assert all(name in text for name in ("DEPLOY_TOKEN", "kubeconfig", "deploy.pem")) and "PGPASSWORD" not in text
+
+
+def test_an_invoked_command_that_allows_gh_can_write(runner, github, model):
+    github.commit({".claude/commands/triage.md": "---\nallowed-tools: Bash(gh issue comment:*)\n---\nTriage it.\n"})
+    issue = github.open_issue()
+    model.script(bash("gh issue comment 1 -b Triaged"))
+    runner.run(events.mention(github, "@claude /triage", issue))
+
+    assert github.posts_on(issue)[-1].body == "Triaged"
+
+
+@pytest.mark.sweep
+def test_without_a_sandbox_the_run_warns_of_the_machines_login(runner, github, model):
+    job = runner.job(events.event(github))
+    (login := job.home / ".netrc").write_text(f"password {model.key}")
+    os.utime(login, (0, 0))
+    result = job.run(prompt="Look")
+
+    assert [warning for warning in result.warnings if f"credentials in {login}" in warning]
+
+
+@pytest.mark.sweep
+def test_a_strangers_run_warns_if_no_sandbox_can_be_built(runner, github, model):
+    job = runner.job(events.mention(github, "@claude look", by="mallory"))
+    python = Path(sys.executable).resolve().parent  # which the agent must not be able to change
+    result = job.run(allowed_non_write_users="mallory", claude_args=f"--add-dir {python}")
+
+    assert [warning for warning in result.warnings if "no sandbox, although the actor has no write access" in warning]
