@@ -13,7 +13,7 @@ MAX_CELLS = 2**19  # GitHub ends a table that has more
 
 _SPACE = re.compile(r"[ \t]*")
 _HEADING = re.compile(r"#{1,6}(?![^ \t])")
-_FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
+_FENCE = re.compile(r"(?>`{3,})(?!.*`)|~{3,}")
 _UNDERLINE = re.compile(r"(?:=+|-+)[ \t]*")
 _RULE = re.compile(r"([-*_])(?:[ \t]*+\1){2,}[ \t]*")
 _FOOTNOTE_MARK = re.compile(rf"{FOOTNOTE.pattern}:[ \t]*")

@@ -11,7 +11,7 @@ _MAX_TAG_NAME_LENGTH = 24  # a bare tag stays, for the sake of `Vec<T>` and `<yo
 
 # Markdown's idea of a tag, which is narrower than a browser's.
 TAG = re.compile(
-    r"""<[a-z][a-z0-9-]*+(?:\s++[a-z_:][\w:.-]*+(?:\s*+=\s*+(?:[^\s"'=<>`]++|'[^']*+'|"[^"]*+"))?)*+\s*+/?>"""
+    r"""<[a-z][a-z0-9-]*+(?>(?:\s++[a-z_:][\w:.-]*+(?:\s*+=\s*+(?:[^\s"'=<>`]++|'[^']*+'|"[^"]*+"))?)*)\s*+/?>"""
     r"|</[a-z][a-z0-9-]*+\s*+>",
     re.ASCII | re.IGNORECASE,
 )

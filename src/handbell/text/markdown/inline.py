@@ -12,7 +12,7 @@ from handbell.text.markdown.spans import Role, Span
 _MAX_TICKS = 80
 _MAX_FOOTNOTE_LENGTH = 1002  # with its brackets
 _BARE_URL_START = r"(?<![^ \t\n*_~(])www(?=\.)|(?<![A-Za-z])(?ai:https?|ftp)://(?=[^\W_])"
-_DOMAIN = re.compile(r"(?:\\?[A-Za-z0-9_.-])*+")
+_DOMAIN = re.compile(r"(?>(?:\\?[A-Za-z0-9_.-])*)")
 _URL_REST = re.compile(r"[^ \t\n<]*")
 _SYNTAX = re.compile(rf"{ESCAPE}|`+|<|!?\[|\]|{_BARE_URL_START}")
 _TICKS = re.compile(r"`+")

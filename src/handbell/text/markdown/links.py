@@ -5,12 +5,12 @@ import re
 _MAX_LABEL_BYTES = 1000
 _MAX_PARENTHESES = 32
 
-LABEL = re.compile(r"\[((?:[^\[\]\\]|\\.)*+)\]", re.DOTALL)
+LABEL = re.compile(r"\[((?>(?:[^\[\]\\]|\\.)*))\]", re.DOTALL)
 FOOTNOTE = re.compile(r"\[(\^[^\] \t\n]++)\]")
 TITLE = r"""(?:"(?:[^"]|(?<=\\)")*"|'(?:[^']|(?<=\\)')*'|\((?:[^()]|(?<=\\)[()])*\))"""
 ESCAPE = r"\\([!-/:-@\[-`{-~])"
 
-_ADDRESS_START = re.compile(r"[ \t\n]*+(<(?:[^\n<>\\]|\\.)*+>|(?!<))", re.DOTALL)
+_ADDRESS_START = re.compile(r"[ \t\n]*+(<(?>(?:[^\n<>\\]|\\.)*)>|(?!<))", re.DOTALL)
 _ADDRESS_SYNTAX = re.compile(r"\\[\\()]|[() \t\n]|\Z")
 _DEFINITION_END = re.compile(rf"(?>[ \t\n]++{TITLE})?[ \t]*+(?:\n+|\Z)")
 
