@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from handbell.domain.thread import GHOST, Post, Thread
 from handbell.forge.summaries import finished_on, outdated_summaries
 from handbell.text.marker import Marker
@@ -28,16 +30,28 @@ def test_only_this_jobs_earlier_summaries_are_outdated():
     assert [each.id for each in outdated] == [1, 2]
 
 
-def test_only_the_jobs_last_word_says_on_which_diff_it_finished():
-    def is_finished(*comments, reviews=()):
-        return bool(finished_on(thread(*comments, reviews=reviews), "review", "now", "abc"))
+FINISHED = {
+    "later posts are parts or other jobs'": thread(
+        post(1, diff="abc"), post(2, "part"), post(3, job=""), post(4, job="other")
+    ),
+    "the latest post is a review": thread(reviews=(post(1, "review", diff="abc"),)),
+}
+UNFINISHED = {
+    "a later run did not finish": thread(post(1, diff="abc"), post(2)),
+    "a later run finished on another diff": thread(post(1, diff="abc"), post(2, diff="def")),
+    "a post of the same second disagrees": thread(post(1), reviews=(post(1, "review", diff="abc"),)),
+    "someone else wrote the marker": thread(post(1, diff="abc", is_own=False)),
+    "this run wrote the marker": thread(post(1, diff="abc", run="now")),
+    "one of two steps did not finish": thread(post(1, run="both"), post(2, diff="abc", run="both")),
+    "two steps disagree on the findings": thread(*(post(n, diff="abc", run="both", findings=str(n)) for n in (1, 2))),
+}
 
-    assert is_finished(post(1, diff="abc"), post(2, "part"), post(3, job=""), post(4, job="other"))
-    assert is_finished(reviews=(post(1, "review", diff="abc"),))
-    assert not is_finished(post(1, diff="abc"), post(2))
-    assert not is_finished(post(1, diff="abc"), post(2, diff="def"))
-    assert not is_finished(post(1), reviews=(post(1, "review", diff="abc"),))
-    assert not is_finished(post(1, diff="abc", is_own=False))
-    assert not is_finished(post(1, diff="abc", run="now"))
-    assert not is_finished(post(1, run="two-steps"), post(2, diff="abc", run="two-steps"))
-    assert not is_finished(*(post(step, diff="abc", run="two-steps", findings=str(step)) for step in (1, 2)))
+
+@pytest.mark.parametrize("case", FINISHED)
+def test_the_jobs_latest_post_says_that_it_finished_on_this_diff(case):
+    assert finished_on(FINISHED[case], "review", "now", "abc")
+
+
+@pytest.mark.parametrize("case", UNFINISHED)
+def test_the_job_does_not_count_as_finished_on_this_diff(case):
+    assert not finished_on(UNFINISHED[case], "review", "now", "abc")

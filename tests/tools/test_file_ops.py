@@ -58,29 +58,54 @@ def check_out(github, http, tmp_path):
     return start
 
 
-async def test_a_commit_keeps_modes_links_binary_content_and_filters(github, check_out):
+async def test_a_commit_keeps_modes_and_links_and_deletes_missing_files(github, check_out):
     agent = check_out()
-    agent.write({"run.sh": "new\n", ".gitattributes": "*.txt text\n", "b.txt": "uncommitted\n"})
-    (agent.root / "crlf.txt").write_bytes(b"one\r\n")
-    (agent.root / "図 *.bin").write_bytes(b"\0\xff\r\n")
+    agent.write({"run.sh": "new\n"})
     (agent.root / "link").symlink_to("/nowhere")
     (agent.root / "a.txt").unlink()
-    files = ["run.sh", ".gitattributes", "crlf.txt", "図 *.bin", "link", "a.txt"]
-    result = await agent.call("commit_files", files=files, message=f"Add things\n\nWith {SECRET}")
+    await agent.call("commit_files", files=["run.sh", "link", "a.txt"], message="Change")
+    listed = github.git("ls-tree", "work", "a.txt", "link", "run.sh").splitlines()
+    assert [line[:6] for line in listed] == ["120000", "100755"]
 
+
+async def test_a_commit_keeps_binary_content_and_applies_filters(github, check_out):
+    agent = check_out()
+    agent.write({".gitattributes": "*.txt text\n"})
+    (agent.root / "crlf.txt").write_bytes(b"one\r\n")
+    (agent.root / "図 *.bin").write_bytes(b"\0\xff\r\n")
+    await agent.call("commit_files", files=[".gitattributes", "crlf.txt", "図 *.bin"], message="Change")
+    assert github.git.raw("show", "work:図 *.bin") == b"\0\xff\r\n"
+    assert github.git.read("work", "crlf.txt") == "one\n"
+    assert not agent.status()
+
+
+async def test_the_result_and_the_ledger_name_the_commit_on_github(github, check_out):
+    agent = check_out()
+    result = await agent.commit({"a.txt": "new\n"})
     tip = github.git.find("work")
-    assert result["commit"]["sha"] == tip == agent.local("rev-parse", "HEAD")
-    assert result["files"] == [{"path": path} for path in files] and "warning" not in result
-    assert result["tree"]["sha"] == github.git.find("work^{tree}")
-    assert [line[:6] for line in github.git("ls-tree", tip, "a.txt", "link", "run.sh").splitlines()] == [
-        "120000",
-        "100755",
-    ]
-    assert github.git.raw("show", "work:図 *.bin") == b"\0\xff\r\n" and github.git.read(tip, "crlf.txt") == "one\n"
-    assert SECRET not in github.git("log", "-1", tip)
-    assert github.seen("POST .*/git/commits")[0].json.keys() == {"message", "tree", "parents"}
-    assert agent.status() == [" M b.txt"]
+    assert (result["commit"]["sha"], result["tree"]["sha"]) == (tip, github.git.find("work^{tree}"))
+    assert result["files"] == [{"path": "a.txt"}]
     assert agent.ledger.all(Pushed) == [Pushed(github.name, "refs/heads/work", tip)]
+
+
+async def test_the_checkout_follows_a_commit_and_keeps_other_edits(github, check_out):
+    agent = check_out()
+    agent.write({"b.txt": "uncommitted\n"})
+    await agent.commit({"a.txt": "new\n"})
+    assert agent.local("rev-parse", "HEAD") == github.git.find("work")
+    assert agent.status() == [" M b.txt"]
+
+
+async def test_a_commit_names_no_author_so_that_github_signs_it(github, check_out):
+    result = await check_out().commit({"a.txt": "new\n"})
+    assert github.seen("POST .*/git/commits")[0].json.keys() == {"message", "tree", "parents"}
+    assert "warning" not in result
+
+
+async def test_a_secret_is_removed_from_a_commits_message(github, check_out):
+    await check_out().commit({"a.txt": "new\n"}, f"Add things\n\nWith {SECRET}")
+    message = github.git("log", "-1", "work")
+    assert "Add things" in message and SECRET not in message
 
 
 async def test_files_are_deleted_whether_or_not_they_are_on_disk(github, check_out):

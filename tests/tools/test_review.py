@@ -1,5 +1,6 @@
 import asyncio
 import math
+import re
 
 import pytest
 from reviewing import SECRET, ReviewRun
@@ -47,35 +48,55 @@ async def reviewed(review, *findings, **inputs):
     return results
 
 
-async def test_findings_arrive_as_one_review_of_the_reviewed_commit(github, pull, review, posted):
+async def test_findings_are_held_back_and_arrive_as_one_review(github, review, posted):
     run = await review()
-    assert (await run.find(5, SUGGESTION, confirmed=True))["buffered"]
-    await run.find(31, f"Leaks {SECRET}. {Marker('answer')}", startLine=29, side="LEFT")
+    assert (await run.find(5, "One.", confirmed=True))["buffered"]
+    await run.find(30, "Two.")
     assert not github.writes
-    github.push(pull, {"calc.py": "gone\n"})
     url = await run.submit()
-
-    (whole,), (first, second) = posted("review"), posted("inline")
-    assert (whole.commit, whole.verdict) == (run.commit, "COMMENTED")
-    assert first.body.startswith(SUGGESTION)
-    assert (second.anchor.start_line, second.anchor.line, second.anchor.side) == (29, 31, "LEFT")
-    assert SECRET not in second.body and "kind=answer" not in second.body
+    assert (len(posted("review")), len(posted("inline"))) == (1, 2)
     assert run.ledger.all(Published) == [Published("a review", url)]
 
 
-async def test_what_cannot_be_anchored_is_flagged_and_goes_into_the_text(review, posted):
+async def test_the_review_is_of_the_reviewed_commit_after_a_later_push(github, pull, review, posted):
     run = await review()
-    far = await run.find(50, "Far away.")
-    assert "outside the diff" in far["message"] and "2-8, 27-33" in far["message"]
-    assert "outside the diff" in (await run.find(30, "Two hunks.", startLine=5))["message"]
-    assert "outside the diff" in (await run.find(1, "No such file.", "no such.py"))["message"]
-    assert "`startLine` is after" in (await run.find(4, "Backwards.", startLine=6))["message"]
+    await run.find(5, "One.")
+    github.push(pull, {"calc.py": "gone\n"})
     await run.submit()
+    assert [(each.commit, each.verdict) for each in posted("review")] == [(run.commit, "COMMENTED")]
 
+
+async def test_a_finding_keeps_its_range_and_side(review, posted):
+    run = await review()
+    await run.find(31, "A range.", startLine=29, side="LEFT")
+    await run.submit()
+    (finding,) = posted("inline")
+    assert (finding.anchor.start_line, finding.anchor.line, finding.anchor.side) == (29, 31, "LEFT")
+
+
+async def test_a_finding_loses_secrets_and_markers_and_keeps_its_suggestion(review, posted):
+    await reviewed(review, (5, f"{SUGGESTION}\nLeaks {SECRET}. {Marker('answer')}"))
+    (finding,) = posted("inline")
+    assert finding.body.startswith(SUGGESTION)
+    assert SECRET not in finding.body and "kind=answer" not in finding.body
+
+
+@pytest.mark.parametrize(
+    ("path", "start", "line", "told", "link"),
+    [
+        pytest.param("calc.py", 0, 50, "outside the diff.*2-8, 27-33", "calc.py?plain=1#L50", id="far away"),
+        pytest.param("calc.py", 5, 30, "outside the diff", "calc.py?plain=1#L5-L30)", id="two hunks"),
+        pytest.param("no such.py", 0, 1, "outside the diff", "no%20such.py", id="no such file"),
+        pytest.param("calc.py", 6, 4, "`startLine` is after", "calc.py", id="backwards"),
+    ],
+)
+async def test_what_cannot_be_anchored_is_flagged_and_goes_into_the_text(review, posted, path, start, line, told, link):
+    run = await review()
+    assert re.search(told, (await run.find(line, "A finding.", path, startLine=start))["message"])
+    await run.submit()
     (whole,) = posted("review")
     assert not posted("inline")
-    assert all(words in whole.body for words in ("Far away.", "Two hunks.", "No such file.", "Backwards."))
-    assert f"/blob/{run.commit}/calc.py?plain=1#L5-L30)" in whole.body and "/no%20such.py" in whole.body
+    assert "A finding." in whole.body and f"/blob/{run.commit}/{link}" in whole.body
 
 
 @pytest.mark.parametrize("start", [0, 5])
