@@ -20,7 +20,7 @@ from handbell.forge.errors import Forbidden, Invalid, NotFound, Unauthorized
 from handbell.forge.protocol import Grant
 
 CLOCK_SLACK = 60
-PROOF_SECONDS = 540  # GitHub allows ten minutes
+JWT_SECONDS = 540  # GitHub allows ten minutes
 
 _PEM = re.compile(r"-----BEGIN ((?:RSA )?PRIVATE KEY)-----([^-]+)-----END \1-----")
 
@@ -32,7 +32,7 @@ class App:
 
     async def mint(self, job: Job, http: httpx2.AsyncClient, permissions: Mapping[str, str]) -> Grant:
         try:
-            return await connect(http, job, GivenToken(self._proof())).apps.mint(permissions)
+            return await connect(http, job, GivenToken(self._jwt())).mint_token(permissions)
         except Unauthorized as error:
             raise Problem(
                 f"GitHub does not accept `github_app_private_key` as a key of the app {self.id} ({error.detail}).",
@@ -51,9 +51,9 @@ class App:
                 "or lower them with `additional_permissions`.",
             ) from error
 
-    def _proof(self) -> str:
+    def _jwt(self) -> str:
         now = int(time.time())
-        return jwt.encode({"iss": self.id, "iat": now - CLOCK_SLACK, "exp": now + PROOF_SECONDS}, self.key, "RS256")
+        return jwt.encode({"iss": self.id, "iat": now - CLOCK_SLACK, "exp": now + JWT_SECONDS}, self.key, "RS256")
 
 
 def read_app(app_id: str, key: str) -> App:
@@ -71,7 +71,7 @@ def read_app(app_id: str, key: str) -> App:
 
 
 def _read_key(pasted: str) -> RSAPrivateKey:
-    """Whatever became of its line ends on the way into a secret: CRLF, a literal `\\n`, spaces."""
+    """Accepts a key whose line ends became CRLF, a literal `\\n` or spaces when it was pasted into a secret."""
     problem = Problem(
         "`github_app_private_key` is not an unencrypted RSA private key.",
         "Give it the whole `.pem` file from the app's settings, with its BEGIN and END lines.",

@@ -17,7 +17,7 @@ RULE, _ORGANIZATION = "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_ORGANIZATION_ID
 IDENTIFIERS = (RULE, _ORGANIZATION, "ANTHROPIC_SERVICE_ACCOUNT_ID", "ANTHROPIC_WORKSPACE_ID")
 AUDIENCE = "ANTHROPIC_OIDC_AUDIENCE"
 BETA = "oauth-2025-04-20"  # every request with such a token must name it
-USED_SHARE = 0.8  # of a token's life
+RENEW_AT = 0.8  # of a token's life
 
 _SERVICE = "The model's token service"
 
@@ -52,11 +52,11 @@ class Federation:
         }
         self._lock = asyncio.Lock()
         self._token = ""
-        self._good_until = 0.0
+        self._renew_at = 0.0
 
     async def token(self) -> str:
         async with self._lock:
-            if not self._token or time.monotonic() >= self._good_until:
+            if not self._token or time.monotonic() >= self._renew_at:
                 await with_retries(_SERVICE, self._exchange)
             return self._token
 
@@ -75,7 +75,7 @@ class Federation:
             case {"access_token": str(token), **rest} if response.is_success and token:
                 self._log.mask(token)
                 self._token = token
-                self._good_until = time.monotonic() + float(rest.get("expires_in", "inf")) * USED_SHARE
+                self._renew_at = time.monotonic() + float(rest.get("expires_in", "inf")) * RENEW_AT
             case _:
                 raise Problem(
                     f"{_SERVICE} refused the job's identity (HTTP {response.status_code}: {detail_of(response)}).",

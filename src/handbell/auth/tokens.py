@@ -99,10 +99,10 @@ class MintedToken:
                 await asyncio.gather(self._revoke_minted(), self._revoke_when_minted())
 
     async def _replace(self) -> None:
-        # Callers share one minting. A failed first one stands: the run has no token, and asking again only delays it.
+        # Callers share one request. If the very first fails it is not repeated, which would only delay the error.
         if self._minting is None or (self._minting.done() and self.current):
             self._minting = asyncio.create_task(self._mint_and_keep())
-        # It outlives a caller that is cancelled, since only a token that arrived can be revoked.
+        # The request outlives a cancelled caller, since a token can be revoked only if it has arrived.
         await asyncio.shield(self._minting)
 
     async def _mint_and_keep(self) -> None:
@@ -130,4 +130,4 @@ class MintedToken:
     async def _revoke_minted(self) -> None:
         tokens, self._minted = self._minted, []
         forges = (connect(self._http, self._job, GivenToken(token)) for token in tokens)
-        await asyncio.gather(*(forge.apps.revoke() for forge in forges), return_exceptions=True)
+        await asyncio.gather(*(forge.revoke_token() for forge in forges), return_exceptions=True)

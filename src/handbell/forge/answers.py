@@ -40,15 +40,15 @@ def json_object(response: httpx2.Response) -> dict[str, Any]:
 
 
 def detail_of(response: httpx2.Response) -> str:
-    """The server's words. `errors` may be a list of objects, a list of strings or one string."""
+    """The server's error message. `errors` may be a list of objects, a list of strings or one string."""
     body = json_object(response)
     errors = body.get("errors") or body.get("error") or []
     parts = [body.get("message"), *(errors if isinstance(errors, list) else [errors])]
-    words = dict.fromkeys(_words(part) for part in parts if part)
-    return "; ".join(words)[:DETAIL_LIMIT] or response.reason_phrase
+    messages = dict.fromkeys(_message(part) for part in parts if part)
+    return "; ".join(messages)[:DETAIL_LIMIT] or response.reason_phrase
 
 
-def _words(error: object) -> str:
+def _message(error: object) -> str:
     if isinstance(error, Mapping):
         error = error.get("message") or f"{error.get('field', '')} {error.get('code', '')}"
     return " ".join(str(error).split()).rstrip(".")

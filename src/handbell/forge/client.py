@@ -1,4 +1,4 @@
-"""The one way to a forge's API."""
+"""The client through which all of handbell's own requests to a forge's API go."""
 
 import json
 import time
@@ -15,7 +15,7 @@ from handbell.domain.job import Job
 from handbell.domain.thread import Account
 from handbell.domain.write import Author, Write, kind_of
 from handbell.forge.answers import detail_of, refusal, rest_value, server_time
-from handbell.forge.errors import Forbidden, ForgeError, Unavailable, Unreachable
+from handbell.forge.errors import Forbidden, ForgeError, NotFound, Unavailable, Unreachable
 from handbell.forge.protocol import Credential
 from handbell.forge.retries import send, with_retries
 from handbell.forge.write_gate import WriteGate
@@ -73,11 +73,18 @@ class Client(ABC):
         return client
 
     def time_at(self, monotonic: float) -> int:
-        """The forge's clock at a moment of `time.monotonic()`: never more, and about a second less at most."""
+        """The forge's time at a value of `time.monotonic()`. It is never ahead, and about a second behind at most."""
         return int(monotonic + self._clock)
 
     async def get(self, path: str, *, accept: str = "", **params: Any) -> Any:
         return await self._read(self._url(path, params), rest_value, accept)
+
+    async def find(self, path: str, **params: Any) -> Any:
+        """Like `get`, but returns None for what does not exist."""
+        try:
+            return await self.get(path, **params)
+        except NotFound:
+            return None
 
     async def write(
         self,

@@ -1,4 +1,4 @@
-"""The way from a job to its forge."""
+"""Makes the `Forge` for a job."""
 
 import httpx2
 
@@ -16,7 +16,7 @@ def connect(
     """Sends nothing. With `strict`, an answer that lacks a detail which the credential may not see is `Forbidden`."""
     if job.platform is GITHUB:
         return GitHubForge((StrictGitHub if strict else GitHub)(http, job, credential, gate=gate))
-    # A run on GitHub does without these.
+    # Imported here, so that a run on GitHub does not load them.
     from handbell.forge.gitea.client import Gitea
     from handbell.forge.gitea.forge import GiteaForge
 

@@ -4,7 +4,7 @@ from handbell.domain.errors import Problem
 
 
 class ForgeError(Problem):
-    """`status` is 0 when no answer came. `detail` is the server's own words."""
+    """`status` is 0 when no answer came. `detail` is the server's error message."""
 
     def __init__(self, cause: str, remedy: str = "", *, status: int = 0, detail: str = "") -> None:
         super().__init__(cause, remedy)

@@ -62,7 +62,7 @@ def platform_of(environment: Mapping[str, str]) -> Platform:
 
 
 def platform_of_step(file: Path, uses: str) -> Platform:
-    """Gitea also reads GitHub's folder. There it shows only by an action's full address, which GitHub does not take."""
+    """Gitea also reads `.github/`. A workflow there is for Gitea if `uses` is a URL, which GitHub does not accept."""
     by_folder = {platform.folder: platform for platform in PLATFORMS}
     platform = next((by_folder[part] for part in reversed(file.absolute().parts) if part in by_folder), GITHUB)
     return GITEA if platform is GITHUB and uses.startswith(("https://", "http://")) else platform

@@ -25,11 +25,12 @@ class Credential(Protocol):
 class Forge(Protocol):
     """One repository, with one credential."""
 
-    @property
-    def job(self) -> Job: ...
-
-    @property
-    def is_dry_run(self) -> bool: ...
+    job: Job
+    is_dry_run: bool
+    ci: "CI"
+    classifier: "Classifier"
+    # The URLs below which the credential is valid. Of two that match a request, the longer one decides.
+    endpoints: Mapping[str, Service]
 
     def of_repository(self, repository: str) -> "Forge": ...
 
@@ -113,23 +114,18 @@ class Forge(Protocol):
     async def was_merged(self, branch: str) -> bool:
         """Whether a pull request from the branch was merged, which after a squash git cannot tell."""
 
-    # The rest, by topic
-
-    @property
-    def ci(self) -> "CI": ...
-
     @property
     def git_data(self) -> "GitData": ...
 
-    @property
-    def apps(self) -> "Apps": ...
+    # An app's tokens
 
-    @property
-    def classifier(self) -> "Classifier": ...
+    async def mint_token(self, permissions: Mapping[str, str]) -> "Grant":
+        """A token for this repository. The credential must be the app's JWT."""
 
-    @property
-    def endpoints(self) -> Mapping[str, Service]:
-        """The URLs below which the credential counts. Of two that match a request, the longer one decides."""
+    async def revoke_token(self) -> None:
+        """Revokes the credential, which must be a minted token."""
+
+    # Requests that the relay passes on
 
     def read_graphql(self, request: Any, clean: Callable[[str], str]) -> "GraphQLOperation":
         """Raises `Refusal` for one that cannot be judged."""
@@ -186,14 +182,6 @@ class Grant:
     lifetime: float = 3600  # seconds, of every installation token
 
 
-class Apps(Protocol):
-    async def mint(self, permissions: Mapping[str, str]) -> Grant:
-        """A token for this repository. The credential is the app's proof of itself."""
-
-    async def revoke(self) -> None:
-        """Ends the credential, which is a minted token."""
-
-
 class Classifier(Protocol):
     """Says what a request to the REST API would do. `path` is plain, from the API's root, with no leading slash."""
 
@@ -212,7 +200,7 @@ class GraphQLOperation(Protocol):
 
     @property
     def writes(self) -> Mapping[str, Write]:
-        """By the key of each one's result."""
+        """Each mutation, by the key of its result in the answer."""
 
     def dry_run_data(self, url: str) -> dict[str, Any]:
         """What a dry run answers."""

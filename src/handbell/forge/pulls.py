@@ -1,4 +1,4 @@
-"""Reads a pull request, and opens a branch's, once."""
+"""Reads pull requests, and opens one for a branch unless it has one already."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -39,10 +39,10 @@ async def open_or_update(
     body: str,
     draft: bool,
 ) -> Mapping[str, Any]:
-    """Returns it, or nothing when a dry run would have opened it. `already_open` lists those from the branch.
+    """Returns the pull request, or nothing when a dry run would have opened it.
 
-    An open one keeps its title, base, state and text, which people may have changed. If it is the token's own, its
-    text gains `body`.
+    `already_open` lists the branch's open pull requests. Such a one keeps its title, base, state and text, which people
+    may have changed. If the token's account opened it, `body` is added to its text.
     """
 
     async def find() -> Any:
@@ -50,7 +50,7 @@ async def open_or_update(
         return min(pulls, key=lambda pull: pull["base"]["ref"] != base, default=None)
 
     if pull := await find():
-        text = _continued(pull["body"] or "", body)
+        text = _with_addition(pull["body"] or "", body)
         if text and is_same(from_rest(pull["user"]), await client.viewer()):
             await client.write("PATCH", f"pulls/{pull['number']}", {"body": text})
     else:
@@ -63,7 +63,7 @@ async def open_or_update(
     return dict(pull)
 
 
-def _continued(old: str, new: str) -> str:
+def _with_addition(old: str, new: str) -> str:
     """Empty if there is nothing to add, or no room. The first paragraph, which links the issue, is needed once."""
     link, _, rest = new.partition("\n\n")
     addition = rest if link in old else new

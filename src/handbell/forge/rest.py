@@ -1,12 +1,20 @@
 """The calls that are the same on every forge whose REST API is modelled on GitHub's."""
 
-from typing import Generic, TypeVar
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
-from handbell.domain.job import Job
-from handbell.domain.thread import Account, Comment
-from handbell.forge import accounts, comments
+from handbell.domain.thread import Account, Comment, CommentKind
+from handbell.forge.accounts import from_rest, is_same
 from handbell.forge.client import Client
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.protocol import Forge
+
+SEARCH_LIMIT = 10_000  # comments to look through for one whose answer was lost
+
+_COLLECTIONS = {"comment": "issues", "inline": "pulls"}
 
 C = TypeVar("C", bound=Client)
 
@@ -14,14 +22,8 @@ C = TypeVar("C", bound=Client)
 class RestForge(Forge, Generic[C]):
     def __init__(self, client: C) -> None:
         self.client = client
-
-    @property
-    def job(self) -> Job:
-        return self.client.job
-
-    @property
-    def is_dry_run(self) -> bool:
-        return self.client.is_dry_run
+        self.job = client.job
+        self.is_dry_run = client.is_dry_run
 
     def of_repository(self, repository: str) -> Forge:
         return type(self)(self.client.of_repository(repository))
@@ -33,25 +35,61 @@ class RestForge(Forge, Generic[C]):
         return await self.client.viewer()
 
     async def find_account(self, login: str) -> Account | None:
-        return await accounts.find_account(self.client, login)
+        user = await self.client.find(f"/users/{quote(login, safe='')}")
+        return from_rest(user) if user else None
 
     async def can_write(self, login: str) -> bool | None:
-        return await accounts.can_write(self.client, login)
+        """GitHub reports `maintain` and custom roles as the role that they are based on."""
+        try:
+            answer = await self.client.find(f"collaborators/{quote(login, safe='')}/permission")
+        except Forbidden:
+            return None
+        return answer is not None and answer["permission"] in ("owner", "admin", "write")
 
     async def is_pull(self, number: int) -> bool:
         return bool((await self.client.get(f"issues/{number}")).get("pull_request"))
 
     async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
-        return await comments.post(self.client, number, body, reply_to=reply_to)
+        kind: CommentKind = "inline" if reply_to else "comment"
+        listing = f"{_COLLECTIONS[kind]}/{number}/comments"
+        sent = time.monotonic()
+
+        async def find_existing() -> Any:
+            me = await self.viewer()
+            # The same text may have been posted before. Ours is newer than the request, and not yet known to this run.
+            since = datetime.fromtimestamp(self.client.time_at(sent), UTC)
+            recent = await self.client.pages(listing, limit=SEARCH_LIMIT, since=f"{since:%Y-%m-%dT%H:%M:%SZ}")
+            matches = [
+                comment
+                for comment in recent
+                if comment["id"] not in self.client.posted
+                and datetime.fromisoformat(comment["created_at"]) >= since
+                and is_same(from_rest(comment["user"]), me)
+                and comment.get("in_reply_to_id") == reply_to
+                and comment["body"].split() == body.split()
+            ]
+            return matches[-1] if matches else None
+
+        path = f"{listing}/{reply_to}/replies" if reply_to else listing
+        posted = await self.client.write("POST", path, {"body": body}, find_existing=find_existing)
+        comment = Comment(posted.get("id", 0), kind, posted.get("html_url", ""))
+        self.client.posted.add(comment.id)
+        return comment
 
     async def edit_comment(self, comment: Comment, body: str, *, retry: bool = True) -> Comment:
-        return await comments.edit(self.client, comment, body, retry=retry)
+        edited = await self.client.write("PATCH", _path(comment), {"body": body}, retry=retry)
+        return Comment(comment.id, comment.kind, edited.get("html_url", comment.url))
 
     async def delete_comment(self, comment: Comment) -> None:
-        await comments.delete(self.client, comment)
+        with suppress(NotFound):
+            await self.client.write("DELETE", _path(comment))
 
     async def default_branch(self) -> str:
         return str((await self.client.get(""))["default_branch"])
 
     async def branch_tip(self, branch: str) -> str | None:
         return await self.ref_tip(f"refs/heads/{branch}")
+
+
+def _path(comment: Comment) -> str:
+    return f"{_COLLECTIONS[comment.kind]}/comments/{comment.id}"

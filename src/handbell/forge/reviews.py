@@ -13,9 +13,9 @@ from handbell.text.marker import Marker, read_marker
 FINGERPRINT_LENGTH = 12
 
 
-def fingerprint(path: str, code: str, words: str) -> str:
-    """Names a remark about a line of code, wherever the line stands and however either is spaced."""
-    parts = (path, "".join(code.split()), "".join(words.casefold().split()))
+def fingerprint(path: str, code: str, text: str) -> str:
+    """Identifies a finding by its file, code and text, whatever the line number and the spacing."""
+    parts = (path, "".join(code.split()), "".join(text.casefold().split()))
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:FINGERPRINT_LENGTH]
 
 

@@ -1,4 +1,4 @@
-"""What a job said on a thread in its earlier runs, unasked."""
+"""The summaries that a job posted on a thread in its earlier runs."""
 
 from datetime import datetime
 
@@ -9,7 +9,7 @@ FOLD_LIMIT = 12  # as many comments as one summary can take
 
 
 def outdated_summaries(thread: Thread, job: str, run: str, *, before: float) -> list[Post]:
-    """The comments that the one with the id `before` replaces. One that points to work on a branch still counts."""
+    """The comments that the one with the id `before` replaces. A comment that points to a branch is never outdated."""
     return [
         post
         for post, marker in _of_job(thread.comments, job, run)
@@ -28,7 +28,7 @@ def finished_on(thread: Thread, job: str, run: str, diff: str) -> Marker | None:
 
 
 def _of_job(posts: tuple[Post, ...], job: str, run: str) -> list[tuple[Post, Marker]]:
-    """What this run has posted is another step's, or that of another call of a reusable workflow."""
+    """Leaves out this run's posts, which come from another step or another call of a reusable workflow."""
     marked = ((post, read_marker(post.body)) for post in posts if post.is_own)
     return [(post, marker) for post, marker in marked if marker and marker.job == job and marker.run != run]
 

@@ -24,7 +24,7 @@ class GiteaCI:
         try:
             listed = await self.gitea.pages("actions/runs", key="workflow_runs", limit=limit, head_sha=commit)
         except (Forbidden, NotFound):  # only the repository's owner may list them, but each job leaves a status
-            statuses = [(self._page_of(status), status) for status in await self._statuses(commit, limit)]
+            statuses = [(self._run_number(status), status) for status in await self._statuses(commit, limit)]
             found = {page: await self._find_run(page) for page in {page for page, _ in statuses if page}}
             unfound = [read_status(status) for page, status in statuses if page and not found[page]]
             return [*(_run(run) for run in found.values() if run), *unfound]
@@ -34,7 +34,7 @@ class GiteaCI:
         return []
 
     async def statuses(self, commit: str, limit: int) -> list[Check]:
-        return [read_status(status) for status in await self._statuses(commit, limit) if not self._page_of(status)]
+        return [read_status(status) for status in await self._statuses(commit, limit) if not self._run_number(status)]
 
     async def jobs(self, run: int, limit: int) -> list[Check]:
         await self.gitea.get(f"actions/runs/{run}")  # one that does not exist would have an empty list
@@ -51,7 +51,7 @@ class GiteaCI:
         listed = await self.gitea.pages(f"commits/{commit}/statuses", sort="leastindex")
         return list({node["context"]: node | {"state": node["status"]} for node in reversed(listed)}.values())[:limit]
 
-    def _page_of(self, status: Node) -> int:
+    def _run_number(self, status: Node) -> int:
         """The number in the address of the run's page, or 0 for another service's status."""
         pattern = rf"/{re.escape(self.gitea.job.repository)}/actions/runs/(\d+)/jobs/\d+$"
         found = re.search(pattern, status["target_url"] or "", re.IGNORECASE)
@@ -60,17 +60,14 @@ class GiteaCI:
     async def _find_run(self, page: int) -> Node | None:
         """A page has the run's number in this repository, but the API wants its id on the whole server.
 
-        Both only grow, so the search starts as far from this job's run as the numbers are apart, and leads away.
+        Both only grow, so the ids of two runs differ by at least as much as their numbers. The search starts there.
         """
         job = self.gitea.job
         distance = page - int(job.run_page or job.run_id)
         ids = takewhile(lambda run: run > 0, count(int(job.run_id) + distance, 1 if distance > 0 else -1))
         for candidate in islice(ids, SEARCH_LIMIT):
-            try:
-                run: Node = await self.gitea.get(f"actions/runs/{candidate}")
-            except NotFound:  # another repository's
-                continue
-            if run["html_url"].endswith(f"/{page}"):
+            run: Node | None = await self.gitea.find(f"actions/runs/{candidate}")  # None for another repository's
+            if run and run["html_url"].endswith(f"/{page}"):
                 return run
         return None
 

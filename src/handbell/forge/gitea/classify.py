@@ -58,7 +58,7 @@ def is_upload(method: str, path: str) -> bool:
 
 
 def classify(method: str, path: str, query: str, body: Any) -> Write:
-    what, fields, asked = f"{method} /{path}", _folded(body), parse_qs(query, keep_blank_values=True)
+    what, fields, asked = f"{method} /{path}", _lower_case_keys(body), parse_qs(query, keep_blank_values=True)
     if _SECRETS.fullmatch(path) or _KEYS.fullmatch(path):
         return Write(what, objection=CREDENTIALS)
     if method not in WRITE_METHODS or re.search(r"^/|//|/$|%[0-9a-fA-F]{2}", path):
@@ -76,20 +76,20 @@ def classify(method: str, path: str, query: str, body: Any) -> Write:
     return Write(what, words(fields), kind, moves, (*_files(rest, fields), *unnamed_content(body)))
 
 
-def _folded(body: Any) -> Fields:
+def _lower_case_keys(body: Any) -> Fields:
     return {name.lower(): value for name, value in body.items()} if isinstance(body, dict) else {}
 
 
 def _is_ambiguous(value: Any) -> bool:
     if isinstance(value, dict):
-        is_plain = all(map(str.isascii, value)) and len(_folded(value)) == len(value)
+        is_plain = all(map(str.isascii, value)) and len(_lower_case_keys(value)) == len(value)
         return not is_plain or any(map(_is_ambiguous, value.values()))
     return isinstance(value, list) and any(map(_is_ambiguous, value))
 
 
 def _files(path: str, body: Fields) -> Iterable[File]:
     if path == "contents" and isinstance(listed := body.get("files"), list):
-        changes = list(map(_folded, listed))
+        changes = list(map(_lower_case_keys, listed))
     else:
         changes = [{**body, "path": path.removeprefix("contents/")}] if path.startswith("contents/") else []
     for change in changes:
@@ -99,7 +99,7 @@ def _files(path: str, body: Fields) -> Iterable[File]:
 
 
 def _clean(path: object) -> str:
-    """As Gitea does before it writes."""
+    """Normalises a path as Gitea does before it writes the file."""
     return posixpath.normpath("/" + str(path or "").replace("\\", "/")).strip("/ ")
 
 

@@ -22,7 +22,7 @@ from handbell.forge.gitea import classify, events, pulls, reviews, threads
 from handbell.forge.gitea.access import proven_access
 from handbell.forge.gitea.ci import GiteaCI
 from handbell.forge.gitea.client import Gitea
-from handbell.forge.protocol import CI, Apps, Classifier, GitData, GraphQLOperation, Service
+from handbell.forge.protocol import GitData, Grant, GraphQLOperation
 from handbell.forge.pulls import read_pull
 from handbell.forge.rest import RestForge
 from handbell.policy.writes import Refusal
@@ -31,6 +31,19 @@ _BARE_COMMITS: dict[str, Any] = {"stat": False, "files": False, "verification": 
 
 
 class GiteaForge(RestForge[Gitea]):
+    def __init__(self, client: Gitea) -> None:
+        super().__init__(client)
+        self.ci = GiteaCI(client)
+        self.classifier = classify
+        server = self.job.server_url
+        self.endpoints = {
+            server: "site",
+            self.job.api_url: "api",
+            f"{server}/api/graphql": "graphql",  # gh asks here, and the relay tells it that there is no such API
+            f"{server}/api/packages": "packages",
+            f"{server}/v2": "packages",
+        }
+
     async def complete_job(self) -> Job:
         """A run's page goes by its number up to Gitea 1.25 and on Forgejo, and by its id after that."""
         job = self.job
@@ -44,7 +57,7 @@ class GiteaForge(RestForge[Gitea]):
         return await events.translate(self.client, payload) if isinstance(payload, dict) else payload
 
     async def run_created_at(self) -> datetime | None:
-        """A run says only when a runner took it up, but its jobs were made with it."""
+        """Gitea records only when a run started, but its jobs were created together with it."""
         try:
             jobs = await self.ci.jobs(int(self.job.run_id), 1)
         except (Forbidden, NotFound):
@@ -54,7 +67,7 @@ class GiteaForge(RestForge[Gitea]):
     async def can_write(self, login: str) -> bool | None:
         payload = json.loads(self.job.event_path.read_bytes())
         proven = proven_access(self.job.repository, self.job.event_name, payload).get(login.lower())
-        # An administrator is told `read` of someone who may push through a team's rights on single units.
+        # Gitea answers `read` even for someone who may push through a team's per-unit rights, so a no proves nothing.
         return proven if proven is not None else await super().can_write(login) or None
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
@@ -88,7 +101,7 @@ class GiteaForge(RestForge[Gitea]):
         return await super().post_comment(number, body)
 
     async def fold_comment(self, post: Post) -> None:
-        raise self._lacking("folding")
+        raise self._unsupported("folding")
 
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
@@ -99,62 +112,42 @@ class GiteaForge(RestForge[Gitea]):
         return await reviews.post_finding(self.client, thread.number, commit, finding)
 
     async def resolve_thread(self, opened: ReviewThread) -> None:
-        raise self._lacking("resolving")
+        raise self._unsupported("resolving")
 
     async def ref_tip(self, ref: str) -> str | None:
-        try:
-            found = await self.client.get(f"git/{quote(ref)}")  # all whose names begin so
-        except NotFound:
-            return None
+        found = await self.client.find(f"git/{quote(ref)}") or []  # every ref whose name starts with this one
         listed = found if isinstance(found, list) else [found]
         return next((each["object"]["sha"] for each in listed if each["ref"] == ref), None)
 
     async def is_ancestor(self, ancestor: str, commit: str) -> bool:
         try:
             await self.client.get(f"git/commits/{commit}", **_BARE_COMMITS)  # an unknown one would be a server error
-            lacking = await self.client.get("commits", sha=ancestor, limit=1, **{"not": commit, **_BARE_COMMITS})
+            missing = await self.client.get("commits", sha=ancestor, limit=1, **{"not": commit, **_BARE_COMMITS})
         except NotFound:
             return False
-        return not lacking
+        return not missing
 
     async def was_merged(self, branch: str) -> bool:
         return any(pull["merged"] for pull in await pulls.pulls_from(self.client, branch, "closed"))
 
     @property
-    def ci(self) -> CI:
-        return GiteaCI(self.client)
-
-    @property
     def git_data(self) -> GitData:
-        raise self._lacking("api_commits")
+        raise self._unsupported("api_commits")
 
-    @property
-    def apps(self) -> Apps:
-        raise self._lacking("apps")
+    async def mint_token(self, permissions: Mapping[str, str]) -> Grant:
+        raise self._unsupported("apps")
 
-    @property
-    def classifier(self) -> Classifier:
-        return classify
-
-    @property
-    def endpoints(self) -> Mapping[str, Service]:
-        server = self.job.server_url
-        return {
-            server: "site",
-            self.job.api_url: "api",
-            f"{server}/api/graphql": "graphql",  # where gh asks, and is told why not
-            f"{server}/api/packages": "packages",
-            f"{server}/v2": "packages",
-        }
+    async def revoke_token(self) -> None:
+        raise self._unsupported("apps")
 
     def read_graphql(self, request: Any, clean: Callable[[str], str]) -> GraphQLOperation:
         raise Refusal(self.job.platform.lacks["graphql"], 404)
 
     def classify_tool(self, tool: str, arguments: Any) -> Write | None:
-        raise self._lacking("mcp_server")
+        raise self._unsupported("mcp_server")
 
     async def locate_node(self, node: str) -> tuple[str, str] | None:
-        raise self._lacking("graphql")
+        raise self._unsupported("graphql")
 
-    def _lacking(self, feature: Feature) -> Unsupported:
+    def _unsupported(self, feature: Feature) -> Unsupported:
         return Unsupported(self.job.platform.lacks[feature])

@@ -1,4 +1,4 @@
-"""The requests that make a review. On Gitea every comment on a line is part of one, a reply too."""
+"""The requests that make a review. On Gitea every comment on a line, even a reply, is part of a review."""
 
 import time
 from collections.abc import Mapping, Sequence

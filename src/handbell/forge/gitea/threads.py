@@ -70,7 +70,7 @@ async def _conversation(gitea: Gitea, number: int) -> Thread:
 
 
 def _description(issue: Node) -> Description:
-    """An edit leaves no time of its own, so any change, even a new comment, is taken for one."""
+    """Gitea does not record when the text was edited, so any update, even a new comment, counts as an edit."""
     created_at, updated_at = _time(issue["created_at"]), _time(issue["updated_at"])
     return Description(
         number=issue["number"],
@@ -105,7 +105,7 @@ async def _pull_request(gitea: Gitea, number: int) -> PullRequest:
 
 
 async def _pushed_at(gitea: Gitea, number: int, head: str) -> datetime:
-    """The timeline lags behind a push, so one that it lacks is taken to have happened just now."""
+    """The timeline lags behind, so a push that it does not list yet is taken to have happened just now."""
     pushes = [entry for entry in await gitea.get(f"issues/{number}/timeline") or () if entry["type"] == "pull_push"]
     if pushes and head in (json.loads(pushes[-1]["body"]).get("commit_ids") or ()):
         return datetime.fromisoformat(pushes[-1]["created_at"])
@@ -136,7 +136,7 @@ def _review(node: Node, me: Account) -> Post:
 async def _review_threads(
     gitea: Gitea, number: int, reviews: Sequence[Node], me: Account, head: str
 ) -> tuple[ReviewThread, ...]:
-    """No comment names its parent: those on one line are a thread. A finding always opens one of its own."""
+    """Comments have no parent, so those on one line form a thread. A finding always starts a new thread."""
     lists = await asyncio.gather(*(gitea.get(f"pulls/{number}/reviews/{review['id']}/comments") for review in reviews))
     comments = [(node, review) for review, nodes in zip(reviews, lists, strict=True) for node in nodes]
     threads: dict[str, ReviewThread] = {}
@@ -146,13 +146,13 @@ async def _review_threads(
         post = replace(post, commit=review["commit_id"], review_id=review["id"])
         place, marker = (node["path"], node["position"], node["original_position"]), read_marker(post.body)
         is_finding = post.is_own and marker and marker.kind == "finding"
-        thread = newest[place] if place in newest and not is_finding else _opened(node, review["commit_id"] == head)
+        thread = newest[place] if place in newest and not is_finding else _new_thread(node, review["commit_id"] == head)
         thread = replace(thread, posts=(*thread.posts, post), post_count=thread.post_count + 1)
         newest[place] = threads[thread.id] = thread
     return tuple(threads.values())
 
 
-def _opened(node: Node, is_on_head: bool) -> ReviewThread:
+def _new_thread(node: Node, is_on_head: bool) -> ReviewThread:
     """Gitea does not follow a line through later commits."""
     line = node["position"] or node["original_position"] or None
     return ReviewThread(

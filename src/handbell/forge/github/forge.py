@@ -1,5 +1,6 @@
 """The `Forge` protocol on GitHub."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
@@ -13,16 +14,21 @@ from handbell.domain.write import Write
 from handbell.forge import pulls
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.github import classify_mcp, classify_rest, images, reviews, threads
-from handbell.forge.github.apps import GitHubApps
 from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
 from handbell.forge.github.endpoints import endpoints
 from handbell.forge.github.git_data import GitHubGitData
-from handbell.forge.protocol import CI, Apps, Classifier, GitData, GraphQLOperation, Service
+from handbell.forge.protocol import GitData, Grant, GraphQLOperation
 from handbell.forge.rest import RestForge
 
 
 class GitHubForge(RestForge[GitHub]):
+    def __init__(self, client: GitHub) -> None:
+        super().__init__(client)
+        self.ci = GitHubCI(client)
+        self.classifier = classify_rest
+        self.endpoints = endpoints(self.job)
+
     async def complete_job(self) -> Job:
         return self.job
 
@@ -72,11 +78,8 @@ class GitHubForge(RestForge[GitHub]):
         return await GitHubGitData(self.client).ref_tip(ref)
 
     async def is_ancestor(self, ancestor: str, commit: str) -> bool:
-        try:
-            comparison = await self.client.get(f"compare/{ancestor}...{commit}", per_page=1)
-        except NotFound:
-            return False
-        return comparison["status"] in ("ahead", "identical")
+        comparison = await self.client.find(f"compare/{ancestor}...{commit}", per_page=1)
+        return comparison is not None and comparison["status"] in ("ahead", "identical")
 
     async def was_merged(self, branch: str) -> bool:
         try:
@@ -86,24 +89,19 @@ class GitHubForge(RestForge[GitHub]):
         return any(pull["merged_at"] for pull in closed)
 
     @property
-    def ci(self) -> CI:
-        return GitHubCI(self.client)
-
-    @property
     def git_data(self) -> GitData:
         return GitHubGitData(self.client)
 
-    @property
-    def apps(self) -> Apps:
-        return GitHubApps(self.client)
+    async def mint_token(self, permissions: Mapping[str, str]) -> Grant:
+        installation = await self.client.get("installation")
+        path = f"/app/installations/{installation['id']}/access_tokens"
+        body = {"repositories": [self.client.name], "permissions": permissions}
+        granted = await self.client.write("POST", path, body, repeatable=True)
+        expires = datetime.fromisoformat(granted["expires_at"]).timestamp()
+        return Grant(granted["token"], expires - self.client.time_at(time.monotonic()))
 
-    @property
-    def classifier(self) -> Classifier:
-        return classify_rest
-
-    @property
-    def endpoints(self) -> Mapping[str, Service]:
-        return endpoints(self.job)
+    async def revoke_token(self) -> None:
+        await self.client.write("DELETE", "/installation/token")
 
     def read_graphql(self, request: Any, clean: Callable[[str], str]) -> GraphQLOperation:
         from handbell.forge.github.classify_graphql import read_operation  # GraphQL's parser is slow to load

@@ -23,17 +23,11 @@ class GitHubGitData:
     github: GitHub
 
     async def ref_tip(self, ref: str) -> str | None:
-        try:
-            return str((await self.github.get(f"git/ref/{quote(ref.removeprefix('refs/'))}"))["object"]["sha"])
-        except NotFound:
-            return None
+        found = await self.github.find(f"git/ref/{quote(ref.removeprefix('refs/'))}")
+        return found["object"]["sha"] if found else None
 
     async def has_commit(self, sha: str) -> bool:
-        try:
-            await self.github.get(f"git/commits/{sha}")
-        except NotFound:
-            return False
-        return True
+        return await self.github.find(f"git/commits/{sha}") is not None
 
     async def upload_blob(self, content: bytes) -> None:
         await self._create("blobs", {"content": base64.b64encode(content).decode(), "encoding": "base64"})
