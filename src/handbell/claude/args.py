@@ -1,4 +1,4 @@
-"""The `claude_args` input: what handbell acts on, and what it passes to Claude Code unread."""
+"""The `claude_args` input: what handbell acts on, and what it passes to Claude Code remaining."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -64,7 +64,7 @@ class ClaudeArgs:
         )
 
 
-class _Unread:
+class _RemainingFlags:
     """The flags that handbell has not taken for itself."""
 
     def __init__(self, flags: list[Flag]) -> None:
@@ -92,28 +92,28 @@ def interpret_flags(flags: list[Flag], warnings: list[str]) -> ClaudeArgs:
     warnings = warnings + [
         _needs_a_shell(flag) for flag in flags if any(value.startswith("$(") for value in flag.values)
     ]
-    unread = _Unread(flags)
-    tools = unread.take("--tools")
-    schema = unread.take_last("--json-schema")
+    remaining = _RemainingFlags(flags)
+    tools = remaining.take("--tools")
+    schema = remaining.take_last("--json-schema")
     return ClaudeArgs(
-        allowed=_rules(unread.take("--allowedTools")),
-        disallowed=_rules(unread.take("--disallowedTools")),
+        allowed=_rules(remaining.take("--allowedTools")),
+        disallowed=_rules(remaining.take("--disallowedTools")),
         tools=_rules(tools) if tools else None,
-        mcp_configs=unread.take("--mcp-config"),
-        strict_mcp=unread.take_switch("--strict-mcp-config"),
-        settings=unread.take("--settings"),
-        setting_sources=_setting_sources(unread.take("--setting-sources")),
-        model=unread.take_last("--model"),
-        max_turns=_max_turns(unread.take_last("--max-turns")),
+        mcp_configs=remaining.take("--mcp-config"),
+        strict_mcp=remaining.take_switch("--strict-mcp-config"),
+        settings=remaining.take("--settings"),
+        setting_sources=_setting_sources(remaining.take("--setting-sources")),
+        model=remaining.take_last("--model"),
+        max_turns=_max_turns(remaining.take_last("--max-turns")),
         json_schema=parse_object(schema, "`--json-schema` in `claude_args`") if schema else None,
-        permission_mode=_permission_mode(unread),
-        system_prompt=unread.take_last("--system-prompt"),
-        append_system_prompt=_paragraphs(unread.take("--append-system-prompt")),
-        system_prompt_file=unread.take_last("--system-prompt-file"),
-        append_system_prompt_files=unread.take("--append-system-prompt-file"),
-        subagent_prompt=_paragraphs(unread.take(SUBAGENT_PROMPT)),
-        subagent_prompt_files=unread.take(f"{SUBAGENT_PROMPT}-file"),
-        rest=tuple(word for flag in unread.flags for word in flag.argv),
+        permission_mode=_permission_mode(remaining),
+        system_prompt=remaining.take_last("--system-prompt"),
+        append_system_prompt=_paragraphs(remaining.take("--append-system-prompt")),
+        system_prompt_file=remaining.take_last("--system-prompt-file"),
+        append_system_prompt_files=remaining.take("--append-system-prompt-file"),
+        subagent_prompt=_paragraphs(remaining.take(SUBAGENT_PROMPT)),
+        subagent_prompt_files=remaining.take(f"{SUBAGENT_PROMPT}-file"),
+        rest=tuple(word for flag in remaining.flags for word in flag.argv),
         warnings=tuple(dict.fromkeys(warnings)),
     )
 
@@ -138,9 +138,9 @@ def _max_turns(text: str) -> int | None:
     raise Problem(f"`--max-turns` in `claude_args` is {text!r}, not a whole number of turns.", "Use one such as 30.")
 
 
-def _permission_mode(unread: _Unread) -> str:
-    mode = unread.take_last("--permission-mode")
-    if unread.take_switch("--dangerously-skip-permissions"):
+def _permission_mode(remaining: _RemainingFlags) -> str:
+    mode = remaining.take_last("--permission-mode")
+    if remaining.take_switch("--dangerously-skip-permissions"):
         return "bypassPermissions"
     return mode and _one_of(PERMISSION_MODES, mode, "--permission-mode")
 

@@ -26,11 +26,11 @@ _WITH_VALUE = """
     --append-subagent-system-prompt --append-subagent-system-prompt-file
 """.split()  # noqa: SIM905
 # These would take the session away from handbell, or change the stream that it reads.
-_OWNED = """
+_RESERVED = """
     --print --output-format --input-format --replay-user-messages --prompt-suggestions --help --version --worktree
     --background --bg --cloud --desktop --environment --ide --remote-control --teleport --tmux
 """.split()  # noqa: SIM905
-_KNOWN = (*_LISTS, *_SWITCHES, *_WITH_VALUE, *_OWNED, "--debug")
+_KNOWN = (*_LISTS, *_SWITCHES, *_WITH_VALUE, *_RESERVED, "--debug")
 _SHORT = {
     "-c": "--continue",
     "-d": "--debug",
@@ -62,7 +62,7 @@ def read_flags(text: str) -> tuple[list[Flag], list[str]]:
     """The flags that count, and warnings about the rest."""
     flags, warnings = [], []
     for name, words in _grouped(split_words(text)):
-        if name in _OWNED:
+        if name in _RESERVED:
             warnings.append(f"`{name}` in `claude_args` is ignored, because handbell runs the session. Remove it.")
             continue
         if name not in _EMPTY_MEANS_NONE:

@@ -48,7 +48,7 @@ class Project:
     servers: Configs = field(default_factory=dict, repr=False)  # from .mcp.json
     plugin_servers: Configs = field(default_factory=dict, repr=False)
     commands: tuple[Command, ...] = ()
-    has_skills: bool = False  # it may have: to offer `Skill` in vain does no harm
+    has_skills: bool = False  # true in doubt, since offering `Skill` needlessly does no harm
     has_agents: bool = False
     has_plugins: bool = False  # from the workflow
     faults: tuple[FileFault, ...] = ()

@@ -49,12 +49,12 @@ class FileFault:
     cause: str
     remedy: str
     has_denials: bool = False
-    stops: bool = False  # not all of its denials can be kept without it
+    stops: bool = False  # it denies something that would be lost, so the run must stop
 
 
 @dataclass(frozen=True)
 class SettingsFile:
-    name: str  # for people
+    name: str  # as messages show it
     values: Mapping[str, Any] = field(repr=False)  # of a broken file, only the rules that deny
     path: Path = Path()
     is_users: bool = False  # the runner's own, and not the repository's
@@ -65,7 +65,7 @@ def load_settings(sources: Sequence[str], read: Read) -> dict[str, Any]:
     """Merges sources, each JSON or the path of a file, in order. Blank ones are skipped."""
     settings: dict[str, Any] = {}
     for source in filter(str.strip, sources):
-        document = load_object(source, read, "`settings`", partial(_losing_no_denial, "`settings`"))
+        document = load_object(source, read, "`settings`", partial(_refuse_overwritten_denials, "`settings`"))
         settings = merge(settings, checked(document, "`settings`"))
     return settings
 
@@ -101,12 +101,12 @@ def checked(settings: dict[str, Any], origin: str) -> dict[str, Any]:
 
 
 def read_settings_file(path: Path, name: str, *, is_users: bool = False) -> SettingsFile:
-    """Over one fault Claude Code ignores a whole file, with all that it denies."""
+    """Claude Code ignores a whole file that has one fault, its deny rules included, so those are kept here."""
     data = path.read_bytes()
     text = data.decode(json.detect_encoding(data), errors="replace")
     document = None
     try:
-        document = parse_object(text, f"`{name}`", partial(_losing_no_denial, f"`{name}`"))
+        document = parse_object(text, f"`{name}`", partial(_refuse_overwritten_denials, f"`{name}`"))
         return SettingsFile(name, checked(document, f"`{name}`"), path, is_users)
     except Problem as problem:
         kept = tuple(filter(is_well_formed, denying_rules(document or {})))
@@ -120,8 +120,8 @@ def read_settings_file(path: Path, name: str, *, is_users: bool = False) -> Sett
         return SettingsFile(name, {"permissions": {"deny": list(kept)}}, path, is_users, fault)
 
 
-def _losing_no_denial(origin: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key that stands twice, as after a careless merge, is valid JSON."""
+def _refuse_overwritten_denials(origin: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON allows a key twice, as after a careless merge, and then silently drops the first value."""
     kept = dict(pairs)
     for key, value in pairs:
         if value is not kept[key] and value != kept[key] and _denying_key(json.dumps({key: value})):

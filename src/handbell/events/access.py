@@ -17,13 +17,13 @@ _WRITERS_ONLY = ("workflow_dispatch", "repository_dispatch", "push", "release", 
 class Lookups:
     can_write: Callable[[str], Awaitable[bool | None]]  # None if that cannot be established
     find_account: Callable[[str], Awaitable[Account | None]]
-    remedy: str  # what would establish it
+    remedy: str  # what to do if `can_write` cannot tell
 
 
 async def check_access(event: Event, trigger: Trigger | None, inputs: Inputs, lookups: Lookups) -> list[Account]:
     """Raises unless everyone behind the event may ask. Returns those who were let in without write access."""
     waived = []
-    for account in _behind(event, trigger):
+    for account in _responsible_accounts(event, trigger):
         if account.is_bot:
             _check_bot(account, inputs)
         elif event.name in _WRITERS_ONLY or (may_write := await lookups.can_write(account.login)):
@@ -36,7 +36,7 @@ async def check_access(event: Event, trigger: Trigger | None, inputs: Inputs, lo
     return waived
 
 
-def _behind(event: Event, trigger: Trigger | None) -> list[Account]:
+def _responsible_accounts(event: Event, trigger: Trigger | None) -> list[Account]:
     if event.name == "schedule":  # its actor is whoever last changed the schedule
         return []
     accounts = (event.actor, trigger and trigger.author, event.upstream and event.upstream.actor)
@@ -55,11 +55,12 @@ def _check_bot(account: Account, inputs: Inputs) -> None:
         )
 
 
-def _check_waiver(account: Account, inputs: Inputs, to_establish: str) -> None:
-    cause = f"{account.login} {'is not known to have' if to_establish else 'has no'} write access to this repository."
+def _check_waiver(account: Account, inputs: Inputs, remedy_if_unknown: str) -> None:
+    lacks = "is not known to have" if remedy_if_unknown else "has no"
+    cause = f"{account.login} {lacks} write access to this repository."
     if not _is_listed(account, inputs.allowed_non_write_users):
         raise Problem(
-            cause, to_establish or "Someone who has can ask instead; `allowed_non_write_users` waives the check."
+            cause, remedy_if_unknown or "Someone who has can ask instead; `allowed_non_write_users` waives the check."
         )
     if not inputs.github_token:
         raise Problem(cause, "`allowed_non_write_users` counts only with `github_token: ${{ github.token }}`.")

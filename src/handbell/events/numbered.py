@@ -23,7 +23,7 @@ def issue_number(inputs: Inputs) -> int:
 
 
 def about_number(event: Event, inputs: Inputs) -> Event:
-    """The event with a subject of which only the number is known yet. Nothing said elsewhere is a request there."""
+    """Points the event at `issue_number`. Its own comment is dropped, since that was written on another thread."""
     number = issue_number(inputs)
     if not (number and inputs.prompt) or (event.subject and event.subject.number == number):
         return event
@@ -32,7 +32,7 @@ def about_number(event: Event, inputs: Inputs) -> Event:
 
 
 def with_description(event: Event, thread: Thread, began: datetime) -> Event:
-    """No payload has the text as it was, so one that has changed since is left out."""
+    """Fills in the title and body. They are left out if edited after the event, as the payload has no earlier copy."""
     assert thread.description
     at, current = event.at or began, thread.description
     is_late = current.was_edited_since(at)

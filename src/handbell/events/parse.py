@@ -38,15 +38,15 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
         ) from error
     issue = data.pull_request or data.issue
     comment = (data.comment or data.review) if name in _POST_KINDS else None
-    writing = comment or issue
+    latest = comment or issue
     actor = _actor(actor_login, data.sender)
-    at = _moment(data.action, comment, issue)
+    at = _time_of_event(data.action, comment, issue)
     kind = _POST_KINDS[name] if comment and data.comment else "review"
     return Event(
         name=name,
         action=data.action or "",
         actor=actor,
-        actor_is_member=bool(writing and _account(writing.user) == actor and writing.author_association in MEMBERS),
+        actor_is_member=bool(latest and _account(latest.user) == actor and latest.author_association in MEMBERS),
         at=at,
         default_branch=data.repository.default_branch if data.repository else "",
         subject=_subject(issue, is_pull=bool(data.pull_request or issue.pull_request)) if issue else None,
@@ -67,7 +67,7 @@ def _actor(login: str, sender: webhook.User | None) -> Account:
     return _account(sender if sender and sender.login == login else webhook.User(login=login))
 
 
-def _moment(action: str | None, comment: webhook.Comment | None, issue: webhook.Issue | None) -> datetime | None:
+def _time_of_event(action: str | None, comment: webhook.Comment | None, issue: webhook.Issue | None) -> datetime | None:
     """When the actor acted, and so the last state of the thread that they can have seen."""
     if comment:
         written = comment.submitted_at or comment.created_at

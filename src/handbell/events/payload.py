@@ -26,7 +26,7 @@ class Ref(BaseModel):
     repo: Repository | None = None
 
 
-class Writing(BaseModel):
+class Authored(BaseModel):
     """What issues, pull requests, comments and reviews have in common."""
 
     user: User | None = None
@@ -37,7 +37,7 @@ class Writing(BaseModel):
     updated_at: datetime | None = None
 
 
-class Issue(Writing):
+class Issue(Authored):
     """An issue or a pull request. On a comment event a pull request comes as an issue with `pull_request` set."""
 
     number: int
@@ -49,7 +49,7 @@ class Issue(Writing):
     base: Ref | None = None
 
 
-class Comment(Writing):
+class Comment(Authored):
     """A comment, a review, or a comment on a line."""
 
     id: int

@@ -1,4 +1,4 @@
-"""Did a person ask for the agent, and in which words?"""
+"""Finds the mention, label or assignment that asks for the agent."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +17,7 @@ _PULL_UPDATES = ("synchronize", "ready_for_review", "reopened", "labeled")
 class Trigger:
     kind: Literal["mention", "label", "assignment"]
     description: str
-    author: Account  # whose words, or whose act, the request is
+    author: Account  # who wrote the mention, or added the label or assignee
     words: str = ""  # what follows the phrase; a label or an assignment has none
 
 

@@ -11,7 +11,7 @@ from handbell.policy.tool_request import GivenRule, ToolRequest
 
 
 def lint_rules(request: ToolRequest) -> Iterator[PolicyWarning]:
-    users = [file.name for file in request.project.files if file.is_users]
+    runner_settings = [file.name for file in request.project.files if file.is_users]
     for given in request.rules:
         if given.effect == "ignored":
             continue
@@ -19,7 +19,7 @@ def lint_rules(request: ToolRequest) -> Iterator[PolicyWarning]:
             yield PolicyWarning("no_effect", given.source, f"{_subject(given)} is left out. {reason}", str(given.rule))
         elif not given.rule.is_mcp:
             yield from _about_tool(given, request)
-        elif given.source not in users:  # the runner's settings also hold rules for servers that only a person has
+        elif given.source not in runner_settings:  # those also name servers that only its owner uses
             yield from _about_server(given, request)
     for name in request.args.tools or ():
         tool = Rule.parse(name).tool

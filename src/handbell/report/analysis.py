@@ -33,7 +33,7 @@ class Analysis:
     ending: str  # by the last result; empty without one
     turns: int  # the main agent's responses
     seconds: float
-    cost_usd: float | None  # only a result tells
+    cost_usd: float | None  # None if the transcript has no result
     tokens: Tokens
     offered: tuple[str, ...]
     servers: Mapping[str, str]  # the status of each
@@ -107,13 +107,13 @@ def _calls(messages: Sequence[KnownMessage], responses: Sequence[tuple[int, Chat
                 by_subagent=bool(chat.parent_tool_use_id),
                 output=answer.output,
                 failed=answer.is_error,
-                denied=bool(listed.pop(use.id, None)) or use.id in announced or _lacked_a_rule(tool, answer),
+                denied=bool(listed.pop(use.id, None)) or use.id in announced or _needed_a_rule(tool, answer),
             )
-    for unseen in listed.values():  # a background subagent's, say
+    for unseen in listed.values():  # for example, a call by a background subagent
         yield ToolCall(tool=_tool(unseen.tool_name), arguments=unseen.tool_input, turn=0, by_subagent=True, denied=True)
 
 
-def _lacked_a_rule(tool: str, answer: ContentBlock) -> bool:
+def _needed_a_rule(tool: str, answer: ContentBlock) -> bool:
     """Claude Code counts neither of these as a denial, but a rule would have helped just the same."""
     exists = tool in KNOWN_TOOLS or tool.startswith("mcp__")
     return (exists and answer.is_error and NOT_OFFERED in answer.output[:80]) or sudo_was_refused(tool, answer.output)

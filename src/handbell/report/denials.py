@@ -46,7 +46,7 @@ class Denial:
     tool: str
     rule: str  # several are joined by commas, as --allowedTools takes them; empty if none would help
     reason: Reason
-    publishes: bool = False  # the call would have posted words
+    publishes: bool = False  # the call would have posted text
     commands: tuple[str, ...] = field(default=(), compare=False)  # the programs that were not run, with no argument
 
 
@@ -141,7 +141,7 @@ def _shell_rules(call: ToolCall) -> str:
 
 
 def _needs_no_rule(command: ShellCommand) -> bool:
-    return ShellCommand(command.words).only_reads  # its redirection is another matter
+    return ShellCommand(command.words).only_reads  # without its redirection, which needs an `Edit` rule
 
 
 def _shell_rule(command: ShellCommand) -> str:

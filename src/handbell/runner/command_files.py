@@ -1,4 +1,4 @@
-"""The files through which a step speaks to later steps. The runner reads them when the step ends, so we write last."""
+"""Writes the step's outputs and summary. The runner reads these files when the step ends, so they are written last."""
 
 import secrets
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The `github_ci` tools: what CI made of a commit, and why."""
+"""The `github_ci` tools: a commit's CI results, failed steps and logs."""
 
 import asyncio
 from collections import Counter
@@ -54,8 +54,8 @@ class _CI:
         )
         if LIST_LIMIT in map(len, (runs, checks, statuses)):
             notes.append(f"Only the newest {LIST_LIMIT} of each kind are listed.")
-        runs, others = _having(status, runs), _having(status, checks + statuses)
-        listed = {"other_checks": list(map(_other, others)), "notes": notes}
+        runs, others = _with_status(status, runs), _with_status(status, checks + statuses)
+        listed = {"other_checks": list(map(_other_check, others)), "notes": notes}
         extras = {name: items for name, items in listed.items() if items}
         return self.log.redact.data({"summary": _summary(runs + others), "runs": list(map(_run, runs)), **extras})
 
@@ -133,7 +133,7 @@ def _run(run: Check) -> Record:
     return {"id": run.id, **_outcome(run), "created_at": run.created_at}
 
 
-def _other(check: Check) -> Record:
+def _other_check(check: Check) -> Record:
     return _outcome(check) | {"description": sanitise_line(check.description)}
 
 
@@ -143,7 +143,7 @@ def _job(job: Check) -> Record:
     return named | {"conclusion": job.conclusion, "html_url": job.url, "failed_steps": failed}
 
 
-def _having(status: Status | None, checks: list[Check]) -> list[Check]:
+def _with_status(status: Status | None, checks: list[Check]) -> list[Check]:
     return [check for check in checks if status is None or status in (check.status, check.conclusion)]
 
 

@@ -77,7 +77,7 @@ class _FileOps:
             tracked = await self._resolve(paths, allow_untracked=False)
             removable = set(tracked) - await self._hidden_from_git()
             commit = await self._commit(tracked, message, "--force-remove")
-            # By git, which is confined: a folder on the way may have become a link meanwhile.
+            # git removes them because it runs confined: a folder in the path may have become a link meanwhile.
             on_disk = [path for path in removable if _is_file(self.git.root / path)]
             await remove_untracked(self.git, on_disk, "-x")
             return await self._result(commit, "deletedFiles", tracked)
@@ -93,13 +93,13 @@ class _FileOps:
                 raise ToolError(f"There is no {kind} {path}. Name files, not folders, from {self.cwd}.")
         return paths
 
-    async def _commit(self, paths: list[str], message: str, *how: str) -> str:
+    async def _commit(self, paths: list[str], message: str, *index_options: str) -> str:
         """Returns the commit that the checkout is at afterwards."""
         if not (message := outgoing(message, self.redact).strip()):
             raise ToolError("`message` is empty. Say what the commit does.")
         branch = await self.branch()
         try:
-            local = await self._commit_locally(paths, message, how)
+            local = await self._commit_locally(paths, message, index_options)
             published = await self.committer.publish(local, branch)
         except Problem as problem:
             if not isinstance(problem, Refusal):  # which the gate has recorded
@@ -109,9 +109,9 @@ class _FileOps:
         await self.git("reset", "--quiet", *FROM_STDIN, stdin=path_list(paths))
         return local if published == local else await self._follow(local, published, branch)
 
-    async def _commit_locally(self, paths: list[str], message: str, how: tuple[str, ...]) -> str:
+    async def _commit_locally(self, paths: list[str], message: str, options: tuple[str, ...]) -> str:
         async with private_index(self.git, "HEAD") as index:
-            await self.git("update-index", *how, "-z", "--stdin", stdin=path_list(paths), env=index)
+            await self.git("update-index", *options, "-z", "--stdin", stdin=path_list(paths), env=index)
             tree = await self.git("write-tree", "--missing-ok", env=index)  # a partial clone lacks blobs
         if tree == await self.git("rev-parse", "HEAD^{tree}"):
             raise ToolError("There is nothing to commit: these files are as they were in the last commit.")

@@ -31,7 +31,7 @@ def format_result(result: object) -> str:
 
 
 class Interface:
-    """What a function tells of itself, and the check of a call's arguments against it."""
+    """A function's description and JSON Schema, and the validation of a call's arguments."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
