@@ -2,6 +2,7 @@ PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 PROGRAMS := .venv/programs
+TOOLCHAINS := .venv/toolchains
 LOCK := $(BIN)/uv pip compile --no-config --quiet --universal --python-version 3.11 --generate-hashes \
 	--system-certs --no-annotate --custom-compile-command "make lock"
 
@@ -40,10 +41,14 @@ lint-workflows: ## Check the actions, workflows and examples; needs actionlint a
 	zizmor --offline action.yml base-action/action.yml $(wildcard .github/workflows/*.yml examples/*.yml)
 
 sweep: $(READY) ## Run all whole runs, with a fault at every request and stage
-	$(BIN)/pytest -n auto tests/whole --ignore tests/whole/test_builds.py --sweep
+	$(BIN)/pytest -n auto tests/whole --sweep
 
-builds: $(READY) ## Run real builds in the sandbox; needs npm and PostgreSQL
-	$(BIN)/pytest tests/whole/test_builds.py --sweep
+builds: $(READY) $(TOOLCHAINS)/bin/pipx ## Compare real projects' tests as a step and in the sandbox; ONLY="NAME..." picks some
+	PATH="$(abspath $(TOOLCHAINS))/bin:$$PATH" $(BIN)/python scripts/compare_builds.py $(ONLY)
+
+$(TOOLCHAINS)/bin/pipx:
+	@command -v micromamba >/dev/null || { echo "make builds needs micromamba, to install Node.js, Go, Ruby and Python."; exit 1; }
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLCHAINS)) --channel conda-forge nodejs=22 go-nocgo ruby=3.4 python=3.12 pipx
 
 bench: $(READY) ## Measure time, requests and memory
 	$(BIN)/python scripts/bench.py

@@ -30,8 +30,8 @@ SECONDS = 600
 MACHINE_VARIABLE = re.compile(r"(?i)PATH|(PIP|UV|NPM_CONFIG)_\w+|\w+_PROXY|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS)")
 # The totals that the test runners print.
 TOTALS = re.compile(
-    r"\b\d+ (?:passed|failed|skipped|errors?|runs|failures)\b(?![\w ]*:)|(?:Ran|# pass|# fail|PASSED:|FAILED:) +\d+"
-    r"|Tests=\d+|^(?:ok|FAIL)(?= *\t)",
+    r"\b\d+ (?:passed|failed|skipped|errors?|failures)\b|(?:Ran|# pass|# fail|PASSED:|FAILED:) +\d+"
+    r"|Tests=\d+|\d+ tests(?=,)|(?<=\.\. )\d+/\d+$|^(?:ok|FAIL)(?= *\t)",
     re.MULTILINE,
 )
 

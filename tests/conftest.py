@@ -26,7 +26,7 @@ A whole run is the action's own steps, the real Claude Code and a scripted `mode
     running = job.start(prompt="Go")                                   # then .cancel() or .kill(), and .wait()
 
 The model is at its usual address, behind the job's proxy `internet`, which serves only the fixture `sites`.
-The log of a whole run is shown when its test fails.
+The log of a whole run is shown when its test fails. The tests of a class can look at one run: see `shared`.
 
 Markers: those in PROGRAMS skip without their programs, and with HANDBELL_NO_SKIPS set every skip fails.
 `needs_sandbox` skips where the kernel gives no namespaces.
@@ -42,6 +42,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 from fakes import FakeGitHub, FakeModel, FakeRunner, LocalInternet
@@ -225,3 +226,17 @@ def runner(github, model, internet, tmp_path_factory):
     yield runner
     for running in runner.started:
         running.cancel()  # one that a failed test left behind ends its own children
+
+
+@pytest.fixture(scope="class")
+def shared(tmp_path_factory):
+    """A `runner`, `github` and `model` for one whole run, of which each test of a class checks one part."""
+    folder = tmp_path_factory.mktemp
+    with (
+        FakeGitHub(folder("github")) as github,
+        FakeModel() as model,
+        LocalInternet(folder("internet"), {"api.anthropic.com": model.app}) as internet,
+    ):
+        github.commit(FILES, "Start")
+        runner = FakeRunner(folder("runner"), github, {"anthropic_api_key": model.key}, internet.variables, watch=print)
+        yield SimpleNamespace(runner=runner, github=github, model=model)

@@ -114,22 +114,37 @@ def runner(tmp_path):
     return Runner(tmp_path)
 
 
-@posix
-def test_two_installs_at_once_leave_one_environment_that_the_gate_hands_over(runner):
-    abandoned = runner.cache / "unfinished-old"
-    abandoned.mkdir(parents=True)
-    os.utime(abandoned, (0, 0))
+@pytest.fixture(scope="class")
+def installed_twice_at_once(tmp_path_factory):
+    runner = Runner(tmp_path_factory.mktemp("runner"))
+    (runner.cache / "unfinished-old").mkdir(parents=True)
+    os.utime(runner.cache / "unfinished-old", (0, 0))
     assert runner.python_from_gate() == ""
     installs = {out: runner.start("install", out, UV_CONSTRAINT="the-projects-own.txt") for out in ("one", "two")}
-    for out, process in installs.items():
-        assert process.wait() == 0
-        assert runner.finish(out) == ""
-    python = Path(runner.python_from_gate())
-    assert list(runner.cache.iterdir()) == [python.parents[2]]
-    assert python.with_name("uv").exists()
-    subprocess.run([python, "-I", "-c", "import claude_agent_sdk, library, uv"], check=True)
+    runner.endings = [(process.wait(), runner.finish(out)) for out, process in installs.items()]
+    return runner
 
-    python.unlink()  # as when the interpreter that it links to is removed
+
+@posix
+class TestTwoInstallsAtOnce:
+    def test_both_succeed(self, installed_twice_at_once):
+        assert installed_twice_at_once.endings == [(0, ""), (0, "")]
+
+    def test_the_cache_holds_nothing_but_the_environment_that_the_gate_hands_over(self, installed_twice_at_once):
+        python = Path(installed_twice_at_once.python_from_gate())
+        assert list(installed_twice_at_once.cache.iterdir()) == [python.parents[2]]
+
+    def test_the_environment_has_the_libraries_the_sdk_and_uv(self, installed_twice_at_once):
+        python = Path(installed_twice_at_once.python_from_gate())
+        assert python.with_name("uv").exists()
+        subprocess.run([python, "-I", "-c", "import claude_agent_sdk, library, uv"], check=True)
+
+
+@posix
+def test_an_environment_whose_interpreter_is_gone_is_built_again(runner):
+    assert runner.run("install")[0] == 0 and runner.finish() == ""
+    python = Path(runner.python_from_gate())
+    python.unlink()
     assert runner.python_from_gate() == ""
     assert runner.run("install")[0] == 0 and runner.finish() == ""
     assert runner.python_from_gate() == str(python)

@@ -1,4 +1,4 @@
-"""Real builds in the shell that a mention gets. `make builds` also runs the slow ones."""
+"""Compilers, servers and services in the shell that a mention gets. `make builds` tries real projects."""
 
 import json
 import os
@@ -16,7 +16,6 @@ from handbell.rehearsal.script import call
 
 pytestmark = pytest.mark.needs_sandbox
 
-ROOT = Path(__file__).parents[2]
 PROJECTS = {
     "c/Makefile": "test: add\n\t./add\nadd: add.c\n",
     "c/add.c": '#include <stdio.h>\nint main(void) { printf("C says %d\\n", 2 + 2); }\n',
@@ -62,42 +61,6 @@ def test_c_python_node_and_a_server_that_outlives_its_command(run, github):
 
 
 @pytest.mark.sweep
-def test_pip_and_npm_install_from_the_indexes_that_the_job_names(run, github, tmp_path):
-    port = free_port()
-    url, make = f"http://localhost:{port}", {"cwd": tmp_path, "check": True, "capture_output": True}
-    files = {
-        "package/package.json": json.dumps({"name": "bolts", "version": "1.0.0"}),
-        "package/index.js": "console.log('Bolts')",
-        "bolts": json.dumps(
-            {"versions": {"1.0.0": {"name": "bolts", "version": "1.0.0", "dist": {"tarball": f"{url}/bolts.tgz"}}}}
-        ),
-        "nuts.py": "print('Nuts')",
-        "nuts-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: nuts\nVersion: 1\n",
-        "nuts-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "nuts-1.dist-info/RECORD": "",
-        "simple/nuts/index.html": '<a href="/nuts-1-py3-none-any.whl">nuts-1-py3-none-any.whl</a>',
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    subprocess.run(["tar", "czf", "bolts.tgz", "package"], **make)
-    wheel = ["nuts-1-py3-none-any.whl", "nuts.py", "nuts-1.dist-info"]
-    subprocess.run([sys.executable, "-m", "zipfile", "-c", *wheel], **make)
-    github.commit({"package.json": json.dumps({"dependencies": {"bolts": "1.0.0"}})})
-
-    with subprocess.Popen([sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(port)], cwd=tmp_path) as index:
-        try:
-            python, node = run(
-                "python -m venv .venv && .venv/bin/pip -q install nuts && .venv/bin/python -m nuts",
-                "npm install --no-audit && node -r bolts -e ''",
-                env={"PIP_INDEX_URL": f"{url}/simple", "NPM_CONFIG_REGISTRY": url},
-            )
-        finally:
-            index.kill()
-    assert "Nuts" in python and "Bolts" in node
-
-
-@pytest.mark.sweep
 def test_a_database_on_a_service_port(run):
     programs = next(Path("/usr/lib/postgresql").glob("*/bin"), None) or pytest.skip("PostgreSQL is not installed")
     port, user = free_port(), "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
@@ -117,15 +80,6 @@ def test_a_database_on_a_service_port(run):
         finally:
             postgres("pg_ctl", "stop", "-m", "immediate")
     assert answer == "5050"
-
-
-@pytest.mark.sweep
-def test_this_projects_own_unit_tests(run, github):
-    names = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
-    github.commit({name: (ROOT / name).read_bytes() for name in names})
-    packages = " ".join(f"tests/{name}" for name in ("events", "policy", "prompt", "relay", "runner", "workspace"))
-    [report] = run(f"python -m pytest -q {packages} | tail -30")
-    assert " passed" in report and "failed" not in report and "error" not in report, report
 
 
 def free_port():

@@ -1,5 +1,6 @@
 """Requests that need no set-up: a review, a rebase, a pull request, and runs that no person waits for."""
 
+import pytest
 from agent_steps import COMMIT, EDIT, PUSH, answers
 from fakes import completed
 
@@ -25,20 +26,36 @@ def test_a_rebase_with_a_conflict_is_forced_and_later_commits_follow(runner, git
     assert answers(github)[0].startswith("**Done**") and f"It was at {old}" in answers(github)[0]
 
 
-def test_the_pull_request_is_titled_by_the_work_which_the_agent_need_not_push(runner, github, model):
-    github.commit({".github/pull_request_template.md": "## Risk\n"})
-    model.script(
-        *EDIT, COMMIT, bash("git commit --allow-empty -m 'Fixes #1, closes #9'"), say("## Risk\n\nNone. Fixes #9.")
-    )
-    job = runner.job(events.mention(github, "@claude fix it", github.open_issue("it dont work")))
+@pytest.fixture(scope="class")
+def proposed(shared):
+    shared.github.commit({".github/pull_request_template.md": "## Risk\n"})
+    closing = bash("git commit --allow-empty -m 'Fixes #1, closes #9'")
+    shared.model.script(*EDIT, COMMIT, closing, say("## Risk\n\nNone. Fixes #9."))
+    job = shared.runner.job(events.mention(shared.github, "@claude fix it", shared.github.open_issue("it dont work")))
     (job.workspace / "report.xml").write_text("")
     job.run(create_pull_request="true", sandbox="false")
+    [shared.pull], shared.prompt = shared.github.pulls, shared.model.requests[0].prompt
+    return shared
 
-    [pull], prompt = github.pulls, model.requests[0].prompt
-    assert "## Risk" in prompt and "never with `git add -A`" in prompt and "git push" not in prompt
-    assert pull.title == "Add, as the name says"
-    assert pull.body.startswith("Closes #1.") and "## Risk" in pull.body and "#9" not in pull.body
-    assert "commit messages close `#9`. Reword" in answers(github)[0]
+
+class TestAPullRequestThatHandbellOpens:
+    def test_it_is_titled_by_the_first_commit(self, proposed):
+        assert proposed.pull.title == "Add, as the name says"
+
+    def test_it_follows_the_repositorys_template(self, proposed):
+        assert "## Risk" in proposed.prompt and "## Risk" in proposed.pull.body
+
+    def test_it_closes_the_issue_and_no_other(self, proposed):
+        assert proposed.pull.body.startswith("Closes #1.") and "#9" not in proposed.pull.body
+
+    def test_the_comment_warns_of_a_commit_that_closes_another_issue(self, proposed):
+        assert "commit messages close `#9`. Reword" in answers(proposed.github)[0]
+
+    def test_the_agent_is_not_asked_to_push(self, proposed):
+        assert "git push" not in proposed.prompt
+
+    def test_the_agent_is_warned_of_an_earlier_steps_files(self, proposed):
+        assert "never with `git add -A`" in proposed.prompt
 
 
 def test_a_pull_request_that_the_agent_opened_is_named_and_no_second_one_offered(runner, github, model):

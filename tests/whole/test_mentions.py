@@ -12,21 +12,41 @@ from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.script import bash, call, say
 
 
-def test_an_issue_gets_a_branch_and_one_closed_comment(runner, github, model):
-    model.script(update_comment("- [ ] Fix it"), *EDIT, COMMIT, PUSH, update_comment("It adds now."), say("Finished."))
-    issue = github.open_issue("add subtracts", "add(2, 1) is 1.")
-    result = runner.run(events.mention(github, "@claude fix it", issue))
+@pytest.fixture(scope="class")
+def fixed(shared):
+    steps = (update_comment("- [ ] Fix it"), *EDIT, COMMIT, PUSH, update_comment("It adds now."), say("Finished."))
+    shared.model.script(*steps)
+    issue = shared.github.open_issue("add subtracts", "add(2, 1) is 1.")
+    shared.result = shared.runner.run(events.mention(shared.github, "@claude fix it", issue))
+    return shared
 
-    assert "add(2, 1) is 1." in model.requests[0].prompt
-    [branch], [answer] = branches_with_fix(github), answers(github)
-    assert (result.conclusion, result.outputs["branch_name"]) == ("success", branch)
-    assert branch.startswith("claude/issue-1-")
-    assert answer.startswith("**Done**")
-    assert "It adds now." in answer and "Finished." in answer
-    assert f"/compare/main...{branch}?quick_pull=1" in answer
-    assert "- [ ] Fix it" in github.posts[-1].earlier_bodies[1]
-    messages = json.loads(Path(result.outputs["execution_file"]).read_text(encoding="utf-8"))
-    assert (messages[-1]["type"], messages[-1]["session_id"]) == ("result", result.outputs["session_id"])
+
+class TestAFixForAnIssue:
+    def test_the_prompt_has_the_issue(self, fixed):
+        assert "add(2, 1) is 1." in fixed.model.requests[0].prompt
+
+    def test_the_work_is_on_one_branch_that_is_named_for_the_issue(self, fixed):
+        [branch] = branches_with_fix(fixed.github)
+        assert branch.startswith("claude/issue-1-") and fixed.result.outputs["branch_name"] == branch
+
+    def test_the_run_succeeds_and_its_one_comment_says_done(self, fixed):
+        [answer] = answers(fixed.github)
+        assert fixed.result.conclusion == "success" and answer.startswith("**Done**")
+
+    def test_the_comment_has_the_last_update_and_the_last_message(self, fixed):
+        [answer] = answers(fixed.github)
+        assert "It adds now." in answer and "Finished." in answer
+
+    def test_the_comment_offers_a_pull_request(self, fixed):
+        assert f"/compare/main...{fixed.result.outputs['branch_name']}?quick_pull=1" in answers(fixed.github)[0]
+
+    def test_the_comment_showed_the_progress(self, fixed):
+        assert "- [ ] Fix it" in fixed.github.posts[-1].earlier_bodies[1]
+
+    def test_the_execution_file_ends_with_the_sessions_result(self, fixed):
+        outputs = fixed.result.outputs
+        messages = json.loads(Path(outputs["execution_file"]).read_text(encoding="utf-8"))
+        assert (messages[-1]["type"], messages[-1]["session_id"]) == ("result", outputs["session_id"])
 
 
 def test_a_question_on_a_line_is_answered_in_its_thread_and_leaves_no_branch(runner, github, model):
