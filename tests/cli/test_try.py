@@ -4,10 +4,12 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from fakes import Hang
+from fakes import FakeGitHub, FakeModel, Hang
 from rich.text import Text
 
 import handbell
@@ -65,9 +67,9 @@ jobs:
 """
 
 
-@pytest.fixture
-def project(tmp_path):
-    git = LocalGit(tmp_path / "project")
+def make_project(folder):
+    git = LocalGit(folder / "project")
+    (folder / "home").mkdir()
     (git.path / ".github/workflows").mkdir(parents=True)
     (git.path / ".github/workflows/claude.yml").write_text(WORKFLOW)
     (git.path / ".gitignore").write_text(".env\n")
@@ -76,6 +78,11 @@ def project(tmp_path):
     git("add", "--all")
     git("commit", "--message", "Start")
     return git
+
+
+@pytest.fixture
+def project(tmp_path):
+    return make_project(tmp_path)
 
 
 @pytest.fixture
@@ -98,18 +105,21 @@ def selected(project, local):
     return selected
 
 
-@pytest.fixture
-def start(project, model, tmp_path):
-    (tmp_path / "home").mkdir()
-    env = system_variables() | model.variables | {"ANTHROPIC_API_KEY": model.key, "HOME": str(tmp_path / "home")}
+def start_try(project, model, *args, **variables):
+    env = system_variables() | model.variables | {"ANTHROPIC_API_KEY": model.key, "HOME": str(home_of(project))}
     env |= {"PYTHONPATH": str(Path(handbell.__file__).parents[1]), "PYTHONUTF8": "1", "COLUMNS": "100"}
+    argv = [sys.executable, "-c", "from handbell.cli.app import main; main()", "try", *args]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(argv, cwd=project.path, env=env | variables, encoding="utf-8", **streams)
 
-    def start(*args, **variables):
-        argv = [sys.executable, "-c", "from handbell.cli.app import main; main()", "try", *args]
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen(argv, cwd=project.path, env=env | variables, encoding="utf-8", **streams)
 
-    return start
+def home_of(project):
+    return project.path.with_name("home")
+
+
+@pytest.fixture
+def start(project, model):
+    return partial(start_try, project, model)
 
 
 def finish(process, code=0):
@@ -122,41 +132,80 @@ def contents(*folders):
     return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_demo_ends_with_the_fix_on_a_branch_and_spends_nothing(start, model):
-    output = finish(start("--demo"))
-    for expected in (
-        "scripted model",
-        "commented on #1",
-        "exit code 1",
-        "unittest) passed on",
-        "Branch claude/issue-1-",
-        "+    share,",
-    ):
-        assert expected in output
-    assert "\x1b" not in output
-    assert not model.requests
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with FakeModel() as users_model:
+        output = finish(start_try(make_project(tmp_path_factory.mktemp("demo")), users_model, "--demo"))
+    return SimpleNamespace(output=output, paid_requests=users_model.requests)
 
 
-def test_a_mention_of_a_real_issue_leaves_a_patch_and_touches_nothing_else(start, model, project, github, tmp_path):
-    issue = github.open_issue("Wrong number", "It should be two.")
-    github.comment(issue, "I saw that too.", by="bob")
-    token = github.issue_token("maintainer")
+def test_the_demo_says_that_its_model_is_scripted_and_spends_nothing(demo):
+    assert ("scripted model" in demo.output, demo.paid_requests) == (True, [])
+
+
+def test_the_demo_shows_the_test_fail_and_then_pass(demo):
+    assert demo.output.index("exit code 1") < demo.output.rindex("unittest) passed on")
+
+
+def test_the_demo_ends_with_its_comment_and_the_fix_on_a_branch(demo):
+    parts = ["commented on #1", "Branch claude/issue-1-", "+    share,"]
+    assert sorted(parts, key=demo.output.index) == parts
+
+
+def test_a_pipe_gets_no_escape_sequences(demo):
+    assert "\x1b" not in demo.output
+
+
+@pytest.fixture(scope="module")
+def real_issue(tmp_path_factory):
+    """A mention on an issue that is given by its URL, from a checkout with a change that is not committed."""
+    folder = tmp_path_factory.mktemp("real-issue")
+    project, patch = make_project(folder), folder / "fix.patch"
     (project.path / "app.py").write_text("x = 1  # not committed\n")
-    before = contents(project.path, tmp_path / "home")
-    model.script(bash("env; git config --list; echo 'x = 2' > app.py; git commit -qam Two"), say("It is two now."))
+    before = contents(project.path, home_of(project))
+    steps = bash("env; git config --list; echo 'x = 2' > app.py; git commit -qam Two"), say("It is two now.")
+    with FakeGitHub(folder / "github") as github, FakeModel(*steps) as model:
+        github.comment(github.open_issue("Wrong number", "It should be two."), "I saw that too.", by="bob")
+        token = github.issue_token("maintainer")
+        options = (f"{github.html_url}/issues/1", "--comment", "@claude fix it", "--patch", patch)
+        output = finish(start_try(project, model, *options, GH_ENTERPRISE_TOKEN=token, PRIVATE="the-users-own"))
+    return SimpleNamespace(
+        output=output,
+        sent=model.requests[-1].everything,
+        secrets=(token, model.key, "the-users-own"),
+        writes=github.writes,
+        files=(before, contents(project.path, home_of(project))),
+        project=project,
+        patch=patch,
+    )
 
-    options = (f"{github.html_url}/issues/1", "--comment", "@claude fix it", "--patch", tmp_path / "fix.patch")
-    output = finish(start(*options, GH_ENTERPRISE_TOKEN=token, PRIVATE="the-users-own"))
 
-    assert output.index("will run on this machine") < output.index("Turn 1") < output.index("It is two now.")
-    seen = model.requests[-1].everything
-    for expected in ("It should be two.", "I saw that too.", "GITHUB_REPOSITORY=acme/widgets"):
-        assert expected in seen
-    assert not any(secret in seen for secret in (token, model.key, "the-users-own"))
-    assert not github.writes
-    assert contents(project.path, tmp_path / "home") == before
-    project("apply", str(tmp_path / "fix.patch"))
-    assert (project.path / "app.py").read_text() == "x = 2\n"
+def test_the_warning_comes_before_the_log_and_the_answer_after_it(real_issue):
+    parts = ["will run on this machine", "Turn 1", "It is two now."]
+    assert sorted(parts, key=real_issue.output.index) == parts
+
+
+@pytest.mark.parametrize("text", ["It should be two.", "I saw that too.", "GITHUB_REPOSITORY=acme/widgets"])
+def test_the_agent_sees_the_real_thread_and_repository(real_issue, text):
+    assert text in real_issue.sent
+
+
+def test_the_agent_sees_no_token_key_or_variable_of_the_users(real_issue):
+    assert [secret for secret in real_issue.secrets if secret in real_issue.sent] == []
+
+
+def test_nothing_is_written_to_the_real_github(real_issue):
+    assert real_issue.writes == []
+
+
+def test_the_users_checkout_and_home_stay_as_they_were(real_issue):
+    before, after = real_issue.files
+    assert after == before
+
+
+def test_the_patch_applies_to_the_users_checkout(real_issue):
+    real_issue.project("apply", str(real_issue.patch))
+    assert (real_issue.project.path / "app.py").read_text() == "x = 2\n"
 
 
 @pytest.mark.needs_sandbox

@@ -40,20 +40,41 @@ def read(tmp_path):
     return read
 
 
-def test_a_step_is_read_as_github_reads_it(read):
-    first, second = read(WORKFLOW)
+def test_a_step_knows_its_job_line_and_events(read):
+    first, _ = read(WORKFLOW)
     assert (first.job, first.line, first.events) == ("first", 11, {"issues": ("opened",), "push": ()})
-    assert first.inputs == {
+
+
+def test_inputs_are_the_texts_that_github_would_pass(read):
+    assert read(WORKFLOW)[0].inputs == {
         "track_progress": Value("true", 13),
         "trigger_phrase": Value("no", 14),
         "base_branch": Value("", 15),
         "prompt": Value("one\ntwo\n", 16, is_block=True),
     }
-    assert first.inputs["prompt"].line_of("two") == 18
-    assert first.with_env({}) == {"env": {"A": "workflow", "B": "job"}}
-    assert (first.permission("contents"), len(first.checkouts)) == ("read", 1)
+
+
+def test_a_part_of_a_block_has_a_line_of_its_own(read):
+    assert read(WORKFLOW)[0].inputs["prompt"].line_of("two") == 18
+
+
+def test_a_step_has_the_variables_of_its_workflow_and_its_job(read):
+    assert read(WORKFLOW)[0].with_env({}) == {"env": {"A": "workflow", "B": "job"}}
+
+
+def test_an_alias_gives_the_inputs_of_its_anchor(read):
+    first, second = read(WORKFLOW)
     assert (second.action, second.is_base, second.inputs) == ("reference", True, first.inputs)
-    assert (second.permission("issues"), second.permission("contents"), second.checkouts) == ("write", "none", [])
+
+
+def test_a_jobs_permissions_replace_the_workflows(read):
+    first, second = read(WORKFLOW)
+    assert first.permission("contents") == "read"
+    assert (second.permission("issues"), second.permission("contents")) == ("write", "none")
+
+
+def test_a_checkout_counts_only_in_its_own_job(read):
+    assert [len(step.checkouts) for step in read(WORKFLOW)] == [1, 0]
 
 
 def test_a_file_saved_on_windows_reads_the_same(read):

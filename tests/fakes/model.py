@@ -10,7 +10,7 @@ from uuid import uuid4
 from starlette.responses import JSONResponse, Response
 
 from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.script import Asked, Reply, call, say, text_of
+from handbell.rehearsal.script import ModelRequest, Reply, call, say, text_of
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
-class ModelRequest(Asked):
+class RecordedRequest(ModelRequest):
     path: str
     headers: Mapping[str, str] = field(repr=False)
 
@@ -68,7 +68,7 @@ class FakeModel(ScriptedModel):
     """A step may also be `Fail` or `Hang`. A function may return any step, or nothing, and the next step answers."""
 
     def __init__(self, *steps):
-        self.requests: list[ModelRequest] = []
+        self.requests: list[RecordedRequest] = []
         self.grants = []  # what federation offered in exchange for the key
         self.managed_settings = {}  # what the organisation's administrator has set
         self.hanging = threading.Event()
@@ -96,7 +96,7 @@ class FakeModel(ScriptedModel):
         return await (self._answer_message(request) if path.endswith("/v1/messages") else super().answer(request))
 
     async def _answer_message(self, request):
-        asked = ModelRequest(await request.json(), request.url.path, request.headers)
+        asked = RecordedRequest(await request.json(), request.url.path, request.headers)
         self.requests.append(asked)
         if not self._has_key(request):
             return _error(Fail(401, "invalid x-api-key", "authentication_error"))

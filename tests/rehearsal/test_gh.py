@@ -31,14 +31,20 @@ def gh(github):
         server.stop()
 
 
-def test_issues_are_read(github, gh):
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("issue view 1", "It crashes."),
+        ("issue view 1 --comments", "Here too."),
+        ("issue list --json title --jq [.[].title]", '["Crash"]'),
+        ("issue list --state all --search typo --json number --jq [.[].number]", "[2]"),
+        ("label list", "enhancement"),
+    ],
+)
+def test_issues_are_read(github, gh, command, shown):
     github.comment(github.open_issue("Crash", "It crashes.", labels=["bug"]), "Here too.")
     github.open_issue("Typo", state="closed")
-    assert "It crashes." in gh("issue", "view", "1")
-    assert "Here too." in gh("issue", "view", "1", "--comments")
-    assert gh("issue", "list", "--json", "title", "--jq", ".[].title") == "Crash\n"
-    assert gh("issue", "list", "--state", "all", "--search", "typo").startswith("2\t")
-    assert "enhancement" in gh("label", "list")
+    assert shown in gh(*command.split())
 
 
 def test_issues_are_written(github, gh):
@@ -51,15 +57,23 @@ def test_issues_are_written(github, gh):
     assert [post.body for post in github.posts_on(issue)] == ["Confirmed."]
 
 
-def test_pull_requests_are_read(github, gh):
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("pr view 1", "It was missing."),
+        ("pr view feature --comments", "Fine."),
+        ("pr diff 1", "+x = 1"),
+        ("pr list", "Add x"),
+        (
+            "pr view 1 --json files,commits,headRefOid,statusCheckRollup,reviews,author --jq [.files[].path]",
+            '["new.py"]',
+        ),
+        ("api repos/{owner}/{repo}/pulls/1/files --jq [.[].filename]", '["new.py"]'),
+    ],
+)
+def test_pull_requests_are_read(github, gh, command, shown):
     github.review(github.open_pull({"new.py": "x = 1\n"}, "Add x", "It was missing."), "Fine.", "APPROVE", by="bob")
-    assert "It was missing." in gh("pr", "view", "1")
-    assert "Fine." in gh("pr", "view", "feature", "--comments")
-    assert "+x = 1" in gh("pr", "diff", "1")
-    assert "Add x" in gh("pr", "list")
-    shown = json.loads(gh("pr", "view", "1", "--json", "files,commits,headRefOid,statusCheckRollup,reviews,author"))
-    assert [file["path"] for file in shown["files"]] == ["new.py"]
-    assert gh("api", "repos/{owner}/{repo}/pulls/1/files", "--jq", ".[].filename") == "new.py\n"
+    assert shown in gh(*command.split())
 
 
 def test_pull_requests_are_written(github, gh, clone):

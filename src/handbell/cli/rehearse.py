@@ -59,13 +59,13 @@ def command(
 
     workflow, url = parse_names(named or [])
     target = StepOptions(workflow, job.strip(), step.strip(), parse_values(values or []))
-    asked = EventOptions(
+    described = EventOptions(
         issue, pr, base.strip(), url, comment, label.strip(), assign.strip(), event.strip().lower(), payload
     )
     options = RunOptions(patch=patch, transcript=transcript, verbose=verbose, confirmed=yes)
     if live and not demo:
         raise Problem("`--live` belongs to `--demo`.", "Leave it out: your own workflows always use the real model.")
-    if demo and (target, asked) != (StepOptions(), EventOptions()):
+    if demo and (target, described) != (StepOptions(), EventOptions()):
         raise Problem("`--demo` brings its own workflow and event.", "Leave out either it or the options for those.")
-    succeeded = run_demo(options, live=live) if demo else run_trial(Path.cwd(), target, asked, options)
+    succeeded = run_demo(options, live=live) if demo else run_trial(Path.cwd(), target, described, options)
     raise typer.Exit(0 if succeeded else 1)

@@ -30,7 +30,7 @@ _VERSION = re.compile(r"(?<![\w.])(?:(?P<v0>beta|v0|0(?=\.\d+\.\d))|v1|1(?=\.\d+
 
 
 class Undecidable(Problem):
-    """The step stays as it is, since it would mean something else after any rewrite that is sure to be valid."""
+    """No rewrite of the step is sure to mean the same, so the step stays as it is."""
 
     def __init__(self, name: str, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
@@ -82,7 +82,7 @@ def translate(step: Step) -> Translation:
     if v0 and not step.is_base:
         _translate_v0_prompt(step, given, translation)
     elif not v0:
-        given = dict(_safe_to_bring_into_force(step, given, translation))
+        given = dict(_safe_to_apply(step, given, translation))
     _translate_settings(step, given, translation)
     if not v0 and (revived := [name for name in given if name != "mode"]):
         names = ", ".join(f"`{name}`" for name in revived)
@@ -161,7 +161,7 @@ def _translate_v0_prompt(step: Step, given: dict[str, str], translation: Transla
         translation.warn("prompt", "v0 let the agent edit files unasked, and agent mode does not.", remedy)
 
 
-def _safe_to_bring_into_force(step: Step, given: dict[str, str], translation: Translation) -> Iterator[tuple[str, str]]:
+def _safe_to_apply(step: Step, given: dict[str, str], translation: Translation) -> Iterator[tuple[str, str]]:
     """v1 ignores the retired inputs, as handbell does. One stays if obeying it would change who can do what."""
     flags = _flag_names(step)
     for name, text in given.items():

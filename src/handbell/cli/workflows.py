@@ -185,7 +185,7 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
     manifests = (root / uses).glob(_MANIFEST) if uses.startswith("./") else ()
     manifest = "".join(file.read_text(encoding="utf-8-sig", errors="replace") for file in manifests)
     action, is_base = _action(uses, manifest)
-    env = _environment((workflow, job, node))
+    env = {name: value for level in (workflow, job, node) for name, value in level["env"].values}
     given = (*env.items(), *node["with"].values)
     permissions = (job if "permissions" in job.entries else workflow)["permissions"]
     platform = platform_of_step(node.document.file, uses)
@@ -211,10 +211,6 @@ def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, ev
         action=action,
         is_base=is_base,
     )
-
-
-def _environment(levels: Sequence[Node]) -> dict[str, Value]:
-    return {name: value for level in levels for name, value in level["env"].values}
 
 
 def _permissions(node: Node) -> dict[str, str] | None:

@@ -33,7 +33,7 @@ class Checkout:
         extent = [f"--depth={self.depth}"] if self.depth else ["--tags"]
         if not self.depth:
             wanted.append("+refs/heads/*:refs/remotes/origin/*")
-        # Straight from disk, so that the request log and the faults are the action's alone.
+        # Straight from disk, so that the server sees only the action's own requests.
         git("fetch", "--no-tags", *extent, repo.git.path.as_uri(), *wanted)
         if self.sparse:
             git("sparse-checkout", "set", "--cone", *self.sparse)

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from handbell.rehearsal.records import Json
-from handbell.rehearsal.script import Asked, Reply, Step, say
+from handbell.rehearsal.script import ModelRequest, Reply, Step, say
 from handbell.rehearsal.server import LocalServer
 
 
@@ -33,11 +33,11 @@ class ScriptedModel(LocalServer):
         if not request.url.path.endswith("/v1/messages"):
             error = {"type": "not_found_error", "message": f"The scripted model does not serve {request.url.path}."}
             return JSONResponse({"type": "error", "error": error}, 404)
-        asked = Asked(await request.json())
+        asked = ModelRequest(await request.json())
         step = self.steps.popleft() if self.steps else say("Done.")
         return self.respond(step if isinstance(step, Reply) else step(asked), asked)
 
-    def respond(self, reply: Reply, asked: Asked) -> Response:
+    def respond(self, reply: Reply, asked: ModelRequest) -> Response:
         content = [
             block | {"id": f"toolu_{secrets.token_hex(8)}"} if "input" in block else block for block in reply.blocks
         ]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from handbell.domain.thread import PostKind, Side
 
@@ -65,10 +65,7 @@ class Issue:
     state: str = "open"  # open, closed or merged
     labels: list[str] = field(default_factory=list)
     assignees: list[str] = field(default_factory=list)
-
-    @property
-    def scope(self) -> str:
-        return "issues"
+    scope: ClassVar[str] = "issues"  # the permission that covers it
 
 
 @dataclass(kw_only=True, eq=False)
@@ -81,10 +78,7 @@ class Pull(Issue):
     fork: str = ""  # the repository of the head, if it is another
     pushed_at: datetime
     is_draft: bool = False
-
-    @property
-    def scope(self) -> str:
-        return "pull_requests"
+    scope = "pull_requests"
 
 
 @dataclass(kw_only=True, eq=False)

@@ -74,10 +74,10 @@ class Repository(Site):
     def follow_branches(self) -> None:
         """Brings the open pull requests up to date with their branches."""
         pulls = [pull for pull in self.pulls if pull.state == "open"]
-        tips = self.git.refs() if pulls else {}
+        heads = self.git.refs() if pulls else {}
         for pull in pulls:
-            head = pull.head_sha if pull.fork else tips.get(pull.head, pull.head_sha)
-            self._move_pull(pull, head, tips.get(pull.base, pull.base_sha))
+            head = pull.head_sha if pull.fork else heads.get(pull.head, pull.head_sha)
+            self._move_pull(pull, head, heads.get(pull.base, pull.base_sha))
 
     def comment(self, issue: Issue, body: str, *, by: str = MAINTAINER) -> Post:
         return self._add("comment", issue, _checked(body), by)

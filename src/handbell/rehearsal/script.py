@@ -8,9 +8,7 @@ from handbell.rehearsal.records import Json
 
 
 @dataclass(frozen=True)
-class Asked:
-    """One request to the model."""
-
+class ModelRequest:
     body: Json = field(repr=False)
 
     @property
@@ -32,7 +30,7 @@ class Reply:
         return Reply(self.blocks + other.blocks)
 
 
-Step = Reply | Callable[[Asked], Reply]
+Step = Reply | Callable[[ModelRequest], Reply]
 
 
 def say(text: str) -> Reply:

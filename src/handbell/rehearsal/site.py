@@ -35,7 +35,7 @@ class Site:
         return self._clock
 
     def catch_up(self) -> None:
-        """What was arranged lies in the past; what a request does happens in the present."""
+        """The clock starts an hour ago, so that a prepared thread is older than the run. This sets it to now."""
         self._clock = max(self._clock, datetime.now(UTC).replace(microsecond=0))
 
     def add_user(self, login: str, role: str = "write") -> User:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from handbell.claude.project import read_project
 from handbell.claude.rules import Rule
@@ -25,19 +26,22 @@ from handbell.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 
-# The activity types to try where a workflow lists none.
-_USUAL_TYPES = {
-    "issues": ("opened", "labeled", "assigned"),
-    "issue_comment": ("created",),
-    "pull_request": ("opened", "synchronize", "reopened"),
-    "pull_request_target": ("opened", "synchronize", "reopened"),
-    "pull_request_review": ("submitted",),
-    "pull_request_review_comment": ("created",),
-}
-_POSTS: dict[str, PostKind] = {
-    "issue_comment": "comment",
-    "pull_request_review": "review",
-    "pull_request_review_comment": "inline",
+
+class ThreadEvent(NamedTuple):
+    subjects: tuple[str, ...]
+    types: tuple[str, ...]  # the activity types to try where a workflow lists none
+    request_field: str  # the part of the payload that has the words of whoever asks
+    post: PostKind | None = None
+
+
+_PULL_EVENT = ThreadEvent(("pull request",), ("opened", "synchronize", "reopened"), "pull_request")
+THREAD_EVENTS = {
+    "issues": ThreadEvent(("issue",), ("opened", "labeled", "assigned"), "issue"),
+    "issue_comment": ThreadEvent(("issue", "pull request"), ("created",), "comment", "comment"),
+    "pull_request": _PULL_EVENT,
+    "pull_request_target": _PULL_EVENT,
+    "pull_request_review": ThreadEvent(("pull request",), ("submitted",), "review", "review"),
+    "pull_request_review_comment": ThreadEvent(("pull request",), ("created",), "comment", "inline"),
 }
 _read_project = cache(read_project)
 
@@ -83,21 +87,14 @@ def cases(step: Step, root: Path) -> Iterator[Case]:
     """For each event, the first of its activity types on which the step runs, if there is one."""
     for event, types in step.events.items():
         kind = "issue_comment" if event == CALLED else event
-        for on in _subjects(event):
-            tried = [_case(step, root, event, kind, action, on) for action in types or _USUAL_TYPES.get(kind, ("",))]
+        usual = THREAD_EVENTS.get(kind, ThreadEvent(("",), ("",), ""))
+        for on in ("pull request",) if event == CALLED else usual.subjects:
+            tried = [_case(step, root, event, kind, action, on) for action in types or usual.types]
             yield min(tried, key=lambda case: (not case.runs, case.mode == "excluded"))
 
 
 def program_of(rule: Rule) -> str:
     return re.split(r"[\s:*]", rule.scope or "", maxsplit=1)[0]
-
-
-def _subjects(event: str) -> tuple[str, ...]:
-    if event == "issue_comment":
-        return "issue", "pull request"
-    if event == "issues":
-        return ("issue",)
-    return ("pull request" if event in (*_USUAL_TYPES, CALLED) else "",)
 
 
 def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) -> Case:
@@ -106,7 +103,7 @@ def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) ->
     case = Case(event=name, on=on, config=config, mode="excluded", why="an `if` is false")
     if not step.may_run(step.with_env(context)):
         return case
-    event = _by_number(_asking_event(kind, action, on, config.inputs), config)
+    event = _with_numbered_thread(_asking_event(kind, action, on, config.inputs), config)
     try:
         mode = choose_mode(event, config.inputs)
     except Skip:
@@ -114,7 +111,7 @@ def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) ->
     request = _tool_request(config, event, mode)
     case = replace(case, mode=mode.name, why=config.shown(mode.why), request=request, policy=plan_tools(request))
     case = replace(case, sandboxes=sandboxes(config, request))
-    if deciding := _undecided(config, event):
+    if deciding := _unknown_deciding_input(config, event):
         why = f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
         return replace(case, mode="unknown", why=why)
     for warning, about in unused_inputs(mode, event, config.inputs, step.platform).items():
@@ -122,7 +119,7 @@ def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) ->
     return case
 
 
-def _undecided(config: StepConfig, event: Event) -> str:
+def _unknown_deciding_input(config: StepConfig, event: Event) -> str:
     """The input on whose unknown value the mode depends."""
     if config.step.is_base:
         return ""
@@ -150,7 +147,7 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
     if not on:
         return Event(name=name, action=action, actor=person)
     words = f"{inputs.trigger_phrase} please help"
-    kind = _POSTS.get(name)
+    kind = THREAD_EVENTS[name].post
     return Event(
         name=name,
         action=action,
@@ -163,8 +160,8 @@ def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
     )
 
 
-def _by_number(event: Event, config: StepConfig) -> Event:
-    """The number is taken for a pull request's, which has the most tools. An expression often names the event's own."""
+def _with_numbered_thread(event: Event, config: StepConfig) -> Event:
+    """Applies `issue_number`. The thread that it names is taken to be a pull request, which gets the most tools."""
     inputs = config.inputs
     if has_unknown(inputs.issue_number):
         inputs = replace(inputs, issue_number="1")

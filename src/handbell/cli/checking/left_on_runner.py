@@ -28,7 +28,9 @@ _SETS_AUTHOR = re.compile(r"user\.(name|email)|GIT_(AUTHOR|COMMITTER)_|git-user|
 
 
 def missing_programs(case: Case) -> Iterator[Diagnostic]:
-    return (_about(name, user, word) for name, user, word in _uses(case) if _is_missing(word, case.config.step.earlier))
+    for name, user, word in _uses(case):
+        if _is_missing(word, case.config.step.earlier):
+            yield _not_installed(name, user, word)
 
 
 def later_steps(step: Step) -> Iterator[Diagnostic]:
@@ -38,14 +40,14 @@ def later_steps(step: Step) -> Iterator[Diagnostic]:
         before.append(later)
         for word in _programs_in(later.run):
             if _is_missing(word, before):
-                yield later.locate(_about("", "This later step", word))
+                yield later.locate(_not_installed("", "This later step", word))
         commits = any(command.action == "git commit" for command in split_commands(later.run))
         if commits and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
             cause = "This later step commits, and handbell leaves no author in git's settings."
             yield later.locate(Diagnostic("warning", "", cause, "Set `user.name` and `user.email` in it.", Rank.BREAKS))
 
 
-def _about(name: str, user: str, word: str) -> Diagnostic:
+def _not_installed(name: str, user: str, word: str) -> Diagnostic:
     cause = f"{user} runs `{word}`, which claude-code-action installs and handbell does not."
     return Diagnostic("warning", name, cause, _REMEDIES[_PROGRAMS[word]], Rank.BREAKS)
 

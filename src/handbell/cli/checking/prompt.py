@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from handbell.claude.rules import Rule
 from handbell.claude.shell import ShellCommand, split_commands
-from handbell.cli.checking.cases import Case
+from handbell.cli.checking.cases import THREAD_EVENTS, Case
 from handbell.cli.checking.instructions import instructions
 from handbell.cli.checking.step_config import has_unknown
 from handbell.cli.diagnostics import Diagnostic, Rank
@@ -31,26 +31,17 @@ _TOOL = re.compile(
     r"\bmcp__[\w-]+__[\w-]*[a-z0-9]\b(?![_*])|\bWeb(?:Fetch|Search)\b|\b(?:Edit|Write|Task|Agent|Skill)(?=`? tool\b)"
 )
 _SUBAGENT = re.compile(r"\b(?:use|launch|spawn|start|run|delegate)\b[^.\n]{0,60}\bsub-?agents?\b", re.IGNORECASE)
-# Where each event has the words of whoever asks.
-_REQUEST_FIELDS = {
-    "issue_comment": "comment",
-    "pull_request_review_comment": "comment",
-    "pull_request_review": "review",
-    "issues": "issue",
-    "pull_request": "pull_request",
-    "pull_request_target": "pull_request",
-}
 
 
 def hidden_mention(case: Case) -> Iterator[Diagnostic]:
     """In agent mode the model gets the prompt, and nothing of the comment or description that started the run."""
-    step, field = case.config.step, _REQUEST_FIELDS.get(case.event)
-    if case.mode != "agent" or step.is_base or not field:
+    if case.mode != "agent" or case.config.step.is_base or case.event not in THREAD_EVENTS:
         return
+    step, field = case.config.step, THREAD_EVENTS[case.event].request_field
     body, phrase = rf"github\.event\.{field}\.body", re.escape(case.config.inputs.trigger_phrase)
     conditions = " ".join(step.conditions)
     waits_for_mention = re.search(rf"{body}\s*,\s*'(@|{phrase})", conditions, re.IGNORECASE)
-    # An `if` that looks for other words, such as `/review`, makes the comment a mere button.
+    # An `if` that looks for other words, such as `/review`, takes the comment as a signal and not as a request.
     takes_any_comment = field in ("comment", "review") and not re.search(body, conditions)
     # The workflow can pass the words on itself, in the prompt, in a variable or through an earlier step.
     passes_words = re.search(rf"event\.{field}\.body|event\.(comment|review)\.\w*(id|url)\b|github\.event\)", step.text)
@@ -82,7 +73,7 @@ def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
             yield command.action, needed
         elif case.has_unasked_shell and (command.reads_github or not re.match(r"gh (?!api)", command.action)):
             continue  # that shell can do all but write to GitHub
-        elif not (case.request.bypassed or any(_may_cover(rule, command) for rule in _allowing(case))):
+        elif not (case.request.bypassed or any(_may_cover(rule, command) for rule in _allow_rules(case))):
             yield command.action, f"Bash({PUSH if command.action == 'git push' else command.pattern})"
 
 
@@ -108,14 +99,14 @@ def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
         names.append("Agent")
     for name in names:
         wanted = Rule.parse(name)
-        is_allowed = any(rule.covers_tool(wanted.tool) or rule.tool == wanted.tool for rule in _allowing(case))
+        is_allowed = any(rule.covers_tool(wanted.tool) or rule.tool == wanted.tool for rule in _allow_rules(case))
         if case.request.denial(wanted.tool):
             yield name, ""
         elif not (is_allowed or _needs_no_rule(wanted, tools, case)):
             yield name, wanted.tool
 
 
-def _allowing(case: Case) -> list[Rule]:
+def _allow_rules(case: Case) -> list[Rule]:
     return [*map(Rule.parse, case.policy.rules_that("allow", "inherited")), *(one.rule for one in case.request.named)]
 
 

@@ -70,7 +70,7 @@ class StepConfig:
         """Whether an earlier step names the file, or could have made one that lies outside the repository."""
         earlier = [step.text for step in self.step.earlier if not step.is_checkout]
         is_outside = path.startswith(("/", "~", "..")) and bool(earlier or not self.step.job)
-        # Of a file that is there, the name alone is too weak a sign: many are called settings.json.
+        # A file that exists must be named with its path, since many files share a name such as settings.json.
         name = path.removeprefix("./") if (self.directory / path).exists() else PurePosixPath(path).name
         return is_outside or any(name in text for text in earlier)
 

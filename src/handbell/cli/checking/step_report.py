@@ -43,7 +43,7 @@ class StepReport:
 def check_step(step: Step, root: Path) -> StepReport:
     """A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it."""
     config = StepConfig(step, {}, root)
-    diagnostics = [*config.diagnostics, *_names(config), *changed_meanings(step), *later_steps(step)]
+    diagnostics = [*config.diagnostics, *_input_names(config), *changed_meanings(step), *later_steps(step)]
     found: tuple[Case, ...] = ()
     try:
         switched = replace(step, inputs=translate(step).applied_to(step)) if is_v0(step) else step
@@ -61,7 +61,7 @@ def check_step(step: Step, root: Path) -> StepReport:
 def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:
     running = [case for case in found if case.runs]
     yield from _never_runs(found)
-    yield from _differences(running)
+    yield from _tools_that_differ(running)
     for case in running:
         yield from case.config.diagnostics
         yield from _broken_files(case)
@@ -70,7 +70,7 @@ def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:
             yield from check(case)
 
 
-def _names(config: StepConfig) -> Iterator[Diagnostic]:
+def _input_names(config: StepConfig) -> Iterator[Diagnostic]:
     step = config.step
     known = [name for name, spec, _ in input_table() if spec.actions in ("both", "base" if step.is_base else "main")]
     for name, text in config.given.items():
@@ -97,8 +97,8 @@ def _never_runs(found: Sequence[Case]) -> Iterator[Diagnostic]:
         yield Diagnostic("error", "", cause, "Add a `prompt`.")
 
 
-def _differences(running: Sequence[Case]) -> Iterator[Diagnostic]:
-    """One prompt should meet the same tools on every event. A mention is a new task each time.
+def _tools_that_differ(running: Sequence[Case]) -> Iterator[Diagnostic]:
+    """A prompt should have the same tools on every event. Mentions are not compared, since each is a task of its own.
 
     The tools for checks and for lines need a pull request, so no rule could give them to another event.
     """

@@ -46,7 +46,7 @@ def _on_event(case: Case) -> Iterator[str]:
 
 
 def _may_start_other_programs(case: Case) -> bool:
-    """Other than git, gh and those that only read, none of which needs more than a placeholder."""
+    """git, gh and the programs that only read do not count, since they work with a placeholder."""
     programs = set(map(program_of, case.bash_rules)) - {"git", "gh"}
     runs_others = any(not ShellCommand([program]).only_reads for program in programs)
     starts_server = any("command" in (server.config or {}) for server in case.policy.servers)

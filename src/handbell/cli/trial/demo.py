@@ -10,7 +10,7 @@ from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
 from handbell.cli.trial.run import run_trial
 from handbell.rehearsal.bare import LocalGit
 from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.script import Asked, Reply, Step, bash, call, say
+from handbell.rehearsal.script import ModelRequest, Reply, Step, bash, call, say
 
 _LAST_TEST = "[300, 300, 300])"
 _NEW_TEST = "\n\n    def test_no_cent_is_lost(self):\n        self.assertEqual(split_bill(1000, 3), [334, 333, 333])"
@@ -55,6 +55,6 @@ def _script() -> list[Step]:
     ]
 
 
-def _see_the_test_fail(asked: Asked) -> Reply:
+def _see_the_test_fail(asked: ModelRequest) -> Reply:
     """Without a sandbox the agent has no shell for tests. It then stops, and `verify` shows it the failure."""
     return bash("python3 -m unittest") if "You may run any command" in asked.prompt else say("I added a test.")

@@ -16,13 +16,13 @@ class BranchDiff:
 
 
 class Effects:
-    """Made just before the run, and compared with at any time after."""
+    """Records the state just before the run. Each property compares the present state with that."""
 
     def __init__(self, repo: Repository, job: LocalJob) -> None:
         self._repo, self._job = repo, job
         self._bodies = {post.id: post.body for post in repo.posts}
         self._issues = {number: _editable_fields(issue) for number, issue in repo.issues.items()}
-        self._tips = repo.git.refs("refs/")
+        self._refs_before = repo.git.refs("refs/")
         self._checked_out = job.git.find("HEAD") if (job.git.path / ".git").exists() else None
 
     @property
@@ -45,21 +45,21 @@ class Effects:
 
     def changes(self) -> list[BranchDiff]:
         """The branches that moved, the one with most commits last. If none did, what is left in the workspace."""
-        tips = self._repo.git.refs()
-        pushed = [self._pushed(branch, tip) for branch, tip in tips.items() if tip != self._tips.get(f"heads/{branch}")]
-        changes = sorted(pushed, key=lambda change: change.commits.count("\n")) or self._left()
+        heads, before = self._repo.git.refs(), self._refs_before
+        pushed = [self._pushed(branch, head) for branch, head in heads.items() if head != before.get(f"heads/{branch}")]
+        changes = sorted(pushed, key=lambda change: change.commits.count("\n")) or self._left_in_workspace()
         return [change for change in changes if change.patch]
 
-    def _pushed(self, branch: str, tip: str) -> BranchDiff:
+    def _pushed(self, branch: str, head: str) -> BranchDiff:
         git = self._repo.git
-        new = "\n".join([tip, *(f"^{sha}" for sha in self._tips.values())]).encode()
+        new = "\n".join([head, *(f"^{sha}" for sha in self._refs_before.values())]).encode()
         reached = git("rev-list", "--boundary", "--stdin", stdin=new).split()
-        start = next((sha.removeprefix("-") for sha in reached if sha.startswith("-")), tip)
+        start = next((sha.removeprefix("-") for sha in reached if sha.startswith("-")), head)
         return BranchDiff(
-            branch, git("log", "--oneline", "--reverse", f"{start}..{tip}"), git.raw("diff", "--binary", start, tip)
+            branch, git("log", "--oneline", "--reverse", f"{start}..{head}"), git.raw("diff", "--binary", start, head)
         )
 
-    def _left(self) -> list[BranchDiff]:
+    def _left_in_workspace(self) -> list[BranchDiff]:
         if not self._checked_out:
             return []
         git = self._job.git

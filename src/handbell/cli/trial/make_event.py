@@ -28,51 +28,52 @@ _EVENT_BY_KEYS = {
 _WITHOUT_THREAD = ("workflow_dispatch", "repository_dispatch", "schedule", "push")  # `issue_number` can give them one
 
 
-def make_events(asked: EventOptions, source: UserCheckout, repo: Repository) -> list[Delivery]:
+def make_events(described: EventOptions, source: UserCheckout, repo: Repository) -> list[Delivery]:
     source.copy_work(repo, repo.default_branch)
-    if asked.payload:
-        return [_replay(asked.payload, asked, source, repo)]
-    subject = _subject(asked, source, repo)
-    if subject is None or (asked.event in _WITHOUT_THREAD and not (asked.comment or asked.label or asked.assign)):
-        names = [asked.event] if asked.event else ["workflow_dispatch", "schedule"]
+    if described.payload:
+        return [_replay(described.payload, described, source, repo)]
+    subject = _subject(described, source, repo)
+    acts_on_thread = described.comment or described.label or described.assign
+    if subject is None or (described.event in _WITHOUT_THREAD and not acts_on_thread):
+        names = [described.event] if described.event else ["workflow_dispatch", "schedule"]
         return [events.event(repo, name) for name in names]
-    delivery = _act_on(subject, asked, repo)
+    delivery = _act_on(subject, described, repo)
     possible = [delivery]
     if delivery.name == "pull_request":
         possible.append(replace(delivery, name="pull_request_target", ref=f"refs/heads/{repo.default_branch}"))
-    if named := [delivery for delivery in possible if asked.event in ("", delivery.name)]:
+    if named := [delivery for delivery in possible if described.event in ("", delivery.name)]:
         return named
-    cause = f"These options make the event `{delivery.name}`, not `{asked.event}`."
+    cause = f"These options make the event `{delivery.name}`, not `{described.event}`."
     raise Problem(cause, "Leave out `--event`, or describe the event with `--payload`.")
 
 
-def _subject(asked: EventOptions, source: UserCheckout, repo: Repository) -> Issue | Post | None:
-    if asked.url:
-        return mirror(ThreadUrl.parse(asked.url), repo)
-    if asked.pr:
-        return _open_pull(asked, source, repo, title=source.subject)
-    if asked.issue or asked.comment or asked.label or asked.assign:
-        title, _, body = asked.issue.strip().partition("\n")
+def _subject(described: EventOptions, source: UserCheckout, repo: Repository) -> Issue | Post | None:
+    if described.url:
+        return mirror(ThreadUrl.parse(described.url), repo)
+    if described.pr:
+        return _open_pull(described, source, repo, title=source.subject)
+    if described.issue or described.comment or described.label or described.assign:
+        title, _, body = described.issue.strip().partition("\n")
         return repo.open_issue(title.strip() or "Rehearsal", body.strip())
     return None
 
 
-def _act_on(subject: Issue | Post, asked: EventOptions, repo: Repository) -> Delivery:
+def _act_on(subject: Issue | Post, described: EventOptions, repo: Repository) -> Delivery:
     issue = subject.issue if isinstance(subject, Post) else subject
-    if asked.comment:
-        return events.mention(repo, asked.comment, issue)
-    if asked.label:
-        return events.labeled(repo, issue, asked.label)
-    if asked.assign:
-        return events.assigned(repo, issue, asked.assign.removeprefix("@"))
+    if described.comment:
+        return events.mention(repo, described.comment, issue)
+    if described.label:
+        return events.labeled(repo, issue, described.label)
+    if described.assign:
+        return events.assigned(repo, issue, described.assign.removeprefix("@"))
     if isinstance(subject, Post):
         return events.posted(repo, subject)
     issue.created_at = repo.now()  # as if opened just now, with all that has been said on it
     return events.happened(repo, issue)
 
 
-def _open_pull(asked: EventOptions, source: UserCheckout, repo: Repository, **fields: Any) -> Pull:
-    base = asked.base or repo.default_branch
+def _open_pull(described: EventOptions, source: UserCheckout, repo: Repository, **fields: Any) -> Pull:
+    base = described.base or repo.default_branch
     head = source.branch if source.branch != base else "uncommitted-changes"
     source.copy_work(repo, head)
     source.copy_branch(repo, base)
@@ -82,12 +83,12 @@ def _open_pull(asked: EventOptions, source: UserCheckout, repo: Repository, **fi
     return repo.open_pull(head=head, base=base, **fields)
 
 
-def _replay(file: Path, asked: EventOptions, source: UserCheckout, repo: Repository) -> Delivery:
+def _replay(file: Path, described: EventOptions, source: UserCheckout, repo: Repository) -> Delivery:
     """The payload's issue and comment are put on the local GitHub. Its pull request gets the current branch."""
     payload = read_payload(file)
     if not isinstance(payload, dict):
         raise Problem(f"{file} does not hold a JSON object.", "Give the payload of a webhook event.")
-    name = asked.event or next((name for keys, name in _EVENT_BY_KEYS.items() if payload.keys() >= set(keys)), "")
+    name = described.event or next((name for keys, name in _EVENT_BY_KEYS.items() if payload.keys() >= set(keys)), "")
     if not name:
         raise Problem(f"{file} does not show which event it belongs to.", "Name the event with `--event`.")
     parse_event(name, payload, MAINTAINER)  # before any of it is relied on
@@ -100,7 +101,7 @@ def _replay(file: Path, asked: EventOptions, source: UserCheckout, repo: Reposit
     if subject := event.subject:
         fields: Json = {"number": subject.number, "title": subject.title, "body": subject.body}
         fields |= {"by": subject.author.login, "labels": list(subject.labels)}
-        issue = _open_pull(asked, source, repo, **fields) if subject.is_pull else repo.open_issue(**fields)
+        issue = _open_pull(described, source, repo, **fields) if subject.is_pull else repo.open_issue(**fields)
         if payload.get("pull_request"):
             local = shapes.pull(repo, repo.pull(issue.number))
             payload["pull_request"] |= {side: local[side] for side in ("head", "base")}

@@ -102,9 +102,9 @@ async def _mirror(address: ThreadUrl, repo: Repository, token: str) -> Issue | P
             pull = None
         thread = await forge.thread(address.number, is_pull=pull is not None)
         assert thread.description
-        opening = _opening(thread.description)
+        fields = _issue_fields(thread.description)
         branches = _fetch_branches(address, repo, pull, token) if pull else None
-        issue = repo.open_pull(**opening, **branches) if branches else repo.open_issue(**opening)
+        issue = repo.open_pull(**fields, **branches) if branches else repo.open_issue(**fields)
         if isinstance(issue, Pull) and thread.pull and thread.pull.fork_pushed_at:
             issue.pushed_at = thread.pull.fork_pushed_at
         _copy_posts(repo, issue, thread)
@@ -117,7 +117,7 @@ async def _mirror(address: ThreadUrl, repo: Repository, token: str) -> Issue | P
         return found
 
 
-def _opening(described: real.Description) -> Json:
+def _issue_fields(described: real.Description) -> Json:
     texts = {"title": described.title, "body": described.body}
     return {"number": described.number, **texts, "by": described.author.login, "labels": list(described.labels)}
 

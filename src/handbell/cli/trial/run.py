@@ -30,7 +30,7 @@ from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import ActionResult, LocalRunner, Running
 from handbell.sandbox.confinement import shield_self
 
-_SCRIPTED = "scripted: it shows the plumbing, not what Claude would do (--live uses the real one)"
+_SCRIPTED = "scripted: it shows how a run works, not what Claude would do (--live uses the real one)"
 _CAUTION = (
     "The agent's commands will run on this machine. If the log says that there is no sandbox, as on any system but "
     "Linux, they can reach whatever you can."
@@ -38,7 +38,7 @@ _CAUTION = (
 
 
 def run_trial(
-    start: Path, target: StepOptions, asked: EventOptions, options: RunOptions, script: ScriptedModel | None = None
+    start: Path, target: StepOptions, described: EventOptions, options: RunOptions, script: ScriptedModel | None = None
 ) -> bool:
     """Whether the step succeeded."""
     shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
@@ -48,14 +48,14 @@ def run_trial(
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     source = UserCheckout(repository_root(start))
     steps = find_steps(source.root, target)
-    name = ThreadUrl.parse(asked.url).repository if asked.url else source.name
+    name = ThreadUrl.parse(described.url).repository if described.url else source.name
     with (
         tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True) as folder,
         LocalGitHub(Path(folder, "github"), name, source.default_branch) as github,
     ):
         runner = LocalRunner(Path(folder), github)
         try:
-            selected = select_step(steps, make_events(asked, source, github), github, target)
+            selected = select_step(steps, make_events(described, source, github), github, target)
             return _run_step(selected, runner, options, script)
         except subprocess.CalledProcessError as error:
             cause = f"git could not make the rehearsal's copy: {error.stderr.decode(errors='replace').strip()}"
@@ -68,7 +68,7 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, 
     else:
         variables = network_variables() | model_variables(selected.cloud)
     variables["HANDBELL_REHEARSAL"] = "true"  # which asks for the sandbox wherever it can be had
-    (temporary := runner.folder / "tmp").mkdir()  # or the user's temporary files would pass for an earlier step's
+    (temporary := runner.folder / "tmp").mkdir()  # else the user's temporary files would count as an earlier step's
     variables["TMPDIR"] = str(temporary)
     job, inputs = selected.prepare(runner, **variables)
     views.show(*views.introduction(selected, _SCRIPTED if script else "the real one, at your expense"))

@@ -33,16 +33,16 @@ class UserCheckout:
     @property
     def default_branch(self) -> str:
         named = self._git("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
-        return named or next((name for name in ("main", "master") if self._tip(name)), self.branch)
+        return named or next((name for name in ("main", "master") if self._branch_ref(name)), self.branch)
 
     @property
     def subject(self) -> str:
         return self._git("log", "-1", "--no-show-signature", "--format=%s")
 
     def copy_branch(self, repo: Repository, branch: str) -> None:
-        if not (tip := self._tip(branch)):
+        if not (ref := self._branch_ref(branch)):
             raise Problem(f"The checkout has no branch `{branch}`.", "Fetch it, or name another with `--base`.")
-        self._copy_revision(repo, tip, branch)
+        self._copy_revision(repo, ref, branch)
 
     def copy_work(self, repo: Repository, branch: str) -> None:
         """Makes `branch` of the checkout as it is now: its commits, and one more for what is not committed."""
@@ -62,7 +62,7 @@ class UserCheckout:
         repo.git("fetch", "--no-tags", "--update-shallow", str(self.root), f"+{revision}:{ref}")
         return ref
 
-    def _tip(self, branch: str) -> str:
+    def _branch_ref(self, branch: str) -> str:
         refs = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
         return next((ref for ref in refs if self._git("show-ref", "--verify", ref)), "")
 

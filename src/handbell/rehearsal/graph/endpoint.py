@@ -6,7 +6,7 @@ from functools import partial
 from graphql import OperationType
 
 from handbell.rehearsal.graph.mutations import MUTATIONS, key
-from handbell.rehearsal.graph.nodes import NOTHING, Nodes, account, label
+from handbell.rehearsal.graph.nodes import EMPTY_CONNECTION, Nodes, account, label
 from handbell.rehearsal.graph.walker import Walker, connection
 from handbell.rehearsal.records import ApiError, Issue, Json, Pull, Token
 from handbell.rehearsal.repository import Repository
@@ -62,7 +62,7 @@ def _repository(nodes: Nodes, owner: str, name: str) -> Json:
         "squashMergeAllowed": True,
         "viewerPermission": "WRITE",
         "parent": None,
-        "forks": NOTHING,
+        "forks": EMPTY_CONNECTION,
         "defaultBranchRef": {"name": repo.default_branch},
         "label": lambda name: label(name) if name in repo.labels else None,
         "labels": connection("Label", repo.labels, label),

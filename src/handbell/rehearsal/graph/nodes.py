@@ -12,7 +12,7 @@ from handbell.rehearsal.rest.shapes import address, node_id, stamp
 
 _POST_TYPES = {"comment": "IssueComment", "review": "PullRequestReview", "inline": "PullRequestReviewComment"}
 _CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)
-NOTHING = connection("Empty", [])
+EMPTY_CONNECTION = connection("Empty", [])
 
 
 def account(user: User) -> Json:
@@ -55,7 +55,7 @@ class Nodes:
     def issue(self, issue: Issue) -> Json:
         self.token.require(issue.scope, write=False)
         renames = [{"__typename": "RenamedTitleEvent", "createdAt": stamp(issue.renamed_at)}]
-        node = self._writing(issue) | {
+        node = self._common_fields(issue) | {
             "__typename": "Issue",
             "number": issue.number,
             "title": issue.title,
@@ -71,16 +71,16 @@ class Nodes:
             "milestone": None,
             "issueType": None,
             "parent": None,
-            "subIssues": NOTHING,
+            "subIssues": EMPTY_CONNECTION,
             "subIssuesSummary": {"total": 0, "completed": 0, "percentCompleted": 0},
-            "projectCards": NOTHING,
-            "projectItems": NOTHING,
+            "projectCards": EMPTY_CONNECTION,
+            "projectItems": EMPTY_CONNECTION,
         }
         return node | self._pull(issue) if isinstance(issue, Pull) else node
 
     def post(self, post: Post) -> Json:
         commit = {"oid": post.commit}
-        node = self._writing(post) | {
+        node = self._common_fields(post) | {
             "__typename": _POST_TYPES[post.kind],
             "isMinimized": post.is_hidden,
             "minimizedReason": "outdated" if post.is_hidden else None,
@@ -92,7 +92,7 @@ class Nodes:
             node |= {"comments": connection("PullRequestReviewComment", inline, self.post)}
         if post.anchor:
             review = next((other for other in self.repo.posts if other.id == post.review_id), None)
-            node |= self._place(post) | {"commit": commit, "originalCommit": commit, "diffHunk": post.anchor.hunk}
+            node |= self._position(post) | {"commit": commit, "originalCommit": commit, "diffHunk": post.anchor.hunk}
             node |= {"state": "PENDING" if review and review.verdict == "PENDING" else "SUBMITTED"}
             node |= {"pullRequestReview": lambda: review and self.post(review)}
         return node
@@ -100,7 +100,7 @@ class Nodes:
     def thread(self, first: Post) -> Json:
         assert first.anchor
         posts = [post for post in self.repo.posts if post.anchor is first.anchor]
-        return self._place(first) | {
+        return self._position(first) | {
             "__typename": "PullRequestReviewThread",
             "id": f"thread_{first.id}",
             "diffSide": first.anchor.side,
@@ -109,13 +109,13 @@ class Nodes:
             "comments": connection("PullRequestReviewComment", posts, self.post),
         }
 
-    def _place(self, post: Post) -> Json:
+    def _position(self, post: Post) -> Json:
         anchor = post.anchor
         assert anchor
         line = None if anchor.is_outdated else anchor.line
         return {"path": anchor.path, "line": line, "originalLine": anchor.line, "startLine": anchor.start_line}
 
-    def _writing(self, record: Issue | Post) -> Json:
+    def _common_fields(self, record: Issue | Post) -> Json:
         return {
             "id": node_id(record),
             "databaseId": record.id,
@@ -139,7 +139,7 @@ class Nodes:
         size = cache(lambda: totals(git, pull))
         source = self.identity(pull.fork) | {"pushedAt": stamp(pull.pushed_at)}
         reviews = connection("PullRequestReview", self.repo.posts_on(pull, "review"), self.post)
-        openings = [post for post in self.repo.posts_on(pull, "inline") if not post.reply_to]
+        first_comments = [post for post in self.repo.posts_on(pull, "inline") if not post.reply_to]
         closed = [self.repo.issues.get(int(number)) for number in _CLOSING.findall(pull.body or "")]
         return {
             "__typename": "PullRequest",
@@ -168,8 +168,8 @@ class Nodes:
             "reviews": reviews,
             "latestReviews": reviews,
             "reviewDecision": None,
-            "reviewRequests": NOTHING,
-            "reviewThreads": connection("PullRequestReviewThread", openings, self.thread),
+            "reviewRequests": EMPTY_CONNECTION,
+            "reviewThreads": connection("PullRequestReviewThread", first_comments, self.thread),
         }
 
 

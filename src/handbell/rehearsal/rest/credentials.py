@@ -17,7 +17,7 @@ DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": 
 route = Routes()
 
 
-def _known(call: ApiCall, login: str) -> User:
+def _existing_user(call: ApiCall, login: str) -> User:
     if login.casefold() not in call.repo.users:
         raise ApiError(404, "Not Found")
     return call.repo.user(login)
@@ -45,12 +45,12 @@ def get_viewer(call: ApiCall) -> Json:
 
 @route("GET /users/([^/]+)")
 def get_user(call: ApiCall, login: str) -> Json:
-    return shapes.user(_known(call, login))
+    return shapes.user(_existing_user(call, login))
 
 
 @route("GET ~/collaborators/([^/]+)/permission")
 def get_permission(call: ApiCall, login: str) -> Json:
-    user = _known(call, login)
+    user = _existing_user(call, login)
     return {"permission": user.permission, "role_name": user.role, "user": shapes.user(user)}
 
 

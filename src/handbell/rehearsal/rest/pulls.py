@@ -12,7 +12,7 @@ from handbell.rehearsal.rest.routing import Routes
 route = Routes()
 
 
-def _place(comment: Json) -> Json:
+def _position(comment: Json) -> Json:
     line = None if comment.get("subject_type") == "file" else comment["line"]
     side, start_line = comment.get("side", "RIGHT"), comment.get("start_line")
     return {"path": comment["path"], "line": line, "side": side, "start_line": start_line}
@@ -84,7 +84,7 @@ def create_review(call: ApiCall, number: str) -> Response:
         given.get("event", ""),
         by=call.login,
         commit=given.get("commit_id", ""),
-        comments=[(Anchor(**_place(comment)), comment["body"]) for comment in given.get("comments", [])],
+        comments=[(Anchor(**_position(comment)), comment["body"]) for comment in given.get("comments", [])],
     )
     return JSONResponse(shapes.post(call.repo, review))
 
@@ -94,7 +94,7 @@ def create_inline_comment(call: ApiCall, number: str) -> Json:
     given, pull = call.json, call.repo.pull(number)
     if "in_reply_to" in given:
         return reply(call, given["in_reply_to"])
-    post = call.repo.inline(pull, given["body"], by=call.login, commit=given["commit_id"], **_place(given))
+    post = call.repo.inline(pull, given["body"], by=call.login, commit=given["commit_id"], **_position(given))
     return shapes.post(call.repo, post)
 
 

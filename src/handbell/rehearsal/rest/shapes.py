@@ -46,7 +46,7 @@ def labels(names: list[str]) -> list[Json]:
     return [{"name": name, "color": "ededed", "description": ""} for name in names]
 
 
-def _writing(repo: Repository, record: Issue | Post) -> Json:
+def _common_fields(repo: Repository, record: Issue | Post) -> Json:
     pushed_at = record.pushed_at if isinstance(record, Pull) else record.created_at
     return {
         "id": record.id,
@@ -62,7 +62,7 @@ def _writing(repo: Repository, record: Issue | Post) -> Json:
 
 
 def issue(repo: Repository, record: Issue) -> Json:
-    shape = _writing(repo, record) | {
+    shape = _common_fields(repo, record) | {
         "number": record.number,
         "title": record.title,
         "state": "open" if record.state == "open" else "closed",
@@ -88,7 +88,7 @@ def pull(repo: Repository, record: Pull) -> Json:
 
 
 def post(repo: Repository, record: Post) -> Json:
-    shape = _writing(repo, record)
+    shape = _common_fields(repo, record)
     if record.kind == "review":
         shape |= {"state": record.verdict, "commit_id": record.commit, "submitted_at": shape["created_at"]}
     if anchor := record.anchor:
