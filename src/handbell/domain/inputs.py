@@ -113,8 +113,8 @@ class Inputs:
     )
     sandbox: Literal["auto", "true", "false"] = _input(
         "auto",
-        "Run the agent in a sandbox, on Linux. `auto`: for a mention with no allow list, which may then run any "
-        "command, and for someone without write access. `true`: always, or stop. `false`: never.",
+        "Run the agent in a sandbox, on Linux. `auto`: in tag mode with no allow list, where it may then run any "
+        "command, on a fork's code, and for someone without write access. `true`: always, or stop. `false`: never.",
         actions="both",
     )
     allowed_hosts: tuple[str, ...] = _input(
