@@ -46,7 +46,7 @@ inputs:
   working_directory:
     description: "Where the agent starts: a checkout below the workspace, or a package inside one."
   sandbox:
-    description: "Run the agent in a sandbox, on Linux. `auto`: for a mention with no allow list, which may then run any command, and for someone without write access. `true`: always, or stop. `false`: never."
+    description: "Run the agent in a sandbox, on Linux. `auto`: in tag mode with no allow list, where it may then run any command, on a fork's code, and for someone without write access. `true`: always, or stop. `false`: never."
     default: "auto"
   allowed_hosts:
     description: "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`."

@@ -306,15 +306,17 @@ def test_a_broken_settings_file_is_an_error_if_it_has_denials(text, level):
     [
         ({"on": "issues", "prompt": ""}, [(None, True, True)], "yes (a mention with no allow list)"),
         ({"prompt": ""}, [(None, True, True), ("on a fork's code", True, False)], "keeps to its rules"),
-        ({}, [(None, False, False)], "no (the run is in agent mode)"),
+        ({"on": "issues"}, [(None, False, False)], "no (the run is in agent mode)"),
+        ({}, [(None, False, False), ("on a fork's code", True, False)], "secrets and write only by `git push`"),
+        ({"sandbox": "false"}, [(None, False, False), ("on a fork's code", False, False)], "lack the job's secrets"),
         (
-            {"allowed_non_write_users": "*"},
+            {"on": "issues", "allowed_non_write_users": "*"},
             [(None, False, False), ("without write access", True, False)],
             "access: yes",
         ),
-        ({"prompt": "", "use_bedrock": True}, [(None, False, False)], "cloud"),
-        ({"prompt": "", "job": {"runs-on": ["self-hosted", "Windows"]}}, [(None, False, False)], "not run on Linux"),
-        ({"sandbox": "${{ vars.S }}"}, [(None, False, False)], "as far as can be known"),
+        ({"on": "issues", "prompt": "", "use_bedrock": True}, [(None, False, False)], "cloud"),
+        ({"on": "issues", "job": {"runs-on": ["self-hosted", "Windows"]}}, [(None, False, False)], "not run on Linux"),
+        ({"on": "issues", "sandbox": "${{ vars.S }}"}, [(None, False, False)], "as far as can be known"),
     ],
 )
 def test_each_event_says_whether_it_is_in_the_sandbox_and_why(step, expected, said):

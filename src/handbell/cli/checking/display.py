@@ -18,6 +18,7 @@ from handbell.policy.push import UNTRUSTED_WRITE_LIMIT
 from handbell.report.tool_table import offered
 
 _NARROWEST = 30
+_SANDBOX_FIELDS = ("applies", "reason", "shell", "withholds_secrets", "commands_only_push")
 _MODES = {"tag": "tag mode", "agent": "agent mode", "unknown": "mode unknown", "excluded": "not run"}
 _EFFECTS = {
     "allow": "Bash may",
@@ -107,6 +108,8 @@ def _sandbox_text(case: Case, asker: str, policy: SandboxPolicy) -> str:
         text += f", but Bash keeps to its rules ({policy.no_shell})"
     if case.mode == "unknown" or depends_on_unknown(case.config):
         text += ", as far as can be known"
+    if policy.withholds_secrets:
+        text += "; commands lack the job's secrets" + " and write only by `git push`" * policy.commands_only_push
     return f"{asker}: {text}" if asker else text
 
 
@@ -175,7 +178,7 @@ def _case_json(case: Case) -> dict[str, Any]:
         "left_out": {case.config.shown(offer.name): offer.reason for offer in case.policy.left_out},
         "bash": [vars(entry) | {"rule": case.config.shown(entry.rule)} for entry in _bash_rules(case)],
         "sandbox": [
-            {"case": asker or None, "applies": policy.applies, "reason": policy.reason, "shell": policy.shell}
+            {"case": asker or None} | {name: getattr(policy, name) for name in _SANDBOX_FIELDS}
             for asker, policy in case.sandboxes.items()
         ],
     }

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from handbell.cli.checking.cases import Case
+from handbell.cli.checking.sandbox import ON_A_FORK
 from handbell.cli.checking.step_config import has_unknown
 from handbell.cli.diagnostics import Diagnostic
 from handbell.cli.expressions import EXPRESSION
@@ -50,9 +51,13 @@ def _of_untrusted_input(case: Case) -> Iterator[Diagnostic]:
             cause = f"`{expression}` puts text that an outsider may have written into the prompt as your orders."
             remedy = "Give the number and let the agent read the thread, or set `track_progress`, which sanitises it."
             yield Diagnostic("warning", "prompt", cause, remedy)
-    for checkout in step.checkouts if case.event in ("pull_request_target", "workflow_run") else ():
+    on_fork = case.sandboxes.get(ON_A_FORK)
+    is_contained = on_fork and on_fork.applies and on_fork.commands_only_push
+    for checkout in (
+        step.checkouts if case.event in ("pull_request_target", "workflow_run") and not is_contained else ()
+    ):
         if (ref := checkout.inputs.get("ref")) and _PULL_HEAD.search(ref.text) and case.allows(*_RUN_ANY_CODE):
-            cause = f"On `{case.event}` this may check out a fork's code, which the agent may run beside your secrets."
+            cause = f"On `{case.event}` this may check out a fork's code, which the agent may run with the job's power."
             yield checkout.locate(Diagnostic("warning", "ref", cause, "Allow less, or exclude forks with an `if`."))
 
 

@@ -8,10 +8,10 @@ from handbell.auth.providers import CLOUDS
 from handbell.cli.checking.step_config import StepConfig, has_unknown
 from handbell.cli.diagnostics import Diagnostic
 from handbell.domain.sandbox import SandboxPolicy
-from handbell.policy.sandbox import choose_sandbox, parse_allowed_hosts
+from handbell.policy.sandbox import choose_sandbox, parse_allowed_hosts, without_sandbox
 from handbell.policy.tool_request import ToolRequest
 
-USUAL = ""
+USUAL, ON_A_FORK = "", "on a fork's code"
 _NOT_LINUX = re.compile(r"\b(macos|windows)\b", re.IGNORECASE)
 
 
@@ -19,12 +19,12 @@ def sandboxes(config: StepConfig, request: ToolRequest) -> dict[str, SandboxPoli
     """Under `USUAL`, for a person with write access and the repository's own code. Then each case that differs."""
     with config.reporting("allowed_hosts"):
         parse_allowed_hosts(host for host in config.inputs.allowed_hosts if not has_unknown(host))
+    found = dict(_by_asker(config, request))
     if _NOT_LINUX.search(config.step.runs_on) and "${{" not in config.step.runs_on:
         if config.inputs.sandbox == "true":
             cause = "`sandbox` is true, and the job does not run on Linux."
             config.diagnostics.append(Diagnostic("error", "sandbox", cause, "Use a Linux runner."))
-        return {USUAL: SandboxPolicy(reason="the job does not run on Linux")}
-    found = dict(_by_asker(config, request))
+        found = {case: without_sandbox(policy, "the job does not run on Linux") for case, policy in found.items()}
     return {case: policy for case, policy in found.items() if case == USUAL or _differs(policy, found[USUAL])}
 
 
@@ -42,8 +42,8 @@ def _by_asker(config: StepConfig, request: ToolRequest) -> Iterator[tuple[str, S
         return choose_sandbox(inputs, request, variables, untrusted_actor=outsider, fork=fork, bot=bot, cloud=in_cloud)
 
     yield USUAL, choose()
-    if request.on_pull and request.tag_mode:
-        yield "on a fork's code", choose(fork=True)
+    if request.has_ci:  # on a pull request, or after a workflow's run
+        yield ON_A_FORK, choose(fork=True)
     if inputs.allowed_bots:
         yield "for a bot", choose(bot=True)
     if inputs.allowed_non_write_users and inputs.github_token:
@@ -51,4 +51,4 @@ def _by_asker(config: StepConfig, request: ToolRequest) -> Iterator[tuple[str, S
 
 
 def _differs(one: SandboxPolicy, other: SandboxPolicy) -> bool:
-    return (one.applies, one.shell) != (other.applies, other.shell)
+    return (one.applies, one.shell, one.fork) != (other.applies, other.shell, other.fork)
