@@ -102,8 +102,13 @@ def test_hosts_come_from_the_input_and_from_rules_for_web_fetch():
     assert [host for host in reachable if hosts.access(host) == "tunnel"] == ["example.com", "a.b.cdn.test"]
 
 
+def test_a_host_with_a_port_is_open_on_that_port_alone():
+    hosts = choose(sandbox="true", allowed_hosts="DB.test.:5432").hosts
+    assert [hosts.access("db.test", port) for port in (5432, 443)] == ["tunnel", "refuse"]
+
+
 @pytest.mark.parametrize(
-    "entry", ["*", "https://a.test", "a.test/b", "a.test:8080", "localhost", "localhost:0", "a*.b"]
+    "entry", ["*", "https://a.test", "a.test/b", "a.test:65536", "localhost", "localhost:0", "a*.b"]
 )
 def test_an_entry_that_is_no_host_is_named(entry):
     with pytest.raises(Problem, match="`allowed_hosts` has"):

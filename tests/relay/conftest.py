@@ -1,5 +1,6 @@
 """`start(…)` runs a relay and gives the `Agent` behind it. `tagged` and `prompted`: one in each mode, in a clone."""
 
+import json
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
@@ -8,13 +9,15 @@ import pytest
 
 from handbell.auth.model import choose_model_access
 from handbell.auth.tokens import GivenToken
+from handbell.credentials.credential_files import read_text
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import Account
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
-from handbell.relay.child_env import set_git_identity, start_relay
+from handbell.relay.child_env import start_relay
+from handbell.relay.git_settings import set_git_identity
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
 from handbell.request import Request
@@ -96,7 +99,8 @@ async def start(github, job, http, log):
         relay, _ = await start_relay(services, request, credential, gate, relays)
         set_git_identity(own, Account("agent"))
         gate.policy = policy
-        return Agent(relay, relay.model_route(model, private=private), gate, ledger, http)
+        planted = json.loads(read_text(job.workspace / ".claude/settings.json") or "{}").get("env", {})
+        return Agent(relay, relay.model_route(model, in_sandbox=private, settings_env=planted), gate, ledger, http)
 
     async with AsyncExitStack() as relays:
         yield start

@@ -302,7 +302,9 @@ async def confined(behind):
     """A relay with a second listener, as the sandbox has, and that listener's address."""
     agent, inside = await behind(private=True), socket.create_server(("127.0.0.1", 0))
     access = {"paste.example.com": "tunnel", "packages.example.com": "read"}
-    agent.relay.trust_for(["packages.example.com"])
+    for path, text in agent.relay.trust.sandbox_files().items():
+        if path.is_relative_to(agent.relay.folder):
+            path.write_text(text)
     await agent.relay.listen(inside, lambda host, port: access.get(host, "refuse"))
     return agent, f"127.0.0.1:{inside.getsockname()[1]}"
 

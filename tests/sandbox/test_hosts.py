@@ -1,47 +1,111 @@
 import json
 
+import pytest
+
 from handbell.domain.sandbox import Hosts
-from handbell.sandbox.hosts import from_job, from_lock_files
+from handbell.sandbox.hosts import job_registries, public_names, service_ports, to_read, urls_in
 from handbell.sandbox.processes import Processes
 from handbell.workspace.git import Git
-from handbell.workspace.lock_files import download_addresses
+from handbell.workspace.lock_files import registry_lines
 
-PACKAGE = {"resolved": "https://NPM.test/a.tgz", "funding": {"url": "https://sponsor.test/"}}
-FILES = {
-    "package-lock.json": json.dumps({"packages": {"a": PACKAGE, "b": {"resolved": "https://second.test/b.tgz"}}}),
-    "web/app/yarn.lock": 'a@1:\n  version "1"\n  resolved "https://user:word@yarn.test:8443/a.tgz#0f"\n',
-    "berry/yarn.lock": '"a@1":\n  resolution: "a@https://berry.test/a.tgz"\n',
-    "pnpm-lock.yaml": "  a@1:\n    resolution: {tarball: https://pnpm.test/a.tgz}\n",
-    "uv.lock": 'source = { registry = "https://index.test" }\nsdist = { url = "https://files.test/a.tar.gz" }\n',
-    "Gemfile.lock": "GEM\n  remote: https://gems.test\n\nGEM\n  remote: http://localhost:9292/\n",
-    "old/package-lock.json": '{"resolved": "http://192.0.2.1/a.tgz"}',
-    "notes.json": '{"resolved": "https://elsewhere.test/"}',
-    ".gitattributes": "*lock* binary\n",
-}
+PACKAGE = {"resolved": "https://A.test/a.tgz", "funding": {"url": "https://sponsor.test/"}}
+POM = """<project><url>https://home.test</url>
+<repositories>
+  <repository><url>https://a.test/maven</url></repository>
+</repositories>
+<scm><url>https://source.test</url></scm></project>"""
 
 
-async def test_a_commits_lock_files_name_the_hosts_to_read_from(git, job):
-    for name, text in FILES.items():
-        (job.workspace / name).parent.mkdir(parents=True, exist_ok=True)
-        (job.workspace / name).write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode())
-    git("add", ".")
-    git("commit", "-m", "Lock")
-    (job.workspace / "uv.lock").write_text('url = "https://untrusted.test/"')
-    repository = Git(Processes(job.environment), job.workspace)
+@pytest.fixture
+def hosts_in(git, job):
+    async def hosts_in(name, text):
+        for file, content in ((name, "\ufeff\n" + text), (".gitattributes", "* binary\n")):
+            (job.workspace / file).parent.mkdir(parents=True, exist_ok=True)
+            (job.workspace / file).write_bytes(content.replace("\n", "\r\n").encode())
+        git("add", ".")
+        git("commit", "-m", "Lock")
+        (job.workspace / name).write_text(text.replace("a.test", "uncommitted.test"))
+        lines = await registry_lines(Git(Processes(job.environment), job.workspace), "HEAD")
+        return to_read(public_names(urls_in(lines)))
 
-    names = "berry files gems index.gems index npm pnpm second yarn"
-    found = from_lock_files(await download_addresses(repository, "HEAD"))
-    assert found == Hosts(readable=tuple(f"{name}.test" for name in names.split()))
-    assert await download_addresses(repository, "HEAD~") == []
+    return hosts_in
 
 
-def test_the_jobs_indexes_and_service_ports():
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("package-lock.json", json.dumps({"packages": {"a": PACKAGE}})),
+        ("web/app/yarn.lock", 'a@1:\n  version "1"\n  resolved "https://user:word@a.test/a.tgz#0f"\n'),
+        ("yarn.lock", '"a@1":\n  resolution: "a@https://a.test/a.tgz"\n'),
+        ("pnpm-lock.yaml", "  a@1:\n    resolution: {tarball: https://a.test/a.tgz}\n"),
+        ("uv.lock", 'sdist = { url = "https://a.test/a.tar.gz" }\n'),
+        ("Cargo.lock", 'source = "sparse+https://a.test/index/"\n'),
+        (".cargo/config.toml", '[registries.own]\nindex = "sparse+https://a.test/"\n'),
+        (".npmrc", "@acme:registry=https://a.test/\n# registry=https://old.test/\n"),
+        (".yarnrc.yml", 'npmRegistryServer: "https://a.test"\n'),
+        ("pyproject.toml", 'Homepage = "https://home.test"\n[[tool.poetry.source]]\nurl = "https://a.test/simple"\n'),
+        ("dev-requirements.txt", "--extra-index-url https://a.test/simple\n# see https://blog.test\n"),
+        ("tox.ini", "setenv =\n    PIP_INDEX_URL = https://a.test/simple\n"),
+        ("Gemfile", 'source "https://a.test"\n'),
+        ("pom.xml", POM),
+        ("build.gradle", "repositories { maven { url 'https://a.test/m2' } }\n"),
+        ("build.gradle.kts", 'maven { url = uri("https://a.test/m2") }\npom { url = "https://home.test" }\n'),
+        ("gradle/wrapper/gradle-wrapper.properties", "distributionUrl=https\\://a.test/gradle.zip\n"),
+    ],
+)
+async def test_a_committed_file_names_its_registry(hosts_in, name, text):
+    assert await hosts_in(name, text) == Hosts(readable=("a.test",))
+
+
+async def test_bundlers_list_of_gems_can_be_read_too(hosts_in):
+    assert set((await hosts_in("Gemfile.lock", "GEM\n  remote: https://a.test/\n")).readable) == {
+        "a.test",
+        "index.a.test",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "address"),
+    [
+        ("notes.json", "https://a.test"),
+        ("node_modules/bolts/package-lock.json", "https://a.test"),
+        ("package-lock.json", "http://192.0.2.1"),
+        ("package-lock.json", "http://localhost:4873"),
+    ],
+)
+async def test_what_opens_no_host(hosts_in, name, address):
+    assert await hosts_in(name, json.dumps({"resolved": f"{address}/a.tgz"})) == Hosts()
+
+
+def test_the_jobs_variables_name_registries_with_their_ports(tmp_path):
     variables = {
-        "PIP_EXTRA_INDEX_URL": "https://a.test/simple https://user:word@b.test/simple",
+        "PIP_EXTRA_INDEX_URL": "https://a.test/simple https://user:word@b.test:8443/simple",
         "npm_config_registry": "http://localhost:4873",
         "GOPROXY": "https://go.test,direct",
         "DEPLOY_URL": "https://deploy.test",
-        "HANDBELL_SERVICES": json.dumps({"db": {"id": "0f", "ports": {"5432": "32768"}}, "queue": {"ports": {}}}),
     }
-    assert from_job(variables) == Hosts(readable=("a.test", "b.test", "go.test"), ports=(32768, 4873))
-    assert from_job({"HANDBELL_SERVICES": "null"}) == Hosts()
+    found = to_read(url for url in job_registries(variables, tmp_path) if ".test" in url or "4873" in url)
+    assert found == Hosts(readable=("a.test", "b.test:8443", "go.test"), ports=(4873,))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".config/pip/pip.conf", "[global]\nproxy = http://proxy.test\nextra-index-url =\n    https://a.test/simple\n"),
+        (".npmrc", "registry=https://a.test/\ninit-author-url=https://home.test\n; registry=https://old.test\n"),
+        (".config/go/env", "GOPROXY=https://a.test,direct\n"),
+        (".bundle/config", 'BUNDLE_MIRROR__ALL: "https://a.test"\n'),
+        (".m2/settings.xml", "<settings><!-- <url>https://old.test</url> --><url>https://a.test/m2</url></settings>"),
+    ],
+)
+def test_the_users_settings_name_a_mirror(tmp_path, name, text):
+    for file, content in ((name, text), (".gitconfig", '[url "https://mirror.test/"]\n')):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(content)
+    assert [host for host in to_read(job_registries({}, tmp_path)).readable if host.endswith(".test")] == ["a.test"]
+
+
+def test_the_ports_of_the_jobs_services():
+    services = json.dumps({"db": {"id": "0f", "ports": {"5432": "32768"}}, "queue": {"ports": {}}})
+    assert service_ports({"HANDBELL_SERVICES": services}) == Hosts(ports=(32768,))
+    assert service_ports({"HANDBELL_SERVICES": "null"}) == Hosts()

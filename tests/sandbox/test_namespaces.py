@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from handbell.claude.rules import Rule
-from handbell.relay.tunnel import forward
+from handbell.domain.origin import Origin
+from handbell.relay.tunnel import Upstream, forward
 from handbell.sandbox import self_check
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.layout import Needs, lay_out
@@ -197,8 +198,8 @@ async def test_nothing_of_the_machine_answers_but_a_forwarded_port(inside, job, 
         inside.cleanup.callback(server.close)
     await inside.build(addresses=[DNS, Address(LOOPBACK, listed)])
     names, port = inside.namespaces.take_listeners().values()
-    await inside.cleanup.enter_async_context(serve_names(names, lambda name: name == "listed.test"))
-    await inside.cleanup.enter_async_context(forward(port))
+    await inside.cleanup.enter_async_context(serve_names(names, lambda name: asyncio.sleep(0, name == "listed.test")))
+    await inside.cleanup.enter_async_context(forward(port, Origin("http", "localhost", listed), Upstream({})))
 
     talk = "import os, socket; os.chdir({!r}); s = socket.socket({}); s.connect({!r}); s.send(b'you'); s.shutdown(1)"
     talk += "; print(s.makefile().read())"

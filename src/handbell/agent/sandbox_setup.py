@@ -17,21 +17,24 @@ from handbell.domain.sandbox import Hosts, SandboxPolicy
 from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry, without_sandbox
 from handbell.policy.tool_request import ToolRequest
 from handbell.relay.child_env import withheld_variables
-from handbell.relay.inside import Inside
+from handbell.relay.registries import Registries
+from handbell.relay.route import without_proxy
+from handbell.relay.sandbox_gateway import SandboxGateway
 from handbell.relay.server import Relay
 from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.environment import without_variables
-from handbell.sandbox.hosts import from_addresses, from_job, from_lock_files
+from handbell.sandbox.hosts import from_addresses, job_registries, public_names, service_ports, to_read, urls_in
 from handbell.sandbox.layout import Needs, lay_out
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
+from handbell.sandbox.pnpm import pnpm_settings
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.sandbox.tools_git import path_for_tools
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.denied import denied_files
-from handbell.workspace.lock_files import download_addresses
+from handbell.workspace.lock_files import registry_lines
 from handbell.workspace.revisions import Revisions
 from handbell.workspace.temporary import left_by_earlier_steps
 
@@ -52,19 +55,23 @@ class SandboxSetup:
         if self._is_likely(fork=bool(subject and subject.pull and subject.pull.is_fork)):
             await self._builder.prepare()
 
-    async def find_hosts(self, checkout: Checkout | None, revisions: Revisions | None, *, fork: bool) -> Hosts:
+    async def named_registries(
+        self, checkout: Checkout | None, revisions: Revisions | None, *, fork: bool
+    ) -> list[str]:
+        """The addresses that the job, the machine's settings and the trusted commit name."""
         if not self._is_likely(fork=fork):
-            return Hosts()
-        trusted = revisions.trusted or revisions.start if revisions else ""
-        locked = await download_addresses(checkout.git, trusted) if checkout and trusted else []
-        return from_lock_files(locked) | from_job(self._services.job.environment)
+            return []
+        job = self._services.job
+        trusted = revisions and (revisions.trusted or ("" if fork else revisions.start))
+        committed = urls_in(await registry_lines(checkout.git, trusted)) if checkout and trusted else []
+        return [*job_registries(job.environment, Path(job.variable("HOME"))), *public_names(dict.fromkeys(committed))]
 
     async def build(
         self,
         tools: ToolRequest,
         configuration: Configuration,
         checkout: Checkout | None,
-        hosts: Hosts,
+        registries: Sequence[str],
         *,
         fork: bool,
         model: ModelAccess,
@@ -82,7 +89,8 @@ class SandboxSetup:
             )
             if policy.withholds_secrets or request.untrusted_actor:
                 needs = await self._with_files_to_hide(needs, tools, checkout)
-            policy = await self._build(policy, needs, policy.hosts | hosts | self._past_relay(model, tools))
+            hosts = policy.hosts | to_read(registries) | service_ports(job.environment) | self._past_relay(model, tools)
+            policy = await self._build(replace(policy, hosts=hosts), needs, registries, model)
         for path in () if policy.applies else logins:
             log.warning(
                 f"The agent can read one of this run's credentials in {path}. The file is older than the job, so it "
@@ -90,17 +98,23 @@ class SandboxSetup:
             )
         return policy
 
-    async def _build(self, policy: SandboxPolicy, needs: Needs, hosts: Hosts) -> SandboxPolicy:
-        job = self._services.job
-        inside = Inside(self._relay, hosts, self._services.ledger)
+    async def _build(
+        self, policy: SandboxPolicy, needs: Needs, named: Sequence[str], model: ModelAccess
+    ) -> SandboxPolicy:
+        services, job, env = self._services, self._services.job, self._relay.sandbox_env
+        gateway = SandboxGateway(self._relay, policy.hosts, services.ledger)
         self._gh_folder = await self._relay.listen_for_gh(inside=True)
         needs = replace(needs, services=[*needs.services, *filter(None, [self._gh_folder])])
         try:
             self._builder.require_linux()
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
             view, hidden = lay_out(job, self._processes.env, needs, self._relay.placeholders.values)
-            self._namespaces, way = await self._builder.build(view, inside.addresses)
+            files = self._relay.sandbox_files(model) | pnpm_settings(self._request.root or needs.directory, env)
+            view = replace(view, files={**view.files, **files})
+            self._namespaces, method = await self._builder.build(view, gateway.addresses)
+            pristine = await self._builder.prepare_pristine(method)
         except (SandboxUnavailable, OSError) as error:
+            self._namespaces = None
             if policy.required:
                 raise Problem(
                     f"`sandbox` is true, and this runner cannot build one ({error}).",
@@ -113,16 +127,18 @@ class SandboxSetup:
                 )
             return without_sandbox(policy, f"this runner cannot build one ({error})")
         self._lasting = view.lasting
-        await inside.serve(self._namespaces, self._cleanup)
+        registries = Registries(named, pristine, self._processes, env, services.http, services.log)
+        await gateway.serve(self._namespaces, registries.find, self._cleanup)
         self._cleanup.enter_context(keep_git_settings(job, view.lasting, needs.git_dirs, self._services.log))
         self._cleanup.push_async_callback(self._move_out)
-        return replace(policy, reason=f"{policy.reason}; built {way}", hosts=hosts, hidden_files=tuple(hidden))
+        return replace(policy, reason=f"{policy.reason}; built {method}", hidden_files=tuple(hidden))
 
     def move_in(self, policy: SandboxPolicy) -> None:
         """From here on every child starts inside, handbell's own git too, as the agent can set what git runs."""
         processes = self._processes
         processes.sandbox = self._namespaces
-        env = withheld_variables(self._services, processes.env) | processes.env
+        env = withheld_variables(self._services, processes.env)
+        env = without_proxy({**env, **self._relay.sandbox_env}) if self._namespaces else env | processes.env
         processes.sandbox_env = without_variables(env, policy.withheld_variables)
         if self._gh_folder and self._namespaces:
             processes.sandbox_env |= {"GH_CONFIG_DIR": str(self._gh_folder)}

@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Hosts:
-    """Besides the forge and the model. Names are in lower case. `*.name` is all below that name, and `*` is all."""
+    """Besides the forge and the model. Each is a name in lower case, `*.name` or `*`, and may end in `:port`."""
 
     open: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()  # for GET and HEAD only
@@ -20,10 +20,17 @@ class Hosts:
             tuple(dict.fromkeys(self.ports + other.ports)),
         )
 
-    def access(self, host: str) -> Literal["tunnel", "read", "refuse"]:
-        if any(host.endswith(name[1:]) if name.startswith("*") else host == name for name in self.open):
+    def access(self, host: str, port: int | None = None) -> Literal["tunnel", "read", "refuse"]:
+        """Without a port, what may be done on any of the host's."""
+
+        def covers(entry: str) -> bool:
+            name, _, its_port = entry.partition(":")
+            is_host = host.endswith(name[1:]) if name.startswith("*") else host == name
+            return is_host and (port is None or its_port in ("", str(port)))
+
+        if any(map(covers, self.open)):
             return "tunnel"
-        return "read" if host in self.readable else "refuse"
+        return "read" if any(map(covers, self.readable)) else "refuse"
 
 
 @dataclass(frozen=True, kw_only=True)

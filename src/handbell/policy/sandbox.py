@@ -18,7 +18,6 @@ from handbell.policy.tools import plan_tools
 _FORK = "the code is a fork's"
 _GH_COMMAND = re.compile(r"(\S*/)?gh($|[\s:*])")
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
-_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")
 
 
 def choose_sandbox(
@@ -89,24 +88,27 @@ def describe_sandbox(policy: SandboxPolicy, forge_name: str) -> str:
     if not policy.applies:
         return f"Sandbox: none, since {policy.reason}."
     hosts = policy.hosts
-    reachable = [*hosts.open, *(f"{name} (to read)" for name in hosts.readable)]
+    reachable = [forge_name, *hosts.open, *(f"{name} (to read)" for name in ("package registries", *hosts.readable))]
     reachable += (f"localhost:{port}" for port in hosts.ports)
     shell = "Any command may run" if policy.shell else f"Commands need a rule, since {policy.no_shell}"
-    return f"Sandbox: in force ({policy.reason}). {shell}. They reach only {', '.join([forge_name, *reachable])}."
+    return f"Sandbox: in force ({policy.reason}). {shell}. They reach only {', '.join(reachable)}."
 
 
 def parse_allowed_hosts(entries: Iterable[str]) -> Hosts:
     hosts = Hosts()
     for entry in " ".join(entries).split():
-        name = _canonical(entry)
-        if (local := _LOCAL_PORT.fullmatch(name)) and 0 < int(local[1]) < 1 << 16:
-            hosts |= Hosts(ports=(int(local[1]),))
-        elif _NAME.fullmatch(name) and name not in ("localhost", "127.0.0.1"):
-            hosts |= Hosts(open=(name,))
+        name, colon, port = entry.partition(":")
+        name = _canonical(name)
+        is_local = name in ("localhost", "127.0.0.1")
+        has_port = port.isascii() and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 1 << 16
+        if is_local and has_port:
+            hosts |= Hosts(ports=(int(port),))
+        elif _NAME.fullmatch(name) and not is_local and (has_port or not colon):
+            hosts |= Hosts(open=(f"{name}:{int(port)}" if has_port else name,))
         else:
             raise Problem(
                 f"The input `allowed_hosts` has {entry!r}, which is neither a host's name nor a local port.",
-                "Write `example.com`, `*.example.com` or `localhost:5432`, with no scheme or path. "
+                "Write `example.com`, `*.example.com`, `example.com:8443` or `localhost:5432`, with no scheme or path. "
                 "For the open network, set `sandbox: false`.",
             )
     return hosts

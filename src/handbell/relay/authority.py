@@ -1,4 +1,4 @@
-"""A certificate authority for one run. It can vouch only for the hosts that it was made for."""
+"""A certificate authority for one run."""
 
 import secrets
 import ssl
@@ -33,28 +33,29 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 class Authority:
-    """Its key never leaves this process's memory. As in X.509, a name covers its subdomains."""
+    """Its key never leaves this process's memory. It can vouch only for `hosts` and their subdomains, if given."""
 
-    def __init__(self, hosts: Collection[str]) -> None:
+    def __init__(self, hosts: Collection[str] | None) -> None:
         self._hosts = hosts
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _name(f"handbell relay {secrets.token_hex(4)}")
         self._contexts: dict[str, ssl.SSLContext] = {}
-        permitted = [*_NO_NAMES, *map(_subtree, sorted(hosts))]
-        self.certificate = (
+        draft = (
             self._draft(self._name, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(_SIGNS_CERTIFICATES, critical=True)
-            .add_extension(x509.NameConstraints(permitted, None), critical=True)
-            .sign(self._key, hashes.SHA256())
         )
+        if hosts is not None:
+            permitted = [*_NO_NAMES, *map(_subtree, sorted(hosts))]
+            draft = draft.add_extension(x509.NameConstraints(permitted, None), critical=True)
+        self.certificate = draft.sign(self._key, hashes.SHA256())
 
     @property
     def pem(self) -> bytes:
         return self.certificate.public_bytes(_PEM)
 
     def covers(self, host: str) -> bool:
-        return any(f".{host}".endswith(f".{name}") for name in self._hosts)
+        return self._hosts is None or any(f".{host}".endswith(f".{name}") for name in self._hosts)
 
     def context(self, host: str) -> ssl.SSLContext:
         """What a server needs to be taken for `host`. It is made at first use."""

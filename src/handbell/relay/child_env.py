@@ -1,17 +1,15 @@
 """The environment of every child process: no credential in reach, and a relay that holds them all."""
 
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 from handbell.auth.providers import CLOUD_SECRETS
 from handbell.auth.tokens import Token
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
-from handbell.domain.job import Job
-from handbell.domain.thread import Account
 from handbell.forge.write_gate import WriteGate
+from handbell.relay.git_settings import as_variables, only_in_clones, write_git_settings
+from handbell.relay.route import Route
 from handbell.relay.server import Relay
 from handbell.request import Request
 from handbell.runner.services import Services
@@ -45,8 +43,6 @@ async def start_relay(
     env = _CLAUDE_DEFAULTS | agent_environment(
         job, secrets, placeholder=placeholders.of, untrusted_actor=request.untrusted_actor
     )
-    git_config = [("push.default", "current"), ("include.path", str(_identity_file(job)))]
-    git_config.append(("safe.directory", str(root or request.directory)))  # in a container job it is another user's
     if request.untrusted_actor:
         env |= private_home(job)
 
@@ -65,20 +61,16 @@ async def start_relay(
     await cleanup.enter_async_context(relay)
     if relay.forge and found:
         relay.forge.tokens.add(found.tokens, found.by_repository, "\n".join([*env.values(), found.logins]))
-    route = await relay.forge_route(has_checkout=bool(root))
+    route, checkout = await relay.forge_route(has_checkout=bool(root)), root or request.directory
     if inputs.ssh_signing_key:
         signer = await cleanup.enter_async_context(ssh_signer(inputs.ssh_signing_key, processes, job))
-        env |= signer.env
-        git_config += signer.git_config.items()
-    first = int(env.get("GIT_CONFIG_COUNT") or 0)
-    processes.env = env | route.env | _numbered([*git_config, *route.git_config], first)
+        route |= Route(signer.env, git_overrides=only_in_clones(job, checkout, "signing", [*signer.git_config.items()]))
+    env |= await write_git_settings(job, processes, checkout, route.git_config)
+    outside = route | relay.outside_route()
+    processes.env = env | outside.env | as_variables(outside.git_overrides, env)
+    inside = env | relay.trust.variables(in_sandbox=True)
+    relay.sandbox_env = inside | route.env | as_variables(route.git_overrides, env)
     return relay, processes
-
-
-def set_git_identity(job: Job, author: Account) -> None:
-    """In a file that the environment names, since the account is known only after the first children have started."""
-    name, email = (json.dumps(text, ensure_ascii=False) for text in (author.login, job.email(author)))
-    _identity_file(job).write_text(f"[user]\n\tname = {name}\n\temail = {email}\n", encoding="utf-8")
 
 
 def withheld_variables(services: Services, given: Collection[str]) -> dict[str, str]:
@@ -88,18 +80,6 @@ def withheld_variables(services: Services, given: Collection[str]) -> dict[str, 
     return {name: value for name, value in without_credentials.items() if name not in given}
 
 
-def _identity_file(job: Job) -> Path:
-    return job.folder / "identity.gitconfig"
-
-
 def _credentials(services: Services) -> set[str]:
     """All that is masked, but for the clouds' keys: the relay does not hold those, so Claude Code must."""
     return services.log.redact.secrets - {services.job.variable(name) for name in CLOUD_SECRETS}
-
-
-def _numbered(settings: Sequence[tuple[str, str]], first: int) -> dict[str, str]:
-    """git's configuration as variables, after any that the job has."""
-    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
-    for index, (key, value) in enumerate(settings, start=first):
-        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return variables

@@ -1,6 +1,8 @@
-"""Java reads neither proxy variables nor bundles of authorities, so a build that needs the relay is told otherwise."""
+"""Java reads neither proxy variables nor bundles of authorities, so it learns of the relay in other ways."""
 
+import os
 import re
+import shutil
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,6 +30,16 @@ def options(job: Job, port: int, store: Path) -> str:
     """The job's own come last, and so win."""
     ours = f'-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port} "-Djavax.net.ssl.trustStore={store}"'
     return f"{ours} {job.variable(OPTIONS)}".strip()
+
+
+def store_files(job: Job) -> set[Path]:
+    """The list of authorities of each JDK on the machine."""
+    homes = [Path(value) for name, value in job.environment.items() if name.startswith("JAVA_HOME")]
+    homes += Path("/usr/lib/jvm").glob("*")
+    if program := shutil.which("java", path=job.variable("PATH")):
+        homes.append(Path(program).resolve().parent.parent)
+    stores = (home / folder / "security/cacerts" for home in homes for folder in ("lib", "jre/lib"))
+    return {store.resolve() for store in stores if store.is_absolute() and os.access(store, os.R_OK)}
 
 
 def trust_store(bundle: bytes) -> bytes:

@@ -83,7 +83,8 @@ class Proxy:
                 await self._route(client, origin, policy, b"", partial(_answer, writer))
             elif opening.startswith(_TLS_HANDSHAKE):  # in the sandbox, where every allowed name leads here
                 name, hello = await _read_hello(reader, opening)
-                origin = Origin.of(f"https://{name}:{own.getsockname()[1]}")
+                address, port = own.getsockname()[:2]
+                origin = Origin.of(f"https://{name or address}:{port}")  # a client sends no name for an IP address
                 await self._route(client, origin, policy, hello, lambda *_: None)
             else:
                 await self._serve(client, opening, None, None, policy)

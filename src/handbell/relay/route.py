@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.relay.call import basic
 from handbell.relay.forge_side import GIT_HEADER, GRAPHQL, REST, SITE
+from handbell.relay.git_settings import Settings
 from handbell.relay.tunnel import Upstream
 from handbell.sandbox.environment import TOKEN_VARIABLES
 
@@ -22,12 +23,14 @@ _DESCRIPTORS = {
     "CLAUDE_CODE_OAUTH_TOKEN": "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
 }
 _LOOPBACK = ("localhost", "127.0.0.1")
+_PROXY_VARIABLES = ("https_proxy", "http_proxy", "all_proxy", "no_proxy", "node_use_env_proxy")
 
 
 @dataclass(frozen=True)
 class Route:
     env: dict[str, str] = field(default_factory=dict, repr=False)
-    git_config: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    git_config: Settings = field(default=(), repr=False)
+    git_overrides: Settings = field(default=(), repr=False)  # these outrank a repository's own settings
     settings_env: dict[str, str] = field(default_factory=dict)  # outranks what a repository's settings say
     pass_fds: tuple[int, ...] = ()  # for Claude Code alone, which reads each once
 
@@ -35,6 +38,7 @@ class Route:
         return Route(
             self.env | other.env,
             (*self.git_config, *other.git_config),
+            (*self.git_overrides, *other.git_overrides),
             self.settings_env | other.settings_env,
             self.pass_fds + other.pass_fds,
         )
@@ -47,7 +51,22 @@ def to_proxy(url: str, served: Collection[Origin], upstream: Upstream, trust: Ma
     is_plain_too = upstream.setting("http_proxy") or any(o.scheme == "http" and not o.is_loopback for o in served)
     proxies = {"https_proxy": url, "http_proxy": url if is_plain_too else "", "no_proxy": ",".join(kept)}
     in_both_cases = proxies | {name.upper(): value for name, value in proxies.items()}
-    return _fixed({**in_both_cases, **trust}) | Route({"NODE_USE_ENV_PROXY": "1"})
+    return _fixed({**in_both_cases, **trust})
+
+
+def without_proxy(env: Mapping[str, str]) -> dict[str, str]:
+    """For the sandbox, where names lead to the relay. The relay itself goes through the job's proxy."""
+    return {name: value for name, value in env.items() if name.lower() not in _PROXY_VARIABLES}
+
+
+def for_sandbox(route: Route, trust: Mapping[str, str], defined: Collection[str]) -> Route:
+    """Claude Code's commands inherit its variables, so only those that are `defined` elsewhere are made empty."""
+    route |= _fixed({name: "" for name in defined if name.lower() in _PROXY_VARIABLES} | dict(trust))
+    env, settings_env = (
+        {name: value for name, value in variables.items() if value or name in defined}
+        for variables in (route.env, route.settings_env)
+    )
+    return Route(env, settings_env=settings_env, pass_fds=route.pass_fds)
 
 
 def to_model(access: ModelAccess, url: str, placeholder: str, descriptors: AsyncExitStack | None) -> Route:
@@ -85,22 +104,27 @@ def straight_to_forge(job: Job, token: str, by_repository: Mapping[str, str]) ->
     tokens = {f"{job.server_url}/": token}
     tokens |= {f"{job.server_url}/{name}{end}": own for name, own in by_repository.items() for end in ("", ".git")}
     headers = [pair for url, each in tokens.items() for pair in _only_header(url, f"Authorization: {basic(each)}")]
-    return Route({**dict.fromkeys(TOKEN_VARIABLES, token), "GH_HOST": job.host}, [*headers, *_instead_of_ssh(job)])
+    return Route({**dict.fromkeys(TOKEN_VARIABLES, token), "GH_HOST": job.host}, git_overrides=headers)
 
 
-def to_api(job: Job, url: str, placeholder: str, gh_folder: Path | None, *, has_checkout: bool) -> Route:
-    env = {
-        "GITHUB_API_URL": url + REST,
-        "GITHUB_GRAPHQL_URL": job.graphql_url and url + GRAPHQL,
-        "GH_HOST": Origin.of(job.server_url).host,  # gh compares it with remotes, from which it drops the port
-        "GH_NO_UPDATE_NOTIFIER": "1",
-        "GH_TELEMETRY": "false",
-    }
+def to_api(job: Job, placeholder: str, *, has_checkout: bool) -> Route:
+    tokens: Collection[str] = TOKEN_VARIABLES
+    env = {"GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false"}
+    if (host := Origin.of(job.server_url).host) == "github.com" and not job.variable("GH_HOST"):
+        tokens = tuple(name for name in tokens if "ENTERPRISE" not in name)
+    else:
+        env["GH_HOST"] = host  # gh compares it with remotes, from which it drops the port
     if not has_checkout:
         env["GH_REPO"] = job.variable("GH_REPO") or job.repository
+    return Route(env) | _fixed(dict.fromkeys(tokens, placeholder))
+
+
+def from_outside(job: Job, url: str, bundle: Path, gh_folder: Path | None) -> Route:
+    """For the programs outside the sandbox that ignore the proxy, or that run git without its system's settings."""
+    env = {"GITHUB_API_URL": url + REST, "GITHUB_GRAPHQL_URL": job.graphql_url and url + GRAPHQL}
     if gh_folder:
         env["GH_CONFIG_DIR"] = str(gh_folder)
-    return Route(env) | _fixed(dict.fromkeys(TOKEN_VARIABLES, placeholder))
+    return Route(env, git_overrides=[(f"http.{job.server_url}/.sslCAInfo", str(bundle))])
 
 
 def to_git(job: Job, url: str, placeholder: str, bundle: Path) -> Route:
@@ -108,7 +132,12 @@ def to_git(job: Job, url: str, placeholder: str, bundle: Path) -> Route:
     server = f"{job.server_url}/"
     helper = f"!printf 'username=x-access-token\\npassword=%s\\n' {placeholder} #"
     config = [
-        *_only_header(server, f"{GIT_HEADER}: {placeholder}"),
+        # git prefers the longest address, so the last two also clear the header that actions/checkout has left.
+        *(
+            setting
+            for address in (server, job.repository_url, f"{job.repository_url}.git")
+            for setting in _only_header(address, f"{GIT_HEADER}: {placeholder}")
+        ),
         *((f"credential.{server}.helper", value) for value in ("", helper)),
         (f"http.{server}.proxy", url),
         (f"http.{server}.sslCAInfo", str(bundle)),
@@ -119,7 +148,7 @@ def to_git(job: Job, url: str, placeholder: str, bundle: Path) -> Route:
         (f"lfs.{server}.access", "basic"),
         (f"lfs.{server}.locksverify", "false"),
     ]
-    return Route(git_config=[*config, *_instead_of_ssh(job)])
+    return Route(git_config=config)
 
 
 def to_loopback_lfs(job: Job, url: str, placeholder: str, file: Path) -> Route:
@@ -143,12 +172,6 @@ def _by_descriptor(name: str, value: str, resources: AsyncExitStack) -> Route:
 def _only_header(url: str, header: str) -> list[tuple[str, str]]:
     """The empty value clears the headers that other settings add."""
     return [(f"http.{url}.extraHeader", value) for value in ("", header)]
-
-
-def _instead_of_ssh(job: Job) -> list[tuple[str, str]]:
-    host = Origin.of(job.server_url).host
-    spellings = (f"git@{host}:", f"ssh://git@{host}/", f"ssh://git@{host}:22/")
-    return [(f"url.{job.server_url}/.insteadOf", spelling) for spelling in spellings]
 
 
 def _fixed(variables: Mapping[str, str]) -> Route:

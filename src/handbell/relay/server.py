@@ -4,7 +4,7 @@ import json
 import socket
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ from handbell.domain.origin import Origin
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay import java, route
-from handbell.relay.call import Call
+from handbell.relay.call import Call, untouched
 from handbell.relay.forge_side import ForgeSide
 from handbell.relay.model import MODEL, ModelSide
 from handbell.relay.proxy import Access, HostPolicy, Proxy, access_to, not_allowed
@@ -37,6 +37,8 @@ from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes
 
 _ANTHROPIC = Origin.of(ANTHROPIC)
+# Go's proxy sends large downloads here. The relay follows, since anyone can have a bucket on that host.
+_GO_STORAGE = "https://storage.googleapis.com/proxy-golang-org-prod/"
 
 
 class Relay:
@@ -56,13 +58,14 @@ class Relay:
     ) -> None:
         self.job, self.processes, self.placeholders = job, processes, placeholders
         self.folder = job.folder / "relay"
+        self.sandbox_env: Mapping[str, str] = {}  # what children get there, in place of `processes.env`
         self.gh_folder: Path | None = None
         services = gate.forge.endpoints if gate and "github" not in bypass else {}
         registries = [url for url, service in services.items() if service == "packages"]
         self.trust = Trust(job, self.folder, for_java=java.builds_with(registries, job))
         self._http, self._log, self._bypass = http, log, bypass
-        self._upstream = Upstream(dict(job.environment))
-        self._proxy = Proxy(self._app, self._serves, self.trust.context, self._upstream, self._warn_of_distrust)
+        self.upstream = Upstream(dict(job.environment))
+        self._proxy = Proxy(self._app, self._serves, self.trust.context, self.upstream, self._warn_of_distrust)
         self._resources = AsyncExitStack()
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._socket.getsockname()[1]
@@ -75,13 +78,13 @@ class Relay:
             gate.files_of, gate.placeholders = quarantine.files_of, placeholders.values
             self.forge = ForgeSide(gate, ForgeTokens(token, job.token, placeholders), quarantine, self.url)
         self._forge_origins = self.forge.origins if self.forge and "github" not in bypass else set()
-        self.hosts = {origin.host for origin in (*self._forge_origins, _ANTHROPIC)}
+        self.origins = {self._own, *self._forge_origins, _ANTHROPIC}
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
             resources.enter_context(self._socket)
             self.folder.mkdir(exist_ok=True)
-            self.trust_for(self.hosts)
+            self.trust.add({origin.host for origin in self.origins - {self._own}})
             resources.push_async_callback(self._proxy.stop)
             await self._proxy.listen(self._socket)
             self.gh_folder = await self.listen_for_gh(inside=False)
@@ -92,16 +95,11 @@ class Relay:
         await self._resources.aclose()
 
     async def listen(self, bound: socket.socket, policy: HostPolicy) -> None:
-        """Serves another socket too, from which other hosts than `hosts` are reached only as the policy says."""
+        """Serves another socket too, from which others than `origins` are reached only as the policy says."""
         await self._proxy.listen(bound, policy)
 
-    def trust_for(self, hosts: Collection[str]) -> None:
-        """Lets the relay read the requests to these hosts and their subdomains, of programs that start later."""
-        if hosts:
-            self.trust.add(hosts)
-
     async def forge_route(self, *, has_checkout: bool) -> Route:
-        """What every child needs to reach the forge."""
+        """What every child needs to reach the forge, in the sandbox or outside."""
         if not self.forge:
             return Route()
         job, tokens = self.job, self.forge.tokens
@@ -109,27 +107,48 @@ class Relay:
             return route.straight_to_forge(job, await tokens.run.token(), tokens.by_repository)
         if sys.platform == "win32":
             self._log.notice("On Windows gh cannot use the relay. If the agent needs it, set `bypass_relay: github`.")
-        api = route.to_api(job, self.url, tokens.placeholder, self.gh_folder, has_checkout=has_checkout)
+        api = route.to_api(job, tokens.placeholder, has_checkout=has_checkout)
         git = route.to_git(job, self.url, tokens.placeholder, self.trust.bundle)
         if Origin.of(job.server_url).is_loopback:
             git |= route.to_loopback_lfs(job, self.url, tokens.placeholder, self.folder / "lfs.gitconfig")
-        if self.trust.java_store:
-            api |= Route({java.OPTIONS: java.options(job, self.port, self.trust.java_store)})
-        return self._proxy_route() | api | git
+        return api | git
 
-    def model_route(self, model: ModelAccess, *, private: bool = False) -> Route:
-        """Opens the way to the model, and returns what Claude Code needs. A `private` way is not for its commands."""
+    def outside_route(self) -> Route:
+        """What a child also needs outside the sandbox, where names do not lead to the relay."""
+        if not self._forge_origins:
+            return Route()
+        store = self.trust.java_store
+        for_java = Route({java.OPTIONS: java.options(self.job, self.port, store)} if store else {})
+        return (
+            self._proxy_route() | for_java | route.from_outside(self.job, self.url, self.trust.bundle, self.gh_folder)
+        )
+
+    def sandbox_files(self, model: ModelAccess) -> dict[Path, str]:
+        """The files that make programs in the sandbox trust the relay."""
+        self.trust.include(model.network.get(EXTRA, "") if model.direct else "")
+        return self.trust.sandbox_files()
+
+    def model_route(self, model: ModelAccess, *, in_sandbox: bool = False, settings_env: Collection[str] = ()) -> Route:
+        """Lets requests for the model through, and returns what Claude Code needs.
+
+        In the sandbox, its commands do not get the placeholder. `settings_env` has the variables of its settings.
+        """
         if model.direct:  # by a tunnel, for which `settings` too may name a proxy and an authority
-            self._upstream.variables |= model.network
+            self.upstream.variables |= model.network
             self.trust.include(model.network.get(EXTRA, ""))
-            through_relay = self._proxy_route() if self._forge_origins else Route()
-            return through_relay | route.to_provider(model, self._resources)
-        placeholder = self.placeholders.like(model.credential) if private else self.placeholders.of(model.credential)
-        self._model = ModelSide(model, placeholder, self._log.redact)
-        return self._proxy_route() | route.to_model(model, self.url, placeholder, self._resources if private else None)
+            found = route.to_provider(model, self._resources)
+        else:
+            placeholder = (self.placeholders.like if in_sandbox else self.placeholders.of)(model.credential)
+            self._model = ModelSide(model, placeholder, self._log.redact)
+            found = route.to_model(model, self.url, placeholder, self._resources if in_sandbox else None)
+        if in_sandbox:
+            defined = {*route.without_proxy(self.job.environment), *settings_env}
+            return route.for_sandbox(found, self.trust.variables(in_sandbox=True), defined)
+        return self._proxy_route() | found if self._forge_origins or not model.direct else found
 
     def _proxy_route(self) -> Route:
-        return route.to_proxy(self.url, {*self._forge_origins, _ANTHROPIC}, self._upstream, self.trust.variables)
+        trust = self.trust.variables(in_sandbox=False)
+        return route.to_proxy(self.url, self.origins - {self._own}, self.upstream, trust)
 
     async def listen_for_gh(self, *, inside: bool) -> Path | None:
         """A folder for GH_CONFIG_DIR, if gh cannot use the proxy. The sandbox has one of its own."""
@@ -188,7 +207,10 @@ class Relay:
             raise Refusal(not_allowed(call.origin))
         if access == "read" and not call.is_read:
             raise Refusal(f"{call.origin.host} may only be read, unless the workflow names it in `allowed_hosts`.")
-        return await call.forward()
+        answer = await call.forward()
+        if access == "read" and (location := answer.headers.get("location", "")).startswith(_GO_STORAGE):
+            return untouched(await call.send(call.method, location, {"accept-encoding": "identity"}))
+        return answer
 
     async def _answer(self, call: Call) -> Response:
         for_model = self._is_for_model(call)

@@ -15,7 +15,8 @@ from handbell.relay import java
 from handbell.relay.authority import Authority
 
 EXTRA = "NODE_EXTRA_CA_CERTS"  # adds to Node's own roots, where each of the others replaces a program's
-_ALWAYS_SET = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT")
+_ALWAYS_SET = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "DENO_CERT")
+_SET_OUTSIDE = ("CURL_CA_BUNDLE", "CARGO_HTTP_CAINFO")  # in the sandbox, the system's own bundle has the authorities
 # These outrank the others, so they are set only where the job, or the program's own settings, name a file.
 _GIT, _PIP, _NPM = "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile"
 _WGET = "SYSTEM_WGETRC"
@@ -26,20 +27,34 @@ _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-
 
 class Trust:
     def __init__(self, job: Job, folder: Path, *, for_java: bool) -> None:
+        self._job = job
         self.bundle = folder / "bundle.pem"
         self._extra = folder / "extra.pem"
         self.java_store = folder / "java.p12" if for_java else None
         self._wgetrc = folder / "wgetrc"  # built with GnuTLS, wget reads none of the variables
         self._their_wgetrc = Path(os.path.realpath(job.variable(_WGET) or "/etc/wgetrc"))
         self._their_extras = [job.variable(EXTRA)]
-        names = (*_ALWAYS_SET, _GIT, _PIP, _NPM, _NPM.upper())
+        names = (*_ALWAYS_SET, *_SET_OUTSIDE, _GIT, _PIP, _NPM, _NPM.upper())
         self._theirs = [*((name, job.variable(name)) for name in names if job.variable(name)), *_in_settings(job)]
         self._authorities: list[Authority] = []
 
-    @property
-    def variables(self) -> dict[str, str]:
-        names = (*_ALWAYS_SET, *dict(self._theirs))
-        return dict.fromkeys(names, str(self.bundle)) | {EXTRA: str(self._extra), _WGET: str(self._wgetrc)}
+    def variables(self, *, in_sandbox: bool) -> dict[str, str]:
+        names = (*_ALWAYS_SET, *dict(self._theirs), *(() if in_sandbox else _SET_OUTSIDE))
+        variables = dict.fromkeys(names, str(self.bundle)) | {EXTRA: str(self._extra)}
+        return variables if in_sandbox else variables | {_WGET: str(self._wgetrc)}
+
+    def sandbox_files(self) -> dict[Path, str]:
+        """The lists of authorities as the sandbox sees them: with one more, which can vouch for any host.
+
+        Programs read these lists before the registries are known. Only the sandbox trusts that authority, and all its
+        connections end at the relay anyway.
+        """
+        self._authorities.append(authority := Authority(None))
+        bundle, extra = (authority.pem + file.read_bytes() for file in (self.bundle, self._extra))
+        files = dict.fromkeys([self.bundle, *filter(Path.is_file, map(Path, _SYSTEM_BUNDLES))], bundle)
+        if stores := java.store_files(self._job):
+            files |= dict.fromkeys(stores, java.trust_store(bundle))
+        return {path: os.fsdecode(text) for path, text in (files | {self._extra: extra}).items()}
 
     def add(self, hosts: Collection[str]) -> None:
         """Makes an authority for these hosts and their subdomains. Programs that start later trust it."""

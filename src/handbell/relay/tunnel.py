@@ -64,13 +64,12 @@ async def read_head(reader: asyncio.StreamReader) -> str:
 
 
 @asynccontextmanager
-async def forward(listener: socket.socket) -> AsyncIterator[None]:
-    """Joins each connection to the same port of the machine's loopback."""
-    port = listener.getsockname()[1]
+async def forward(listener: socket.socket, origin: Origin, upstream: Upstream) -> AsyncIterator[None]:
+    """Joins each connection to one port of one host."""
 
     async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError):
-            await splice((reader, writer), await asyncio.open_connection("localhost", port))
+        with closing(writer), suppress(OSError, ValueError):
+            await splice((reader, writer), await upstream.connect(origin))
 
     with closing(await asyncio.start_server(join, sock=listener)):
         yield

@@ -1,8 +1,8 @@
-"""Builds and proves the sandbox in the first way that works on this runner, or says why none does."""
+"""Builds and proves the sandbox by the first method that works on this runner, or says why none does."""
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from handbell.sandbox import self_check
 from handbell.sandbox.namespaces import PYTHON, Namespaces, SandboxUnavailable
 from handbell.sandbox.network import Address
 from handbell.sandbox.processes import Processes
-from handbell.sandbox.view import View
+from handbell.sandbox.view import View, ViewEntry
 
 
 class Builder:
@@ -20,37 +20,52 @@ class Builder:
         self._job, self._processes, self._cleanup = job, processes, cleanup
         self.folder = job.folder / "sandbox"  # not visible inside
         self._started: dict[str, Namespaces] = {}
+        self._entries: Sequence[ViewEntry] = ()
 
     async def prepare(self) -> None:
         """Starts the likeliest helper, so that it is ready when the view is known."""
         with suppress(SandboxUnavailable):
-            await self._start(self._ways()[0])
+            await self._start(self._methods()[0])
 
     async def build(self, view: View, addresses: Sequence[Address]) -> tuple[Namespaces, str]:
-        """The namespaces, and a phrase for the way in which they were made. Raises SandboxUnavailable."""
-        job, ways = self._job, self._ways()
+        """The namespaces, and a phrase for the method by which they were made. Raises SandboxUnavailable."""
+        job, methods = self._job, self._methods()
         if any(PYTHON.is_relative_to(folder.resolve()) for folder in view.lasting):
             raise SandboxUnavailable("handbell's Python lies where the agent could change it")
-        entries = replace(view, empty=[*view.empty, self.folder]).entries()
+        self._entries = replace(view, empty=[*view.empty, self.folder]).entries()
         failures = []
-        for way in ways:
+        for method in methods:
             try:
-                namespaces = await self._start(way)
-                await namespaces.build(entries, addresses)
-                await self_check.check(namespaces, job, hidden=self._folder_of(way))
+                namespaces = await self._start(method)
+                await namespaces.build(self._entries, addresses)
+                await self_check.check(namespaces, job, hidden=self._folder_of(method))
             except SandboxUnavailable as error:
-                failures.append(f"{way}: {error}")
-                if way in self._started:
-                    self._started[way].release()
+                failures.append(f"{method}: {error}")
+                if method in self._started:
+                    self._started[method].release()
             else:
-                return namespaces, way
+                return namespaces, method
         raise SandboxUnavailable("; ".join(failures))
+
+    async def prepare_pristine(self, method: str) -> Callable[[], Awaitable[Namespaces]]:
+        """What builds a second sandbox, with nothing that the agent can change. Its helper starts while sudo works."""
+        folder = self.folder / "pristine"
+        namespaces = await Namespaces.start(folder, self._processes, by_sudo=method == "by sudo")
+        self._cleanup.push_async_callback(namespaces.close)
+
+        async def build() -> Namespaces:
+            shared = [path for kind, path, *_ in self._entries if kind in ("shared", "read_only")]
+            kept = [entry for entry in self._entries if not any(map(Path(entry[1]).is_relative_to, shared))]
+            await namespaces.build([*kept, *(("empty", path) for path in shared if Path(path).is_dir())], [])
+            return namespaces
+
+        return build
 
     def require_linux(self) -> None:
         if sys.platform != "linux":
             raise SandboxUnavailable("it needs Linux")
 
-    def _ways(self) -> list[str]:
+    def _methods(self) -> list[str]:
         self.require_linux()
         if os.geteuid() == 0:
             return ["as root"]
@@ -58,11 +73,13 @@ class Builder:
         is_hosted = self._job.variable("RUNNER_ENVIRONMENT") == "github-hosted"
         return ["by sudo", "unprivileged"] if is_hosted else ["unprivileged", "by sudo"]
 
-    async def _start(self, way: str) -> Namespaces:
-        if way not in self._started:
-            self._started[way] = await Namespaces.start(self._folder_of(way), self._processes, by_sudo=way == "by sudo")
-            self._cleanup.push_async_callback(self._started[way].close)
-        return self._started[way]
+    async def _start(self, method: str) -> Namespaces:
+        if method not in self._started:
+            self._started[method] = await Namespaces.start(
+                self._folder_of(method), self._processes, by_sudo=method == "by sudo"
+            )
+            self._cleanup.push_async_callback(self._started[method].close)
+        return self._started[method]
 
-    def _folder_of(self, way: str) -> Path:
-        return self.folder / way.replace(" ", "-")
+    def _folder_of(self, method: str) -> Path:
+        return self.folder / method.replace(" ", "-")

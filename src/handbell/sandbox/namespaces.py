@@ -14,7 +14,7 @@ from typing import Self
 
 from handbell.sandbox import helper
 from handbell.sandbox.helper.protocol import END_PROCESSES, NAMESPACES, PREFIX, READY, SIZE_BYTES
-from handbell.sandbox.network import GATEWAY, Address
+from handbell.sandbox.network import Address
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.view import ViewEntry
 
@@ -26,7 +26,7 @@ _MESSAGE_BYTES = 4096
 
 
 class SandboxUnavailable(Exception):
-    """The sandbox cannot be built in this way. The message is a phrase that says why."""
+    """The sandbox cannot be built by this method. The message is a phrase that says why."""
 
 
 class Namespaces:
@@ -59,7 +59,6 @@ class Namespaces:
             "layers": str(self._folder / "layers"),
             "owner": (os.getuid(), os.getgid()),
             "view": list(view),
-            "gateway": GATEWAY,
             "listeners": [(int(each.protocol), each.host, each.port) for each in addresses],
         }
         try:
@@ -77,10 +76,10 @@ class Namespaces:
         self._listeners = dict(zip(addresses, sockets, strict=True))
 
     def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-        command, variables = self.entrance(self.descriptors, env)
+        command, variables = self.enter_command(self.descriptors, env)
         return [*command, str(cwd), *map(str, argv)], variables
 
-    def entrance(self, descriptors: Sequence[int], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    def enter_command(self, descriptors: Sequence[int], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """A command that still lacks the folder and the program, and its variables."""
         command = [*_program(self._folder, "enter"), ",".join(map(str, descriptors))]
         return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES

@@ -19,7 +19,7 @@ def path_for_tools(namespaces: Namespaces, folder: Path, lasting: Sequence[Path]
     if not (git := shutil.which("git", path=path)):
         return path
     descriptors = dict(enumerate(NAMESPACES, _FIRST_FREE_DESCRIPTOR))
-    command, variables = namespaces.entrance(list(descriptors), env)
+    command, variables = namespaces.enter_command(list(descriptors), env)
     script = render(
         "sandbox/git.sh",
         git=shlex.quote(git),

@@ -54,10 +54,10 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     if services.prefetch:  # it still runs if it was not needed, and holds the job's token
         services.prefetch.stop()
 
-    trusted, diff, hosts, pull_template = await asyncio.gather(
+    trusted, diff, registries, pull_template = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
         read.diff(clone, revisions, pull),
-        setup.find_hosts(checkout, revisions, fork=fork),
+        setup.named_registries(checkout, revisions, fork=fork),
         read.pull_template(clone, revisions),
     )
     if debts.review and diff and diff.fingerprint:
@@ -68,14 +68,16 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
     configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
     model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
     tools = tool_request(job, request, configuration)
-    sandbox = await setup.build(tools, configuration, checkout, hosts, fork=fork, model=model)
+    sandbox = await setup.build(tools, configuration, checkout, registries, fork=fork, model=model)
     sandbox, withheld = await withhold_variables(
         services, sandbox, processes.env, configuration.settings, checkout, revisions
     )
     facts = Facts(
         model_description=model.description,
         model_variables=model.needs,
-        model_route=relay.model_route(model, private=sandbox.applies),
+        model_route=relay.model_route(
+            model, in_sandbox=sandbox.applies, settings_env=configuration.all_settings.get("env", {})
+        ),
         author=author,
         revisions=revisions,
         configuration=configuration,

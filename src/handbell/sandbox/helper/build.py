@@ -43,7 +43,7 @@ def main() -> None:
         pid_outside = os.readlink(b"/proc/self")
         mount_own_processes()
         descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in NAMESPACES]
-        _bring_up_loopback(plan["gateway"])
+        _bring_up_loopback({host for _, host, _ in plan["listeners"] if not host.startswith("127.")})
         descriptors += [_listen(*address) for address in plan["listeners"]]
         socket.send_fds(channel, [READY + pid_outside], descriptors)
     except Exception as error:
@@ -89,12 +89,13 @@ def _unshare_as(uid: int, gid: int) -> None:
             file.write(text.encode())
 
 
-def _bring_up_loopback(gateway: str) -> None:
+def _bring_up_loopback(other_addresses: set[str]) -> None:
     with socket.socket() as control:
         fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
-        for request, address in ((_SET_ADDRESS, gateway), (_SET_NETMASK, "255.255.255.255")):
-            packed = struct.pack("16sH2x4s16x", b"lo:gateway", socket.AF_INET, socket.inet_aton(address))
-            fcntl.ioctl(control, request, packed)
+        for number, own in enumerate(other_addresses):
+            for request, address in ((_SET_ADDRESS, own), (_SET_NETMASK, "255.255.255.255")):
+                packed = struct.pack("16sH2x4s16x", b"lo:%d" % number, socket.AF_INET, socket.inet_aton(address))
+                fcntl.ioctl(control, request, packed)
 
 
 def _listen(protocol: int, address: str, port: int) -> int:

@@ -1,0 +1,96 @@
+"""What a command in the sandbox finds of the network, in whole runs with stand-ins for the registries."""
+
+import shutil
+import socket
+import threading
+from functools import partial
+
+import pytest
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse
+
+from handbell.rehearsal import events
+from handbell.rehearsal.script import bash
+
+pytestmark = pytest.mark.needs_sandbox
+
+PAGES = {
+    "npm.test/semver": JSONResponse({"homepage": "https://home.test", "dist": {"tarball": "https://tar.test/a.tgz"}}),
+    "pip.test/simple/pip/": HTMLResponse(
+        '<a href="https://wheels.test/a.whl#0f"></a><a href="https://home.test/"></a>'
+    ),
+    "wheels.test/a.whl": RedirectResponse("https://storage.test/a.whl"),
+    "cargo.test/config.json": JSONResponse({"dl": "https://crates.test/{crate}", "api": "https://home.test"}),
+    "proxy.golang.org/large.zip": RedirectResponse("https://storage.googleapis.com/proxy-golang-org-prod/large.zip"),
+}
+READABLE = [f"{name}.test" for name in ("npm", "tar", "pip", "wheels", "storage", "cargo", "crates")]
+JAVA = """class Get { public static void main(String[] urls) throws Exception {
+    java.net.URI.create(urls[0]).toURL().openStream().transferTo(System.out); }}"""
+# Its answer follows a file of the workspace and one of the home folder, as a real manager's does.
+NPM = '#!/bin/sh\necho https://npm.test/; cat "$GITHUB_WORKSPACE/.npmrc" ~/.npmrc\n'
+
+
+@pytest.fixture
+def sites(model):
+    async def site(host, scope, receive, send):
+        await PAGES.get(host + scope["path"], PlainTextResponse(f"{scope['method']} {host}"))(scope, receive, send)
+
+    hosts = (*READABLE, "home.test", "planted.test", "proxy.golang.org", "storage.googleapis.com")
+    return {"api.anthropic.com": model.app} | {host: partial(site, host) for host in hosts}
+
+
+@pytest.fixture
+def run(runner, github, model, internet):
+    """Runs each command as one call of the agent's, and returns what each printed."""
+
+    def run(*commands, env=None, **inputs):
+        model.script(*map(bash, commands))
+        plain = {"http_proxy": internet.url, "no_proxy": "127.0.0.1"}  # for a mirror that this machine's settings name
+        runner.job(events.mention(github, "@claude test it"), env=plain | (env or {})).run(**inputs)
+        return [result.text for result in model.results]
+
+    return run
+
+
+def test_registries_are_found_by_asking_and_the_agent_cannot_add_one(run, github, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/npm").write_text(NPM)
+    (tmp_path / "bin/npm").chmod(0o755)
+    github.commit({"Cargo.lock": 'source = "sparse+https://cargo.test/"\n'})
+    _, read, go, refused, upload = run(
+        "echo registry=https://planted.test/ | tee .npmrc ~/.npmrc",
+        "; ".join(f"curl -sSw '\\n' https://{host}/" for host in READABLE),
+        "curl -sS https://proxy.golang.org/large.zip",
+        "for host in planted.test home.test storage.googleapis.com; do curl -s https://$host/; done; echo none",
+        "curl -sS -T app.py https://tar.test/",
+        env={"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "PIP_INDEX_URL": "https://pip.test/simple"},
+    )
+    assert read.splitlines() == [f"GET {host}" for host in READABLE]
+    assert go == "GET storage.googleapis.com"
+    assert refused.startswith("none") and "may only be read" in upload
+
+
+def test_commands_see_no_variable_that_would_change_a_test(run):
+    [found] = run(
+        "env | grep -E '^(\\w*_(PROXY|proxy)|GIT_CONFIG_COUNT|JAVA_TOOL_OPTIONS|ANTHROPIC_\\w+)=' || echo none"
+    )
+    assert found == "none"
+
+
+@pytest.mark.sweep
+@pytest.mark.skipif(not shutil.which("javac"), reason="no JDK is installed")
+def test_java_trusts_the_relay_and_says_nothing_of_it(run, github):
+    github.commit({"Get.java": JAVA})
+    assert run("java Get.java https://pip.test/ 2>&1", env={"PIP_INDEX_URL": "https://pip.test/"}) == ["GET pip.test"]
+
+
+@pytest.mark.sweep
+def test_a_listed_port_of_a_listed_address_carries_any_protocol(run):
+    with socket.create_server(("127.0.0.2", 0)) as server:
+
+        def greet():
+            with server.accept()[0] as client:
+                client.sendall(b"220 ready\n")
+
+        threading.Thread(target=greet, daemon=True).start()
+        port = server.getsockname()[1]
+        assert run(f"head -1 </dev/tcp/127.0.0.2/{port}", allowed_hosts=f"127.0.0.2:{port}") == ["220 ready"]
