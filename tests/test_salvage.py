@@ -13,6 +13,10 @@ from working import files_on, published, working
 from handbell.delivery.pending import keep_in_journal
 from handbell.domain.thread import Account
 from handbell.runner.inputs import PREFIX
+from handbell.workspace.overlay import ASIDE, MANIFEST
+from handbell.workspace.trusted import Difference
+from handbell.workspace.trusted_files import PLAIN, Blob
+from handbell.workspace.worktree import Worktree
 
 TOKEN = "ghp_" + "x1Y2" * 9
 
@@ -86,4 +90,43 @@ async def test_a_dry_run_stays_one(start, github):
         keep(work)
         work.write("app.py", "changed\n")
         assert "handbell was killed" in await salvage(work, journal_of(work), dry_run="true")
+    assert not github.writes
+
+
+async def test_earlier_steps_files_stay_out_and_come_back(start, github):
+    github.commit({".gitignore": ".env\n"})
+    pull = github.open_pull({"report.txt": "theirs\n"})
+    earlier = "echo EARLIER | tee .env report.txt >> README.md; chmod 600 .env"
+    async with start(on=pull, earlier=earlier) as work:
+        keep(work)
+        work.write("app.py", "changed\n")
+        await work.run("git stash --all; touch .git/index.lock")
+        await salvage(work, journal_of(work))
+        assert await work.run("test $(git branch --show-current) = main") == 0
+    assert "+changed" in published(github) and "EARLIER" not in published(github)
+    assert all("EARLIER" in (work.root / name).read_text() for name in (".env", "report.txt", "README.md"))
+    assert (work.root / ".env").stat().st_mode & 0o777 == 0o600
+
+
+async def test_without_a_branch_the_overlay_is_undone_and_edits_stay(start, github):
+    github.commit({".mcp.json": "theirs"})
+    async with start() as work:
+        differences = {
+            ".mcp.json": Difference(Blob(PLAIN, b"ours"), None),
+            ".husky/a": Difference(Blob(PLAIN, b""), None),
+        }
+        await Worktree(work.owed.clone.checkout, None, work.services.journal).enter(differences)
+        manifest = work.root / ".git" / ASIDE / MANIFEST
+        manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../kept", ".git/HEAD", '))
+        await work.run("echo changed | tee app.py ../kept")
+        await salvage(work, journal_of(work))
+        assert await work.run('test "$(git status --short --ignored)" = " M app.py"; test -f ../kept') == 0
+    assert (work.root / ".mcp.json").read_text() == "theirs" and not github.writes
+
+
+async def test_no_repository_further_up_is_taken_for_the_checkout(start, github):
+    async with start() as work:
+        keep(work)
+        await work.run("mv .git ..")
+        assert "no longer a repository" in await salvage(work, journal_of(work))
     assert not github.writes

@@ -92,3 +92,35 @@ def test_a_link_in_place_of_the_git_folder_leads_no_write_outside(sh, tmp_path):
     sh("mv .git moved; ln -s ../library/.git .git")
     restore_settings(tmp_path)
     assert sh("cat ../library/.git/config") == before
+
+
+OUTSIDE = "~/library/.git"
+WAYS_OUT = {
+    "a linked log": f"ln -sf {OUTSIDE}/description .git/logs/HEAD",
+    "a linked folder of logs": f"rm -r .git/logs; ln -s {OUTSIDE}/logs .git/logs",
+    "a linked folder of objects": f"cp -r .git/objects {OUTSIDE}; rm -rf .git/objects; ln -s {OUTSIDE}/objects .git",
+    "a linked message": f"ln -sf {OUTSIDE}/description .git/COMMIT_EDITMSG",
+    "a link in a submodule's folder": f"ln -sf {OUTSIDE}/description .git/modules/library/logs/HEAD",
+    "a link in the place of .git": f"mv .git moved; ln -s {OUTSIDE} .git",
+    "a pointer in the place of .git": f"mv .git moved; echo gitdir: $(echo {OUTSIDE}) >.git",
+    "a submodule's pointer": f"echo gitdir: $(echo {OUTSIDE}) >library/.git",
+    "a new repository's common folder": f"git init -q sub; echo {OUTSIDE} >sub/.git/commondir",
+}
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+@pytest.mark.parametrize("way", WAYS_OUT)
+def test_git_writes_outside_only_until_the_settings_are_put_back(sh, tmp_path, way, is_restored):
+    outside = f"find {OUTSIDE} -type f | sort | xargs cksum"
+    sh(WAYS_OUT[way])
+    before = sh(outside)
+    if is_restored:
+        restore_settings(tmp_path)
+    sh("export GIT_CEILING_DIRECTORIES=~; for d in . library sub; do git -C $d commit --allow-empty -m x || true; done")
+    assert (sh(outside) == before) == is_restored
+
+
+def test_the_projects_own_links_stay(sh, tmp_path):
+    sh("mkdir -p app/objects app/refs; ln -s ../file app/link; ln -s file link")
+    restore_settings(tmp_path)
+    assert sh("cat app/link link") == "a\na\n"

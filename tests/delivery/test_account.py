@@ -22,7 +22,8 @@ name = st.sampled_from(NAMES)
 steps = st.one_of(
     st.tuples(st.sampled_from(("edit", "edit", "command", "commit", "remove")), name),
     st.tuples(st.just("move"), name, st.sampled_from(("moved.py", "docs/moved.md"))),
-    st.tuples(st.sampled_from(("git stash", "git stash -u", "git stash pop", "git add -A", "switch", "back"))),
+    st.tuples(st.sampled_from(("git stash", "git stash -u", "git stash -a", "git stash pop", "git add -A"))),
+    st.tuples(st.sampled_from(("switch", "back", "commit all", "work tree", "token", "unreadable"))),
 )
 
 
@@ -38,7 +39,20 @@ async def take(step, work, mark):
         case "remove", path:
             await work.run(f"rm {path}")
         case "move", old, new:
-            await work.run(f"mkdir -p docs; mv {old} {new}")
+            # An earlier step's file that the agent has changed and renamed is the agent's own.
+            is_both = f"grep -qs EARLIER {old} && grep -qs MARK {old} && ! git cat-file -e HEAD:{old}"
+            await work.run(f"if {is_both}; then exit; fi; mkdir -p docs; mv {old} {new}")
+        case ("commit all",):  # by force, but for what the agent has made its own
+            await work.run(f"""
+                git add -Af; git reset -q -- {" ".join(TRACKED)} $(git grep --cached -l --all-match -e EARLIER -e MARK)
+                git reset -q -- moved.py docs/moved.md; git commit -m {mark}-message
+            """)
+        case ("work tree",):
+            await work.run(f"git worktree add -d ../tree-{mark}; echo {mark} >> ../tree-{mark}/.gitignore")
+        case ("token",):
+            work.write(f"example-{mark}.py", f"ghp_{'x1Y2' * 9}\n{mark}\n")
+        case ("unreadable",):
+            await work.run("echo x > locked; chmod 0 locked")
         case ("switch",):
             await work.run(f"git switch -c other-{mark}")
         case ("back",):
@@ -51,6 +65,7 @@ def surviving(work, mark):
     """The paths that hold a mark: on disk, at the end of a branch, or in a stash."""
     script = f"""
         grep -rlx {mark} . --exclude-dir=.git | cut -c3- > .git/found
+        grep -slx {mark} ../tree-*/.gitignore >> .git/found || true
         for commit in $(git rev-list --no-walk --branches) $(git rev-list -g refs/stash --); do
             for tree in $commit $(git log -1 --format=%P $commit | cut -sd' ' -f3); do
                 git grep -l '^{mark}$' $tree | cut -d: -f2 >> .git/found
@@ -76,6 +91,8 @@ async def try_out(folder, earlier, sequence, on_pull, finished):
         assert saved.failures == []
         out = published(github) + saved.patch
         assert "EARLIER" not in out
+        if EARLIER[2] in earlier and not any("left.txt" in step for step in sequence):
+            assert (work.root / "left.txt").read_text().count("EARLIER") == 20
         for mark, paths in places.items():
             is_litter = all(path.startswith("build/") for path in paths) and sequence[marks.index(mark)][0] == "command"
             assert not paths or is_litter or f"+{mark}\n" in out or any(f"`{path}`" in saved.comment for path in paths)

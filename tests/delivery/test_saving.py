@@ -1,5 +1,6 @@
 """Where each kind of work ends, and what the comment says of it."""
 
+import os
 import shutil
 import sys
 from functools import partial
@@ -323,4 +324,66 @@ async def test_files_in_the_way_of_a_pull_requests_are_set_aside_and_put_back(st
         assert (work.root / "report.txt").read_text() == "theirs\n"
         saved = await work.save()
     assert [(work.root / name).read_text() for name in ("report.txt", ".env", "out")] == ["mine\n"] * 3
+    assert saved.comment.startswith("**No changes**")
+
+
+async def test_a_tracked_file_that_git_cannot_read_is_named_and_the_rest_is_saved(start, github):
+    async with start() as work:
+        work.write("app.py", "uncommitted\n")
+        await work.run("rm README.md; mkfifo README.md")
+        saved = await work.save()
+    assert "+uncommitted" in published(github) and saved.named == {"README.md": "unreadable"}
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() == 0, reason="root can read any file")
+@pytest.mark.parametrize("closed", ["new/scratch.txt", "new"])
+async def test_a_new_file_that_cannot_be_read_is_named_and_the_rest_is_saved(start, github, closed):
+    async with start() as work:
+        work.write("app.py", "uncommitted\n")
+        work.write("new/scratch.txt", "locked\n")
+        await work.run(f"chmod 0 {closed}")
+        saved = await work.save(finished=False)
+        await work.run(f"chmod 700 {closed}")
+    assert "+uncommitted" in published(github) and saved.named == {"new/scratch.txt": "unreadable"}
+
+
+async def test_commits_are_pushed_when_no_snapshot_can_be_made(start, github):
+    async with start() as work:
+        work.write("app.py", "committed\n")
+        await work.run(COMMIT)
+        work.write("README.md", "uncommitted\n")
+        await work.run("echo broken > .git/index")
+        saved = await work.save()
+    assert "+committed" in published(github) and "what was not committed failed" in saved.comment
+    assert (work.root / "README.md").read_text() == "uncommitted\n"
+
+
+async def test_work_in_a_second_work_tree_goes_to_a_side_branch(start, github):
+    async with start() as work:
+        await work.run("git worktree add -d ../try; cd ../try; echo first > app.py; git commit -am Try")
+        await work.run("echo second >> ../try/README.md; echo x > ../try/test.log")
+        work.write("../try/new.py", "third\n")
+        saved = await work.save()
+    [side] = saved.receipt.delivered.side_branches
+    assert all(f"+{line}" in github.git.diff("main", side.name) for line in ("first", "second", "third"))
+    assert saved.named == {f"{work.root.parent}/try/test.log": "uncommitted"}
+
+
+async def test_a_work_tree_that_did_not_survive_is_named(start):
+    async with start() as work:
+        await work.run("git worktree add -d ../try; rm -r ../try")
+        saved = await work.save(finished=False)
+    assert saved.named == {f"{work.root.parent}/try": "work tree"}
+
+
+async def test_a_forged_work_tree_publishes_no_other_folder(start, github):
+    async with start(earlier="git clone -q . ../other; echo PRIVATE >> ../other/app.py") as work:
+        await work.run('git worktree add -d ../try; echo "$PWD/../other/.git" > .git/worktrees/try/gitdir')
+        await work.save()
+    assert "PRIVATE" not in published(github)
+
+
+async def test_an_earlier_steps_work_tree_is_no_work(start, github):
+    async with start(earlier="git worktree add -d ../theirs; echo PRIVATE >> ../theirs/app.py") as work:
+        saved = await work.save()
     assert saved.comment.startswith("**No changes**")

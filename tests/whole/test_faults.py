@@ -32,7 +32,7 @@ REQUESTS = {
     "POST .*/pulls": 1,
     REVOKE: 1,
 }
-NOTES, ANSWER = "Left uncommitted.", "It adds now."
+NOTES, ANSWER, EARLIER = "Left uncommitted.", "It adds now.", "An earlier step's secret."
 TURNS = (
     update_comment("- [ ] Fix it"),
     *EDIT,
@@ -55,13 +55,14 @@ class Trial:
         self.job = runner.job(events.mention(github, "@claude fix it", on), Checkout(credentials="v4"))
         self.turns = list(TURNS)
         self.last_step = None
+        self.theirs = [self.job.workspace / "login.json", self.job.home / "outside.txt"]  # of an earlier step
+        for path in self.theirs:
+            path.write_text(EARLIER)
 
-    def run(self):
+    def run(self, claude_args="--allowedTools 'Bash(setsid:*)'", **inputs):
         self.config = (self.job.workspace / ".git/config").read_text()
         self.model.script(*self.turns)
-        self.running = self.job.start(
-            github_token="", create_pull_request=True, claude_args="--allowedTools 'Bash(setsid:*)'"
-        )
+        self.running = self.job.start(github_token="", create_pull_request=True, claude_args=claude_args, **inputs)
         self.result = self.running.wait()
         if self.last_step:
             self.last_step.join()
@@ -106,6 +107,7 @@ class Trial:
         assert [
             work for turn, work in WORK_BY_TURN.items() if len(self.model.requests) >= turn and work not in kept
         ] == []
+        assert EARLIER not in kept and [path.read_text() for path in self.theirs] == [EARLIER] * 2
         assert result.outputs.get("branch_name", "") in ("", *github.git.refs())
         assert len(github.pulls) <= 1
         if may_revoke and not was_killed:  # a killed run's token is known to nobody
@@ -218,3 +220,22 @@ def test_a_pull_request_that_changes_at_a_turn_loses_nothing(runner, github, mod
         assert "closed during the run" in answers(github)[0]
     else:
         assert github.git("log", "--branches", "--", "dropped.txt") == ""
+
+
+MESSES = {
+    "a stash of everything": "git stash --all",
+    "everything added by force": "git add -Af && git commit -qm All",
+    "an unreadable file": "echo x > locked && chmod 0 locked",
+    "a second work tree": "git worktree add -qd .try && mv notes.md .try && git -C .try add notes.md",
+    "a link in git's folder": "ln -sf $HOME/outside.txt .git/logs/HEAD",
+}
+
+
+@pytest.mark.parametrize(("mess", "fault"), sampled([(mess, fault) for mess in MESSES for fault in TURN_FAULTS]))
+def test_a_fault_in_an_untidy_checkout_loses_and_leaks_nothing(trial, mess, fault):
+    trial.turns[-1:] = bash(f"bash -c '{MESSES[mess]}'"), TURN_FAULTS[fault](trial)
+    trial.run(claude_args="--allowedTools Bash", sandbox=True)
+    if "cannot build one" in str(trial.result.log):
+        pytest.skip("needs the sandbox")
+    assert not trial.model.results[-1].is_error
+    trial.check(was_killed=fault == "handbell is killed")

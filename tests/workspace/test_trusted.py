@@ -52,11 +52,11 @@ class Repository:
             if path.is_symlink() or path.is_file()
         }
 
-    async def trusted(self, sources=("project", "local"), **more):
+    async def trusted(self, sources=("project", "local"), theirs=("HEAD",), **more):
         self.checkout = await inspect(Git(Processes(bare.git_variables()), self.root))
         where = {"also": [self.root / ".claude"], "folder": self.folder / "export", "directory": self.root}
         return await export_trusted(
-            self.checkout, revision="origin/base", theirs=["HEAD"], sources=sources, **where, **more
+            self.checkout, revision="origin/base", theirs=theirs, sources=sources, **where, **more
         )
 
     async def overlay(self):
@@ -267,6 +267,16 @@ async def test_a_submodule_of_configuration_is_the_bases_for_the_run_and_comes_b
     assert (repo.root / SETTINGS).read_text() == "Base" and repo.git("status", "--porcelain") == ""
     assert (supplied(trusted), trusted.left_out) == ({".claude/CLAUDE.md": "Base"}, ())
     assert (await overlay.undo(), repo.on_disk(), repo.git("status", "--porcelain")) == ([], before, "")
+
+
+@pytest.mark.parametrize("checked_out", ["base", "theirs"])
+async def test_the_bases_rules_in_a_submodule_that_they_move_are_supplied(repo, checked_out):
+    repo.propose({}, {"app.py": "Theirs"})
+    repo.bump_submodule(".claude", {"rules/style.md": "Base"}, {"rules/style.md": "Theirs"})
+    repo.git("-C", ".claude", "fetch", "--unshallow")
+    repo.git("checkout", checked_out)
+    repo.git("-C", ".claude", "checkout", repo.git("rev-parse", "HEAD:.claude"))
+    assert supplied(await repo.trusted(theirs=["origin/theirs"])) == {".claude/rules/style.md": "Base"}
 
 
 async def test_a_link_into_a_submodule_that_they_move_is_left_out_and_the_submodule_stays(repo):
