@@ -18,6 +18,7 @@ from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.request import Request
 from handbell.runner.services import Services
+from handbell.text.inert import Teams
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def owe_comment(services: Services, debts: Debts, request: Request, connection: 
     is_sticky = request.inputs.use_sticky_comment and not (mode.trigger and request.event.post)
     sticky = services.job.identity if is_sticky else ""
     summary_of = services.job.identity if request.is_summary else ""
-    reply = Reply(forge, request.event, services.journal, services.log.redact, sticky, summary_of)
+    teams = Teams.of(services.job, request.inputs)
+    reply = Reply(forge, request.event, services.journal, services.log.redact, sticky, summary_of, teams=teams)
     thread = connection.thread
     if mode.needs_thread(subject) or is_sticky:
         thread = thread or asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))

@@ -12,12 +12,14 @@ from handbell.domain.ledger import Ledger
 from handbell.events.parse import parse_event
 from handbell.rehearsal import events
 from handbell.runner.journal import Journal
+from handbell.text.inert import Teams
 
 
 @pytest.fixture
 async def reply(github, forge, job):
     delivery = events.mention(github, "@claude go")
-    reply = Reply(forge, parse_event(delivery.name, delivery.payload, delivery.actor), Journal(job.folder), str)
+    event = parse_event(delivery.name, delivery.payload, delivery.actor)
+    reply = Reply(forge, event, Journal(job.folder), str, teams=Teams("acme"))
     await reply.show_progress()
     return reply
 
@@ -81,3 +83,10 @@ async def test_an_answer_that_cannot_be_edited_in_is_posted_anew(github, reply):
     await reply.close("The answer.")
     await reply.continue_with([])
     assert [post.body.splitlines()[0] for post in github.posts] == ["@claude go", "The answer."]
+
+
+async def test_no_form_of_the_comment_mentions_a_team(github, reply):
+    await reply.show_progress("cc @acme/everyone")
+    await reply.close("cc @acme/everyone")
+    await reply.continue_with(["cc @acme/everyone"])
+    assert [request.json["body"].count("@\u2060acme/everyone") for request in github.writes[1:]] == [1, 1, 1]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.text.inert import inert
+from handbell.text.inert import Teams, inert
 from handbell.text.invisible import strip_invisible
 
 
@@ -51,3 +51,13 @@ def test_as_markdown_it_is_rendered_as_it_was_typed(text):
     assert "<" not in shown
     assert strip_invisible(html.unescape(shown)).split() == strip_invisible(text).split()
     assert not re.search(r"[#!]\d|(?<!\w)@\w", html.unescape(shown))
+
+
+@pytest.mark.parametrize("text", ["cc @acme/all", "(@ACME/all)", "&#64;acme/all", r"@acme\/all", "`a`\r\n@acme/ops-2"])
+def test_a_mention_of_a_team_is_broken(text):
+    assert Teams("acme", "Tell @acme/ops.").inert(text).count("\u2060") == 1
+
+
+@pytest.mark.parametrize("text", ["@acme", "@types/node", "@Acme/Ops", "`@acme/all`", "```\r\n@acme/all\r\n```"])
+def test_people_packages_code_and_the_workflows_own_teams_stay(text):
+    assert Teams("acme", "Tell @acme/ops.").inert(text) == text

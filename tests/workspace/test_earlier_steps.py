@@ -45,7 +45,7 @@ COMMIT = "git commit -qm Change"
         f"git add app.py; git add -f .env login.json; {COMMIT}; git switch -d HEAD^",
         "git stash -u",
         "git stash --all",
-        "git stash --all; git stash pop; git add -Af",
+        "git stash --all; git stash pop; git add -f .env login.json",
     ],
 )
 async def test_their_files_are_on_no_branch_and_stay_as_they_were(github, tmp_path, command, finished):

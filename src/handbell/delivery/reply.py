@@ -15,6 +15,7 @@ from handbell.forge.protocol import Forge
 from handbell.forge.summaries import outdated_summaries
 from handbell.runner.journal import Journal
 from handbell.templating import render
+from handbell.text.inert import Teams
 from handbell.text.marker import Marker, read_marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
@@ -32,6 +33,8 @@ class Reply:
         redact: Callable[[str], str],
         sticky: str = "",
         summary_of: str = "",
+        *,
+        teams: Teams,
     ):
         """`sticky` names the one comment that every run of this job reuses. It is empty for a comment of its own.
 
@@ -44,7 +47,7 @@ class Reply:
         self._quiet_until = -math.inf
         self._showing: asyncio.Task[None] | None = None
         self.comment: Comment | None = None
-        self._forge, self._journal, self._redact = forge, journal, redact
+        self._forge, self._journal, self._redact, self._teams = forge, journal, redact, teams
         self._number = event.subject.number
         self._thread_start = event.position.thread_start if event.position and not sticky else None
         self._old_parts: list[Comment] = []
@@ -103,7 +106,7 @@ class Reply:
         activity = outgoing(self._activity, self._redact)
         first, *rest = split(outgoing(self._text, self._redact), PART_LIMIT - len(activity.encode())) or [""]
         body = render("delivery/working.md", job=self._forge.job, activity=activity, text=first, is_cut=bool(rest))
-        return f"{body}\n\n{self._marker}"
+        return f"{self._teams.inert(body)}\n\n{self._marker}"
 
     async def fold_earlier(self, thread: Thread) -> None:
         """Folds the job's earlier summaries. A sticky comment has taken their place already."""
@@ -117,6 +120,7 @@ class Reply:
 
         `diff` is the fingerprint of the diff on which the run finished.
         """
+        text = self._teams.inert(text)
         marker = replace(self._marker, branch=branch, base=base).finished_on(diff, findings)
         try:
             await self._write(f"{text}\n\n{marker}")
@@ -130,7 +134,7 @@ class Reply:
 
     async def continue_with(self, parts: Sequence[str]) -> None:
         for part in parts:
-            await self._post(f"{part}\n\n{replace(self._marker, kind='part')}")
+            await self._post(f"{self._teams.inert(part)}\n\n{replace(self._marker, kind='part')}")
         with suppress(ForgeError):  # the answer has arrived, and is not to be reported as lost
             while self._old_parts:
                 await self._forge.delete_comment(self._old_parts.pop())

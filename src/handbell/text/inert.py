@@ -1,7 +1,10 @@
 """Somebody else's words, made safe to repeat in a title, a commit message or a comment."""
 
 import re
+from dataclasses import dataclass
 
+from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
 from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.markdown.scan import scan
 from handbell.text.markdown.spans import Role
@@ -17,6 +20,7 @@ _TRIGGER = re.compile(
 _CLOSING = re.compile(
     r"\b[cfr](?=(?:lose[sd]?|ix(?:e[sd])?|esolve[sd]?):?\s+([\w./:-]*(?:#|GH-|/issues/)\d+))", re.IGNORECASE
 )
+_AT_SIGN = "(?:@|&commat;|&#0*64;|&#x0*40;)"
 _ENTITY = re.compile(r"&(?=(?:commat|num|excl|sol);|#x)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?!\S)", re.MULTILINE)
 
@@ -46,6 +50,33 @@ def inert_markdown(source: str) -> str:
             pieces += _inert_prose(source[done : span.start]), code
             done = span.end
     return "".join([*pieces, _inert_prose(source[done:])])
+
+
+@dataclass(frozen=True)
+class Teams:
+    """A mention of a team notifies all its members. An outsider cannot make one, but the agent could repeat it."""
+
+    owner: str  # of the repository, where only the owner's teams can be mentioned
+    workflow_text: str = ""  # a team that is named here may be mentioned
+
+    @classmethod
+    def of(cls, job: Job, inputs: Inputs) -> "Teams":
+        return cls(job.repository.partition("/")[0], f"{inputs.prompt} {inputs.instructions} {inputs.claude_args}")
+
+    def inert(self, source: str) -> str:
+        """Markdown in which no other team is mentioned. Code stays as it is."""
+        mention = re.compile(rf"(?<![a-z0-9]){_AT_SIGN}(?=({re.escape(self.owner)}[/&\\][\w-]*))", re.IGNORECASE)
+        if not mention.search(source):
+            return source
+        allowed = {name.lower() for name in mention.findall(self.workflow_text)}
+        same_length = source.replace("\r\n", " \n").replace("\r", "\n")
+        code = [range(span.start, span.end) for span in scan(same_length) if span.role is Role.CODE]
+
+        def broken(found: re.Match[str]) -> str:
+            stays = found[1].lower() in allowed or any(found.start() in span for span in code)
+            return found[0] if stays else found[0] + _WORD_JOINER
+
+        return mention.sub(broken, source)
 
 
 def closed_by(message: str) -> list[str]:

@@ -15,6 +15,7 @@ from handbell.forge.errors import ForgeError, Invalid
 from handbell.forge.protocol import Forge
 from handbell.forge.reviews import open_findings, own_findings
 from handbell.text.marker import Marker
+from handbell.text.inert import Teams
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
 from handbell.tools.custom.function import as_tool
@@ -42,7 +43,7 @@ class Review:
         cwd: Path,
     ) -> None:
         self._forge, self._thread, self._commit = forge.for_tools(), thread, commit
-        self._ledger, self._redact = ledger, redact
+        self._ledger, self._redact, self._teams = ledger, redact, Teams.of(forge.job, inputs)
         self._posts_at_once = not inputs.classify_inline_comments
         self._verdicts = tuple(dict.fromkeys(("comment", *inputs.review_verdicts)))
         self._checker = FindingChecker(thread, diff_text, commit, git, cwd)
@@ -133,7 +134,7 @@ class Review:
         """
         if verdict not in self._verdicts:
             raise ToolError(f"The workflow's `review_verdicts` does not allow {verdict}. {self._allowed_verdicts()}")
-        self._ledger.add(Verdict(verdict, outgoing(summary, self._redact).strip()))
+        self._ledger.add(Verdict(verdict, self._teams.inert(outgoing(summary, self._redact)).strip()))
         return _unposted("The review will be posted when you finish.", buffered=True)
 
     async def _accept(self, finding: Finding, obstacle: str) -> dict[str, Any]:
@@ -177,7 +178,7 @@ class Review:
         return self._own_threads[thread_id]
 
     def _outgoing(self, body: str) -> str:
-        if not (text := outgoing(body, self._redact).rstrip()):
+        if not (text := self._teams.inert(outgoing(body, self._redact)).rstrip()):
             raise ToolError("`body` is empty. Say what the reader should know.")
         return text
 
