@@ -10,7 +10,7 @@ from fakes import FakeGitHub
 
 from handbell.boot import recover
 from handbell.boot.fingerprint import fingerprint
-from handbell.credentials.git_credentials import HIDDEN_MARK
+from handbell.boot.git_settings import HIDDEN_MARK
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
 from handbell.rehearsal.site import ACTIONS_BOT
@@ -62,7 +62,6 @@ def test_the_step_suits_the_runners_own_python():
         assert all(
             name.startswith(("handbell.boot", "handbell.domain.errors")) for name in imported if "handbell" in name
         )
-    assert recover.HIDDEN_MARK == HIDDEN_MARK
 
 
 def test_no_work_is_delivered_with_packages_that_have_been_changed(run, journal, variables, tmp_path):

@@ -22,6 +22,7 @@ from typing import Any
 from handbell.boot.paths import lies_in
 
 FILE_NAME = "git-settings.json"
+HIDDEN_MARK = "# handbell: credential hidden"  # in the journal's copy of a file that had one for the runner's server
 SETTINGS = ("config", "config.worktree", "commondir", "hooks", "info", "objects/info/alternates")
 # The first search is on the way to the model. A repository that it misses counts as new, if the agent changes it.
 QUICK_SEARCH_FOLDERS = 2000

@@ -1,6 +1,9 @@
 """Paths that the agent could have turned into links."""
 
+import os
 import shutil
+import stat
+import tempfile
 from pathlib import Path
 
 
@@ -15,12 +18,21 @@ def is_plain(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
 
-def replace_plain(path: Path, content: bytes) -> None:
-    """Makes a new file, so that no link leads the content away."""
-    mode = path.stat().st_mode & 0o666 if is_plain(path) else 0o600
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
-    with path.open("xb") as file:
-        path.chmod(mode)
+def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Puts a new file in the place of whatever is there, so that no link, soft or hard, leads the content away."""
+    if mode is None:
+        mode = path.stat().st_mode & 0o666 if is_plain(path) else 0o600
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         file.write(content)
+    fresh = Path(file.name)
+    try:
+        fresh.chmod(mode)
+        if path.is_dir() and not path.is_symlink():
+            # Moved aside first: what is in it may refuse to be removed.
+            aside = path.rename(f"{fresh}.folder")
+            shutil.rmtree(aside, ignore_errors=True)
+        fresh.replace(path)
+    finally:
+        fresh.unlink(missing_ok=True)

@@ -22,14 +22,13 @@ from pathlib import Path
 from typing import Any
 
 from handbell.boot.fingerprint import fingerprint
-from handbell.boot.git_settings import restore_settings
+from handbell.boot.git_settings import HIDDEN_MARK, restore_settings
 from handbell.boot.logins import is_named_like_login, swap_tokens
-from handbell.boot.paths import is_plain, lies_in, replace_plain
+from handbell.boot.paths import is_plain, lies_in, replace_file
 
 WAIT_SECONDS = 20
 DELIVERY_SECONDS = 240  # after a cancel, the server ends the job within five minutes
 MAX_JOURNAL_BYTES = 16 << 20
-HIDDEN_MARK = "# handbell: credential hidden"
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
 WORKING = "**Working on it"
 RECENT_SECONDS = 300
@@ -46,10 +45,10 @@ class Recovery:
         self._server = environment["GITHUB_SERVER_URL"].rstrip("/")
         self._token = environment.get("HANDBELL_JOB_TOKEN", "")
 
-    def restore_git_config(self) -> None:
-        """Drops what the agent added, before git runs."""
+    def remove_placeholders(self) -> None:
+        """From git's files, before git runs: they died with the run, and the forge would turn them down."""
         for path, content in self._configs().items():
-            replace_plain(path, content)
+            replace_file(path, content)
 
     def deliver(self) -> None:
         """Starts `salvage` with the installed packages and no bytecode, if those packages are as the run found them."""
@@ -73,7 +72,7 @@ class Recovery:
         section = f'\n\n[http "{self._server}/"]\n\textraheader = AUTHORIZATION: basic {basic}\n'
         for path, content in self._configs().items():
             if self._token and HIDDEN_MARK.encode() in content:
-                replace_plain(path, content.replace(HIDDEN_MARK.encode(), b"").rstrip() + section.encode())
+                replace_file(path, content.replace(HIDDEN_MARK.encode(), b"").rstrip() + section.encode())
 
     def _restore_login(self, path: Path) -> None:
         """In a package manager's file, the job's token takes the place of every token for the forge."""
@@ -84,7 +83,7 @@ class Recovery:
             raise ValueError(f"{path} is not known as a file for logins")
         text = path.read_bytes().decode(errors="surrogateescape")
         restored = swap_tokens(text, dict.fromkeys(login["placeholders"], self._token))
-        replace_plain(path, restored.encode(errors="surrogateescape"))
+        replace_file(path, restored.encode(errors="surrogateescape"))
         if not login["holds_only_job_token"]:
             raise ValueError(f"{path} held more than the job's token. Log in again if a later step needs it")
 
@@ -209,7 +208,7 @@ def main(environment: Mapping[str, str] = os.environ) -> None:
     _attempt("end the agent's processes", lambda: end_processes(folder))
     _attempt("put back git's settings", lambda: restore_settings(folder))
     recovery = Recovery(environment, journal)
-    _attempt("restore git's configuration", recovery.restore_git_config)
+    _attempt("take the placeholders out of git's settings", recovery.remove_placeholders)
     _attempt("deliver the work, which is still in the checkout", recovery.deliver)
     _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run
     _attempt("restore the package managers' logins", recovery.restore_logins)

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote
 
+from handbell.boot.git_settings import HIDDEN_MARK
 from handbell.credentials.credential_files import read_text
 from handbell.credentials.git_config import entries
 from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
 from handbell.text.redact import secret_lines
 
-# Stands where a credential for the runner's server was. `recover.py` looks for it.
-HIDDEN_MARK = "# handbell: credential hidden"
 _MIN_TOKEN_LENGTH = 36  # a URL with one word before the @ may only be naming a user
 _URL = re.compile(r"(?P<scheme>https?://)(?P<user>[^\s/@\"]+)@(?P<host>[^\s/\"]+)")
 _AUTHORIZATION = re.compile(r"authorization:\s*(\w+)\s+(\S+)", re.IGNORECASE)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from handbell.boot.logins import swap_tokens
-from handbell.boot.paths import is_plain
+from handbell.boot.paths import is_plain, replace_file
 from handbell.credentials import credential_files
 from handbell.credentials.git_config import upstreams
 from handbell.credentials.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
@@ -20,7 +20,6 @@ from handbell.credentials.known_secrets import KnownSecrets
 from handbell.credentials.placeholders import GITHUB_PREFIX, Placeholders
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.runner.files import replace_file
 from handbell.runner.journal import Journal
 from handbell.runner.log import Log
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from handbell.runner.files import replace_file
+from handbell.boot.paths import replace_file
 
 VARIABLES = ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE")
 FOLDER_NAME = "_runner_file_commands"

@@ -1,10 +1,8 @@
-"""Reads and writes in places that the agent can reach, where any file may have become a link, a folder or a pipe."""
+"""Reads in places that the agent can reach, where any file may have become a link, a folder or a pipe."""
 
 import hashlib
 import os
-import shutil
 import stat
-import tempfile
 from pathlib import Path
 
 _DIGESTED_BYTES = 4 << 20
@@ -25,21 +23,3 @@ def read_plain(path: Path, limit: int) -> bytes:
 
 def digest(path: Path) -> str:
     return hashlib.sha256(read_plain(path, _DIGESTED_BYTES)).hexdigest()
-
-
-def replace_file(path: Path, content: bytes, mode: int) -> None:
-    """Puts a new file in the place of whatever is there, so that no link, soft or hard, leads the content away."""
-    if not os.access(path.parent, os.W_OK | os.X_OK):
-        path.parent.chmod(path.parent.stat().st_mode | stat.S_IRWXU)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(content)
-    fresh = Path(file.name)
-    try:
-        fresh.chmod(mode)
-        if path.is_dir() and not path.is_symlink():
-            # Moved aside first: what is in it may refuse to be removed.
-            aside = path.rename(f"{fresh}.folder")
-            shutil.rmtree(aside, ignore_errors=True)
-        fresh.replace(path)
-    finally:
-        fresh.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from handbell.runner.files import replace_file
+from handbell.boot.paths import replace_file
 
 
 class Journal:

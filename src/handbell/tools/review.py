@@ -14,8 +14,8 @@ from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.errors import ForgeError, Invalid
 from handbell.forge.protocol import Forge
 from handbell.forge.reviews import open_findings, own_findings
-from handbell.text.marker import Marker
 from handbell.text.inert import Teams
+from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
 from handbell.tools.custom.function import as_tool

@@ -10,7 +10,7 @@ from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge, TreeEntry
 from handbell.forge.write_gate import Admitted, WriteGate
 from handbell.templating import names
-from handbell.workspace.git import Git, GitError, path_list
+from handbell.workspace.git import Git, GitError
 from handbell.workspace.outgoing import files_of_changes, own_push, scan
 from handbell.workspace.trees import SUBMODULE_MODE, Change, changes, private_index
 
@@ -134,11 +134,10 @@ class ApiCommitter:
         files = {c.path: str(c.sha) for c in wanted if c.sha not in known and c.mode != SUBMODULE_MODE}
         if len(files) > UPLOAD_LIMIT:
             raise Problem(f"An API commit takes {UPLOAD_LIMIT} files at most, not {len(files):,}.", _USE_GIT)
-        filters = await self._git("check-attr", "-z", "--stdin", "filter", stdin=path_list(list(files)))
-        if in_lfs := [path for path, name in zip(files, filters.split("\0")[2::3], strict=True) if name == "lfs"]:
+        if in_lfs := await self._git.in_lfs(list(files)):
             raise Problem(f"GitHub's API cannot upload to Git LFS, which tracks {names(in_lfs)}.", _USE_GIT)
-        sizes = await self._git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(files.values()).encode())
-        if large := [path for path, size in zip(files, sizes.split(), strict=True) if int(size) > FILE_BYTES_LIMIT]:
+        sizes = await self._git.sizes(files.values())
+        if large := [path for path, blob in files.items() if sizes[blob] > FILE_BYTES_LIMIT]:
             raise Problem(f"GitHub's API takes no file over {FILE_BYTES_LIMIT:,} bytes: {names(large)}.", _USE_GIT)
         return list(dict.fromkeys(files.values()))
 

@@ -105,6 +105,10 @@ class Git:
         rows = (await self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names.encode())).splitlines()
         return {name: int(size) for name, size in map(str.split, rows) if size.isdigit()}
 
+    async def in_lfs(self, paths: Sequence[str]) -> list[str]:
+        filters = await self("check-attr", "-z", "--stdin", "filter", stdin=path_list(paths))
+        return [path for path, name in zip(paths, filters.split("\0")[2::3], strict=True) if name == "lfs"]
+
     async def remote(self, *args: str) -> None:
         """A fetch or a push, repeated while the fault is a transient one. Both are safe to repeat."""
         deadline = time.monotonic() + RETRY_SECONDS

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from handbell.boot.paths import replace_plain
+from handbell.boot.paths import replace_file
 from handbell.workspace.git import Git
 
 
@@ -22,7 +22,7 @@ def set_block(file: Path, name: str, lines: str) -> None:
     after += os.fsencode(f"\n{start}\n{lines}{end}\n") if lines else b""
     if after and after != before:
         file.parent.mkdir(exist_ok=True)
-        replace_plain(file, after)
+        replace_file(file, after)
     elif before and not after:
         file.unlink()
 

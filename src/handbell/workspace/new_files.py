@@ -15,7 +15,7 @@ from handbell.domain.ledger import Edited
 from handbell.domain.work import LeftOut
 from handbell.runner.files import digest
 from handbell.workspace.checkout import Checkout, read_status, snapshot
-from handbell.workspace.trees import changes, renames
+from handbell.workspace.trees import renames
 
 # Of the files that commands made. More than this is an installed dependency or a build.
 FILE_LIMIT = 1000
@@ -84,9 +84,8 @@ async def _agents_own(
     kept = made.keys() & {*written, *staged}
     if not finished:
         kept |= _within_limits(found, {path: made[path] for path in made.keys() - kept})
-    if gone := {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked:
-        kept |= await _moved(found, files, gone, {digest for path in gone for digest in written.get(path, ())})
-    return kept | await _displaced(found, {path: files[path] for path in files.keys() - kept}, written)
+    gone = {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked
+    return kept | await _moved(found, {path: files[path] for path in files.keys() - kept}, gone, written)
 
 
 def written_files(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:
@@ -125,17 +124,22 @@ def _within_limits(found: Checkout, files: Files) -> set[str]:
     return taken
 
 
-async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: Collection[str]) -> set[str]:
-    """Where the files in `gone` are now. `digests` are of what the agent wrote into them."""
+async def _moved(found: Checkout, files: Files, gone: Collection[str], written: Digests) -> set[str]:
+    """The files that are another one under a new name, whether the old name is `gone` or holds something else now."""
     git, names = found.git, {posixpath.basename(path) for path in gone}
+    digests = {each for versions in written.values() for each in versions}
 
     def has_written_content(path: str) -> bool:
         return bool(digests) and digest(found.root / path) in digests
 
     moved = {path for path in files if posixpath.basename(path) in names}
-    if rest := _within_limits(found, {path: status for path, status in files.items() if path not in moved}):
-        moved |= rest.intersection(await renames(git, "HEAD", await snapshot(git, add=[*moved, *rest])))
-        moved |= set(filter(has_written_content, rest))
+    rest = _within_limits(found, {path: status for path, status in files.items() if path not in moved})
+    moved |= {path for path in rest if files[path].st_size and has_written_content(path)}
+    if candidates := [path for path in rest if gone or files[path].st_mtime < found.time]:
+        tree = await snapshot(git, add=[*moved, *candidates])
+        sources = await renames(git, "HEAD", tree, "--find-copies=30%")
+        moved |= {path for path in candidates if sources.get(path) in gone}
+        moved |= {path for path in candidates if path in sources and files[path].st_mtime < found.time}
     if len(moved) < len(gone):  # like `git mv`, a move into an ignored folder keeps the file
         ignored = await git.untracked("--ignored")
         namesakes = _stat(found, (path for path in ignored if posixpath.basename(path) in names and path not in gone))
@@ -145,18 +149,6 @@ async def _moved(found: Checkout, files: Files, gone: Collection[str], digests: 
             if status.st_mtime < found.time <= status.st_ctime or has_written_content(path)
         }
     return moved
-
-
-async def _displaced(found: Checkout, files: Files, written: Digests) -> set[str]:
-    """Files that were moved, and whose old name now holds something else, such as a link or a stub."""
-    digests = {each for versions in written.values() for each in versions}
-    candidates = [path for path in _within_limits(found, files) if files[path].st_size]
-    displaced = {path for path in candidates if digests and digest(found.root / path) in digests}
-    if older := [path for path in candidates if files[path].st_mtime < found.time]:
-        made = await changes(found.git, "HEAD", await snapshot(found.git, add=older))
-        before = {change.old_sha for change in made}
-        displaced.update(change.path for change in made if change.path in older and change.sha in before)
-    return displaced
 
 
 async def _ignored(found: Checkout, paths: Collection[str]) -> list[str]:

@@ -10,7 +10,7 @@ from string import ascii_lowercase, ascii_uppercase
 from handbell.domain.work import FilePatch, Patch
 from handbell.text.redact import Redactor
 from handbell.text.secret_finder import RedactedFinder
-from handbell.workspace.git import Git, path_list
+from handbell.workspace.git import Git
 from handbell.workspace.history import PLAIN_DIFF
 from handbell.workspace.outgoing import scan
 from handbell.workspace.trees import Change, changes, reverted
@@ -26,7 +26,8 @@ async def make_patch(
 ) -> Patch:
     """The files in `first` lead, and the others follow by size. `prefix` is the repository's path in the checkout."""
     made = await changes(git, old, new)
-    unfit = await _too_large(git, made) | await _in_lfs(git, made)
+    # The patch of a file in Git LFS would be a pointer to an object that nobody has.
+    unfit = {*await _too_large(git, made), *await git.in_lfs([change.path for change in made if change.sha])}
     if unfit:
         new, _ = await reverted(git, new, unfit, to=old, with_renames=False)
     sections = await _sections(git, old, new, prefix)
@@ -73,10 +74,3 @@ def _is_utf8(section: bytes) -> bool:
 async def _too_large(git: Git, made: Sequence[Change]) -> set[str]:
     sizes = await git.sizes(change.sha for change in made if change.sha and change.is_file)
     return {change.path for change in made if sizes.get(change.sha or "", 0) > FILE_LIMIT}
-
-
-async def _in_lfs(git: Git, made: Sequence[Change]) -> set[str]:
-    """Their patch would be a pointer to an object that nobody has."""
-    paths = [change.path for change in made if change.sha]
-    filters = await git("check-attr", "-z", "--stdin", "filter", stdin=path_list(paths))
-    return {path for path, name in zip(paths, filters.split("\0")[2::3], strict=True) if name == "lfs"}
