@@ -12,14 +12,12 @@ from handbell.domain.ledger import Ledger
 from handbell.events.parse import parse_event
 from handbell.rehearsal import events
 from handbell.runner.journal import Journal
-from handbell.text.inert import Teams
 
 
 @pytest.fixture
 async def reply(github, forge, job):
     delivery = events.mention(github, "@claude go")
-    event = parse_event(delivery.name, delivery.payload, delivery.actor)
-    reply = Reply(forge, event, Journal(job.folder), str, teams=Teams("acme"))
+    reply = Reply(forge, parse_event(delivery.name, delivery.payload, delivery.actor), Journal(job.folder), str)
     await reply.show_progress()
     return reply
 

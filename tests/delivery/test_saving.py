@@ -353,7 +353,7 @@ async def test_commits_are_pushed_when_no_snapshot_can_be_made(start, github):
         await work.run(COMMIT)
         work.write("README.md", "uncommitted\n")
         await work.run("git config filter.x.required true; git config filter.x.clean false")
-        await work.run("echo '* filter=x' > .git/info/attributes")
+        await work.run("mkdir -p .git/info; echo '* filter=x' > .git/info/attributes")
         saved = await work.save()
     assert "+committed" in published(github) and "what was not committed failed" in saved.comment
     assert (work.root / "README.md").read_text() == "uncommitted\n"

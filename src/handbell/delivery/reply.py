@@ -34,7 +34,7 @@ class Reply:
         sticky: str = "",
         summary_of: str = "",
         *,
-        teams: Teams,
+        teams: Teams | None = None,
     ):
         """`sticky` names the one comment that every run of this job reuses. It is empty for a comment of its own.
 
@@ -47,7 +47,8 @@ class Reply:
         self._quiet_until = -math.inf
         self._showing: asyncio.Task[None] | None = None
         self.comment: Comment | None = None
-        self._forge, self._journal, self._redact, self._teams = forge, journal, redact, teams
+        self._forge, self._journal, self._redact = forge, journal, redact
+        self._teams = teams or Teams(forge.job.repository.partition("/")[0])
         self._number = event.subject.number
         self._thread_start = event.position.thread_start if event.position and not sticky else None
         self._old_parts: list[Comment] = []
