@@ -23,7 +23,6 @@ from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes
 from handbell.text.redact import Redactor
-from handbell.tools.custom.load import load_custom_tools, read_folder
 from handbell.tools.spec import Tool
 from handbell.workspace.clone import Clone
 from handbell.workspace.revisions import Revisions
@@ -75,7 +74,7 @@ async def read_configuration(
     marketplaces = tuple(str(locate(entry)) if _is_path(entry) else entry for entry in inputs.plugin_marketplaces)
     installed, custom_tools = await asyncio.gather(
         install_plugins(replace(inputs, plugin_marketplaces=marketplaces), request.claude, processes, job, job.folder),
-        load_custom_tools(inputs.tools, _tool_files(request, trusted), processes, job, directory, redact),
+        _custom_tools(request, trusted, processes, job, redact),
     )
     given = [locate(path) for path in args.passed("--plugin-dir")]
     plugins = [*installed, *(Plugin(path.name, path) for path in given if path.is_dir())]
@@ -185,9 +184,15 @@ def _is_path(marketplace: str) -> bool:
     return marketplace.startswith(".") or Path(marketplace).is_absolute()
 
 
-def _tool_files(request: Request, trusted: Trusted) -> dict[str, bytes]:
-    """Those of the working directory, or else of the checkout around it."""
+async def _custom_tools(
+    request: Request, trusted: Trusted, processes: Processes, job: Job, redact: Redactor
+) -> list[Tool]:
+    """Their files are those of the working directory, or else of the checkout around it."""
     places = () if request.is_base_action else (request.directory, request.root or request.directory)
-    for folder in filter(Path.is_dir, (trusted.locate(place / TOOLS_FOLDER) for place in places)):
-        return read_folder(folder)
-    return {}
+    folder = next(filter(Path.is_dir, (trusted.locate(place / TOOLS_FOLDER) for place in places)), None)
+    if not (folder or request.inputs.tools):
+        return []
+    from handbell.tools.custom.load import load_custom_tools, read_folder  # YAML and JSON Schema are slow to load
+
+    files = read_folder(folder) if folder else {}
+    return await load_custom_tools(request.inputs.tools, files, processes, job, request.directory, redact)
