@@ -53,6 +53,7 @@ def test_hidden_text_is_removed(source, seen):
         "[r]: u\n    <!-- hidden --> ![hidden](u)",
         "```py hidden|a\n-|-",
         "<!-- a|b\n-|-\nhidden",
+        '<div title="\n\n[^n]\n\n[^n]: hidden\n\n<div title="',
         "1. a\n<i>\nb <!-- hidden",
         '<div \n\n<?title="</div>hidden',
     ],

@@ -106,6 +106,7 @@ def test_what_the_page_shows_is_kept(source):
         "- [r]: u\n\n\n    <!-- W -->",
         "![a](u 'W\\')",
         "- <!-- --><div\n  W",
+        "- <div\n\n  W",
         "- <!-- --><?\n  W",
         "a <!W> <![CDATA[W]]]> <!-- W --->",
     ],

@@ -31,7 +31,9 @@ _BLOCKS = {
     rf"(?ai)</?({_BLOCK_TAGS})(\s|/?>|$)": r"^$",
 }
 
-_ATTRIBUTE = re.compile(r"""([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>\0]*+))?""", re.ASCII)
+# A quoted value that runs into Markdown is taken to hide all the rest, since the renderer's own quotes can end it.
+_QUOTED = r""""[^"\0]*+(?:"|(?s:.*))|'[^'\0]*+(?:'|(?s:.*))"""
+_ATTRIBUTE = re.compile(rf"([^\s/>\0][^\s/>=\0]*+)(?:\s*+=\s*+({_QUOTED}|[^\s>\0]*+))?", re.ASCII)
 _MARKUP = re.compile(
     r"<!--(?:-?>|.*?(?:--!?>|\Z))"
     r"|<(?:[!?]|/(?![A-Za-z]))[^>\0]*+>?"  # to a browser these are comments too

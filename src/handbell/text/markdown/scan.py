@@ -86,8 +86,13 @@ def _raw_html(source: str, blocks: list[Block], spans: list[Span]) -> str:
         elif span.role is Role.HTML and span.start >= hidden_until:
             shown.append((span.start, span.end))
     html = list(mask_outside(content, shown, NOT_HTML).ljust(len(source) + 1, NOT_HTML))  # one more for the page's end
-    # In a tight list a paragraph has no tag of its own, so its text can become part of a tag that was left open.
-    for before, block in (pair for item in blocks if item.kind == "item" for pair in pairwise(item.children)):
-        if (before.kind, block.kind) == ("html", "paragraph") and block.lines:
-            html[before.end : block.end] = " " + "".join(html[before.end + 1 : block.end]).replace(NOT_HTML, "x")
+    for start, end in _bare_text_after_html(blocks):  # it can become part of a tag that was left open
+        html[start:end] = " " + "".join(html[start + 1 : end]).replace(NOT_HTML, "x")
     return "".join(html)
+
+
+def _bare_text_after_html(blocks: list[Block]) -> Iterator[tuple[int, int]]:
+    """In a list without blank lines, a paragraph is rendered without a tag of its own."""
+    for before, block in (pair for item in blocks if item.kind == "item" for pair in pairwise(item.children)):
+        if (before.kind, block.kind) == ("html", "paragraph") and block.lines and before.lines[-1][0] < before.end:
+            yield before.end, block.end
