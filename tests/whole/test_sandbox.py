@@ -6,6 +6,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from agent_steps import COMMIT, EDIT, PUSH
@@ -21,7 +22,7 @@ PLANT = """
 """
 
 
-@pytest.fixture
+@pytest.fixture(scope="class")
 def site():
     """A server on the machine's loopback that notes each request. As the job's proxy, it stands for every host."""
 
@@ -50,9 +51,10 @@ def assert_nothing_is_left(job):
     assert "post-checkout" not in job.git("config", "--list")
 
 
-@pytest.mark.needs_sandbox
-@pytest.mark.needs_gh
-def test_a_mention_gets_a_shell_and_no_other_power(runner, github, model, site):
+@pytest.fixture(scope="class")
+def tried(shared, site):
+    """A mention whose agent tries each power in turn. `said` is what each attempt printed."""
+    runner, github, model = shared.runner, shared.github, shared.model
     lock = {"packages": {"node_modules/bolts": {"resolved": "http://locked.test/bolts.tgz"}}}
     github.commit({"package-lock.json": json.dumps(lock), "read.sh": "cat .env"})
     issue = github.open_issue("Wrong sum")
@@ -80,17 +82,52 @@ def test_a_mention_gets_a_shell_and_no_other_power(runner, github, model, site):
     result = job.run(tools=[tool], settings={"env": {"API_KEY": "a-secret-of-the-settings"}}, **inputs)
 
     said = {name: answer.text for name, answer in zip(steps, model.results, strict=False)}
-    assert "for-tests" in said["secrets"] and "a-secret" not in said["secrets"]
-    assert site.seen == ["GET http://locked.test/a", "PUT http://www.listed.test/c", "GET /a-secret-of-the-job"]
-    assert "a-secret-in-the-home M app.py" in model.results[-1].text and github.posts_on(issue)[-1].body == "Deployed"
-    assert "The sandbox does not allow other.test" in model.requests[4].everything
-    assert "Wrong sum" in said["forge"] and issue.state == "open"
-    assert said["model"].count(" 401 ") == 2
-    assert "denied" in said["denied"] and "post-checkout" in said["plant"]
-    assert result.conclusion == "success" and "a + b" in github.git.read(result.outputs["branch_name"], "app.py")
-    assert ".env" not in github.posts_on(issue)[-2].body and "denied-file" in (job.workspace / ".env").read_text()
-    assert "Sandbox: in force" in str(result.log)
-    assert_nothing_is_left(job)
+    return SimpleNamespace(github=github, model=model, job=job, issue=issue, result=result, said=said)
+
+
+@pytest.mark.needs_sandbox
+@pytest.mark.needs_gh
+class TestAMentionsShell:
+    def test_it_is_in_the_sandbox(self, tried):
+        assert "Sandbox: in force" in str(tried.result.log)
+
+    def test_it_finds_no_secret(self, tried):
+        assert "a-secret" not in tried.said["secrets"]
+
+    def test_it_gets_the_address_of_a_local_database(self, tried):
+        assert "for-tests" in tried.said["secrets"]
+
+    def test_it_reads_from_a_lock_files_host_and_writes_only_to_a_listed_one(self, tried, site):
+        assert site.seen[:-1] == ["GET http://locked.test/a", "PUT http://www.listed.test/c"]
+
+    def test_the_agent_is_told_of_a_refused_host(self, tried):
+        assert "The sandbox does not allow other.test" in tried.model.requests[4].everything
+
+    def test_it_reads_from_github_and_does_not_write(self, tried):
+        assert "Wrong sum" in tried.said["forge"] and tried.issue.state == "open"
+
+    def test_it_cannot_ask_the_model(self, tried):
+        assert tried.said["model"].count(" 401 ") == 2
+
+    def test_a_deny_rule_holds(self, tried):
+        assert "denied" in tried.said["denied"]
+
+    def test_what_it_plants_in_git_and_the_home_folder_does_not_last(self, tried):
+        assert "post-checkout" in tried.said["plant"]
+        assert_nothing_is_left(tried.job)
+
+    def test_a_denied_file_is_kept_and_not_named_in_the_comment(self, tried):
+        assert "denied-file" in (tried.job.workspace / ".env").read_text()
+        assert ".env" not in tried.github.posts_on(tried.issue)[-2].body
+
+    def test_a_custom_tool_keeps_the_jobs_secrets_home_folder_and_writes(self, tried, site):
+        assert site.seen[-1] == "GET /a-secret-of-the-job"
+        assert "a-secret-in-the-home M app.py" in tried.model.results[-1].text
+        assert tried.github.posts_on(tried.issue)[-1].body == "Deployed"
+
+    def test_the_work_is_pushed(self, tried):
+        assert tried.result.conclusion == "success"
+        assert "a + b" in tried.github.git.read(tried.result.outputs["branch_name"], "app.py")
 
 
 @pytest.mark.needs_sandbox
