@@ -304,7 +304,7 @@ def test_a_broken_settings_file_is_an_error_if_it_has_denials(text, level):
 @pytest.mark.parametrize(
     ("step", "expected", "said"),
     [
-        ({"on": "issues", "prompt": ""}, [(None, True, True)], "yes (a mention with no allow list)"),
+        ({"on": "issues", "prompt": ""}, [(None, True, True)], "yes (tag mode with no allow list)"),
         ({"prompt": ""}, [(None, True, True), ("on a fork's code", True, False)], "keeps to its rules"),
         ({"on": "issues"}, [(None, False, False)], "no (the run is in agent mode)"),
         ({}, [(None, False, False), ("on a fork's code", True, False)], "secrets and write only by `git push`"),
@@ -323,6 +323,11 @@ def test_each_event_says_whether_it_is_in_the_sandbox_and_why(step, expected, sa
     [event] = check(**step)["events"]
     assert [(one["case"], one["applies"], one["shell"]) for one in event["sandbox"]] == expected
     assert said in shown()
+
+
+def test_a_review_that_nobody_asked_for_is_not_called_a_mention():
+    check(uses=REFERENCE, on="pull_request", track_progress=True)
+    assert "tag mode" in shown() and "mention" not in shown()
 
 
 def test_python_tools_are_read_and_never_run():

@@ -59,7 +59,7 @@ def choose_sandbox(
         return without_sandbox(policy, against)
     if untrusted_actor:
         return replace(policy, reason="the actor has no write access")
-    return replace(policy, reason=_FORK if fork else "a mention with no allow list")
+    return replace(policy, reason=_FORK if fork else "tag mode with no allow list")
 
 
 def without_sandbox(policy: SandboxPolicy, reason: str) -> SandboxPolicy:
