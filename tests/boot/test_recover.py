@@ -16,6 +16,7 @@ from handbell.credentials.placeholders import Placeholders
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.environment import stand_in_summary
+from handbell.sandbox.repositories import keep_git_settings
 from handbell.text.marker import Marker
 
 KEY = "http.https://github.test/.extraheader"
@@ -45,7 +46,12 @@ def run(variables):
 def hide(job, log, journal):
     """Hides the credentials and, like a killed run, does not put them back."""
     with ExitStack() as stack:
-        yield lambda: stack.enter_context(hide_credentials(job, job.workspace / ".git", log, journal, Placeholders()))
+
+        def hide():
+            stack.enter_context(hide_credentials(job, job.workspace / ".git", log, journal, Placeholders()))
+            stack.enter_context(keep_git_settings(job, job.workspace / ".git", (), log))
+
+        yield hide
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from handbell.credentials.hiding import hide_credentials, machine_logins
 from handbell.credentials.placeholders import Placeholders
 from handbell.domain.errors import Problem
 from handbell.runner.journal import Journal
+from handbell.sandbox.repositories import keep_git_settings
 
 TOKEN = "the-checkouts-token"
 KEY = "http.https://github.test/.extraheader"
@@ -22,9 +24,16 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and mode
 
 @pytest.fixture
 def hidden(job, log):
-    return lambda git_dir=job.workspace / ".git": hide_credentials(
-        job, git_dir, log, Journal(job.folder), Placeholders()
-    )
+    @contextmanager
+    def hidden(git_dir=job.workspace / ".git"):
+        """In the order of a run."""
+        with (
+            hide_credentials(job, git_dir, log, Journal(job.folder), Placeholders()) as found,
+            keep_git_settings(job, git_dir, (), log),
+        ):
+            yield found
+
+    return hidden
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Reviews, and comments that a later run takes over."""
 
 from agent_steps import answers
+from fakes import Hang
 
 from handbell.rehearsal import events
 from handbell.rehearsal.script import call, say
@@ -40,3 +41,12 @@ def test_each_job_keeps_one_sticky_comment(runner, github, model):
         model.script(say(text))
         runner.job(event, env={"GITHUB_JOB": name}).run(prompt="Review it", use_sticky_comment=True)
     assert [answer.splitlines()[2] for answer in answers(github)] == ["Third", "Second"]
+
+
+def test_findings_that_are_held_are_posted_after_a_kill(runner, github, model):
+    pull = github.open_pull({"divide.py": "def divide(a, b):\n    return a / b\n"})
+    model.script(finding("divide.py", 2, "This divides by zero, @acme/all."), lambda asked: running.kill() or Hang())
+    running = runner.job(events.happened(github, pull)).start(**REVIEW)
+    assert running.wait().conclusion == "failure"
+    [inline] = github.posts_on(pull, "inline")
+    assert inline.body.startswith("This divides by zero, @\u2060acme/all.")

@@ -30,7 +30,6 @@ from handbell.sandbox.layout import Needs, lay_out
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
 from handbell.sandbox.pnpm import pnpm_settings
 from handbell.sandbox.processes import Processes
-from handbell.sandbox.repositories import keep_git_settings
 from handbell.sandbox.tools_git import path_for_tools
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.denied import denied_files
@@ -48,7 +47,7 @@ class SandboxSetup:
         self._builder = Builder(services.job, processes, cleanup)
         self._namespaces: Namespaces | None = None
         self._gh_folder: Path | None = None
-        self._lasting: Sequence[Path] = ()
+        self.persistent_folders: Sequence[Path] = ()
 
     async def prepare(self) -> None:
         subject = self._request.event.subject
@@ -126,10 +125,9 @@ class SandboxSetup:
                     "The agent's commands can reach any host. Set `sandbox: true` to stop such a run."
                 )
             return without_sandbox(policy, f"this runner cannot build one ({error})")
-        self._lasting = view.lasting
+        self.persistent_folders = view.lasting
         registries = Registries(named, pristine, self._processes, env, services.http, services.log)
         await gateway.serve(self._namespaces, registries.find, self._cleanup)
-        self._cleanup.enter_context(keep_git_settings(job, view.lasting, needs.git_dirs, self._services.log))
         self._cleanup.push_async_callback(self._move_out)
         return replace(policy, reason=f"{policy.reason}; built {method}", hidden_files=tuple(hidden))
 
@@ -144,7 +142,7 @@ class SandboxSetup:
             processes.sandbox_env |= {"GH_CONFIG_DIR": str(self._gh_folder)}
         if policy.withholds_secrets and self._namespaces:
             folder = self._builder.folder / "programs"
-            path = path_for_tools(self._namespaces, folder, self._lasting, processes.sandbox_env)
+            path = path_for_tools(self._namespaces, folder, self.persistent_folders, processes.sandbox_env)
             processes.env = processes.env | {"PATH": path}
 
     async def _move_out(self) -> None:

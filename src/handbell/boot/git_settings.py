@@ -88,6 +88,13 @@ def restore_settings(folder: Path) -> None:
         raise OSError("; ".join(failures))
 
 
+def restore_config(folder: Path, git_dir: Path) -> None:
+    """Puts back that one file of one git folder."""
+    files = json.loads((folder / FILE_NAME).read_text(encoding="utf-8"))["known"].get(str(git_dir), {})
+    if "config" in files and realpath(git_dir) == str(git_dir):
+        _put_back(git_dir, {"config": files["config"]}, ["config"])
+
+
 def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path], list[Path], list[Path]]:
     """The git folders, the files and links that lead to one, and all that is neither a file nor a folder.
 
@@ -130,12 +137,12 @@ def _target(pointer: Path, since: float) -> str:
     return ""
 
 
-def _put_back(git_dir: Path, files: Files) -> None:
+def _put_back(git_dir: Path, files: Files, names: Iterable[str] = SETTINGS) -> None:
     with suppress(OSError):
-        if _has_only(git_dir, files):
+        if _has_only(git_dir, files, names):
             return
     _open_up(str(git_dir), os.W_OK)
-    _remove(git_dir, SETTINGS)
+    _remove(git_dir, names)
     for name, (mode, text) in files.items():
         path, content = git_dir / name, text.encode("latin-1")
         if stat.S_ISLNK(mode):
@@ -148,9 +155,9 @@ def _put_back(git_dir: Path, files: Files) -> None:
             path.chmod(stat.S_IMODE(mode))
 
 
-def _has_only(git_dir: Path, files: Files) -> bool:
+def _has_only(git_dir: Path, files: Files, names: Iterable[str]) -> bool:
     """Reads no file that is larger than it was."""
-    found = dict(_settings(git_dir))
+    found = dict(_settings(git_dir, names))
     return found.keys() == files.keys() and all(
         (stat.S_ISDIR(status.st_mode) or status.st_size == len(files[name][1]))
         and _describe(git_dir / name, status) == files[name]
@@ -193,9 +200,9 @@ def _read_settings(git_dir: Path) -> Files:
     return {name: _describe(git_dir / name, status) for name, status in _settings(git_dir)}
 
 
-def _settings(git_dir: Path) -> Iterator[tuple[str, os.stat_result]]:
+def _settings(git_dir: Path, names: Iterable[str] = SETTINGS) -> Iterator[tuple[str, os.stat_result]]:
     """Parents first."""
-    names = [name for name in SETTINGS if os.path.lexists(git_dir / name)]
+    names = [name for name in names if os.path.lexists(git_dir / name)]
     for name in names:
         yield name, (status := (git_dir / name).lstat())
         if stat.S_ISDIR(status.st_mode):

@@ -14,7 +14,6 @@ from pathlib import Path
 from handbell.boot.logins import swap_tokens
 from handbell.boot.paths import is_plain, replace_file
 from handbell.credentials import credential_files
-from handbell.credentials.git_config import upstreams
 from handbell.credentials.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
 from handbell.credentials.known_secrets import KnownSecrets
 from handbell.credentials.placeholders import GITHUB_PREFIX, Placeholders
@@ -63,18 +62,18 @@ def hide_credentials(
 
     with ExitStack() as stack:
         for path, text in files.items():
-            if hidden[path] == text and path != own_config:
+            if hidden[path] == text:
                 continue
             if path not in checkouts and credential_files.belongs_to_machine(path, job):
                 continue
             restore = _as_it_was
             if path in checkouts:
                 journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
-                restore = _with_upstreams if path == own_config else _as_it_was
             elif path in users_own:
                 only_job_token = swap_tokens(hidden[path], {placeholders.of(job.token): job.token}) == text
                 journal.note_login(path, forge_placeholders, holds_only_job_token=only_job_token)
-                restore = partial(_with_edits, known, placeholders)
+            if path == own_config or (path in users_own and path not in checkouts):
+                restore = partial(_with_edits, known, placeholders)  # `keep_git_settings` says which edits stay
             stack.enter_context(_replaced(path, text, hidden[path], log, restore))
         if git_dir and own_config:
             changed = [path for path, text in logins.items() if hidden[path] != text]
@@ -117,11 +116,6 @@ def _as_it_was(path: Path, original: str) -> str | None:
     return original
 
 
-def _with_upstreams(path: Path, original: str) -> str | None:
-    added = upstreams(original, credential_files.read_text(path))
-    return f"{original}\n{added}" if added else original
-
-
 def _with_edits(known: KnownSecrets, placeholders: Placeholders, path: Path, original: str) -> str | None:
     """The file as the agent left it, with the credentials back. One that is gone, or is now a link, stays so."""
     if not is_plain(path):
@@ -145,8 +139,7 @@ def _with_edits(known: KnownSecrets, placeholders: Placeholders, path: Path, ori
 def _replaced(path: Path, original: str, hidden: str, log: Log, restore: _Restore) -> Iterator[None]:
     file, folder = path.stat(), path.parent.stat()
     try:
-        if hidden != original:
-            _write(path, hidden, file)
+        _write(path, hidden, file)
     except OSError as error:
         raise Problem(
             f"{path} holds a credential that cannot be hidden from the agent ({error.strerror}).",

@@ -1,31 +1,38 @@
-"""git's settings do not outlast the sandbox."""
+"""What the agent changes in git's settings does not outlast the run. After a kill, `recover` uses the same record."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from handbell.boot.git_settings import record_settings, restore_settings
-from handbell.credentials.credential_files import read_text
+from handbell.boot.git_settings import record_settings, restore_config, restore_settings
+from handbell.boot.paths import lies_in
+from handbell.credentials.credential_files import common_dir, read_text
 from handbell.credentials.git_config import upstreams
 from handbell.domain.job import Job
 from handbell.runner.log import Log
 
 
 @contextmanager
-def keep_git_settings(job: Job, lasting: Sequence[Path], git_dirs: Sequence[Path], log: Log) -> Iterator[None]:
-    """End the sandbox's processes before leaving this. In `git_dirs`, new branches keep their upstreams."""
-    record_settings(job.folder, lasting)
-    originals = {git_dir / "config": read_text(git_dir / "config") for git_dir in git_dirs}
+def keep_git_settings(job: Job, git_dir: Path | None, sandbox_folders: Sequence[Path], log: Log) -> Iterator[None]:
+    """End the agent's processes before leaving this. In `git_dir`, new branches keep their upstreams.
+
+    `sandbox_folders` are those that outlast the sandbox. Without a sandbox, only the checkout's `config` is put back.
+    """
+    config = common_dir(git_dir) / "config" if git_dir else None
+    record_settings(job.folder, [job.workspace, *sandbox_folders, *([config.parent] if config else [])])
+    original = read_text(config) if config else ""
     try:
         yield
     finally:
-        added = {config: upstreams(text, read_text(config)) for config, text in originals.items()}
+        added = upstreams(original, read_text(config)) if config else ""
         try:
-            restore_settings(job.folder)
+            if sandbox_folders:
+                restore_settings(job.folder)
+            elif config:
+                restore_config(job.folder, config.parent)
+            # Only to the file that has just been put back: a link of the agent's could lead anywhere.
+            if config and added and lies_in(config, config.parent) and read_text(config) == original:
+                with config.open("a", encoding="utf-8", errors="surrogateescape") as file:
+                    file.write(f"\n{added}")
         except OSError as error:
             log.warning(f"git's settings could not be put back, so later steps should not run git there. {error}.")
-        for config, sections in added.items():
-            # Only to the file that has just been put back: a link of the agent's could lead anywhere.
-            if sections and read_text(config) == originals[config] != "" and config.resolve() == config:
-                with suppress(OSError), config.open("a", encoding="utf-8", errors="surrogateescape") as file:
-                    file.write(f"\n{sections}")

@@ -1,7 +1,7 @@
 """Apply: the branch, the trusted configuration, the relay's policy and the confinement. Delivery undoes them."""
 
 from handbell.delivery.debts import Debts, OwedEvidence, OwedWork
-from handbell.delivery.pending import keep_in_journal
+from handbell.delivery.pending import keep_in_journal, keep_review_in_journal
 from handbell.delivery.work import watch_pull
 from handbell.domain.plan import Plan
 from handbell.facts import Facts
@@ -12,6 +12,7 @@ from handbell.request import Request
 from handbell.runner.services import Services
 from handbell.runner.spare_space import hold_spare_space
 from handbell.sandbox.confinement import confine
+from handbell.sandbox.repositories import keep_git_settings
 from handbell.stages.gather import Local
 from handbell.workspace.clone import Clone
 from handbell.workspace.worktree import Worktree
@@ -32,6 +33,11 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
 
     if local.relay.forge:
         debts.gate = local.relay.forge.gate
+    git_dir = request.root / ".git" if debts.gate and request.root and (request.root / ".git").is_dir() else None
+    debts.cleanup.enter_context(keep_git_settings(job, git_dir, local.sandbox_setup.persistent_folders, log))
+    debts.cleanup.push_async_callback(local.processes.end_all)
+    if debts.review:
+        keep_review_in_journal(debts.review, services.ledger, services.journal)
     await _enter_branch(services, debts, request, facts, plan, local.clone)
     debts.evidence = OwedEvidence(
         request.inputs.verify,
