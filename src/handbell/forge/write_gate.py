@@ -56,7 +56,7 @@ class WriteGate:
 
     @property
     def secrets(self) -> SecretFinder:
-        """Of all that there are by now: a renewed token adds one."""
+        """Finds every secret known so far. It is rebuilt when there is a new one, such as a renewed token."""
         values = frozenset({*self.redact.secrets, *self.redact.tool_secrets, *self.placeholders})
         if values != self._finder[0]:
             self._finder = values, SecretFinder(values)
@@ -66,7 +66,7 @@ class WriteGate:
         return outgoing(text, self.redact)
 
     async def scanned(self, path: str, content: AsyncIterable[bytes]) -> File:
-        """A file of any size, in a form that can be judged."""
+        """Searches a file of any size for secrets, and keeps only what the verdict needs."""
         return File.holding(path, await self.secrets.found_in_stream(content))
 
     async def send(self, write: Write, request: Callable[[], Awaitable[Any]]) -> Any:
@@ -77,7 +77,7 @@ class WriteGate:
         try:
             answer = await request()
         except ForgeError as error:
-            if write.author != "handbell":  # which has ways of its own to go on, and reports what stays undone
+            if write.author != "handbell":  # handbell's own callers handle the error and report it
                 self.refused(write, str(error), error.status)
             raise
         await self.accepted(admitted, answer)
@@ -163,8 +163,8 @@ class WriteGate:
             self._created.add((repository, move.ref))
         is_home = repository == self._home
         # A write through the API may have gone on top of commits that the agent has never seen.
-        has_seen_all = move.old or before == (self._last_push or self.policy.start)
-        if is_home and move.ref == HEADS + self.policy.working_branch and has_seen_all:
+        agent_saw_all = move.old or before == (self._last_push or self.policy.start)
+        if is_home and move.ref == HEADS + self.policy.working_branch and agent_saw_all:
             self._last_push = after
         replaced = move.old if move.kind == "force" and is_leased(self.policy, move, self._home) else ""
         self._ledger.add(Pushed(self._repository if is_home else move.repository, move.ref, after, replaced))
@@ -196,7 +196,7 @@ class WriteGate:
         return reason
 
     async def _looked_up(self, write: Write) -> Admitted:
-        """The write with its refs and files in full. No more is asked than its refusal needs."""
+        """The write with its refs and files looked up. The look-ups stop once it is clear that it will be refused."""
         if not write.moves or self.policy.scope == "nothing" or write.objection or len(write.moves) > MOVE_LIMIT:
             return Admitted(write)
         try:
