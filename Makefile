@@ -48,7 +48,7 @@ builds: $(READY) $(TOOLCHAINS)/bin/pipx ## Compare real projects' tests as a ste
 
 $(TOOLCHAINS)/bin/pipx:
 	@command -v micromamba >/dev/null || { echo "make builds needs micromamba, to install Node.js, Go, Ruby and Python."; exit 1; }
-	micromamba create --yes --quiet --prefix $(abspath $(TOOLCHAINS)) --channel conda-forge nodejs=22 go-nocgo ruby=3.4 python=3.12 pipx
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLCHAINS)) --channel conda-forge nodejs=22 yarn=1 go-nocgo ruby=3.4 python=3.12 pipx
 
 bench: $(READY) ## Measure time, requests and memory
 	$(BIN)/python scripts/bench.py

@@ -11,13 +11,16 @@ import sys
 import tempfile
 import time
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the fakes
 
-from fakes import FakeGitHub, FakeModel, FakeRunner
+from fakes import FakeGitHub, FakeModel, FakeRunner, LocalInternet
+from starlette.staticfiles import StaticFiles
 
 from handbell.cli.recipes import find_recipe
 from handbell.rehearsal import events
@@ -93,6 +96,17 @@ def fetch(name: str, project: dict[str, Any], folder: Path) -> Path:
     return source
 
 
+@contextmanager
+def stand_in_registry(folder: Path) -> Iterator[dict[str, str]]:
+    """The variables of a job whose proxy serves the project's mirror, if it has one, and no other host."""
+    if not (folder / "mirror").exists():
+        yield {}
+        return
+    with LocalInternet(folder, {"mirror.test": StaticFiles(directory=folder / "mirror")}) as internet:
+        trust = dict.fromkeys(("SSL_CERT_FILE", "CARGO_HTTP_CAINFO"), str(internet.certificate))
+        yield internet.variables | trust | {"https_proxy": internet.url}
+
+
 def compare(name: str, project: dict[str, Any], folder: Path) -> tuple[Result, Result]:
     source = fetch(name, project, folder)
     script = project.get("script") or "\n".join(find_recipe(source).script)
@@ -100,9 +114,12 @@ def compare(name: str, project: dict[str, Any], folder: Path) -> tuple[Result, R
     modes = {path: "100755" if os.access(source / path, os.X_OK) else "100644" for path in paths}
     machine = {key: value for key, value in os.environ.items() if MACHINE_VARIABLE.fullmatch(key)}
     machine["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-    with FakeGitHub(folder) as github, FakeModel(call("Write", file_path="NOTE.txt", content="A change.\n")) as model:
+    change = call("Write", file_path="NOTE.txt", content="A change, so that `verify` runs.\n")
+    with FakeGitHub(folder) as github, FakeModel(change) as model, stand_in_registry(folder) as mirror:
         github.commit({path: (mode, (source / path).read_bytes()) for path, mode in modes.items()})
-        runner = FakeRunner(folder, github, {"anthropic_api_key": model.key}, machine)
+        runner = FakeRunner(
+            folder, github, {"anthropic_api_key": model.key}, machine | mirror | project.get("variables", {})
+        )
         event = events.mention(github, "@claude add a note")
         return as_a_step(runner.job(event), script), through_verify(runner.job(event, env=model.variables), script)
 
