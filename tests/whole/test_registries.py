@@ -1,7 +1,9 @@
 """What a command in the sandbox finds of the network, in whole runs with stand-ins for the registries."""
 
+import os
 import shutil
 import socket
+import subprocess
 import threading
 from functools import partial
 
@@ -94,3 +96,17 @@ def test_a_listed_port_of_a_listed_address_carries_any_protocol(run):
         threading.Thread(target=greet, daemon=True).start()
         port = server.getsockname()[1]
         assert run(f"head -1 </dev/tcp/127.0.0.2/{port}", allowed_hosts=f"127.0.0.2:{port}") == ["220 ready"]
+
+
+@pytest.mark.sweep
+@pytest.mark.skipif(not shutil.which("pnpm"), reason="pnpm is not installed")
+def test_pnpm_keeps_what_an_earlier_step_installed(runner, github, model):
+    manifest = {"package.json": '{"dependencies": {"bolts": "file:bolts"}}', ".gitignore": "node_modules\n"}
+    github.commit({**manifest, "bolts/package.json": '{"name": "bolts", "version": "1.0.0"}'})
+    env = {"PATH": os.environ["PATH"]}
+    job = runner.job(events.mention(github, "@claude test it"), env=env)
+    earlier_step = "pnpm install --offline && touch node_modules/built"
+    subprocess.run(earlier_step, shell=True, cwd=job.workspace, env=env | {"HOME": str(job.home)}, check=True)
+    model.script(bash("CI=true pnpm install --offline >&2; ls -A . node_modules"))
+    job.run()
+    assert "built" in model.results[0].text.split() and ".pnpm-store" not in model.results[0].text
