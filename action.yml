@@ -106,7 +106,7 @@ inputs:
     description: "Run the agent in a sandbox, on Linux. `auto`: in tag mode with no allow list, where it may then run any command, on a fork's code, and for someone without write access. `true`: always, or stop. `false`: never."
     default: "auto"
   allowed_hosts:
-    description: "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`."
+    description: "More hosts that the sandbox can reach: names, `*.name`, `name:PORT` and `localhost:PORT`."
   verify:
     description: "A bash script, such as `make test`, that must pass once the agent has changed something. A failure goes back to the agent, twice at most, and then fails the run."
   bypass_relay:

@@ -49,7 +49,7 @@ inputs:
     description: "Run the agent in a sandbox, on Linux. `auto`: in tag mode with no allow list, where it may then run any command, on a fork's code, and for someone without write access. `true`: always, or stop. `false`: never."
     default: "auto"
   allowed_hosts:
-    description: "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`."
+    description: "More hosts that the sandbox can reach: names, `*.name`, `name:PORT` and `localhost:PORT`."
   bypass_relay:
     description: "What must not go through the relay: `github`, `model` or both. The agent then holds that credential."
   path_to_claude_code_executable:

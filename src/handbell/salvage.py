@@ -40,7 +40,7 @@ from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.mode import TagMode
 from handbell.relay.child_env import start_relay
-from handbell.relay.git_settings import set_git_identity
+from handbell.relay.git_config import set_git_identity
 from handbell.request import Request
 from handbell.runner.inputs import given_inputs, parse_inputs
 from handbell.runner.services import Services

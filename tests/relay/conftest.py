@@ -17,7 +17,7 @@ from handbell.domain.thread import Account
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
 from handbell.relay.child_env import start_relay
-from handbell.relay.git_settings import set_git_identity
+from handbell.relay.git_config import set_git_identity
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
 from handbell.request import Request

@@ -16,7 +16,7 @@ from handbell.domain.job import Job
 from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
-from handbell.sandbox.processes import Processes
+from handbell.sandbox.processes import NODE_PROXY, Processes
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image
 
@@ -81,6 +81,7 @@ async def start_claude(
     pass_fds: Collection[int],
 ) -> Process:
     servers = {server.name: server.config or {"type": "sdk", "name": server.name} for server in plan.tools.servers}
+    servers |= {name: merge({"env": NODE_PROXY}, config) for name, config in servers.items() if "command" in config}
     texts = {
         "--settings": json.dumps(merge(plan.settings, _NO_RELOADING)),
         "--mcp-config": json.dumps({"mcpServers": servers}),

@@ -118,7 +118,7 @@ class Inputs:
         actions="both",
     )
     allowed_hosts: tuple[str, ...] = _input(
-        (), "More hosts that the sandbox can reach: names, `*.name` and `localhost:PORT`.", actions="both"
+        (), "More hosts that the sandbox can reach: names, `*.name`, `name:PORT` and `localhost:PORT`.", actions="both"
     )
     verify: str = _input(
         "",

@@ -78,15 +78,14 @@ class Api:
 
     async def _send(self, call: Call, url: str, body: Any = None) -> httpx2.Response:
         """Sends a body as it was parsed, never as it came, so the forge cannot read it differently."""
-        headers, content = call.only(_PASSED), None
+        headers, content = call.only(_PASSED) | {"accept-encoding": "gzip"}, None
         if body is not None:
             headers["content-type"], content = "application/json", json.dumps(body).encode()
         return await call.send(call.method, url, headers, content, credential=call.credential)
 
     async def _send_stream(self, call: Call, url: str) -> httpx2.Response:
-        return await call.send(
-            call.method, url, call.only([*_PASSED, "content-type"]), call.body, credential=call.credential
-        )
+        headers = call.only([*_PASSED, "content-type"])
+        return await call.send(call.method, url, headers, call.body, credential=call.credential)
 
     async def _record(self, response: httpx2.Response, admitted: Admitted) -> Response:
         result = await _parsed(response)

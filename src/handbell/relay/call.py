@@ -19,12 +19,13 @@ from handbell.forge.protocol import Credential
 from handbell.policy.writes import Refusal
 from handbell.relay.proxy import HostPolicy
 
+REDIRECT_LIMIT = 5
 JSON_LIMIT = 16 << 20
 MEMORY_LIMIT = 4 << 20  # of a body that is kept for a second try; the rest goes to disk
 TIMEOUT = httpx2.Timeout(600, connect=10)  # for each silence, not for the whole transfer
 
 _CHUNK_BYTES = 1 << 16
-_OF_THE_CONNECTION = re.compile(r"connection|keep-alive|transfer-encoding|te|upgrade|expect|host|proxy-.+|alt-svc")
+_HOP_BY_HOP = re.compile(r"connection|keep-alive|transfer-encoding|te|upgrade|expect|host|proxy-.+|alt-svc")
 # What would bind a client to a session of the run's token, or make git ask for a password.
 _NOT_RETURNED = ("set-cookie", "www-authenticate")
 # What could make a server take a request for another, or for somebody else's.
@@ -132,7 +133,7 @@ class Call:
         """Sends the request with its credential. A `readable` answer is in an encoding that the relay can undo."""
         headers = {name: value for name, value in self._end_to_end().items() if not _NOT_WITH_TOKEN.fullmatch(name)}
         if readable:
-            headers["accept-encoding"] = "identity"
+            headers.pop("accept-encoding", None)
         is_bearer = self.headers.get("authorization", "").lower().startswith(("bearer ", "token "))
         return await self.send(
             self.method,
@@ -150,12 +151,20 @@ class Call:
         response = await self.send(self.method, self.at(self.url), headers, body)
         answer = StreamingResponse(response.aiter_raw(), response.status_code)
         returned = ((name.lower(), value) for name, value in response.headers.raw)
-        answer.raw_headers = [pair for pair in returned if not _OF_THE_CONNECTION.fullmatch(pair[0].decode())]
+        answer.raw_headers = [pair for pair in returned if not _HOP_BY_HOP.fullmatch(pair[0].decode())]
+        return answer
+
+    async def follow_redirects(self, answer: Response, is_wanted: Callable[[str], bool]) -> Response:
+        """Fetches a file from its storage, with no credential, for a client in the sandbox that may not go there."""
+        for _ in range(REDIRECT_LIMIT if self.policy and self.is_read else 0):
+            location = answer.headers.get("location", "")
+            if answer.status_code // 100 != 3 or "://" not in location or not is_wanted(location):
+                break
+            answer = untouched(await self.send(self.method, location, {}))
         return answer
 
     def _end_to_end(self) -> dict[str, str]:
-        passed = self.only([name for name in self.headers if not _OF_THE_CONNECTION.fullmatch(name)])
-        return {"accept-encoding": "identity"} | passed
+        return self.only([name for name in self.headers if not _HOP_BY_HOP.fullmatch(name)])
 
     def _own_body(self) -> Body | None:
         return self.body if self.only(["content-length", "transfer-encoding"]) else None
@@ -179,7 +188,7 @@ class Call:
             request = self._http.build_request(
                 method,
                 url,
-                headers=httpx2.Headers({**headers, **proof}, encoding="latin-1"),
+                headers=httpx2.Headers({"accept-encoding": "identity", **headers, **proof}, encoding="latin-1"),
                 content=content,
                 timeout=TIMEOUT,
             )
@@ -210,7 +219,7 @@ def rewritten(response: httpx2.Response, content: bytes | AsyncIterator[bytes]) 
 def _returned(response: httpx2.Response, *dropped: str) -> dict[str, str]:
     headers = httpx2.Headers(response.headers, encoding="latin-1")
     kept = (name for name in headers if name not in (*_NOT_RETURNED, *dropped))
-    return {name: headers[name] for name in kept if not _OF_THE_CONNECTION.fullmatch(name)}
+    return {name: headers[name] for name in kept if not _HOP_BY_HOP.fullmatch(name)}
 
 
 def plain_path(raw: str) -> str:

@@ -8,7 +8,7 @@ from handbell.auth.tokens import Token
 from handbell.credentials.hiding import hide_credentials
 from handbell.credentials.placeholders import Placeholders
 from handbell.forge.write_gate import WriteGate
-from handbell.relay.git_settings import as_variables, only_in_clones, write_git_settings
+from handbell.relay.git_config import as_variables, only_in_clones, write_git_settings
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
 from handbell.request import Request

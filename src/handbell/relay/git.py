@@ -67,7 +67,7 @@ class GitHttp:
         raise Refusal("The relay serves only git's smart protocol.", 404)
 
     async def _send(self, call: Call, url: str, *also_passed: str) -> httpx2.Response:
-        headers = {"accept-encoding": "identity"} | call.only([*_PASSED, *also_passed])
+        headers = call.only([*_PASSED, *also_passed])
         body = call.body if call.method == "POST" else None
         response = await call.send(call.method, url, headers, body, credential=call.credential, authorization=basic)
         if response.status_code == 401:  # git would take that for a request to ask someone for a password

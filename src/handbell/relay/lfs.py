@@ -56,9 +56,7 @@ class Lfs:
         transfer = self._tickets.get(call.path.removeprefix(f"{TRANSFERS}/"))
         if not transfer or transfer.method != call.method:
             raise Refusal("The relay knows of no such transfer.", 404)
-        headers = (
-            {"accept-encoding": "identity"} | call.only(["accept", "content-type", "range"]) | {**transfer.headers}
-        )
+        headers = call.only(["accept", "content-type", "range"]) | {**transfer.headers}
         if call.method == "PUT":
             content = await self._gate.scanned("", call.body)
             await self._gate.admit(self._upload(content))
@@ -89,8 +87,8 @@ class Lfs:
                 headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
                 is_signed = entry.get("authenticated") or "authorization" in headers
                 needs_token = not is_signed and action["href"].startswith(f"{self._job.server_url}/")
-                lent = credential if needs_token else None
-                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers, lent)
+                token = credential if needs_token else None
+                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers, token)
                 expiry = {key: action[key] for key in ("expires_in", "expires_at") if key in action}
                 actions[name] = {"href": f"{self._relay_url}{TRANSFERS}/{ticket}", **expiry}
         kept = {key: entry[key] for key in ("oid", "size", "error") if key in entry}
@@ -103,5 +101,5 @@ class Lfs:
         return (await self._gate.admit(write)).withheld
 
     async def _send(self, call: Call, url: str, content: bytes | Body | None) -> httpx2.Response:
-        headers = {"accept": _TYPE, "content-type": _TYPE, "accept-encoding": "identity", **call.only(["user-agent"])}
+        headers = {"accept": _TYPE, "content-type": _TYPE, **call.only(["user-agent"])}
         return await call.send(call.method, url, headers, content, credential=call.credential, authorization=basic)

@@ -28,7 +28,7 @@ _PASSED = re.compile(r"accept|content-type|user-agent|if-none-match|anthropic-.+
 _NOT_PASSED = re.compile(r"x-(api-key|(http-)?method.*|forwarded-.+|original-.+|rewrite-.+)")
 
 
-class ModelSide:
+class ModelRouter:
     def __init__(self, access: ModelAccess, placeholder: str, redact: Redactor) -> None:
         self._access = access
         self._placeholder = placeholder
@@ -39,7 +39,7 @@ class ModelSide:
         if at_relay == self._access.has_gateway and self._placeholder in call.offered():
             return await self._ask(call)
         if not at_relay and f"{call.method} {call.path}" == _DOMAIN_CHECK:
-            return untouched(await call.send("GET", call.at(call.url), {"accept-encoding": "identity"}))
+            return untouched(await call.send("GET", call.at(call.url), {}))
         if at_relay or call.policy:
             raise Refusal("In this run the model takes only the credential that handbell gave Claude Code.", 401)
         return await call.forward()

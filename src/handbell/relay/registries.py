@@ -20,10 +20,11 @@ from handbell.templating import render
 ASK_SECONDS = 15
 INDEX_SECONDS = 8
 MAX_INDEXES = 20
-# These managers have no command that names their default.
+# The hosts that no command names.
 DEFAULTS = (
     *("proxy.golang.org", "sum.golang.org"),
     *("index.crates.io", "static.crates.io"),
+    "repo.yarnpkg.com",  # where Corepack gets Yarn itself
     *("rubygems.org", "index.rubygems.org"),
     *("repo.maven.apache.org", "repo1.maven.org"),
     *("plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"),

@@ -12,8 +12,8 @@ from handbell.auth.model import CREDENTIAL_VARIABLES, ModelAccess
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.relay.call import basic
-from handbell.relay.forge_side import GIT_HEADER, GRAPHQL, REST, SITE
-from handbell.relay.git_settings import Settings
+from handbell.relay.forge import GIT_HEADER, GRAPHQL, REST, SITE
+from handbell.relay.git_config import Settings
 from handbell.relay.tunnel import Upstream
 from handbell.sandbox.environment import TOKEN_VARIABLES
 

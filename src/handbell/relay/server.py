@@ -1,4 +1,4 @@
-"""The relay: a proxy that holds the credentials, and lends them to the requests that carry this run's placeholders."""
+"""The relay: a proxy that holds the credentials, and adds them to the requests that carry this run's placeholders."""
 
 import json
 import socket
@@ -24,9 +24,9 @@ from handbell.domain.origin import Origin
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay import java, route
-from handbell.relay.call import Call, untouched
-from handbell.relay.forge_side import ForgeSide
-from handbell.relay.model import MODEL, ModelSide
+from handbell.relay.call import Call
+from handbell.relay.forge import ForgeRouter
+from handbell.relay.model import MODEL, ModelRouter
 from handbell.relay.proxy import Access, HostPolicy, Proxy, access_to, not_allowed
 from handbell.relay.quarantine import Quarantine
 from handbell.relay.route import Route
@@ -71,12 +71,12 @@ class Relay:
         self.port: int = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self._own = Origin.of(self.url)
-        self._model: ModelSide | None = None
-        self.forge: ForgeSide | None = None
+        self._model: ModelRouter | None = None
+        self.forge: ForgeRouter | None = None
         if gate and token:
             quarantine = Quarantine(job, processes, gate)
             gate.files_of, gate.placeholders = quarantine.files_of, placeholders.values
-            self.forge = ForgeSide(gate, ForgeTokens(token, job.token, placeholders), quarantine, self.url)
+            self.forge = ForgeRouter(gate, ForgeTokens(token, job.token, placeholders), quarantine, self.url)
         self._forge_origins = self.forge.origins if self.forge and "github" not in bypass else set()
         self.origins = {self._own, *self._forge_origins, _ANTHROPIC}
 
@@ -139,7 +139,7 @@ class Relay:
             found = route.to_provider(model, self._resources)
         else:
             placeholder = (self.placeholders.like if in_sandbox else self.placeholders.of)(model.credential)
-            self._model = ModelSide(model, placeholder, self._log.redact)
+            self._model = ModelRouter(model, placeholder, self._log.redact)
             found = route.to_model(model, self.url, placeholder, self._resources if in_sandbox else None)
         if in_sandbox:
             defined = {*route.without_proxy(self.job.environment), *settings_env}
@@ -207,10 +207,7 @@ class Relay:
             raise Refusal(not_allowed(call.origin))
         if access == "read" and not call.is_read:
             raise Refusal(f"{call.origin.host} may only be read, unless the workflow names it in `allowed_hosts`.")
-        answer = await call.forward()
-        if access == "read" and (location := answer.headers.get("location", "")).startswith(_GO_STORAGE):
-            return untouched(await call.send(call.method, location, {"accept-encoding": "identity"}))
-        return answer
+        return await call.follow_redirects(await call.forward(), lambda url: url.startswith(_GO_STORAGE))
 
     async def _answer(self, call: Call) -> Response:
         for_model = self._is_for_model(call)
@@ -232,7 +229,7 @@ class Relay:
 
 @dataclass(frozen=True)
 class _GhSocket:
-    """The policy of gh's socket, which must be no way out of the sandbox."""
+    """The policy of gh's socket, through which no other host can be reached."""
 
     inside: bool
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,13 +19,14 @@ class Builder:
     def __init__(self, job: Job, processes: Processes, cleanup: AsyncExitStack) -> None:
         self._job, self._processes, self._cleanup = job, processes, cleanup
         self.folder = job.folder / "sandbox"  # not visible inside
-        self._started: dict[str, Namespaces] = {}
+        self._prepared: Namespaces | None = None
         self._entries: Sequence[ViewEntry] = ()
 
     async def prepare(self) -> None:
         """Starts the likeliest helper, so that it is ready when the view is known."""
         with suppress(SandboxUnavailable):
-            await self._start(self._methods()[0])
+            method = self._methods()[0]
+            self._prepared = await self._start(method, method)
 
     async def build(self, view: View, addresses: Sequence[Address]) -> tuple[Namespaces, str]:
         """The namespaces, and a phrase for the method by which they were made. Raises SandboxUnavailable."""
@@ -36,22 +37,20 @@ class Builder:
         failures = []
         for method in methods:
             try:
-                namespaces = await self._start(method)
-                await namespaces.build(self._entries, addresses)
-                await self_check.check(namespaces, job, hidden=self._folder_of(method))
+                namespaces, self._prepared = self._prepared or await self._start(method, method), None
+                with ExitStack() as on_failure:
+                    on_failure.callback(namespaces.release)
+                    await namespaces.build(self._entries, addresses)
+                    await self_check.check(namespaces, job, hidden=namespaces.folder)
+                    on_failure.pop_all()
+                return namespaces, method
             except SandboxUnavailable as error:
                 failures.append(f"{method}: {error}")
-                if method in self._started:
-                    self._started[method].release()
-            else:
-                return namespaces, method
         raise SandboxUnavailable("; ".join(failures))
 
     async def prepare_pristine(self, method: str) -> Callable[[], Awaitable[Namespaces]]:
         """What builds a second sandbox, with nothing that the agent can change. Its helper starts while sudo works."""
-        folder = self.folder / "pristine"
-        namespaces = await Namespaces.start(folder, self._processes, by_sudo=method == "by sudo")
-        self._cleanup.push_async_callback(namespaces.close)
+        namespaces = await self._start(method, "pristine")
 
         async def build() -> Namespaces:
             shared = [path for kind, path, *_ in self._entries if kind in ("shared", "read_only")]
@@ -73,13 +72,8 @@ class Builder:
         is_hosted = self._job.variable("RUNNER_ENVIRONMENT") == "github-hosted"
         return ["by sudo", "unprivileged"] if is_hosted else ["unprivileged", "by sudo"]
 
-    async def _start(self, method: str) -> Namespaces:
-        if method not in self._started:
-            self._started[method] = await Namespaces.start(
-                self._folder_of(method), self._processes, by_sudo=method == "by sudo"
-            )
-            self._cleanup.push_async_callback(self._started[method].close)
-        return self._started[method]
-
-    def _folder_of(self, method: str) -> Path:
-        return self.folder / method.replace(" ", "-")
+    async def _start(self, method: str, name: str) -> Namespaces:
+        folder = self.folder / name.replace(" ", "-")
+        namespaces = await Namespaces.start(folder, self._processes, by_sudo=method == "by sudo")
+        self._cleanup.push_async_callback(namespaces.close)
+        return namespaces

@@ -31,7 +31,7 @@ class SandboxUnavailable(Exception):
 
 class Namespaces:
     def __init__(self, folder: Path, channel: socket.socket, process: Process) -> None:
-        self._folder, self._channel, self._process = folder, channel, process
+        self.folder, self._channel, self._process = folder, channel, process
         self.pid = 0  # of the first process, as it is known outside
         self.descriptors: Sequence[int] = ()
         self._listeners: Mapping[Address, socket.socket] = {}
@@ -56,7 +56,7 @@ class Namespaces:
 
     async def build(self, view: Sequence[ViewEntry], addresses: Sequence[Address]) -> None:
         plan = {
-            "layers": str(self._folder / "layers"),
+            "layers": str(self.folder / "layers"),
             "owner": (os.getuid(), os.getgid()),
             "view": list(view),
             "listeners": [(int(each.protocol), each.host, each.port) for each in addresses],
@@ -81,7 +81,7 @@ class Namespaces:
 
     def enter_command(self, descriptors: Sequence[int], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """A command that still lacks the folder and the program, and its variables."""
-        command = [*_program(self._folder, "enter"), ",".join(map(str, descriptors))]
+        command = [*_program(self.folder, "enter"), ",".join(map(str, descriptors))]
         return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES
 
     def take_listeners(self) -> Mapping[Address, socket.socket]:

@@ -14,6 +14,8 @@ from typing import Any, Protocol
 from handbell.sandbox.tree import kill_descendants, kill_group
 
 END_SECONDS = 2
+# For MCP servers and custom tools. Commands lack it, since it makes Node print a warning that changes their tests.
+NODE_PROXY = {"NODE_USE_ENV_PROXY": "1"}
 _POLL_SECONDS = 0.005
 _CHUNK_BYTES = 1 << 16
 
@@ -26,8 +28,8 @@ class Completed:
     truncated: bool = False
 
 
-class Enclosure(Protocol):
-    """The sandbox, as far as starting and ending children goes."""
+class Sandbox(Protocol):
+    """What starting and ending children needs of the namespaces."""
 
     descriptors: Sequence[int]
 
@@ -42,7 +44,7 @@ class Processes:
         self.env = dict(env)
         # Runs between fork and exec. While it is None, Python spawns with the much cheaper vfork.
         self.before_exec: Callable[[], None] | None = None
-        self.sandbox: Enclosure | None = None
+        self.sandbox: Sandbox | None = None
         self.sandbox_env: dict[str, str] = {}  # in place of `env` for the agent's side, even with no sandbox
         self._started: list[Process] = []
         self._spared: list[Process] = []

@@ -6,7 +6,7 @@ from handbell.delivery.work import watch_pull
 from handbell.domain.plan import Plan
 from handbell.facts import Facts
 from handbell.policy.sandbox import describe_sandbox
-from handbell.relay.git_settings import set_git_identity
+from handbell.relay.git_config import set_git_identity
 from handbell.report.tool_table import describe_policy
 from handbell.request import Request
 from handbell.runner.services import Services

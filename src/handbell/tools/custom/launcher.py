@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.sandbox.processes import Completed, Processes
+from handbell.sandbox.processes import NODE_PROXY, Completed, Processes
 from handbell.tools.spec import ToolError
 
 RESULT_LIMIT = 60_000  # characters; Claude Code itself refuses a result of more than 25,000 tokens
@@ -29,7 +29,7 @@ class Launcher:
         """Returns what the child printed. Every way to fail is a ToolError."""
         try:
             with self.export() as export:
-                env = {"HANDBELL_DIR": str(export)}
+                env = {"HANDBELL_DIR": str(export), **NODE_PROXY}
                 done = await self.processes.run(
                     argv, cwd=self.cwd, env=env, stdin=stdin, timeout=timeout, limit=STREAM_LIMIT, sandboxed=False
                 )

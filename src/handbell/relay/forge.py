@@ -22,10 +22,9 @@ from handbell.relay.tokens import ForgeTokens
 REST, GRAPHQL, SITE = "/api/v3", "/api/graphql", "/site"
 # The run's git always sends its placeholder in this header, though like any git it first asks without credentials.
 GIT_HEADER = "x-handbell-git"
-REDIRECT_LIMIT = 5
 
 
-class ForgeSide:
+class ForgeRouter:
     def __init__(self, gate: WriteGate, tokens: ForgeTokens, quarantine: Quarantine, relay_url: str) -> None:
         self.gate, self.tokens = gate, tokens
         self._job = job = gate.forge.job
@@ -87,27 +86,21 @@ class ForgeSide:
         path = plain_path(call.path)
         match service:
             case "api":
-                return await self._downloaded(call, await self._api.rest(call))
+                return await call.follow_redirects(await self._api.rest(call), self._is_elsewhere)
             case "graphql":
                 return await self._api.graphql(call)
             case "uploads":
                 return await self._api.upload(call)
             case "packages":
-                return await self._downloaded(call, await ask_registry(call, self.gate, self.tokens))
+                return await call.follow_redirects(await ask_registry(call, self.gate, self.tokens), self._is_elsewhere)
             case "mcp":
                 return await ask_hosted_server(call, self.gate)
         if not call.is_read or (service == "site" and re.match(r"/*api\b", path, re.IGNORECASE)):
             raise Refusal("The run's token may only read pages and files here. Write with git or the API.")
         return untouched(await call.pass_on())
 
-    async def _downloaded(self, call: Call, answer: Response) -> Response:
-        """Follows a redirect to a file's storage, without the token, for a client that may not go there."""
-        for _ in range(REDIRECT_LIMIT if call.policy and call.is_read else 0):
-            location = answer.headers.get("location", "")
-            if answer.status_code // 100 != 3 or "://" not in location or Origin.of(location) in self.origins:
-                break
-            answer = untouched(await call.send(call.method, location, {"accept-encoding": "identity"}))
-        return answer
+    def _is_elsewhere(self, url: str) -> bool:
+        return Origin.of(url) not in self.origins
 
 
 def _longest_first(bases: Mapping[str, str]) -> dict[str, str]:
