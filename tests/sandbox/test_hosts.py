@@ -37,8 +37,15 @@ def hosts_in(git, job):
         ("package-lock.json", json.dumps({"packages": {"a": PACKAGE}})),
         ("web/app/yarn.lock", 'a@1:\n  version "1"\n  resolved "https://user:word@a.test/a.tgz#0f"\n'),
         ("yarn.lock", '"a@1":\n  resolution: "a@https://a.test/a.tgz"\n'),
-        ("pnpm-lock.yaml", "  a@1:\n    resolution: {tarball: https://a.test/a.tgz}\n"),
+        (
+            "pnpm-lock.yaml",
+            "  a@1:\n    resolution: {tarball: https://a.test/a.tgz}\n    deprecated: tarball: https://b.test\n",
+        ),
         ("uv.lock", 'sdist = { url = "https://a.test/a.tar.gz" }\n'),
+        (
+            "poetry.lock",
+            """description = 'url = "https://b.test"'\n[package.source]\nurl = "https://a.test/simple"\n""",
+        ),
         ("Cargo.lock", 'source = "sparse+https://a.test/index/"\n'),
         (".cargo/config.toml", '[registries.own]\nindex = "sparse+https://a.test/"\n'),
         (".npmrc", "@acme:registry=https://a.test/\n# registry=https://old.test/\n"),

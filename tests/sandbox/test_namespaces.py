@@ -18,7 +18,7 @@ from handbell.domain.origin import Origin
 from handbell.relay.tunnel import Upstream, forward
 from handbell.sandbox import self_check
 from handbell.sandbox.builder import Builder
-from handbell.sandbox.layout import Needs, lay_out
+from handbell.sandbox.layout import AgentPaths, lay_out
 from handbell.sandbox.namespaces import SandboxUnavailable
 from handbell.sandbox.network import DNS, GATEWAY, LOOPBACK, Address, serve_names
 from handbell.sandbox.processes import Processes
@@ -26,7 +26,7 @@ from handbell.sandbox.processes import Processes
 pytestmark = pytest.mark.needs_sandbox
 
 
-class Inside:
+class SandboxUnderTest:
     def __init__(self, job, cleanup):
         self.job, self.cleanup = job, cleanup
         self.processes = Processes({"PATH": os.environ["PATH"]})
@@ -34,7 +34,7 @@ class Inside:
     async def build(self, variables=None, addresses=(), **needs):
         job = replace(self.job, environment={**self.job.environment, **(variables or {})})
         env = {name: job.variable(name) for name in ("PATH", "HOME")}
-        needs = Needs(claude=Path(sys.executable), directory=job.workspace, **needs)
+        needs = AgentPaths(claude=Path(sys.executable), directory=job.workspace, **needs)
         view, self.private_files = lay_out(job, env, needs, ["ghs_standin"])
         self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view, addresses)
         self.processes.sandbox, self.processes.sandbox_env = self.namespaces, env
@@ -52,7 +52,7 @@ class Inside:
 async def inside(job):
     job.scratch.mkdir()
     async with AsyncExitStack() as cleanup:
-        yield Inside(job, cleanup)
+        yield SandboxUnderTest(job, cleanup)
 
 
 def put(folder, files):
@@ -172,14 +172,14 @@ async def test_only_the_workspace_and_added_folders_last(inside, job, tmp_path):
     added.mkdir()
     await inside.build(added=[str(added)])
     lost = [home / ".bashrc", home / ".cache/new", job.temp / "planted", tmp_path / "planted"]
-    lasting = [job.workspace / "made", added / "made", job.scratch / "index"]
+    persistent = [job.workspace / "made", added / "made", job.scratch / "index"]
 
-    script = "".join(f"echo new >'{path}'; " for path in (*lost, *lasting, home / ".cache/kept"))
+    script = "".join(f"echo new >'{path}'; " for path in (*lost, *persistent, home / ".cache/kept"))
     assert await inside.sh(script + "git config --global user.name Ada; cat ~/.cache/kept") == "new"
     assert await inside.sh(f"touch {job.folder}/journal.json") is None
     await inside.cleanup.aclose()
 
-    assert [path for path in (*lost, *lasting) if path.exists()] == lasting
+    assert [path for path in (*lost, *persistent) if path.exists()] == persistent
     assert (home / ".cache/kept").read_text() + (home / ".gitconfig").read_text() == "old[user]\n"
     assert not list(job.folder.glob("sandbox/*/layers"))
 

@@ -26,7 +26,7 @@ from handbell.runner.services import Services
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.environment import without_variables
 from handbell.sandbox.hosts import from_addresses, job_registries, public_names, service_ports, to_read, urls_in
-from handbell.sandbox.layout import Needs, lay_out
+from handbell.sandbox.layout import AgentPaths, lay_out
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
 from handbell.sandbox.pnpm import pnpm_settings
 from handbell.sandbox.processes import Processes
@@ -82,14 +82,14 @@ class SandboxSetup:
         secrets = () if "github" in request.inputs.bypass_relay else log.redact.secrets
         logins = machine_logins(job, secrets, self._relay.placeholders)
         if policy.applies:
-            needs = self._needs(tools, configuration, checkout)
-            needs = replace(
-                needs, machine_logins=logins, model_files=[Path(job.variable(name)) for name in model.needs]
+            paths = self._agent_paths(tools, configuration, checkout)
+            paths = replace(
+                paths, machine_logins=logins, model_files=[Path(job.variable(name)) for name in model.needs]
             )
             if policy.withholds_secrets or request.untrusted_actor:
-                needs = await self._with_files_to_hide(needs, tools, checkout)
+                paths = await self._with_files_to_hide(paths, tools, checkout)
             hosts = policy.hosts | to_read(registries) | service_ports(job.environment) | self._past_relay(model, tools)
-            policy = await self._build(replace(policy, hosts=hosts), needs, registries, model)
+            policy = await self._build(replace(policy, hosts=hosts), paths, registries, model)
         for path in () if policy.applies else logins:
             log.warning(
                 f"The agent can read one of this run's credentials in {path}. The file is older than the job, so it "
@@ -98,17 +98,17 @@ class SandboxSetup:
         return policy
 
     async def _build(
-        self, policy: SandboxPolicy, needs: Needs, named: Sequence[str], model: ModelAccess
+        self, policy: SandboxPolicy, paths: AgentPaths, named: Sequence[str], model: ModelAccess
     ) -> SandboxPolicy:
         services, job, env = self._services, self._services.job, self._relay.sandbox_env
         gateway = SandboxGateway(self._relay, policy.hosts, services.ledger)
         self._gh_folder = await self._relay.listen_for_gh(inside=True)
-        needs = replace(needs, services=[*needs.services, *filter(None, [self._gh_folder])])
+        paths = replace(paths, services=[*paths.services, *filter(None, [self._gh_folder])])
         try:
             self._builder.require_linux()
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
-            view, hidden = lay_out(job, self._processes.env, needs, self._relay.placeholders.values)
-            files = self._relay.sandbox_files(model) | pnpm_settings(self._request.root or needs.directory, env)
+            view, hidden = lay_out(job, self._processes.env, paths, self._relay.placeholders.values)
+            files = self._relay.sandbox_files(model) | pnpm_settings(self._request.root or paths.directory, env)
             view = replace(view, files={**view.files, **files})
             self._namespaces, method = await self._builder.build(view, gateway.addresses)
             pristine = await self._builder.prepare_pristine(method)
@@ -125,7 +125,7 @@ class SandboxSetup:
                     "The agent's commands can reach any host. Set `sandbox: true` to stop such a run."
                 )
             return without_sandbox(policy, f"this runner cannot build one ({error})")
-        self.persistent_folders = view.lasting
+        self.persistent_folders = view.persistent
         registries = Registries(named, pristine, self._processes, env, services.http, services.log)
         await gateway.serve(self._namespaces, registries.find, self._cleanup)
         self._cleanup.push_async_callback(self._move_out)
@@ -175,10 +175,10 @@ class SandboxSetup:
         urls += (job.server_url, job.api_url) if "github" in self._request.inputs.bypass_relay else ()
         return from_addresses([*urls, *telemetry(tools, job.environment).endpoints])
 
-    def _needs(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> Needs:
+    def _agent_paths(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> AgentPaths:
         request, env = self._request, self._processes.env
         added = configuration.settings.get("permissions", {}).get("additionalDirectories", ())
-        return Needs(
+        return AgentPaths(
             claude=request.claude,
             directory=request.directory,
             git_dirs=[checkout.git_dir, common_dir(checkout.git_dir)] if checkout else [],
@@ -189,15 +189,15 @@ class SandboxSetup:
             services=[Path(env["SSH_AUTH_SOCK"]).parent] if request.inputs.ssh_signing_key else [],
         )
 
-    async def _with_files_to_hide(self, needs: Needs, tools: ToolRequest, checkout: Checkout | None) -> Needs:
+    async def _with_files_to_hide(self, paths: AgentPaths, tools: ToolRequest, checkout: Checkout | None) -> AgentPaths:
         job, request = self._services.job, self._request
         # A workflow in agent mode often leaves the agent a file there, and must work on a fork as it does otherwise.
         shows_temporary = request.mode.gives_context or not request.untrusted_actor
         temporary = left_by_earlier_steps(job) if shows_temporary else []
         untracked, ignored = await untracked_in_workspace(job, checkout)
         return replace(
-            needs,
-            readable=[*needs.readable, *temporary],
+            paths,
+            readable=[*paths.readable, *temporary],
             denied=await denied_files(checkout.git, request.directory, tools.denied) if checkout else [],
             left_by_steps=[*temporary, *untracked],
             ignored=ignored,

@@ -31,7 +31,7 @@ class Builder:
     async def build(self, view: View, addresses: Sequence[Address]) -> tuple[Namespaces, str]:
         """The namespaces, and a phrase for the method by which they were made. Raises SandboxUnavailable."""
         job, methods = self._job, self._methods()
-        if any(PYTHON.is_relative_to(folder.resolve()) for folder in view.lasting):
+        if any(PYTHON.is_relative_to(folder.resolve()) for folder in view.persistent):
             raise SandboxUnavailable("handbell's Python lies where the agent could change it")
         self._entries = replace(view, empty=[*view.empty, self.folder]).entries()
         failures = []

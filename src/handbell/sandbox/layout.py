@@ -36,7 +36,7 @@ _MAX_FILE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Needs:
+class AgentPaths:
     """What this run's agent works with, besides the system and the toolchains."""
 
     claude: Path
@@ -54,27 +54,29 @@ class Needs:
     machine_logins: Mapping[Path, str] = field(default_factory=dict)  # each with placeholders for its credentials
 
 
-def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collection[str]) -> tuple[View, list[Path]]:
+def lay_out(
+    job: Job, env: Mapping[str, str], paths: AgentPaths, placeholders: Collection[str]
+) -> tuple[View, list[Path]]:
     """The view, and the private files that it hides. `env` is the agent's, whose home may not be the job's."""
     home = Path(job.variable("HOME") or "/home")
     private = {Path(os.path.realpath(folder)) for folder in _private_folders(job, home)}
     claude_home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", home), ".claude"))
-    added = [needs.directory / _expand(name, home) for name in needs.added]
-    settings = toolchains.settings(job.environment, home, placeholders, needs.machine_logins)
+    added = [paths.directory / _expand(name, home) for name in paths.added]
+    settings = toolchains.settings(job.environment, home, placeholders, paths.machine_logins)
     configuration = [
         *_configuration(claude_home),
         *_imported(claude_home / "CLAUDE.md", home),
-        *_hook_programs(needs.hooks, home),
+        *_hook_programs(paths.hooks, home),
         *(_expand(name, home) for text in settings.values() for name in _PATH_IN_GIT_SETTINGS.findall(text)),
     ]
     programs = [
         *toolchains.folders(job.environment, home, private),
         *toolchains.virtual_environments((home, job.workspace.parent, job.temp), private),
-        *toolchains.of_program(needs.claude, private),
+        *toolchains.of_program(paths.claude, private),
     ]
-    by_rule = list(_readable_by_rule(needs.rules, home))
-    needed = {Path(os.path.realpath(path)) for path in (*programs, *settings, *added, *by_rule, *needs.model_files)}
-    private_files = sorted(set(find_private(needs.left_by_steps, ignored=needs.ignored, needed=needed)))
+    by_rule = list(_readable_by_rule(paths.rules, home))
+    needed = {Path(os.path.realpath(path)) for path in (*programs, *settings, *added, *by_rule, *paths.model_files)}
+    private_files = sorted(set(find_private(paths.left_by_steps, ignored=paths.ignored, needed=needed)))
     stand_in_summary(job).touch()
     view = View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
@@ -84,16 +86,16 @@ def lay_out(job: Job, env: Mapping[str, str], needs: Needs, placeholders: Collec
             *programs,
             *(path for path in configuration if not toolchains.holds(path, [*private, claude_home.resolve()])),
             *by_rule,
-            *(folder for git_dir in needs.git_dirs for folder in _borrowed_objects(git_dir)),
-            *(path for path in needs.readable if path != job.downloads),  # which is live, in the job's folder
+            *(folder for git_dir in paths.git_dirs for folder in _borrowed_objects(git_dir)),
+            *(path for path in paths.readable if path != job.downloads),  # which is live, in the job's folder
         ],
-        hidden=[*private_files, *needs.denied, *needs.machine_logins, _HOSTED_RUNNER_LOGIN],
+        hidden=[*private_files, *paths.denied, *paths.machine_logins, _HOSTED_RUNNER_LOGIN],
         files=settings | {Path(path): text for path, text in resolver_files().items()},
-        lasting=[
-            *(job.workspace, needs.directory, *needs.git_dirs, *added),
-            *(job.scratch, stand_in_summary(job), *_sessions(claude_home, needs.directory)),
+        persistent=[
+            *(job.workspace, paths.directory, *paths.git_dirs, *added),
+            *(job.scratch, stand_in_summary(job), *_sessions(claude_home, paths.directory)),
         ],
-        read_only=[job.folder, *needs.services],
+        read_only=[job.folder, *paths.services],
     )
     return view, private_files
 

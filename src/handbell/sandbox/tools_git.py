@@ -13,8 +13,8 @@ from handbell.templating import render
 _FIRST_FREE_DESCRIPTOR = 3
 
 
-def path_for_tools(namespaces: Namespaces, folder: Path, lasting: Sequence[Path], env: Mapping[str, str]) -> str:
-    """A PATH whose `git` enters the sandbox, with the agent's `env`, when it runs in one of the lasting folders."""
+def path_for_tools(namespaces: Namespaces, folder: Path, persistent: Sequence[Path], env: Mapping[str, str]) -> str:
+    """A PATH whose `git` enters the sandbox, with the agent's `env`, when it runs in one of the persistent folders."""
     path = env.get("PATH", os.defpath)
     if not (git := shutil.which("git", path=path)):
         return path
@@ -23,7 +23,7 @@ def path_for_tools(namespaces: Namespaces, folder: Path, lasting: Sequence[Path]
     script = render(
         "sandbox/git.sh",
         git=shlex.quote(git),
-        lasting=[shlex.quote(str(each.resolve())) for each in lasting],
+        persistent=[shlex.quote(str(each.resolve())) for each in persistent],
         enter=shlex.join(["/usr/bin/env", "-i", *map("=".join, variables.items()), *command]),
         redirections=" ".join(f"{number}</proc/{namespaces.pid}/ns/{name}" for number, name in descriptors.items()),
     )

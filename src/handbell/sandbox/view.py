@@ -21,7 +21,7 @@ class View:
     visible: Sequence[Path] = ()  # what is written there is thrown away
     hidden: Sequence[Path] = ()  # files and folders that are empty, if a folder around them is there
     files: Mapping[Path, str] = field(default_factory=dict)  # with this text in place of their own
-    lasting: Sequence[Path] = ()
+    persistent: Sequence[Path] = ()
     read_only: Sequence[Path] = ()  # handbell's own: these show later changes, and their sockets answer
 
     def entries(self) -> list[ViewEntry]:
@@ -31,7 +31,7 @@ class View:
             "overlay": [*filter(_is_readable, (*SYSTEM, *self.visible))],
             "hidden": list(self.hidden),
             "file": list(self.files),
-            "shared": [*filter(_is_readable, self.lasting)],
+            "shared": [*filter(_is_readable, self.persistent)],
             "read_only": [*filter(_is_readable, self.read_only)],
         }
         kinds = {_real(path): kind for kind, paths in named.items() for path in paths}

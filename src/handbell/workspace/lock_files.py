@@ -13,8 +13,11 @@ _BUILD_FILES = """
     .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml pyproject.toml uv.toml Pipfile tox.ini *requirements*.txt Cargo.lock
     .cargo/config.toml Gemfile Gemfile.lock gems.locked pom.xml *.gradle *.gradle.kts *-wrapper.properties
 """.split()  # noqa: SIM905
-# Each is a key that says where packages come from. A link to a sponsor or to a home page is no match.
-_LOCK_KEYS = r"""("resolved": *"|^ +resolved "?|^ +resolution: "[^" ]*@|tarball: |(url|registry|git) = ")"""
+# Each is a key that says where packages come from. A package's description or its link to a sponsor is no match.
+_LOCK_KEYS = (
+    r"""("resolved": *"|^ +resolved "?|^ +resolution: ("[^" ]*@|\{.*tarball: )"""
+    r"""|^(url|(source = |sdist = | +)\{ (url|registry|git)) = ")"""
+)
 _BUILD_KEYS = (
     r"""^[^#;]*(registry|npmRegistryServer|index|(index|INDEX)[-_](url|URL)|find-links|distributionUrl|wrapperUrl)"""
     r"""["']?[ =:]+["']?|^(-i|url =|source =|source) ["']?|^ +remote: """
