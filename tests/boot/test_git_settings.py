@@ -104,6 +104,10 @@ WAYS_OUT = {
     "a link in the place of .git": f"mv .git moved; ln -s {OUTSIDE} .git",
     "a pointer in the place of .git": f"mv .git moved; echo gitdir: $(echo {OUTSIDE}) >.git",
     "a submodule's pointer": f"echo gitdir: $(echo {OUTSIDE}) >library/.git",
+    "a pointer that depends on who reads it": f"git init -q --bare x; ln -s {OUTSIDE} library/x; "
+    "echo gitdir: /proc/self/cwd/x >library/.git",
+    "a common folder without a HEAD": f"git init -q sub; cp -r sub/.git c; rm c/HEAD; ln -s {OUTSIDE}/logs c; "
+    "echo ../../c >sub/.git/commondir",
     "a new repository's common folder": f"git init -q sub; echo {OUTSIDE} >sub/.git/commondir",
 }
 

@@ -46,15 +46,15 @@ def record_settings(folder: Path, roots: Iterable[Path]) -> None:
     """Notes in `folder`, which the agent must not be able to change, how the git folders below `roots` are set."""
     real_roots, known = [*map(realpath, roots)], {}
     git_dirs, pointers, links = _search(real_roots, quickly=True)
-    in_use = {*real_roots, *(_target(pointer, since=0) for pointer in pointers)}
+    targets = [target for pointer in pointers if (target := _target(pointer, since=0))]
+    in_use = {*real_roots, *map(realpath, targets)}
     for git_dir in git_dirs:
         # Any other, such as a test's fixture, has settings that nobody meant to be used in the checkout.
         if str(git_dir) in in_use or ".git" in git_dir.parts:
             with suppress(OSError):  # another user's
                 known[str(git_dir)] = _read_settings(git_dir)
-    noted = {"since": time.time() - _CLOCK_SLACK, "roots": real_roots, "known": known}
-    noted["links"] = {str(path): realpath(path) for path in links if _is_in(path, known)}
-    noted["in_use"] = sorted(in_use)
+    allowed = {path: realpath(path) for path in (*targets, *(str(link) for link in links if _is_in(link, known)))}
+    noted = {"since": time.time() - _CLOCK_SLACK, "roots": real_roots, "known": known, "links": allowed}
     (folder / FILE_NAME).write_text(json.dumps(noted), encoding="utf-8")
 
 
@@ -70,9 +70,10 @@ def restore_settings(folder: Path) -> None:
     in_use = {*known, *targets.values()}
     touched = [str(each) for each in git_dirs if str(each) in in_use or _has_changed(each, noted["since"])]
     # Without a HEAD, it may be a folder of the project's that only happens to hold `objects` and `refs`.
-    accepted = {each for each in touched if each in known or os.path.lexists(Path(each, "HEAD"))}
-    planted = [link for link in links if _is_in(link, accepted) and noted["links"].get(str(link)) != realpath(link)]
-    planted += (each for each, to in targets.items() if to and to not in noted["in_use"] and not _is_in(to, roots))
+    accepted = {each for each in touched if each in in_use or os.path.lexists(Path(each, "HEAD"))}
+    suspects = {link: str(link) for link in links if _is_in(link, accepted)}
+    suspects |= {each: to for each, to in targets.items() if to and not (_is_in(to, roots) and realpath(to) == to)}
+    planted = [each for each, path in suspects.items() if noted["links"].get(path) != realpath(path)]
     steps = [partial(_remove, path.parent, [path.name]) for path in planted]
     steps += (
         partial(_put_back, Path(each), known[each]) if each in known else partial(_strip, Path(each))
@@ -126,14 +127,20 @@ def _is_in(path: Path | str, folders: Collection[str]) -> bool:
 
 
 def _target(pointer: Path, since: float) -> str:
-    """The folder that a pointer leads to, unless the pointer is as it was."""
+    """The path that a pointer names, unless the pointer is as it was. Only a path without detours is made plain."""
     with suppress(OSError, ValueError):
-        if max(pointer.lstat().st_ctime, pointer.stat().st_ctime, pointer.parent.stat().st_ctime) >= since:
-            if not pointer.is_file():
-                return realpath(pointer) if pointer.is_symlink() else ""
+        if max(pointer.lstat().st_ctime, pointer.parent.stat().st_ctime) < since and pointer.stat().st_ctime < since:
+            return ""
+        if pointer.is_symlink():
+            name = os.readlink(pointer)  # noqa: PTH115  as written
+        elif pointer.is_file():
             with pointer.open("rb") as file:
-                name = file.read(_MAX_CONFIG_BYTES).removeprefix(b"gitdir: ").rstrip(b"\r\n").partition(b"\0")[0]
-            return realpath(pointer.parent / os.fsdecode(name))
+                text = file.read(_MAX_CONFIG_BYTES).removeprefix(b"gitdir: ").rstrip(b"\r\n").partition(b"\0")[0]
+            name = os.fsdecode(text)
+        else:
+            return ""
+        path = os.fspath(pointer.parent / name)
+        return os.path.normpath(path) if Path(name) == Path(os.path.normpath(name)) else path
     return ""
 
 
