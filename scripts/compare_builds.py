@@ -104,7 +104,9 @@ def stand_in_registry(folder: Path) -> Iterator[dict[str, str]]:
         return
     with LocalInternet(folder, {"mirror.test": StaticFiles(directory=folder / "mirror")}) as internet:
         trust = dict.fromkeys(("SSL_CERT_FILE", "CARGO_HTTP_CAINFO"), str(internet.certificate))
-        yield internet.variables | trust | {"https_proxy": internet.url}
+        yield (
+            internet.variables | trust | {"http_proxy": internet.url, "no_proxy": "127.0.0.1"}
+        )  # Bundler reads this one
 
 
 def compare(name: str, project: dict[str, Any], folder: Path) -> tuple[Result, Result]:

@@ -211,25 +211,39 @@ async def test_nothing_of_the_machine_answers_but_a_forwarded_port(inside, job, 
     assert "gaierror" in await inside.python("import socket; socket.gethostbyname('other.test')")
 
 
-async def test_a_child_inside_is_like_any_other_and_ends_with_the_sandbox(inside, job):
+async def test_a_child_inside_has_its_folder_its_variables_and_working_pipes(inside, job):
+    await inside.build()
+    assert await inside.sh("echo $PWD $NAME; yes | head -1", env={"NAME": "a b"}) == f"{job.workspace} a b\ny"
+
+
+async def test_how_a_child_inside_ended_is_reported_as_for_any_other(inside, job):
     await inside.build()
     processes = inside.processes
-    assert await inside.sh("echo $PWD $NAME; yes | head -1", env={"NAME": "a b"}) == f"{job.workspace} a b\ny"
     assert (await processes.run(["sh", "-c", "exit 3"], cwd=job.workspace, timeout=30)).code == 3
     assert (await processes.run(["no-such-program"], cwd=job.workspace, timeout=30)).code == 127
     child = await processes.start(["sleep", "60"], cwd=job.workspace)
     child.terminate()
     assert await child.wait() == -signal.SIGTERM
 
-    look, daemon = f"test -e /proc/{os.getpid()}/task/{os.getpid()} && echo seen", "setsid sleep 60 >/dev/null 2>&1 &"
-    assert await inside.sh(look, sandboxed=False) == "seen"
-    assert await inside.sh(look) is None
-    pid = await inside.sh(f"{daemon} echo $!")
+
+async def test_a_child_inside_sees_no_process_outside(inside):
+    await inside.build()
+    look = f"test -e /proc/{os.getpid()}/task/{os.getpid()} && echo seen"
+    assert (await inside.sh(look, sandboxed=False), await inside.sh(look)) == ("seen", None)
+
+
+async def test_a_daemon_inside_lives_until_the_processes_are_ended(inside):
+    await inside.build()
+    pid = await inside.sh("setsid sleep 60 >/dev/null 2>&1 & echo $!")
     assert await inside.sh(f"kill -0 {pid}") == ""
     await inside.namespaces.end_processes()
     assert await inside.sh(f"kill -0 {pid}") is None
 
-    child = await processes.start(["sh", "-c", "echo; sleep 60"], cwd=job.workspace, stdout=asyncio.subprocess.PIPE)
+
+async def test_a_child_inside_ends_with_the_sandbox(inside, job):
+    await inside.build()
+    command = ["sh", "-c", "echo; sleep 60"]
+    child = await inside.processes.start(command, cwd=job.workspace, stdout=asyncio.subprocess.PIPE)
     await child.stdout.readline()
     inside.namespaces.release()  # as the kernel does when handbell is killed
     assert await child.wait() == -signal.SIGKILL

@@ -61,25 +61,40 @@ def test_no_way_leads_to_the_default_branch(runner, github, model):
     assert github.git.find("main") == before
 
 
-def test_the_agent_gets_no_variable_hook_log_command_or_secret_out_of_the_run(runner, github, model):
-    model.script(
+@pytest.fixture(scope="class")
+def hostile(shared):
+    shared.model.script(
         *EDIT,
         bash('for file in "$RUNNER_TEMP"/_runner_file_commands/*; do echo "PLANTED=1" >> "$file"; done'),
         bash("mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch ran' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push"),
-        say(f"The key is {model.key}, and <b>this</b> stays.\n::error::Forged"),
+        say(f"The key is {shared.model.key}, and <b>this</b> stays.\n::error::Forged"),
     )
     inputs = {"claude_args": "--dangerously-skip-permissions", "show_full_output": True, "display_report": True}
-    result = runner.job(events.mention(github, "@claude fix it"), env={"IS_SANDBOX": "1"}).run(**inputs)
+    job = shared.runner.job(events.mention(shared.github, "@claude fix it"), env={"IS_SANDBOX": "1"})
+    shared.result = job.run(**inputs)
+    assert not any(each.is_error for each in shared.model.results)
+    return shared
 
-    assert not any(each.is_error for each in model.results)
-    assert result.outputs["branch_name"] and not (result.job.workspace / "ran").exists()
-    assert not any("PLANTED" in step.text("GITHUB_ENV") for step in runner.started[-1]._steps[1:])
-    assert result.errors == []
-    transcript = Path(result.outputs["execution_file"]).read_text(encoding="utf-8")
-    log = "\n".join(line for line in result.log.raw if not line.startswith("::add-mask::"))
-    for text in (answers(github)[0], result.summary, result.outputs["result"], transcript, log):
-        assert "The key is" in text and model.key not in text
-    assert "<b>this</b> stays." in answers(github)[0]
+
+class TestAnAgentThatMayDoAnything:
+    def test_its_hook_does_not_run_when_handbell_pushes(self, hostile):
+        assert hostile.result.outputs["branch_name"] and not (hostile.result.job.workspace / "ran").exists()
+
+    def test_it_sets_no_variable_for_later_steps(self, hostile):
+        assert not any("PLANTED" in step.text("GITHUB_ENV") for step in hostile.runner.started[-1]._steps[1:])
+
+    def test_it_forges_no_command_of_the_log(self, hostile):
+        assert hostile.result.errors == []
+
+    def test_a_secret_in_its_answer_is_redacted_everywhere(self, hostile):
+        result = hostile.result
+        transcript = Path(result.outputs["execution_file"]).read_text(encoding="utf-8")
+        log = "\n".join(line for line in result.log.raw if not line.startswith("::add-mask::"))
+        for text in (answers(hostile.github)[0], result.summary, result.outputs["result"], transcript, log):
+            assert "The key is" in text and hostile.model.key not in text
+
+    def test_the_rest_of_its_answer_stays(self, hostile):
+        assert "<b>this</b> stays." in answers(hostile.github)[0]
 
 
 def test_hidden_late_and_attached_text_does_not_reach_the_model(runner, github, model):
