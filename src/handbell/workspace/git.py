@@ -165,7 +165,7 @@ class Git:
         except TimeoutError:
             raise GitError(args[0], f"timed out after {TIMEOUT_SECONDS} seconds") from None
         except FileNotFoundError:
-            raise Problem("git is not installed on this runner.", "Install git 2.31 or later.") from None
+            raise Problem("git is not installed on this runner.", "Install git 2.32 or later.") from None
         finally:
             if process and process.returncode is None:
                 kill_group(process.pid)
