@@ -5,12 +5,14 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from handbell.auth.tokens import connect_as_job
 from handbell.boot.prefetch import Prefetch
+from handbell.delivery.steps import outcome_of_error
+from handbell.domain.errors import Skip
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
@@ -57,8 +59,7 @@ async def _run(
         signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
     if early_cancels:
         deadlines.cancel()
-    # A side task that fails once the run has failed has nothing to add, and asyncio would print it unredacted.
-    loop.set_exception_handler(lambda *_: None)
+    loop.set_exception_handler(lambda _, context: _warn_of_lost_error(log, context))
     journal = Journal(job.folder)
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
@@ -67,6 +68,13 @@ async def _run(
     if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
         log.group("Summary", result.summary)
     return result
+
+
+def _warn_of_lost_error(log: Log, context: Mapping[str, Any]) -> None:
+    """For an error that nothing waited for. asyncio's own handler would print it unredacted."""
+    error = context.get("exception")
+    if isinstance(error, Exception) and not isinstance(error, Skip | ConnectionError):  # a client may hang up
+        log.warning(f"A background task failed. {outcome_of_error(error, log).message}")
 
 
 if __name__ == "__main__":

@@ -51,4 +51,4 @@ async def _stages(services: Services, debts: Debts) -> Outcome:
         libraries = libraries or preload(services.job)
         await asyncio.to_thread(wait_for_sdk, services.job.environment)
     async with agent(services, debts, request, facts, plan, connection, local, libraries) as session:
-        return await verify(services, debts, request, local, session, await session.start())
+        return await verify(services, debts, request, session, await session.start())

@@ -15,8 +15,9 @@ OLD_CLAUDE = """
 import json, sys
 for message in map(json.loads, sys.stdin):
     is_known = message["request"]["subtype"] == "initialize"
-    if is_known or sys.argv[1] == "refuses":
+    if is_known or sys.argv[1] != "ignores":
         response = {"subtype": "success" if is_known else "error", "request_id": message["request_id"]}
+        response["error"] = sys.argv[1]
         print(json.dumps({"type": "control_response", "response": response}), flush=True)
 """
 
@@ -33,7 +34,12 @@ async def ask(what_it_does):
 
 
 async def test_one_that_refuses_the_request_runs_on():
-    assert await ask("refuses") == {}
+    assert await ask("Unsupported control request subtype: get_settings") == {}
+
+
+async def test_any_other_error_stops_the_run():
+    with pytest.raises(Problem, match=r"\(Out of memory\), so the rules in force are not known"):
+        await ask("Out of memory")
 
 
 async def test_one_that_ignores_it_is_too_old_to_be_given_the_prompt(monkeypatch):

@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from agent_steps import COMMIT, EDIT, answers, branches_with_fix
+from agent_steps import EDIT, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.script import bash, call, say
@@ -30,7 +30,7 @@ def test_a_failure_goes_back_to_the_agent_and_the_repair_is_verified(ask, github
     assert "the sum is wrong" in model.requests[2].everything and "# Widgets" not in model.requests[2].everything
     assert (result.conclusion, result.outputs["verified"]) == ("success", "true")
     [answer], [branch] = answers(github), branches_with_fix(github)
-    evidence = f"`verify` (`{VERIFY}`) passed on {github.git.refs()[branch][:7]}."
+    evidence = f"✅ This script passed on {github.git.refs()[branch][:7]}."
     assert evidence in answer and evidence in result.summary
     assert "Done at last." in answer and "Done at first." not in answer
     assert evidence in json.dumps([request.json for request in github.seen("POST .*/pulls$")], ensure_ascii=False)
@@ -41,7 +41,7 @@ def test_a_false_claim_fails_and_nothing_of_the_scripts_is_saved(ask, github, mo
     script = f"echo x > report.xml; echo x >> README.md; git add -A; git commit -qm x; {LEAK}; {VERIFY}"
     result = ask(verify=script)
 
-    assert (result.conclusion, result.outputs["verified"], len(model.requests)) == ("failure", "false", 4)
+    assert (result.conclusion, result.outputs["verified"], len(model.requests)) == ("failure", "false", 3)
     [answer], branch = answers(github), result.outputs["branch_name"]
     assert answer.startswith("**Not verified**") and "the sum is wrong" in answer
     assert "It changed `README.md`, which handbell put back." in answer
@@ -53,7 +53,7 @@ def test_a_change_that_was_undone_is_not_checked(ask, github, model):
     model.script(*EDIT, bash("git checkout app.py && python3 -c 'import app'"), say("Nothing to do."))
     result = ask(verify="false", claude_args=SHELL)
     assert (result.conclusion, result.outputs["verified"]) == ("success", "")
-    assert "verify" not in answers(github)[0] and "Untested" not in answers(github)[0]
+    assert "verify" not in answers(github)[0] and "Not checked" not in answers(github)[0]
 
 
 def test_a_repair_has_only_the_turns_that_are_left(ask, github, model):
@@ -74,7 +74,7 @@ def test_agent_mode_with_a_schema_in_a_folder(runner, github, model):
     )
 
     assert (result.outputs["verified"], result.outputs["structured_output"]) == ("true", '{"round":2}')
-    assert "`verify` (`sh check.sh`) passed in the job's checkout." in result.summary
+    assert "`sh check.sh` passed in the job's checkout." in result.summary
 
 
 def verifying(job, **inputs):
@@ -107,33 +107,3 @@ def test_the_deadline_ends_the_script(runner, github, model, deadline):
     result = running.wait()
     assert answers(github)[0].startswith("**Stopped at the time limit**") and "did not finish" in answers(github)[0]
     assert result.outputs["verified"] == "false" and branches_with_fix(github)
-
-
-def test_without_verify_the_comment_has_the_commands_that_ran_on_the_final_files(ask, github, model):
-    model.script(
-        bash("python3 --version"),
-        *EDIT,
-        bash(f"TOKEN=hunter2 {VERIFY} --password=hunter2"),
-        bash("git stash -q"),
-        bash("python3 -B -m check"),
-        bash("git stash pop"),
-        bash("sh -c 'exit 3'"),
-        bash("python3 -B -m unknown | tail -1"),
-        bash("python3 -V; curl -H 'Secret: hunter2' localhost"),
-        COMMIT,
-        say("All is well."),
-    )
-    ask(claude_args=f"{SHELL} --disallowedTools 'Bash(curl:*)'")
-    assert (
-        f"Ran after the last edit: `{VERIFY} …` (exit code 0), `sh -c …` (failed with exit code 3), "
-        "`python3 -B -m unknown` (result not seen).\n"
-    ) in answers(github)[0]
-    assert "a deny rule forbids it." in answers(github)[0] and "hunter2" not in answers(github)[0]
-
-
-def test_a_change_after_the_tests_is_untested_whatever_made_it(ask, github, model):
-    rewrite = bash("""python3 -c "open('app.py', 'a').write('# more')" """)
-    model.script(*EDIT, bash(VERIFY), rewrite, COMMIT, bash("make test TOKEN=hunter2"), say("All tests pass."))
-    ask(claude_args="--allowedTools 'Bash(python3:*)'")
-    [answer] = answers(github)
-    assert "Untested" in answer and 'add `--allowedTools "Bash(make test:*)"`' in answer and "hunter2" not in answer

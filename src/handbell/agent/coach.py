@@ -1,32 +1,30 @@
 """Tells the agent what it cannot see for itself: how much is left, and that it is going in circles."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from handbell.claude.calls import Activity, ToolCall
+from handbell.claude.calls import MANY_REPEATS, Repeats, ToolCall
 from handbell.domain.plan import Limits
 from handbell.templating import render
 
 REMINDERS_AT = (0.5, 0.75)
-REPEATS = 3
 
 
 class Coach:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._reminders = Counter[str]()
-        self._calls = Counter[str]()
+        self._repeats = Repeats()
         self._tasks_named: set[str] = set()
 
     def advise(self, call: ToolCall, *, seconds: float) -> str:
         """What to say beside a call's result. Usually nothing."""
-        limits = self._limits
+        limits, times = self._limits, self._repeats.count(call)
         values = {
             "turns": self._left("turns", call.turn + 1, limits.turns),
             "minutes": self._left("minutes", seconds / 60, limits.minutes),
-            "repeats": self._repeats(call),
+            "repeats": 0 if times % MANY_REPEATS else times,
         }
         return render("agent/advice.md", **values) if any(values.values()) else ""
 
@@ -43,10 +41,3 @@ class Coach:
             return 0
         self._reminders[unit] = due
         return max(0, math.ceil(limit - used))
-
-    def _repeats(self, call: ToolCall) -> int:
-        key = json.dumps([call.tool, {**call.arguments, "description": ""}], sort_keys=True)
-        if call.activity is Activity.EDIT and key not in self._calls:
-            self._calls.clear()  # after an edit, the same test is a new question
-        self._calls[key] += 1
-        return 0 if self._calls[key] % REPEATS else self._calls[key]

@@ -1,8 +1,7 @@
 """What handbell does before and after each of the agent's tool calls, and when it stops."""
 
 import os
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
@@ -11,11 +10,14 @@ from typing import TYPE_CHECKING, Any, cast
 from claude_agent_sdk import HookMatcher
 
 from handbell.agent.coach import Coach
-from handbell.agent.command_watch import CUSTOM_TOOL, CommandWatch
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.relay_hint import RelayHint
 from handbell.agent.transcript import Message, Transcript
+from handbell.checks.permission import Capped
+from handbell.checks.tool import CheckTool
 from handbell.claude.calls import EDITING_TOOLS, ToolCall
+from handbell.claude.names import CHECKS, CUSTOM, RUN_CHECK
+from handbell.claude.rules import mcp_name
 from handbell.domain.ledger import HostRefused
 from handbell.domain.plan import Plan
 from handbell.runner.services import Services
@@ -26,28 +28,9 @@ if TYPE_CHECKING:
     from claude_agent_sdk.types import HookEvent
 
 SUBJECT_WIDTH = 160
+CHECK_WAIT_SECONDS = 6 * 3600  # a call waits for a check under way, which may last as long as a job
+_CUSTOM_TOOL, _CHECK_TOOL = mcp_name(CUSTOM, ""), mcp_name(CHECKS, RUN_CHECK)
 _AFTER_TURN = cast("HookEvent", "PostToolBatch")  # the SDK passes it on, but its type lacks it
-
-
-class Allowance:
-    """What is left of CLAUDE_CODE_SCRIPT_CAPS. Each time that a script's name stands in a command counts."""
-
-    def __init__(self, caps: Mapping[str, int]) -> None:
-        self._left = Counter(caps)
-
-    def spend(self, command: str) -> str:
-        """Returns the script that the command would run too often, if any. Such a command costs nothing."""
-        wanted = self._calls_in(command)
-        if spent := next((script for script, calls in wanted.items() if calls > self._left[script]), ""):
-            return spent
-        self._left.subtract(wanted)
-        return ""
-
-    def refund(self, command: str) -> None:
-        self._left.update(self._calls_in(command))
-
-    def _calls_in(self, command: str) -> dict[str, int]:
-        return {script: command.count(script) for script in self._left}
 
 
 @dataclass
@@ -57,7 +40,8 @@ class Hooks:
     services: Services
     cwd: Path
     commits: CommitWatch
-    commands: CommandWatch | None
+    checks: CheckTool
+    after_command: Sequence[Callable[[], Awaitable[None]]]  # those who look at what it did to the checkout
     is_wrapping_up: bool = False
     is_stopped: bool = False  # between responses, where a background task's end can still start a turn
     is_resumed: bool = False
@@ -67,18 +51,18 @@ class Hooks:
         self._log = self.services.log
         self._coach = Coach(self.plan.limits)
         self._relay_hint = RelayHint(self.plan.bypassed, self._log)
-        self._allowance = Allowance(self.plan.limits.scripts)
+        self._permission = self.checks.checker.permission
         self._hosts_named = 0
         self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
 
     def matchers(self) -> "dict[HookEvent, list[HookMatcher]]":
         after_edit = HookMatcher(matcher="|".join(EDITING_TOOLS), hooks=[self._after_edit])
         after_call = [HookMatcher(matcher="Bash", hooks=[self._after_command, self._hint_at_relay])]
-        after_call.append(HookMatcher(matcher=f"{CUSTOM_TOOL}.*", hooks=[self._after_command]))
+        after_call.append(HookMatcher(matcher=f"{_CUSTOM_TOOL}.*", hooks=[self._after_command]))
         if self.plan.sandbox.applies:
             after_call.append(HookMatcher(matcher="Bash|WebFetch", hooks=[self._name_refused_hosts]))
         return {
-            "PreToolUse": [HookMatcher(hooks=[self._before_call])],
+            "PreToolUse": [HookMatcher(hooks=[self._before_call], timeout=CHECK_WAIT_SECONDS)],
             "PostToolUse": [after_edit, *after_call],
             "PostToolUseFailure": [*after_call, HookMatcher(matcher="mcp__.*", hooks=[self._hint_at_relay])],
             _AFTER_TURN: [HookMatcher(hooks=[self._after_turn])] if self.plan.limits.turns else [],
@@ -88,10 +72,11 @@ class Hooks:
     def observe(self, message: Message) -> None:
         """No hook fires for a call that Claude Code refuses, but its result says so."""
         for result in message.get("tool_result_meta") or ():
+            self.checks.after_other_call(result.get("id"))
             if not (call := self._pending.pop(result.get("id"), None)):
                 continue
             if result.get("permission_decision", {}).get("decision") == "reject":
-                self._allowance.refund(call.argument("command"))
+                self._permission.refund(_command(call))
                 self.commits.refused(call, by=result.get("refused_by", ""))
             else:
                 self.commits.ran(call)
@@ -101,8 +86,10 @@ class Hooks:
         if reason := self._refusal(call, hook):
             return _decision(permissionDecision="deny", permissionDecisionReason=reason)
         self._pending[hook.get("tool_use_id", "")] = call
-        if self.commands:
-            await self.commands.before(hook.get("tool_use_id", ""), call)
+        may_write = call.tool in ("Bash", *EDITING_TOOLS) or call.tool.startswith(_CUSTOM_TOOL)
+        await self.checks.before_other_call(hook.get("tool_use_id", ""), may_write=may_write)
+        if call.tool == "Skill" or (call.tool == _CHECK_TOOL and hook.get("agent_type")):
+            self._permission.note_unknown_hooks()
         if hook.get("agent_id"):  # a subagent's turns are not the run's
             return {}
         self._log.info(f"Turn {call.turn + 1}: {call.tool} {_subject(call, self.cwd)}".strip())
@@ -116,8 +103,10 @@ class Hooks:
             real = Path(os.path.realpath(path))
             if not self.plan.overlaid.isdisjoint((real, *real.parents)):
                 return render("agent/overlaid.md")
-        if script := self._allowance.spend(call.argument("command")):
-            return render("agent/capped.md", script=script, cap=self.plan.limits.scripts[script])
+        try:
+            self._permission.spend(_command(call))
+        except Capped as refusal:
+            return str(refusal)
         return ""
 
     async def _after_edit(self, hook: Any, *_: object) -> Any:
@@ -125,6 +114,7 @@ class Hooks:
             response = hook.get("tool_response")
             is_new = isinstance(response, dict) and response.get("type") == "create"
             self.services.ledger.add(edited(path, created=is_new))
+        self.checks.after_other_call(hook.get("tool_use_id", ""))
         return {}
 
     @property
@@ -139,8 +129,13 @@ class Hooks:
         return {"continue_": False}
 
     async def _after_command(self, hook: Any, *_: object) -> Any:
-        if self.commands:
-            await self.commands.after(hook)
+        if hook["tool_name"] == "Bash":
+            self._permission.note_run(hook["tool_input"]["command"])
+        try:
+            for look in self.after_command:
+                await look()
+        finally:
+            self.checks.after_other_call(hook.get("tool_use_id", ""))
         return {}
 
     async def _name_refused_hosts(self, hook: Any, *_: object) -> Any:
@@ -166,6 +161,11 @@ class Hooks:
             advice = self._coach.before_leaving(tasks)
             return {"decision": "block", "reason": advice} if advice else {}
         return {}
+
+
+def _command(call: ToolCall) -> str:
+    """What counts towards the caps here. A check counts its own runs."""
+    return "" if call.tool == _CHECK_TOOL else call.argument("command")
 
 
 def _decision(**fields: str) -> Message:

@@ -7,7 +7,8 @@ from datetime import datetime
 
 from handbell.agent.configuration import Configuration
 from handbell.auth.tokens import connect_as_job
-from handbell.claude.names import CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
+from handbell.checks.tool import CheckTool
+from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
 from handbell.claude.rules import Rule, mcp_name
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
@@ -42,11 +43,13 @@ class OwnServers:
     relay: Relay
     processes: Processes
     clone: Clone | None
+    checks: CheckTool
 
     async def start(self, cleanup: AsyncExitStack) -> dict[str, Sequence[Tool]]:
         builders: dict[str, Callable[[], Sequence[Tool]]] = {
             CUSTOM: lambda: self.configuration.custom_tools,
             COMMENT: self._comment,
+            CHECKS: self.checks.tools,
             CI: self._ci,
             FILE_OPS: self._file_ops,
         }

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 from asyncio.subprocess import Process
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,17 +13,19 @@ from typing import Any, Self
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, SdkMcpTool, create_sdk_mcp_server
 
 from handbell.agent import ending
-from handbell.agent.command_watch import CommandWatch
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.hooks import Hooks
 from handbell.agent.startup import check_grants, check_settings, compare_startup
 from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, ask_claude
+from handbell.checks.tool import CheckTool
+from handbell.claude.calls import Activity
 from handbell.claude.names import FILE_OPS
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import CommitDenied
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
+from handbell.report.analysis import analyse
 from handbell.runner.services import Services
 from handbell.templating import render
 from handbell.tools.spec import Tool
@@ -43,18 +45,21 @@ class Session:
     services: Services
     cwd: Path
     verbose: bool
-    commands: CommandWatch | None
+    checks: CheckTool
+    after_command: Sequence[Callable[[], Awaitable[None]]]
 
     def __post_init__(self) -> None:
         self._log = self.services.log
         branch = self.plan.branch.name if self.plan.branch else "HEAD"
         self._commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
-        self._hooks = Hooks(self.plan, self.transcript, self.services, self.cwd, self._commits, self.commands)
+        self._hooks = Hooks(
+            self.plan, self.transcript, self.services, self.cwd, self._commits, self.checks, self.after_command
+        )
         self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None
         self._enough = asyncio.Event()  # the response under way is not to be waited for
-        self._has_background_tasks = False
+        self._background_tasks: Sequence[Message] = ()
         self._sdk_error = ""
         self._transport = ProcessTransport(self.claude, self._observe)
         self._client = ClaudeSDKClient(self._options(), self._transport)
@@ -64,6 +69,7 @@ class Session:
 
     async def __aexit__(self, error: object, *_: object) -> None:
         try:
+            await self.checks.stop()
             if not error:
                 await self._transport.finish()
         finally:
@@ -76,12 +82,24 @@ class Session:
     def has_turns_left(self) -> bool:
         return self._hooks.has_turns_left
 
+    @property
+    def actions(self) -> int:
+        return sum(call.activity in (Activity.EDIT, Activity.RUN) for call in analyse(self.transcript.messages).calls)
+
+    async def end_leftover_processes(self) -> None:
+        """Claude Code is asked to end its own background tasks, since one that dies would start a turn."""
+        for task in self._background_tasks:
+            with suppress(Exception):  # it has just ended
+                await self._client.stop_task(task["task_id"])
+        await self.checks.checker.processes.end_leftovers()
+
     async def start(self) -> Outcome:
         return await self._converse(self._first_response())
 
     async def resume(self, blocks: Sequence[str]) -> Outcome:
         """One more response, within what is left of the run's limits."""
         self._hooks.is_resumed, self._hooks.is_stopped, self._verdict = True, False, None
+        self.transcript.last_result = None  # which must not pass for this response's, if Claude Code dies
         return await self._converse(self._respond(blocks))
 
     async def _converse(self, response: Coroutine[None, None, None]) -> Outcome:
@@ -97,6 +115,7 @@ class Session:
                 code, stderr = await self._transport.finish()
                 return ending.crash(code, stderr or self._sdk_error, had_started=self._has_started)
             if outcome.gets_wrap_up:
+                await self.checks.stop()
                 await self._wrap_up(responding, outcome.ending)
             return replace(outcome, answer=self.transcript.answer or outcome.answer)
         finally:
@@ -109,7 +128,7 @@ class Session:
             raise error
         self._sdk_error = str(error or "")
         # A result that was given while a background task ran was not meant to be the last.
-        was_cut_off = self._has_background_tasks and self.claude.stdout and self.claude.stdout.at_eof()
+        was_cut_off = self._background_tasks and self.claude.stdout and self.claude.stdout.at_eof()
         self._verdict = None if error or was_cut_off else self.transcript.last_result
         if self._verdict and self._hooks.ran_out_of_turns and self._verdict.get("structured_output") is None:
             return ending.outcome_of({"subtype": "error_max_turns"}, self.plan)
@@ -122,6 +141,7 @@ class Session:
             self._log.warning(warning)
         check_grants(self.plan, report, await ask_claude(self._client, "list_permission_rules"))
         self._commits.read_settings(report)
+        self.checks.checker.permission.read_settings(report)
         await self._respond(self.plan.prompt.blocks)
 
     async def _respond(self, blocks: Sequence[str]) -> None:
@@ -176,7 +196,7 @@ class Session:
             case {"type": "system", "subtype": "api_retry"}:
                 self._log.info(f"The model's provider failed ({message.get('error_status')}). Trying again.")
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}:
-                self._has_background_tasks = bool(tasks)
+                self._background_tasks = tasks
             case {"type": "user", "tool_use_result": _} if self._hooks.is_wrapping_up:
                 self._enough.set()
 

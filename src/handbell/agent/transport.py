@@ -19,6 +19,7 @@ from handbell.domain.errors import Problem
 ANSWER_SECONDS = 60
 EXIT_SECONDS = 3
 OLDEST_CLAUDE = "2.1.59"
+_UNKNOWN_REQUEST = "Unsupported control request subtype"
 _STDERR_LINES = 20
 _PROTOCOL_TYPES = ("control_", "command_lifecycle")
 
@@ -92,4 +93,11 @@ async def ask_claude(client: ClaudeSDKClient, subtype: str) -> dict[str, Any]:
                 f"Claude Code did not answer `{subtype}` in {ANSWER_SECONDS} seconds. It may be too old.",
                 f"If `path_to_claude_code_executable` is set, remove it, or name version {OLDEST_CLAUDE} or later.",
             ) from None
-        return {}
+        if _UNKNOWN_REQUEST in str(error):
+            return {}
+        if isinstance(error, ConnectionError | EOFError):  # it has died, and its exit code and errors say more
+            raise
+        raise Problem(
+            f"Claude Code could not answer `{subtype}` ({error}), so the rules in force are not known.",
+            "Run it again. If `path_to_claude_code_executable` is set, remove it.",
+        ) from None

@@ -1,6 +1,8 @@
 """A call of a tool, and what kind of work it was."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,6 +14,7 @@ from handbell.domain.write import PUBLICATIONS, kind_of
 
 READING_TOOLS = {"Read", "Glob", "Grep", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch"}
 EDITING_TOOLS = {"Edit", "Write", "MultiEdit", "NotebookEdit"}
+MANY_REPEATS = 3
 
 _REPLYING_TOOLS = {"StructuredOutput", "TodoWrite", "mcp__github_inline_comment__resolve_thread"}
 _READING_SERVER_TOOL = re.compile(r"mcp__.*__((get|list|search|read|download)(_.*)?|.*_read)")
@@ -66,3 +69,17 @@ class ToolCall:
         else:
             reads = self.tool in READING_TOOLS or bool(_READING_SERVER_TOOL.fullmatch(self.tool))
         return Activity.READ if reads else Activity.RUN
+
+
+class Repeats:
+    """Counts identical calls. After a new edit the same call can give a new answer, so the count starts again."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+
+    def count(self, call: ToolCall) -> int:
+        key = json.dumps([call.tool, {**call.arguments, "description": ""}], sort_keys=True)
+        if call.activity is Activity.EDIT and key not in self._counts:
+            self._counts.clear()
+        self._counts[key] += 1
+        return self._counts[key]

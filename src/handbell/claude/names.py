@@ -29,6 +29,7 @@ FILE_OPS = "github_file_ops"
 INLINE = "github_inline_comment"
 GITHUB = "github"
 CUSTOM = "custom"
+CHECKS, RUN_CHECK = "checks", "run_check"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -37,11 +37,6 @@ _READS = re.compile(
 )
 _READS_GITHUB = re.compile(r"gh (\w+ (view|list|diff|checks|status)|search \w+)")
 _WRITES = re.compile(r"tee|patch|git (apply|mv|rm)")
-_MOVES_FILES = re.compile(r"cp|mv|rm|touch|chmod|ln")
-_SWITCHES_FILES = re.compile(r"git (stash|checkout|switch|restore|reset|revert|merge|rebase|cherry-pick|pull|bisect)")
-_BOOKKEEPING = re.compile(
-    r"(git|gh)( .*)?|mkdir|rmdir|sleep|export|set|source|\.|pushd|popd|exit|kill|date|awk|jq|false"
-)
 _FIND_ACTIONS = {"-delete", "-exec", "-execdir"}
 _SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?POST$")
 
@@ -50,7 +45,6 @@ _SENDS_DATA = re.compile(r"-[fFd]|--(field|raw-field|input|data)|(-X|--method=)?
 class ShellCommand:
     words: list[str] = field(default_factory=list)
     writes_to_file: bool = False
-    decides: bool = True  # the line succeeds only if this command does
 
     @property
     def action(self) -> str:
@@ -83,20 +77,6 @@ class ShellCommand:
         return bool(_READS.fullmatch(self.action)) and not self.edits and _FIND_ACTIONS.isdisjoint(self.words)
 
     @property
-    def switches_files(self) -> bool:
-        return bool(_SWITCHES_FILES.fullmatch(self.action))
-
-    @property
-    def changes_files(self) -> bool:
-        """Whether that is all that it is for."""
-        return (self.edits and not self.may_test) or self.switches_files or bool(_MOVES_FILES.fullmatch(self.action))
-
-    @property
-    def may_test(self) -> bool:
-        """Whether it does more than read, write or move files, or talk to git and the forge."""
-        return not any(kind.fullmatch(self.action) for kind in (_READS, _WRITES, _MOVES_FILES, _BOOKKEEPING))
-
-    @property
     def reads_github(self) -> bool:
         return bool(_READS_GITHUB.fullmatch(self.action))
 
@@ -115,33 +95,25 @@ def split_commands(line: str) -> list[ShellCommand]:
     open_commands = commands.copy()  # the innermost last
     heredocs: list[str] = []
     redirect, position = "", 0
-    hidden, operator = 0, ""  # how many of the first commands' exit codes are lost; what came before the last command
     while token := _TOKEN.search(line, position):
         position = token.end()
         if token["word"] and redirect:
             to_file = redirect.endswith((">", "|")) and not token["word"].startswith(("/dev/", "/tmp/"))
             open_commands[-1].writes_to_file |= to_file
         elif token["word"]:
-            if not open_commands[-1].words and operator not in ("", "&&"):
-                hidden = len(commands) - (operator != "||")
             open_commands[-1].words.append(token["word"])
         elif token["heredoc"]:
             heredocs.append(token["ending"])
         elif token["closes"] and len(open_commands) > 1:
             open_commands.pop()
         elif token["opens"] or token["separator"]:
-            is_substituted = token[0] in ("$(", "<(") or not open_commands[-1].decides
             if token["separator"]:
-                is_empty = not open_commands.pop().words
-                operator = operator if is_empty and token[0] == "\n" and operator else token[0]
-                hidden = len(commands) if operator == "&" else hidden
-            commands.append(ShellCommand(decides=not is_substituted))
+                open_commands.pop()
+            commands.append(ShellCommand())
             open_commands.append(commands[-1])
         while token[0] == "\n" and heredocs:
             position = _end_of_heredoc(line, position, heredocs.pop(0))
         redirect = token["redirect"]
-    for index, command in enumerate(commands):
-        command.decides &= index >= hidden and command.words[:1] != ["!"]
     return [command for command in commands if command.action]
 
 

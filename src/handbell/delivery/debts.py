@@ -2,7 +2,6 @@
 
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from handbell.agent.transcript import Transcript
 from handbell.auth.tokens import Token
@@ -11,6 +10,7 @@ from handbell.delivery.work import PullWatch
 from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
+from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Thread
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
@@ -61,10 +61,9 @@ class OwedWork:
 
 @dataclass(frozen=True)
 class OwedEvidence:
-    verify: str
-    cwd: Path
+    has_verify: bool
+    sandbox: SandboxPolicy
     may_get_shell: bool  # some runs of this workflow get the sandbox's shell, which an allow list would end
-    has_shell: bool  # this run has it
 
 
 @dataclass

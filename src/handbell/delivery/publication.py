@@ -50,13 +50,11 @@ class Publication:
         )
 
     async def _save(self) -> None:
-        optional = partial(self.steps.attempt, matters=False)
-        evidence = Evidence(self.debts, self.services.ledger, self.receipt, self.services.job.platform)
-        await optional("Reading the checkout", evidence.look(), after_cancel=EARLY_COMMENT_AT)
         if work := self.debts.work:
-            await Saving(self.services, work, self.steps, self.receipt, self.outcome.succeeded).save()
+            await Saving(self.services, work, self.steps, self.receipt, self.outcome.is_work_finished).save()
         if owed := self.debts.evidence:
-            await optional("Saying what was tested", evidence.write(owed), after_cancel=LOCAL_BY)
+            evidence = Evidence(self.services, self.debts, self.receipt).write(owed)
+            await self.steps.attempt("Saying what was checked", evidence, after_cancel=LOCAL_BY, matters=False)
 
     async def _review(self) -> None:
         if owed := self.debts.review:

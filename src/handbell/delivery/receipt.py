@@ -18,11 +18,11 @@ class Receipt:
     review_url: str = ""
     work_title: str = ""
     closes: list[str] = field(default_factory=list)  # other issues, by a keyword in a commit message
-    evidence: str = ""  # what was tested, in a line or two
+    evidence: str = ""  # what was checked, in a line or two
     pull_request_url: str = ""
     comment_url: str = ""
     has_commented: bool = False
     unposted: str = ""  # the answer, while a comment is owed for it
-    failure_output: str = ""  # the end of what `verify` printed, if it did not pass
+    failure_output: str = ""  # the end of what a check printed, if it did not pass
     obstacles: str = ""  # Markdown: the commands and hosts that the agent was kept from
     notes: list[str] = field(default_factory=list)

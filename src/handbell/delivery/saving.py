@@ -51,6 +51,15 @@ class Saving:
                 "job's own token. Use one of those, or `ssh_signing_key`."
             )
 
+    async def commit_to_push(self) -> str:
+        """The commit that `save` would push now, to the working branch, or else to a side branch."""
+        branch = self.owed.branch
+        assert branch
+        work, _ = await self._without_refused_files(await self._collect())
+        if work.head == work.tip:
+            return work.top if branch.is_own or work.tip == branch.start else work.tip
+        return work.top if work.tip == branch.start and await self._unsaved(work, [work.top]) else work.tip
+
     async def _deliver(self, terms: Terms) -> None:
         attempt, receipt = self.steps.attempt, self.receipt
         receipt.only_in_checkout = True
@@ -76,6 +85,7 @@ class Saving:
     async def _survey(self, terms: Terms) -> tuple[Delivered, Work]:
         """Where things stand before handbell pushes anything, and the work before any file was taken out of it."""
         history, branch = self.owed.clone.history, terms.branch
+        await self.owed.worktree.release()
         original = await self._collect()
         work, reasons = await self._without_refused_files(original)
         self.receipt.left_out += [
@@ -111,7 +121,6 @@ class Saving:
 
     async def _collect(self) -> Work:
         owed, ledger = self.owed, self.services.ledger
-        await owed.worktree.release()
         values = {"subject": owed.subject, "asker": owed.mode.asker, "job": self.services.job}
         return await Collector(
             found=owed.worktree.baseline,
@@ -189,6 +198,7 @@ class Saving:
 
     async def _whole(self) -> list[Patch]:
         """All that the agent changed, wherever it would have gone."""
+        await self.owed.worktree.release()
         work = self.receipt.delivered.work if self.receipt.delivered else await self._collect()
         return [patch] if (patch := await self._patch(self.owed.start, work.top)).files else []
 

@@ -24,7 +24,7 @@ AGENT_SUMMARY_LIMIT = 300_000
 
 def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Receipt) -> Result:
     log, transcript, owed = services.log, debts.transcript, debts.report
-    checked = services.ledger.last(Checked)
+    verified = [each.result.passed for each in services.ledger.all(Checked) if each.source == "verify"]
     outputs = Outputs(
         conclusion="success" if outcome.succeeded else "failure",
         result=log.redact(outcome.answer),
@@ -33,7 +33,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         branch_name=receipt.branch_name,
         pull_request_url=receipt.pull_request_url,
         findings=str(services.ledger.count_findings()),
-        verified=str(checked.passed).lower() if checked else "",
+        verified=str(verified[-1]).lower() if verified else "",
         comment_url=receipt.comment_url,
         github_token=debts.token.current if debts.token else "",
     )

@@ -1,39 +1,27 @@
-"""What handbell saw of the work being tested."""
+"""What came of a check."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
+
+Source = Literal["verify", "agent"]
 
 
 @dataclass(frozen=True)
-class Contents:
-    """The files that differ from the commit at which the agent started."""
-
-    digests: Mapping[str, str]
-    work: frozenset[str]  # the others are untracked files that commands left, such as caches
-
-    def has_same_work(self, other: "Contents") -> bool:
-        return all(self.digests.get(path) == other.digests.get(path) for path in self.work | other.work)
-
-
-@dataclass(frozen=True)
-class Ran:
-    """A command line of the agent's, or the name of a custom tool, that may have been a test."""
-
-    line: str
-    code: int | None  # None if none was seen
-    before: Contents
-    after: Contents
-
-
-@dataclass(frozen=True)
-class Checked:
-    """One run of `verify`."""
-
-    code: int | None  # None if the run's deadline or a cancel ended it
+class ScriptResult:
+    code: int | None  # None if a time limit or a cancel ended it
     output: str  # its end, redacted
-    tree: str = ""  # what it ran on, if there is a checkout
     restored: tuple[str, ...] = ()  # files that it changed, and that were put back
 
     @property
     def passed(self) -> bool:
         return self.code == 0
+
+
+@dataclass(frozen=True)
+class Checked:
+    source: Source
+    script: str
+    result: ScriptResult
+    tree: str = ""  # the work that it ran on, if there is a checkout
+    without_change: ScriptResult | None = None
+    is_final: bool = False  # the agent had stopped, and `tree` was what would be delivered

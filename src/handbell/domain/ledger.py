@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from handbell.domain.evidence import Checked, Ran
+from handbell.domain.evidence import Checked
 from handbell.domain.thread import Side
 from handbell.domain.write import Author
 
@@ -137,7 +137,6 @@ Entry = (
     | Finding
     | EarlierFinding
     | Verdict
-    | Ran
     | Checked
 )
 E = TypeVar("E", bound=Entry)

@@ -27,10 +27,16 @@ class Outcome:
     remedy: str = ""
     answer: str = ""  # the agent's final message
     structured_output: str = ""  # compact JSON
+    failed_before: bool = False  # `verify` failed, and does so without the change too
 
     @property
     def succeeded(self) -> bool:
         return self.ending is Ending.SUCCESS
+
+    @property
+    def is_work_finished(self) -> bool:
+        """Whether the work goes to the working branch. A failure that is older than the work does not divert it."""
+        return self.succeeded or self.failed_before
 
     @property
     def gets_wrap_up(self) -> bool:

@@ -53,6 +53,7 @@ class ToolPolicy:
     settings: Mapping[str, Any] = field(default_factory=dict)  # what Claude Code needs for this policy to hold
     may_commit: bool = True  # False when a rule denies git commit or git push
     may_sudo: bool = False
+    checks_any_command: bool = False  # otherwise a check can only repeat a command that Bash has run
     warnings: tuple[PolicyWarning, ...] = ()
 
     @property

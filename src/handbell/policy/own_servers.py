@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from handbell.claude.names import CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
+from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, RUN_CHECK
 from handbell.claude.rules import mcp_name
 from handbell.domain.policy import Offer, Server
 from handbell.policy.tool_request import ToolRequest
@@ -49,6 +49,7 @@ def own_servers(request: ToolRequest) -> tuple[OwnServer, ...]:
             by_default=tag_mode if request.on_pull else "",
             lacks="" if request.on_pull else "a pull request",
         ),
+        OwnServer(CHECKS, (RUN_CHECK,), by_default="" if request.check_lacks else tag_mode, lacks=request.check_lacks),
         OwnServer(GITHUB, None, lacks="GitHub" if "mcp_server" in request.forge_lacks else ""),
         OwnServer(
             CUSTOM,

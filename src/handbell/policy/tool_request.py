@@ -12,7 +12,7 @@ from handbell.claude.names import GITHUB, RETIRED_TOOLS
 from handbell.claude.project import Command, Project
 from handbell.claude.rules import Rule
 from handbell.claude.servers import Configs
-from handbell.claude.settings import default_mode, permission_rules
+from handbell.claude.settings import default_mode, merge, permission_rules
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.platform import Feature
@@ -53,6 +53,7 @@ class ToolRequest:
     has_findings: bool = True  # of earlier reviews, whose threads could be answered
     unfinished: str = ""  # the branch with an earlier run's work, which the agent may merge
     unasked_shell: bool = False  # the sandbox lets any command run without a rule
+    unconfined_fork: bool = False  # the code is a fork's, and there is no sandbox
     forge_lacks: Mapping[Feature, str] = field(default_factory=dict)
 
     @classmethod
@@ -145,6 +146,23 @@ class ToolRequest:
         users = next((default_mode(file.values) for file in self.project.files if file.is_users), "")
         usual = "acceptEdits" if self.tag_mode else users.replace("bypassPermissions", "") or "default"
         return (self.args.permission_mode or default_mode(self.settings) or usual).replace("manual", "default")
+
+    @property
+    def check_lacks(self) -> str:
+        """What the run would need for the agent's checks, or nothing."""
+
+        def is_offered(tool: str) -> bool:
+            listed = self.args.tools
+            is_listed = listed in (None, ("default",)) or any(Rule.parse(name).tool == tool for name in listed or ())
+            return is_listed and not self.denial(tool)
+
+        is_named = any(named.rule.tool == "Bash" for named in self.named)
+        has_commands = is_named or self.unasked_shell or self.permission_mode in ("bypassPermissions", "auto")
+        if not (self.tag_mode and has_commands and is_offered("Bash") and any(map(is_offered, ("Edit", "Write")))):
+            return "tag mode, with leave to edit and to run commands"
+        if merge(self.project.settings, self.settings).get("sandbox", {}).get("enabled"):
+            return "Claude Code's own sandbox off, since a check would run outside it"
+        return "the sandbox, on a fork's code" if self.unconfined_fork else ""
 
     @property
     def bypassed(self) -> bool:

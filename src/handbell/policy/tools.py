@@ -33,6 +33,7 @@ def plan_tools(request: ToolRequest) -> ToolPolicy:
         settings=_settings(request, tools),
         may_commit=not commit_denial(forbidding, by_api=request.commits_by_api),
         may_sudo=_may_sudo(request),
+        checks_any_command=_checks_any_command(request, forbidding),
         warnings=tuple(dict.fromkeys(lint_rules(request))),
     )
 
@@ -184,6 +185,19 @@ def commit_denial(rules: Iterable[Rule], *, by_api: bool, branch: str = "HEAD") 
         if not needs_no_shell and any(map(rule.covers_command, commands)):
             return rule
     return None
+
+
+def could_refuse_command(rule: Rule) -> bool:
+    """Claude Code applies the rules for files to commands too."""
+    return any(fnmatchcase(tool, rule.tool) for tool in ("Bash", "Read", "Edit", "Write"))
+
+
+def _checks_any_command(request: ToolRequest, forbidding: Iterable[Rule]) -> bool:
+    """Plugins and commands can bring hooks that no settings file shows, and in `auto` a model judges each command."""
+    is_allowed = any(given.effect == "allow" and given.rule.covers_tool("Bash") for given in request.rules)
+    is_unrestricted = request.bypassed or request.unasked_shell or is_allowed
+    is_judged = request.permission_mode in ("auto", "plan") or _command_or_plugins(request)
+    return is_unrestricted and not is_judged and not any(map(could_refuse_command, forbidding))
 
 
 def _may_sudo(request: ToolRequest) -> bool:

@@ -1,17 +1,15 @@
 """Patterns of wasted turns and tokens, each with advice."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from handbell.claude.calls import EDITING_TOOLS, Activity
+from handbell.claude.calls import EDITING_TOOLS, MANY_REPEATS, Activity, Repeats
 from handbell.claude.names import COMMENT
 from handbell.claude.rules import mcp_name
 from handbell.report.analysis import Analysis
 
 MANY_TURNS = 20
-MANY_REPEATS = 3
 MANY_CALLS = 5
 MANY_UNUSED_TOOLS = 12
 MANY_TOKENS = 200_000
@@ -61,18 +59,13 @@ def _subagents(run: Analysis) -> Iterator[Pattern]:
 
 
 def _repeats(run: Analysis) -> Iterator[Pattern]:
-    """After an edit the same call can give a new answer, so the count starts again."""
-    counts: Counter[tuple[int, str, str]] = Counter()
-    edits = 0
-    for call in run.calls:
-        edits += call.activity is Activity.EDIT
-        counts[edits, call.tool, repr(call.arguments)] += 1
-    for (_, tool, _), times in counts.most_common(1):
-        if times >= MANY_REPEATS:
-            yield Pattern(
-                f"The same `{tool}` call was made {times} times with no edit in between.",
-                "The agent may be stuck. Put what it was looking for in the prompt or in CLAUDE.md.",
-            )
+    repeats = Repeats()
+    times, tool = max(((repeats.count(call), call.tool) for call in run.calls), default=(0, ""))
+    if times >= MANY_REPEATS:
+        yield Pattern(
+            f"The same `{tool}` call was made {times} times with no edit in between.",
+            "The agent may be stuck. Put what it was looking for in the prompt or in CLAUDE.md.",
+        )
 
 
 def _denials_and_failures(run: Analysis) -> Iterator[Pattern]:

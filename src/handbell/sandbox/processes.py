@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from handbell.sandbox.tree import kill_descendants, kill_group
+from handbell.sandbox.tree import kill_descendants, kill_group, kill_other_groups
 
 END_SECONDS = 2
 # For MCP servers and custom tools. Commands lack it, since it makes Node print a warning that changes their tests.
@@ -125,6 +125,14 @@ class Processes:
                 if self.sandbox:
                     await self.sandbox.end_processes()
                 while kill_descendants(spared):
+                    await asyncio.sleep(_POLL_SECONDS)
+                    self.reap_orphans()
+
+    async def end_leftovers(self) -> None:
+        """Kills what commands left running. Claude Code and its MCP servers are in the group that was started here."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(END_SECONDS):
+                while sys.platform != "win32" and kill_other_groups(_running([*self._started, *self._spared])):
                     await asyncio.sleep(_POLL_SECONDS)
                     self.reap_orphans()
 

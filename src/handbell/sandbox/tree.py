@@ -42,6 +42,14 @@ def kill_descendants(spared: Collection[int]) -> bool:
     return killed
 
 
+def kill_other_groups(groups: Collection[int]) -> bool:
+    """One pass over the descendants that are in none of these process groups. False once none is left."""
+    others = {entry.group for entry in _descendants(())} - {*groups, os.getpgrp()}
+    for group in others:
+        kill_group(group)
+    return bool(others)
+
+
 def kill_marked(variable: str) -> None:
     """Kills what inherited a `NAME=value` that is unique to one child, daemons included. Only Linux shows that."""
     for entry in _from_proc() if sys.platform == "linux" else ():

@@ -5,8 +5,9 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from handbell.agent.command import start_claude
-from handbell.agent.command_watch import CommandWatch
 from handbell.agent.own_servers import OwnServers
+from handbell.checks.checker import Checker
+from handbell.checks.tool import CheckTool
 from handbell.connection import Connection
 from handbell.delivery.debts import Debts
 from handbell.delivery.progress import showing_progress
@@ -48,6 +49,8 @@ async def agent(
         env=needed | route.env | (git_hooks.variables if git_hooks else {}),
         pass_fds=route.pass_fds,
     )
+    found = worktree.baseline if worktree else None
+    checks = CheckTool(Checker(services, plan, local.processes, debts.gate, request.directory, found))
     servers = OwnServers(
         services=services,
         request=request,
@@ -60,6 +63,7 @@ async def agent(
         relay=local.relay,
         processes=local.processes,
         clone=local.clone,
+        checks=checks,
     )
     tools = await servers.start(debts.cleanup)
     await libraries  # the SDK loads while Claude Code starts
@@ -72,7 +76,8 @@ async def agent(
         transcript=debts.transcript,
         services=services,
         cwd=request.directory,
-        commands=CommandWatch(worktree, git_hooks, services.ledger, services.log) if worktree else None,
+        checks=checks,
+        after_command=[watcher.after_command for watcher in (worktree, git_hooks) if watcher],
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports(after=preload_graphql())

@@ -40,10 +40,9 @@ async def apply(services: Services, debts: Debts, request: Request, facts: Facts
         keep_review_in_journal(debts.review, services.ledger, services.journal)
     await _enter_branch(services, debts, request, facts, plan, local.clone)
     debts.evidence = OwedEvidence(
-        request.inputs.verify,
-        request.directory,
+        bool(request.inputs.verify),
+        plan.sandbox,
         plan.sandbox.applies and not plan.tools.has_allow_list and request.mode.has_tracking_comment,
-        plan.sandbox.shell,
     )
     if plan.branch:
         log.info(f"Branch: {plan.branch.name}, at {plan.branch.start[:12]}.")

@@ -69,6 +69,7 @@ def _tools(job: Job, facts: Facts, branch: Branch | None) -> ToolPolicy:
         facts.tool_request,
         forge_lacks=job.platform.lacks,
         unasked_shell=facts.sandbox.shell,
+        unconfined_fork=facts.sandbox.fork and not facts.sandbox.applies,
         has_findings=bool(facts.earlier_review and facts.earlier_review.findings),
         unfinished=branch.unfinished if branch else "",
     )

@@ -15,6 +15,7 @@ from handbell.workspace.git import GitError, path_list
 from handbell.workspace.git_files import git_paths, patterns, set_block
 from handbell.workspace.history import tracking
 from handbell.workspace.overlay import ConfigEdit, ConfigOverlay
+from handbell.workspace.set_aside import put_back_interrupted
 from handbell.workspace.trusted import Difference
 
 _SET_ASIDE = "handbell-in-the-way"  # in the git folder: earlier steps' files whose paths the branch needs
@@ -118,6 +119,7 @@ class Worktree:
         for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):  # of a git that was killed
             if lies_in(lock, git_dir) and is_plain(lock):
                 lock.unlink()
+        put_back_interrupted(self._found)
         overlay, self._overlay = self._overlay, None
         if overlay:
             self.config_edits = await overlay.undo()

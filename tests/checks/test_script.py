@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from handbell.agent.script import KEPT_BYTES, Script
+from handbell.checks.script import KEPT_BYTES, Script
 from handbell.sandbox.processes import Processes
 from handbell.text.redact import Redactor
 

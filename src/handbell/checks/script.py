@@ -30,7 +30,7 @@ class Script:
 
     async def run(self) -> int:
         if not (bash := shutil.which("bash", path=self.processes.env.get("PATH"))):
-            raise Problem("`verify` needs bash, which is not on `PATH`.", "Install it in an earlier step.")
+            raise Problem("A check needs bash, which is not on `PATH`.", "Install it in an earlier step.")
         argv, mark = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", self.text], secrets.token_hex(8)
         process = await self.processes.start(argv, cwd=self.cwd, env={_MARK: mark}, stdout=PIPE, stderr=STDOUT)
         assert process.stdout

@@ -1,0 +1,161 @@
+"""Shows a check the files of one tree, in the checkout itself, and afterwards puts everything back as it was."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from handbell.domain.errors import Problem
+from handbell.workspace.checkout import FROM_STDIN, Checkout, CheckoutState, read_status
+from handbell.workspace.git import Git, path_list
+from handbell.workspace.savepoint import checked_out_submodules, remove_untracked, savepoint, uninterrupted
+from handbell.workspace.set_aside import FOLDER, SetAside, is_inside, touch
+from handbell.workspace.trees import Change, changes, private_index
+
+# Of the new files, git gets a copy of this many, of this size at most. More is an installed dependency or a build.
+COPIED_FILES, COPIED_BYTES = 1000, 10 << 20
+_PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
+
+
+@dataclass(frozen=True)
+class Files:
+    """What is on disk, but for ignored files and earlier steps' untracked ones."""
+
+    git: Git
+    tree: str
+    changed: Sequence[str]  # those that git's own index may have otherwise
+    uncopied: Collection[str]  # not in `tree`: too many, too large or unreadable
+    unreadable: Sequence[str]  # those of them that git tracks, and that `tree` has as the index does
+    submodules: Mapping[str, "Files"]
+
+    @property
+    def is_all_in_tree(self) -> bool:
+        return not self.uncopied and all(each.is_all_in_tree and not each.changed for each in self.submodules.values())
+
+
+async def read_files(git: Git, found: CheckoutState | None) -> Files:
+    status = await read_status(git)
+    new = {line[3:]: os.lstat(git.root / line[3:]) for line in status if line.startswith("??")}
+    new = {path: stat for path, stat in new.items() if not (found and found.earlier.covers(path))}
+    small = [path for path, stat in new.items() if stat.st_size <= COPIED_BYTES and not path.endswith("/")]
+    wanted = [line[3:] for line in status if not line.startswith("??")]  # first, since a folder may have replaced one
+    wanted += sorted(small, key=lambda path: (path.count("/"), path))[:COPIED_FILES]
+    unreadable = {path for path in wanted if (git.root / path).exists() and not os.access(git.root / path, os.R_OK)}
+    changed = [path for path in wanted if path not in unreadable]
+    async with private_index(git) as env:
+        await _add(git, changed, env)
+        tree = await git("write-tree", env=env)
+    submodules = {
+        path: await read_files(git.within(path), found.submodules.get(path) if found else None)
+        for path in await checked_out_submodules(git)
+    }
+    uncopied = {path.rstrip("/") for path in {*new, *unreadable}.difference(changed)}
+    return Files(git, tree, changed, uncopied, sorted(unreadable - new.keys()), submodules)
+
+
+@dataclass
+class Switcher:
+    found: Checkout  # as the agent found it
+    overlaid: Collection[Path] = ()  # the trusted configuration, which stays in force
+    _numbers: Iterator[int] = field(default_factory=count)
+    _last_shown: tuple[str, float] | None = None  # the tree that the last check left on disk, and when
+
+    @asynccontextmanager
+    async def showing(self, files: Files, tree: str = "") -> AsyncIterator[list[str]]:
+        """Without a `tree`, the files stay as they are. The list that it yields gets those that the check changed."""
+        await self._touch_quick_edits(files)
+        try:
+            async with AsyncExitStack() as stack:
+                yield await self._show(files, tree, self.found, stack)
+        finally:
+            self._last_shown = files.tree, time.time()
+
+    async def _show(self, files: Files, tree: str, found: CheckoutState | None, stack: AsyncExitStack) -> list[str]:
+        git, earlier = files.git, found.untracked if found else frozenset()
+        git_dir = Path(await git("rev-parse", "--absolute-git-dir"))
+        if not is_inside(git_dir, self.found):
+            raise Problem(f"{git.root} has its repository outside the checkout, so it cannot be checked.")
+        wanted = [each for each in await changes(git, files.tree, tree or files.tree) if self._is_switched(git, each)]
+        for path, inner in files.submodules.items():
+            is_switched = tree and not (found and path in found.modified)
+            commit = await git.find("rev-parse", "--verify", f"{tree}:{path}") if is_switched else ""
+            commit = commit and await inner.git.find("rev-parse", "--verify", f"{commit}^{{tree}}")
+            await self._show(inner, commit, found.submodules.get(path) if found else None, stack)
+
+        shown = [each.path for each in wanted if each.sha]
+        absent = [each.path for each in wanted if not each.sha and not (found and found.earlier.covers(each.path))]
+        if tree:
+            shown += set(files.unreadable).difference(absent, shown)
+            absent += [*files.uncopied, *await _built_from(git, absent, since=self.found.time)]
+        moved = sorted(path for path in {*shown, *absent} if os.path.lexists(git.root / path))
+        aside = SetAside(self.found.git_dir / f"{FOLDER}{next(self._numbers)}", git.root, git_dir, moved, shown)
+
+        await _next_second(git.root, shown)
+        since = time.time()
+        stack.push_async_callback(lambda: uninterrupted(self._put_back(git, aside, since)))
+        aside.begin()
+        await _add(git, files.changed)  # so that a check which asks git for the files gets the same ones
+        aside.move()
+        if wanted:
+            await git("reset", "--quiet", tree, *FROM_STDIN, stdin=path_list(each.path for each in wanted))
+        if shown:
+            await git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=path_list(shown))
+        keep = {*earlier, *(() if tree else files.uncopied)}
+        return await stack.enter_async_context(savepoint(git, keep, self.overlaid))
+
+    async def _put_back(self, git: Git, aside: SetAside, since: float) -> None:
+        try:
+            outputs = await _built_from(git, set(aside.shown).difference(aside.moved), since=since)
+            await remove_untracked(git, outputs, "-x")
+            await _next_second(git.root, aside.shown)
+        finally:
+            aside.put_back()
+
+    async def _touch_quick_edits(self, files: Files) -> None:
+        """A file that has changed since the last check must look newer than all that check has built."""
+        if self._last_shown:
+            (tree, when), root = self._last_shown, files.git.root
+            edited = [each.path for each in await changes(files.git, tree, files.tree) if each.sha and each.is_file]
+            if stale := [path for path in edited if _second(root / path) <= when]:
+                await asyncio.sleep(int(when) + 1.02 - time.time())
+                for path in stale:
+                    touch(root / path)
+
+    def _is_switched(self, git: Git, change: Change) -> bool:
+        is_overlaid = any((git.root / change.path).is_relative_to(place) for place in self.overlaid)
+        return change.is_file and (change.was_file or change.is_added) and not is_overlaid
+
+
+async def _add(git: Git, paths: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+    if paths:
+        await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=path_list(paths), env=env)
+
+
+async def _built_from(git: Git, sources: Iterable[str], *, since: float) -> list[str]:
+    """Ignored files of this run that are named after a source, as `dist/lexer.js` is after `lexer.ts`.
+
+    Build tools leave them when the source goes, and a test would then run code that is not there.
+    """
+    if not (stems := {_stem(path) for path in sources} - {""}):
+        return []
+    skipped = [f":(exclude,glob)**/{folder}/**" for folder in _PACKAGE_FOLDERS]
+    ignored = await git.untracked("--ignored", "--", *skipped, env={"GIT_LITERAL_PATHSPECS": "0"})
+    return [path for path in ignored if _stem(path) in stems and os.lstat(git.root / path).st_mtime >= since]
+
+
+def _stem(path: str) -> str:
+    return "" if path.endswith("/") else PurePosixPath(path).name.partition(".")[0]
+
+
+async def _next_second(root: Path, paths: Iterable[str]) -> None:
+    """Waits until new files at these paths will differ in their times. Python's cache compares only whole seconds."""
+    newest = max((_second(root / path) for path in paths), default=0)
+    await asyncio.sleep(min(newest + 1.02 - time.time(), 1.02))  # files are stamped by a clock that lags a little
+
+
+def _second(path: Path) -> int:
+    return int(path.lstat().st_mtime) if os.path.lexists(path) else 0

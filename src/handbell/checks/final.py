@@ -1,0 +1,129 @@
+"""The checks once the agent has stopped: `verify`, whose failure goes back to the agent, and the agent's last check."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from handbell.checks.checker import Check, Checker
+from handbell.checks.files import read_files
+from handbell.checks.permission import Capped
+from handbell.checks.script import last_part
+from handbell.checks.tool import CheckTool
+from handbell.domain.evidence import Checked
+from handbell.domain.ledger import Edited, Pushed
+from handbell.domain.outcome import Ending, Outcome
+from handbell.templating import plural, render
+from handbell.workspace.contents import has_changes
+from handbell.workspace.trees import changes
+
+REPAIRS = 2
+SHOWN_TO_AGENT = 12_000  # characters
+
+
+class Agent(Protocol):
+    @property
+    def has_turns_left(self) -> bool: ...
+
+    @property
+    def actions(self) -> int:
+        """How many of its calls so far did more than read."""
+
+    async def resume(self, blocks: Sequence[str]) -> Outcome: ...
+
+    async def end_leftover_processes(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinalChecks:
+    verify: str
+    tool: CheckTool
+    agent: Agent
+    commit_to_push: Callable[[], Awaitable[str]] | None  # in tag mode
+
+    async def run(self, outcome: Outcome) -> Outcome:
+        """`outcome` is that of the agent's first response."""
+        await self.tool.stop()
+        if not (outcome.succeeded and (self.verify or self.tool.last)):
+            return outcome
+        if (sandbox := self._checker.plan.sandbox).fork and not sandbox.applies:
+            self._checker.services.log.warning("`verify` is not run on a fork's code without the sandbox.")
+            return outcome
+        if (commit := await self._work()) is None:
+            self._checker.services.log.info("Nothing is checked, since the agent changed nothing.")
+            return outcome
+        if self.verify:
+            outcome, commit = await self._verify(outcome, commit)
+        if (check := self.tool.last) and commit and (outcome.succeeded or outcome.ending is Ending.UNVERIFIED):
+            with suppress(Capped):
+                await self.tool.complete(check, await self._check(check, commit, reuse=True), reuse=True)
+        return outcome
+
+    async def _verify(self, outcome: Outcome, commit: str) -> tuple[Outcome, str]:
+        check, repairs, previous = Check("verify", self.verify), 0, None
+        reuse = True
+        while not (checked := await self._check(check, commit, reuse=reuse)).result.passed:
+            checked = await self._checker.run_without_change(check, checked, reuse=True)
+            is_unchanged = bool(checked.tree) and checked.tree == previous
+            if repairs == REPAIRS or is_unchanged or not self.agent.has_turns_left:
+                return self._failed(outcome, checked, repairs), commit
+            repairs, previous, actions = repairs + 1, checked.tree, self.agent.actions
+            outcome = await self.agent.resume(await self._request(checked, is_last=repairs == REPAIRS))
+            await self.tool.stop()
+            if not outcome.succeeded:
+                break
+            # A command may have mended what git ignores, such as an installed dependency.
+            commit, reuse = await self._commit(), self.agent.actions == actions
+        return outcome, commit
+
+    async def _check(self, check: Check, commit: str, *, reuse: bool) -> Checked:
+        await self.agent.end_leftover_processes()
+        return await self._checker.run(check, commit, is_final=True, reuse=reuse)
+
+    async def _work(self) -> str | None:
+        """The commit to check, or nothing for the files as they are. None if the agent changed nothing."""
+        found, commit = self._checker.found, await self._commit()
+        if not found:  # with no git to ask, any command may have changed something
+            return "" if self.agent.actions else None
+        if commit:
+            return commit if await changes(found.git, found.head, commit) else None
+        return "" if await has_changes(found, self._checker.services.ledger.all(Edited)) else None
+
+    async def _commit(self) -> str:
+        """In agent mode the work stays in the checkout, unless the agent has pushed all that it changed."""
+        if self.commit_to_push:
+            return await self.commit_to_push()
+        found, pushed = self._checker.found, self._checker.services.ledger.last(Pushed)
+        is_pushed = found and pushed and await found.git.ok("diff", "--quiet", pushed.sha, "--")
+        return pushed.sha if pushed and is_pushed else ""
+
+    async def _request(self, checked: Checked, *, is_last: bool) -> list[str]:
+        """The output is not in the last block, where Claude Code would attach any `@path` in it."""
+        found, without, left_out = self._checker.found, checked.without_change, []
+        if found:
+            on_disk = await changes(found.git, checked.tree, (await read_files(found.git, found)).tree)
+            left_out = [each.path for each in on_disk if each.path not in found.modified]
+        failure = render(
+            "checks/verify_failed.md",
+            script=self._checker.services.log.redact(self.verify),
+            checked=checked,
+            output=last_part(checked.result.output, SHOWN_TO_AGENT),
+            output_without=last_part(without.output, SHOWN_TO_AGENT // 4) if without else "",
+            left_out=left_out,
+        )
+        structured = self._checker.plan.wants_structured_output
+        return [failure, render("checks/repair.md", is_last=is_last, structured=structured)]
+
+    def _failed(self, outcome: Outcome, checked: Checked, repairs: int) -> Outcome:
+        after = f"also after {plural(repairs, 'attempt')} at a repair" if repairs else "with no turn left for a repair"
+        outcome = replace(outcome, ending=Ending.UNVERIFIED, cause=f"`verify` failed, {after}.")
+        if not checked.without_change or checked.without_change.passed:
+            return replace(outcome, remedy="Ask the agent to go on.")
+        remedy = "It failed before the change too, so look at the base, at `verify` and at the steps before it."
+        if branch := self._checker.plan.branch:
+            remedy += f" The work is delivered all the same; the commit to go back to is {branch.start[:7]}."
+        return replace(outcome, remedy=remedy, failed_before=True)
+
+    @property
+    def _checker(self) -> Checker:
+        return self.tool.checker
