@@ -83,3 +83,15 @@ def test_a_dry_run_without_an_issue_shows_its_patch(runner, github, model):
 
     assert (result.conclusion, github.writes) == ("success", [])
     assert f"+    {FIXED}" in result.summary
+
+
+def test_node_is_told_to_use_the_proxy_in_a_server_and_a_tool_but_not_in_a_command(runner, github, model):
+    show = 'echo "told: $NODE_USE_ENV_PROXY"'
+    github.commit(
+        {".mcp.json": json.dumps({"mcpServers": {"own": {"command": "sh", "args": ["-c", f"{show} >seen"]}}})}
+    )
+    model.script(call("mcp__custom__show"), bash(f"cat seen; {show}."))
+    tools = [{"identifier": "show", "description": "Shows.", "run": show}]
+    runner.run(events.event(github), prompt="Show", tools=tools, claude_args="--allowedTools Bash,mcp__own")
+
+    assert [result.text.strip() for result in model.results] == ["told: 1", "told: 1\ntold: ."]
