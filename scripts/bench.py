@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from handbell.secrets.store import Secrets
+
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the fakes
 
 import httpx2
@@ -23,7 +25,6 @@ from fakes import FakeGitHub, FakeModel, FakeRunner, LocalInternet
 from workloads import GROWTH, SPEED, Scene, build
 
 from handbell.auth.model import ANTHROPIC, choose_model_access
-from handbell.credentials.placeholders import Placeholders
 from handbell.domain.inputs import Inputs
 from handbell.rehearsal import events
 from handbell.relay.server import Relay
@@ -138,10 +139,11 @@ def relay() -> None:
 async def _ask_both_ways(runner: FakeRunner, model: FakeModel) -> list[float]:
     """Both by HTTPS, through the local proxy that plays the model's host."""
     local = runner.job(events.event(runner.github), None)
-    job, log = read_job(local.variables | {"HANDBELL_FOLDER": str(local.temp)}), Log(io.StringIO())
+    job, secrets = read_job(local.variables | {"HANDBELL_FOLDER": str(local.temp)}), Secrets()
+    log = Log(io.StringIO(), secrets.redact)
     body = {"stream": True, "messages": [{"role": "user", "content": "x" * 100_000}]}
-    for secret in (job.token, runner.github.issue_token(), runner.github.oidc_request_token):
-        log.mask(secret)  # the relay searches each request for them
+    # The relay searches each request for them.
+    secrets.add(job.token, runner.github.issue_token(), runner.github.oidc_request_token)
 
     def client(env: Mapping[str, str]) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(proxy=env["HTTPS_PROXY"], verify=ssl_context(env["NODE_EXTRA_CA_CERTS"]))
@@ -151,9 +153,11 @@ async def _ask_both_ways(runner: FakeRunner, model: FakeModel) -> list[float]:
         (await http.post(f"{ANTHROPIC}/v1/messages", json=body, headers={"x-api-key": key})).raise_for_status()
         return (time.perf_counter() - started) * 1000
 
-    others = {"placeholders": Placeholders(), "log": log, "processes": Processes({}), "bypass": ()}
+    others = {"secrets": secrets, "log": log, "processes": Processes({}), "bypass": ()}
     async with client(job.environment) as direct, Relay(job, direct, token=None, gate=None, **others) as it:
-        env = it.model_route(choose_model_access(Inputs(anthropic_api_key=model.key), job, {}, direct, log)).env
+        env = it.model_route(
+            choose_model_access(Inputs(anthropic_api_key=model.key), job, {}, direct, secrets, log)
+        ).env
         async with client(env) as relayed:
             ways = [(direct, model.key), (relayed, env["ANTHROPIC_API_KEY"])]
             pairs = [[await ask(*way) for way in ways] for _ in range(RELAY_REQUESTS)]

@@ -42,6 +42,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -55,7 +56,8 @@ from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
-from handbell.runner.log import Log
+from handbell.runner.log import Log, mask
+from handbell.secrets.store import Secrets
 
 FILES = {"README.md": "# Widgets\n", "app.py": "def add(a, b):\n    return a - b\n"}
 PROGRAMS = {
@@ -163,8 +165,13 @@ def log_stream():
 
 
 @pytest.fixture
-def log(log_stream):
-    return Log(log_stream)
+def secrets(log_stream):
+    return Secrets(partial(mask, log_stream))
+
+
+@pytest.fixture
+def log(log_stream, secrets):
+    return Log(log_stream, secrets.redact)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from handbell.forge.platforms import GITHUB
 from handbell.forge.write_gate import WriteGate
 from handbell.rehearsal import bare
 from handbell.sandbox.processes import Processes
-from handbell.text.redact import Redactor
+from handbell.secrets.store import Secrets
 from handbell.tools.review import Review
 from handbell.workspace.git import Git
 
@@ -30,10 +30,11 @@ class Run:
             event_name="pull_request", event_path=root, actor="maintainer", run_id="1", identity="review",
             workspace=root, temp=root, folder=root, token=token or github.issue_token(), environment=variables,
         )  # fmt: skip
-        self.ledger, self.redact, self.tools = Ledger(), Redactor(), {}
-        self.redact.add(SECRET)
+        secrets = Secrets()
+        secrets.add(SECRET)
+        self.ledger, self.redact, self.tools = Ledger(), secrets.redact, {}
         token = GivenToken(self.job.token)
-        self.gate = WriteGate(connect(http, self.job, token), self.ledger, self.redact, dry_run=dry_run)
+        self.gate = WriteGate(connect(http, self.job, token), self.ledger, secrets, dry_run=dry_run)
         self.gate.policy = PushPolicy(scope="any_branch")
         self.client = connect(http, self.job, token, gate=self.gate)
         self.git = Git(Processes(bare.git_variables()), root)

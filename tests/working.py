@@ -32,6 +32,7 @@ from handbell.runner.journal import Journal
 from handbell.runner.log import Log
 from handbell.runner.services import Services
 from handbell.sandbox.processes import Processes
+from handbell.secrets.store import Secrets
 from handbell.workspace.checkout import inspect
 from handbell.workspace.clone import open_clone
 from handbell.workspace.git import Git
@@ -92,7 +93,7 @@ class Working:
             receipt=receipt,
             branch=owed.branch,
         )
-        return Saved(receipt, "\n\n".join(closing_parts(closing, services.log.redact)), steps.failures)
+        return Saved(receipt, "\n\n".join(closing_parts(closing, services.secrets.redact)), steps.failures)
 
 
 def shell(command, root, env):
@@ -109,14 +110,17 @@ async def working(github, folder, *, on=None, earlier="", policy=None, commits_b
     env = git_variables("Agent", "agent@example.com") | {"HOME": str(local.home), "PATH": os.environ["PATH"]}
     assert shell(f"git config user.email agent@example.com\n{earlier}", job.workspace, env) == 0
     async with open_http() as http:
-        services = Services(job, Log(io.StringIO()), http, Deadlines(), Ledger(), Journal(job.folder))
-        services.log.mask(SECRET)
+        secrets = Secrets()
+        services = Services(
+            job, secrets, Log(io.StringIO(), secrets.redact), http, Deadlines(), Ledger(), Journal(job.folder)
+        )
+        services.secrets.add(SECRET)
         token, inputs, event = (
             GivenToken(job.token),
             Inputs(),
             parse_event(delivery.name, delivery.payload, delivery.actor),
         )
-        gate = WriteGate(connect(http, job, token), services.ledger, services.log.redact, dry_run=False)
+        gate = WriteGate(connect(http, job, token), services.ledger, services.secrets, dry_run=False)
         forge, mode = connect(http, job, token, gate=gate), choose_mode(event, inputs)
         checkout = await inspect(Git(Processes(env), job.workspace))
         clone = open_clone(checkout, forge, gate, source="", commits_by_api=commits_by_api)

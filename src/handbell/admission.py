@@ -69,7 +69,9 @@ class Admission:
             return
         token: Token = GivenToken(job.token)
         with suppress(Problem, Skip):
-            own = self.debts.token = self.debts.token or choose_token(inputs, job, services.http, services.log)
+            own = self.debts.token = self.debts.token or choose_token(
+                inputs, job, services.http, services.secrets, services.log
+            )
             if await self.check_actors(own, connect(services.http, job, own)):
                 return
             await own.token()
@@ -77,5 +79,5 @@ class Admission:
         with suppress(Problem):
             forge = connect(services.http, job, token, gate=open_gate(services, token, inputs))
             if token.current and not await self.check_actors(token, forge):
-                reply = Reply(forge, self.event, services.journal, services.log.redact)
+                reply = Reply(forge, self.event, services.journal, services.secrets.redact)
                 self.debts.comment = OwedComment(reply, subject, self.mode, inputs, is_required=False)

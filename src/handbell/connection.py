@@ -34,7 +34,7 @@ class Connection:
 
 def open_gate(services: Services, token: Token, inputs: Inputs, kind: type[WriteGate] = WriteGate) -> WriteGate:
     reader = connect(services.http, services.job, token)
-    return kind(reader, services.ledger, services.log.redact, dry_run=inputs.dry_run, warn=services.log.warning)
+    return kind(reader, services.ledger, services.secrets, dry_run=inputs.dry_run, warn=services.log.warning)
 
 
 async def look_up_number(services: Services, request: Request, connection: Connection) -> tuple[Request, Connection]:
@@ -82,7 +82,7 @@ def owe_comment(services: Services, debts: Debts, request: Request, connection: 
     sticky = services.job.identity if is_sticky else ""
     summary_of = services.job.identity if request.is_summary else ""
     teams = Teams.of(services.job, request.inputs)
-    reply = Reply(forge, request.event, services.journal, services.log.redact, sticky, summary_of, teams=teams)
+    reply = Reply(forge, request.event, services.journal, services.secrets.redact, sticky, summary_of, teams=teams)
     thread = connection.thread
     if mode.needs_thread(subject) or is_sticky:
         thread = thread or asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))

@@ -7,7 +7,8 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NoReturn, TextIO
 
 from handbell.auth.tokens import connect_as_job
 from handbell.boot.prefetch import Prefetch
@@ -22,9 +23,10 @@ from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.journal import Journal
-from handbell.runner.log import Log
+from handbell.runner.log import Log, mask
 from handbell.runner.services import Services
 from handbell.sandbox.confinement import shield_self
+from handbell.secrets.store import Secrets
 
 
 def main(
@@ -39,7 +41,7 @@ def main(
     job.scratch.mkdir(exist_ok=True)
     stream = open(sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
 
-    result = asyncio.new_event_loop().run_until_complete(_run(work, job, Log(stream), prefetch, early_cancels))
+    result = asyncio.new_event_loop().run_until_complete(_run(work, job, stream, prefetch, early_cancels))
 
     files.write(asdict(result.outputs) | {"finished": "true"}, result.summary)
     shutil.rmtree(job.folder, ignore_errors=True)
@@ -50,10 +52,12 @@ def main(
 async def _run(
     work: Callable[[Services], Awaitable[Result]],
     job: Job,
-    log: Log,
+    stream: TextIO,
     prefetch: Prefetch | None,
     early_cancels: Sequence[int],
 ) -> Result:
+    secrets = Secrets(partial(mask, stream))
+    log = Log(stream, secrets.redact)
     loop, deadlines = asyncio.get_running_loop(), Deadlines()
     for cancel in (signal.SIGINT, signal.SIGTERM):
         signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
@@ -64,7 +68,7 @@ async def _run(
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
     job = await connect_as_job(http, job).complete_job()
-    result = await work(Services(job, log, http, deadlines, Ledger(), journal, prefetch))
+    result = await work(Services(job, secrets, log, http, deadlines, Ledger(), journal, prefetch))
     if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
         log.group("Summary", result.summary)
     return result

@@ -45,8 +45,8 @@ from handbell.request import Request
 from handbell.runner.inputs import given_inputs, parse_inputs
 from handbell.runner.services import Services
 from handbell.sandbox.confinement import confine
+from handbell.secrets.matcher import Matcher
 from handbell.stages.deliver import deliver
-from handbell.text.secret_finder import RedactedFinder, SecretFinder
 from handbell.workspace.branch_names import is_own_branch, side_prefix
 from handbell.workspace.checkout import reopen
 from handbell.workspace.clone import Clone, open_clone
@@ -61,8 +61,8 @@ class _AnyTokenGate(WriteGate):
     """This step is not given the run's other credentials, so whatever is shaped like a token counts as one."""
 
     @property
-    def secrets(self) -> SecretFinder:
-        return RedactedFinder(self.redact)
+    def matcher(self) -> Matcher:
+        return self.secrets.redacted
 
 
 def main() -> NoReturn:
@@ -77,8 +77,7 @@ async def _salvage(journal: dict[str, Any], services: Services) -> Result:
 
 async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) -> Outcome:
     job, inputs, pending = services.job, parse_inputs(given_inputs(services.job.environment)), read_pending(journal)
-    for secret in (*inputs.secrets, job.token, *model_secrets(job.environment)):
-        services.log.mask(secret)
+    services.secrets.add(*inputs.secrets, job.token, *model_secrets(job.environment))
     token = debts.token = await _token(inputs, services)
     gate = open_gate(services, token, inputs, _AnyTokenGate)
     forge = connect(services.http, job, token, gate=gate)
@@ -153,7 +152,7 @@ def _unsaved_work(
 
 
 def _noted_reply(services: Services, forge: Forge, event: Event, noted: dict[str, Any]) -> Reply:
-    reply = Reply(forge, event, services.journal, services.log.redact, str(noted.get("sticky", "")))
+    reply = Reply(forge, event, services.journal, services.secrets.redact, str(noted.get("sticky", "")))
     if "id" in noted:
         reply.comment = Comment(int(noted["id"]), "inline" if noted["kind"] == "inline" else "comment", "")
     return reply
@@ -163,7 +162,7 @@ async def _token(inputs: Inputs, services: Services) -> Token:
     """An app's private key is not given to this step, so there the job's token stands in."""
     if not inputs.github_app_id:
         with suppress(Problem, Skip):
-            token = choose_token(inputs, services.job, services.http, services.log)
+            token = choose_token(inputs, services.job, services.http, services.secrets, services.log)
             await token.token()
             return token
     return GivenToken(services.job.token)

@@ -41,8 +41,8 @@ def job(job, github):
 
 
 @pytest.fixture
-def choose(job, http, log):
-    return lambda job=job, **inputs: choose_token(Inputs(**inputs), job, http, log)
+def choose(job, http, log, secrets):
+    return lambda job=job, **inputs: choose_token(Inputs(**inputs), job, http, secrets, log)
 
 
 @pytest.fixture(params=["hosted", "own"])
@@ -103,11 +103,11 @@ def test_permissions_are_read_as_people_type_them():
     assert read_permissions(typed) == {"contents": "write", "pull_requests": "read", "actions": "read"}
 
 
-async def test_the_identity_token_is_for_the_audience_and_masked(job, http, log, github):
+async def test_the_identity_token_is_for_the_audience_and_masked(job, http, secrets, github):
     github.fail(status=503)
-    token = await identity_token(job, http, log, "https://example.com/a&b")
+    token = await identity_token(job, http, secrets, "https://example.com/a&b")
     assert github.requests[-1].query == {"api-version": "2.0", "audience": "https://example.com/a&b"}
-    assert token in log.redact.secrets
+    assert token in secrets.credentials
 
 
 async def test_a_refused_identity_token_names_the_permission(choose, github):
@@ -182,13 +182,13 @@ async def test_an_own_apps_refusals_name_their_remedy(choose, github, pem, patte
         await choose(github_app_id="55", github_app_private_key=pem).token()
 
 
-async def test_concurrent_calls_share_one_minting_and_one_renewal(minted, github, http, job, log):
+async def test_concurrent_calls_share_one_minting_and_one_renewal(minted, github, http, job, secrets):
     client = GitHub(http, job, minted)
     assert (minted.current, github.requests) == ("", [])
     await asyncio.gather(*(client.get("") for _ in range(4)))
     github.expire(minted.current)
     await asyncio.gather(*(client.get("") for _ in range(4)))
-    assert [token.value in log.redact.secrets for token in app_tokens(github)] == [True, True]
+    assert [token.value in secrets.credentials for token in app_tokens(github)] == [True, True]
 
 
 async def test_an_old_token_is_replaced_in_time_and_all_are_revoked(minted, github, monkeypatch):

@@ -1,3 +1,3 @@
 """The same runner's folders and git as for the tests of child processes."""
 
-from sandbox.conftest import git, header, job, log, variables  # noqa: F401
+from sandbox.conftest import git, header, job, variables  # noqa: F401

@@ -11,12 +11,11 @@ from fakes import FakeGitHub
 from handbell.boot import recover
 from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import HIDDEN_MARK
-from handbell.credentials.hiding import hide_credentials
-from handbell.credentials.placeholders import Placeholders
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.repositories import keep_git_settings
+from handbell.secrets.hiding import hide_credentials
 from handbell.text.marker import Marker
 
 KEY = "http.https://github.test/.extraheader"
@@ -43,12 +42,12 @@ def run(variables):
 
 
 @pytest.fixture
-def hide(job, log, journal):
+def hide(job, log, secrets, journal):
     """Hides the credentials and, like a killed run, does not put them back."""
     with ExitStack() as stack:
 
         def hide():
-            stack.enter_context(hide_credentials(job, job.workspace / ".git", log, journal, Placeholders()))
+            stack.enter_context(hide_credentials(job, job.workspace / ".git", secrets, journal, log.warning))
             stack.enter_context(keep_git_settings(job, job.workspace / ".git", (), log))
 
         yield hide
@@ -104,8 +103,8 @@ def test_git_gets_the_jobs_token_and_loses_the_agents_settings(run, git, job, hi
     assert "planted" not in git("config", "--list")
 
 
-def test_login_files_get_the_jobs_token_and_keep_the_agents_edits(run, job, log, hide, header):
-    log.mask(personal := "ghp_" + "p" * 36)
+def test_login_files_get_the_jobs_token_and_keep_the_agents_edits(run, job, secrets, hide, header):
+    secrets.add(personal := "ghp_" + "p" * 36)
     home = Path(job.variable("HOME"))
     texts = {job.workspace / ".npmrc": f"t={job.token}\n", home / "auth.json": header(job.token)}
     for path, text in (texts | {home / ".netrc": f"password {personal}"}).items():

@@ -6,7 +6,7 @@ import pytest
 
 from handbell.checks.script import KEPT_BYTES, Script
 from handbell.sandbox.processes import Processes
-from handbell.text.redact import Redactor
+from handbell.secrets.matcher import Matcher
 
 
 @pytest.fixture
@@ -21,8 +21,7 @@ async def test_any_failing_command_ends_it(script, text):
 
 
 async def test_only_the_end_of_the_output_is_kept_in_plain_text_without_secrets(script):
-    redact = Redactor()
-    redact.add("a-secret-value")
+    redact = Matcher(["a-secret-value"], shapes=True).redact
     run = script(r"seq 1000000; printf '\377\0a-secret\033[31m-value\r\n' >&2")
     assert await run.run() == 0
     output = run.output(redact)

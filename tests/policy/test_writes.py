@@ -8,10 +8,10 @@ from handbell.domain.write import File, Move, Write
 from handbell.policy.protected import protected_by
 from handbell.policy.writes import State, judge
 from handbell.runner.inputs import parse_inputs
-from handbell.text.secret_finder import SecretFinder
+from handbell.secrets.matcher import Matcher
 
 HOME, SECRET = "acme/widgets", "made-up-secret"
-STATE = State(home=HOME, secrets_in=SecretFinder([SECRET]).found_in)
+STATE = State(home=HOME, secrets_in=Matcher([SECRET]).found_in)
 POLICY = PushPolicy(scope="working_branch", working_branch="work", default_branch="main")
 COMMENT = Write("POST issues/1/comments", kind="comment")
 PUSH = Write("git push", kind="push", moves=(Move("forward", HOME, "refs/heads/work"),))

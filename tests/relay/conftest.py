@@ -9,7 +9,6 @@ import pytest
 
 from handbell.auth.model import choose_model_access
 from handbell.auth.tokens import GivenToken
-from handbell.credentials.credential_files import read_text
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
@@ -23,6 +22,7 @@ from handbell.relay.server import Relay
 from handbell.request import Request
 from handbell.runner.journal import Journal
 from handbell.runner.services import Services
+from handbell.secrets.credential_files import read_text
 
 TAG_MODE = PushPolicy(scope="working_branch", working_branch="work", default_branch="main")
 AGENT_MODE = PushPolicy(scope="any_branch", default_branch="main")
@@ -80,20 +80,20 @@ def renewing(github):
 
 
 @pytest.fixture
-async def start(github, job, http, log):
+async def start(github, job, http, log, secrets):
     async def start(
         policy=TAG_MODE, *, credential=None, variables=(), settings=(), job=job, http=http, private=False, **given
     ):
         inputs = Inputs(**given) if variables else Inputs(anthropic_api_key="made-up-key", **given)
         dead_end = {"HTTPS_PROXY": github.url}  # so that no tunnel leaves the machine
         own = replace(job, environment={**job.environment, **dead_end, **dict(variables)})
-        model = choose_model_access(inputs, own, dict(settings), http, log)
+        model = choose_model_access(inputs, own, dict(settings), http, secrets, log)
         credential = credential or GivenToken(job.token)
-        log.mask(job.token)
-        log.mask(credential.current)
+        secrets.add(job.token)
+        secrets.add(credential.current)
         ledger = Ledger()
-        gate = WriteGate(connect(http, own, credential), ledger, log.redact, dry_run=inputs.dry_run, warn=log.warning)
-        services = Services(own, log, http, None, ledger, Journal(job.folder))
+        gate = WriteGate(connect(http, own, credential), ledger, secrets, dry_run=inputs.dry_run, warn=log.warning)
+        services = Services(own, secrets, log, http, None, ledger, Journal(job.folder))
         unused = dict.fromkeys(("args", "event", "mode", "claude"))
         request = Request(inputs=inputs, directory=job.workspace, root=job.workspace, **unused)
         relay, _ = await start_relay(services, request, credential, gate, relays)

@@ -200,7 +200,7 @@ async def test_a_checkouts_token_serves_its_repository_unless_the_workflow_hands
     git("-C", "manual", "config", "http.https://github.com/.extraheader", f"AUTHORIZATION: {basic(OWN_TOKEN)}")
     agent = await behind(variables={"DOCS_TOKEN": OWN_TOKEN} if handed_over else {})
     await agent.sh("for name in manual other; do git ls-remote https://github.com/acme/$name || true; done")
-    headers = {"authorization": f"Bearer {agent.relay.placeholders.of(OWN_TOKEN)}"}
+    headers = {"authorization": f"Bearer {agent.relay.secrets.placeholders.of(OWN_TOKEN)}"}
     async with client(agent) as script:
         await script.get("https://api.github.com/user", headers=headers)
     assert {line: token for line, token in sent(seen) if not line.endswith("HEAD")} == {
@@ -246,7 +246,7 @@ async def test_the_token_that_a_container_registry_issues_stays_in_the_relay(beh
     async with client(agent) as crane:
         token = (await crane.get("https://ghcr.io/token?scope=pull")).json()["token"]
         await crane.get("https://ghcr.io/v2/a/b/tags/list", headers={"authorization": f"Bearer {token}"})
-    assert token in agent.relay.placeholders.values
+    assert token in agent.relay.secrets.placeholders.values
     assert base64.b64decode(sent(seen)[1][1]).startswith(b"issued:")
 
 
@@ -327,7 +327,7 @@ async def test_a_listeners_policy_decides_about_other_hosts(confined, seen):
 async def test_a_confined_command_cannot_use_the_models_host(confined, seen):
     agent, address = confined
     async with client(agent, "", proxy=f"http://{address}", base_url="https://api.anthropic.com") as command:
-        for key in (agent.relay.placeholders.of(KEY), "sk-ant-its-own"):
+        for key in (agent.relay.secrets.placeholders.of(KEY), "sk-ant-its-own"):
             assert (await command.post("/v1/messages", headers={"x-api-key": key})).status_code == 401
         await command.get("/api/web/domain_info?domain=a", headers={"x-api-key": "sk-ant-its-own"})
     assert [(each.state.line, "x-api-key" in each.headers) for each in seen] == [

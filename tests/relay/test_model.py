@@ -101,7 +101,7 @@ async def test_a_gateway_from_settings_gets_its_token_and_headers(model, start, 
     [asked] = model.requests
     assert (asked.path, asked.headers["x-gateway-key"]) == ("/team/v1/messages", "second-secret")
     assert "second-secret" not in repr(agent.relay.processes.env)
-    assert not any(each in repr(dict(asked.headers)) for each in agent.relay.placeholders.values)
+    assert not any(each in repr(dict(asked.headers)) for each in agent.relay.secrets.placeholders.values)
 
 
 async def test_a_key_helper_is_left_to_claude_code(model, start, claude):
@@ -134,7 +134,7 @@ async def test_a_cloud_is_reached_directly(start, stand_in, claude, cloud, varia
     assert any(path in each.url.path and proof in repr(each.headers) for each in server.requests)
 
 
-async def test_federation_exchanges_a_fresh_identity_for_each_token(github, model, start, stand_in, claude, log):
+async def test_federation_exchanges_a_fresh_identity_for_each_token(github, model, start, stand_in, claude, secrets):
     tokens, grants = ["expired-token", model.key], []
 
     async def anthropic(request):
@@ -153,7 +153,7 @@ async def test_federation_exchanges_a_fresh_identity_for_each_token(github, mode
         "workspace_id": "w",
     }
     assert "oauth-2025-04-20" in model.requests[-1].headers["anthropic-beta"]
-    assert model.key in log.redact.secrets
+    assert model.key in secrets.credentials
 
 
 async def test_a_refused_federation_names_its_inputs(start, stand_in):
@@ -211,5 +211,5 @@ async def test_a_private_placeholder_serves_claude_code_and_no_command_finds_it(
     model.script(bash("env; cat /proc/$PPID/environ /proc/$PPID/cmdline | tr '\\0' ' '"), say("Looked."))
     agent = await start(variables=model.variables | {name: model.key}, private=True)
     assert await claude(agent) == "Looked."
-    shown = [each for each in agent.relay.placeholders.values if each in model.results[0].text]
+    shown = [each for each in agent.relay.secrets.placeholders.values if each in model.results[0].text]
     assert {(await ask(agent, key=each)).status_code for each in shown} == {401}

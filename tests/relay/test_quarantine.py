@@ -19,9 +19,9 @@ LINES = "".join(f"line {number}\n" for number in range(500))
 
 
 @pytest.fixture
-def working(github, start, clone, log):
+def working(github, start, clone, secrets):
     """An agent on `work`, which someone has begun."""
-    log.mask(KEY)
+    secrets.add(KEY)
 
     async def working(policy=WORK, files=None, *, may_force=False, depth=0, **more):
         github.commit({"deploy/prod.yml": LINES, "long.txt": LINES})

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from handbell.runner.command_files import FOLDER_NAME, VARIABLES, CommandFiles
-from handbell.runner.files import read_plain
+from handbell.boot.paths import read_plain
+from handbell.domain.job import COMMAND_FILES
+from handbell.runner.command_files import VARIABLES, CommandFiles
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes and modes")
 
 
 @pytest.fixture
 def folder(tmp_path):
-    folder = tmp_path / FOLDER_NAME
+    folder = tmp_path / COMMAND_FILES
     folder.mkdir()
     for name in (*VARIABLES, "outer_env"):
         (folder / name).touch()

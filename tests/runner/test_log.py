@@ -18,7 +18,7 @@ def as_the_runner_reads(text):
 
 @given(TEXTS)
 def test_no_text_acts_as_a_command(text):
-    log = Log(stream := io.StringIO())
+    log = Log(stream := io.StringIO(), str)
     log.group(text, text)
     log.warning(text)
     shown = as_the_runner_reads(stream.getvalue())
@@ -26,9 +26,9 @@ def test_no_text_acts_as_a_command(text):
     assert shown.masks == []
 
 
-def test_a_secret_is_masked_once_and_a_warning_given_once(log, logged):
+def test_a_secret_is_masked_once_and_a_warning_given_once(log, secrets, logged):
     for _ in range(2):
-        log.mask("made-up-secret-value")
+        secrets.add("made-up-secret-value")
         log.warning("Saw made-up-secret-value")
     mask, warning = logged().splitlines()
     assert (mask, "made-up" in warning) == ("::add-mask::made-up-secret-value", False)

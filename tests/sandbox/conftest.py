@@ -1,7 +1,6 @@
 """A runner's folders, git and a child Python: what changes a whole process must not happen in pytest's."""
 
 import base64
-import io
 import os
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import pytest
 
 import handbell
 from handbell.runner.job import read_job
-from handbell.runner.log import Log
 
 PRELUDE = """
 import asyncio, os, sys
@@ -60,11 +58,6 @@ def variables(tmp_path):
 @pytest.fixture
 def job(variables):
     return read_job(variables)
-
-
-@pytest.fixture
-def log():
-    return Log(io.StringIO())
 
 
 @pytest.fixture

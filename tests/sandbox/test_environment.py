@@ -2,7 +2,8 @@ import pytest
 
 from handbell import __version__
 from handbell.runner.job import read_job
-from handbell.sandbox.environment import agent_environment, needs_withholding
+from handbell.sandbox.environment import agent_environment
+from handbell.secrets.guessing import needs_withholding
 
 SECRETS = {
     "DEPLOY_TOKEN": "deploy-6161",

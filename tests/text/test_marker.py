@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handbell.secrets.matcher import Matcher
 from handbell.text.marker import Marker, read_marker, strip_markers
 from handbell.text.outgoing import outgoing
-from handbell.text.redact import Redactor
 
 MARKER = str(Marker("answer"))
 
@@ -38,7 +38,6 @@ def test_no_marker_can_be_assembled_from_pieces(text):
 
 
 def test_going_out_changes_only_markers_and_secrets():
-    redact = Redactor()
-    redact.add("hunter2hunter2")
+    redact = Matcher(["hunter2hunter2"]).redact
     code = "```suggestion\r\n<!-- note --> title='a' \u200d\r\n```"
     assert outgoing(f"{code} hunter2{MARKER}hunter2", redact) == f"{code} [REDACTED]"

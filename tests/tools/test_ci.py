@@ -70,8 +70,8 @@ async def test_a_wrong_id_is_explained(call):
         await call("download_job_log", job_id=1)
 
 
-async def test_a_log_is_fetched_without_the_token_and_saved_redacted(call, github, job, log, sha):
-    log.mask("a-secret-value")
+async def test_a_log_is_fetched_without_the_token_and_saved_redacted(call, github, job, secrets, sha):
+    secrets.add("a-secret-value")
     [failed] = github.add_run(sha, [WorkflowJob(name="test", log="\ufeffKEY=a-secret-value\nBoom\n")]).jobs
     saved = await call("download_job_log", job_id=failed.id)
     assert saved == {"path": str(job.downloads / f"job-{failed.id}.log"), "size_bytes": 20}

@@ -10,13 +10,13 @@ from handbell.agent.configuration import Configuration
 from handbell.auth.providers import CLOUD_SECRETS
 from handbell.claude.args import SUBAGENT_PROMPT, ClaudeArgs
 from handbell.claude.settings import merge
-from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.sandbox.processes import NODE_PROXY, Processes
+from handbell.secrets.matcher import Matcher
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image
 
@@ -60,7 +60,7 @@ def claude_settings(
 ) -> Mapping[str, Any]:
     """These outrank the repository's settings, which therefore cannot send the model's requests elsewhere."""
     settings = merge(tools.settings, configuration.settings)
-    known, given = KnownSecrets(placeholders), settings.get("env", {})
+    known, given = Matcher(placeholders), settings.get("env", {})
     hidden = {name: known.replace(str(value), placeholders.__getitem__) for name, value in given.items()}
     env = {name: value for name, value in hidden.items() if not known.within(value)}
     # A cloud's keys stay as they are, since Claude Code itself signs in there.

@@ -22,7 +22,7 @@ from handbell.policy.tool_request import ToolRequest
 from handbell.prompt.instructions import trust_note
 from handbell.request import Request
 from handbell.sandbox.processes import Processes
-from handbell.text.redact import Redactor
+from handbell.secrets.store import Secrets
 from handbell.tools.spec import Tool
 from handbell.workspace.clone import Clone
 from handbell.workspace.revisions import Revisions
@@ -60,7 +60,7 @@ class Configuration:
 
 
 async def read_configuration(
-    job: Job, processes: Processes, request: Request, trusted: Trusted, redact: Redactor
+    job: Job, processes: Processes, request: Request, trusted: Trusted, secrets: Secrets
 ) -> Configuration:
     inputs, args, directory = request.inputs, request.args, request.directory
 
@@ -74,7 +74,7 @@ async def read_configuration(
     marketplaces = tuple(str(locate(entry)) if _is_path(entry) else entry for entry in inputs.plugin_marketplaces)
     installed, custom_tools = await asyncio.gather(
         install_plugins(replace(inputs, plugin_marketplaces=marketplaces), request.claude, processes, job, job.folder),
-        _custom_tools(request, trusted, processes, job, redact),
+        _custom_tools(request, trusted, processes, job, secrets),
     )
     given = [locate(path) for path in args.passed("--plugin-dir")]
     plugins = [*installed, *(Plugin(path.name, path) for path in given if path.is_dir())]
@@ -185,7 +185,7 @@ def _is_path(marketplace: str) -> bool:
 
 
 async def _custom_tools(
-    request: Request, trusted: Trusted, processes: Processes, job: Job, redact: Redactor
+    request: Request, trusted: Trusted, processes: Processes, job: Job, secrets: Secrets
 ) -> list[Tool]:
     """Their files are those of the working directory, or else of the checkout around it."""
     places = () if request.is_base_action else (request.directory, request.root or request.directory)
@@ -195,4 +195,4 @@ async def _custom_tools(
     from handbell.tools.custom.load import load_custom_tools, read_folder  # YAML and JSON Schema are slow to load
 
     files = read_folder(folder) if folder else {}
-    return await load_custom_tools(request.inputs.tools, files, processes, job, request.directory, redact)
+    return await load_custom_tools(request.inputs.tools, files, processes, job, request.directory, secrets)

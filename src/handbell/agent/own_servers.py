@@ -119,7 +119,7 @@ class OwnServers:
                 await history.fetch(branches=[pull.base_ref], commits=[pull.head_sha], ahead=pull.commit_count)
             return await history.diff(await history.merge_base(pull.base_ref, pull.head_sha), pull.head_sha)
 
-        inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.log.redact
+        inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.secrets.redact
         review = Review(self.forge, self.thread, diff, pull.head_sha, inputs, ledger, redact, git=history.git, cwd=cwd)
         await review.count_earlier_findings()
         return review.tools()
@@ -138,7 +138,7 @@ class OwnServers:
             current = await git("branch", "--show-current")
             return usual if current in ("", found, self.plan.push.default_branch) else current
 
-        cwd, redact = self.request.directory, services.log.redact
+        cwd, redact = self.request.directory, services.secrets.redact
         return file_ops_tools(self.clone.committer, git, branch, cwd=cwd, ledger=services.ledger, redact=redact)
 
     def _branch_for_api_commits(self, checked_out: str) -> str:

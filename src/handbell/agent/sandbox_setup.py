@@ -10,8 +10,6 @@ from handbell.agent.configuration import Configuration
 from handbell.agent.withholding import untracked_in_workspace
 from handbell.auth.model import ModelAccess
 from handbell.boot.pending_sdk import wait_for_sdk
-from handbell.credentials.credential_files import common_dir
-from handbell.credentials.hiding import machine_logins
 from handbell.domain.errors import Problem
 from handbell.domain.sandbox import Hosts, SandboxPolicy
 from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry, without_sandbox
@@ -31,6 +29,8 @@ from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
 from handbell.sandbox.pnpm import pnpm_settings
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.tools_git import path_for_tools
+from handbell.secrets.credential_files import common_dir
+from handbell.secrets.hiding import machine_logins
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.denied import denied_files
 from handbell.workspace.lock_files import registry_lines
@@ -79,8 +79,7 @@ class SandboxSetup:
         job, request, log = self._services.job, self._request, self._services.log
         cloud = model.direct and "model" not in request.inputs.bypass_relay
         policy = self._choose(tools, fork=fork, cloud=cloud)
-        secrets = () if "github" in request.inputs.bypass_relay else log.redact.secrets
-        logins = machine_logins(job, secrets, self._relay.placeholders)
+        logins = {} if "github" in request.inputs.bypass_relay else machine_logins(job, self._services.secrets)
         if policy.applies:
             paths = self._agent_paths(tools, configuration, checkout)
             paths = replace(
@@ -107,7 +106,7 @@ class SandboxSetup:
         try:
             self._builder.require_linux()
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
-            view, hidden = lay_out(job, self._processes.env, paths, self._relay.placeholders.values)
+            view, hidden = lay_out(job, self._processes.env, paths, services.secrets.placeholders.values)
             files = self._relay.sandbox_files(model) | pnpm_settings(self._request.root or paths.directory, env)
             view = replace(view, files={**view.files, **files})
             self._namespaces, method = await self._builder.build(view, gateway.addresses)

@@ -27,6 +27,7 @@ from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
 from handbell.report.analysis import analyse
 from handbell.runner.services import Services
+from handbell.secrets.matcher import redact_data
 from handbell.templating import render
 from handbell.tools.spec import Tool
 
@@ -182,7 +183,7 @@ class Session:
         self.transcript.add(message)
         self._hooks.observe(message)
         if self.verbose:
-            self._log.info(json.dumps(self._log.redact.data(message), ensure_ascii=False))
+            self._log.info(json.dumps(redact_data(message, self._log.redact), ensure_ascii=False))
         match message:
             case {"type": "system", "subtype": "init"} if not self._has_started:
                 self._has_started = True

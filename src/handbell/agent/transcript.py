@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from handbell.claude.messages import TurnCounter
 from handbell.runner.log import Log
+from handbell.secrets.matcher import redact_data
 
 FILE_NAME = "claude-execution-output.json"
 SIZE_LIMIT = 128 * 2**20
@@ -70,7 +71,7 @@ class Transcript:
         if self._size > SIZE_LIMIT and message.get("type") != "result":
             self._log.warning(f"The transcript is past {SIZE_LIMIT >> 20} MiB. Of the rest, only results are kept.")
             return
-        message = self._log.redact.data(message)
+        message = redact_data(message, self._log.redact)
         entry = (b",\n" if self.messages else b"[\n") + json.dumps(message, indent=2).encode()
         self.messages.append(message)
         try:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handbell.credentials.credential_files import list_folder
 from handbell.domain.job import Job
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.relay.child_env import withheld_variables
 from handbell.runner.services import Services
-from handbell.sandbox.environment import needs_withholding
+from handbell.secrets.credential_files import list_folder
+from handbell.secrets.guessing import needs_withholding
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.revisions import Revisions
 

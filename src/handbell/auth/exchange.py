@@ -12,7 +12,7 @@ from handbell.domain.thread import Account
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.protocol import Grant
 from handbell.forge.retries import raise_if_transient, transmit, with_retries
-from handbell.runner.log import Log
+from handbell.secrets.store import Secrets
 
 EXCHANGE_PATH = "/api/github/github-app-token-exchange"
 EXCHANGE_URL = f"https://api.anthropic.com{EXCHANGE_PATH}"
@@ -44,9 +44,11 @@ def check_exchange(job: Job) -> None:
         )
 
 
-async def exchange(job: Job, http: httpx2.AsyncClient, log: Log, permissions: Mapping[str, str] | None) -> Grant:
+async def exchange(
+    job: Job, http: httpx2.AsyncClient, secrets: Secrets, permissions: Mapping[str, str] | None
+) -> Grant:
     async def attempt() -> Grant:
-        headers = {"Authorization": f"Bearer {await identity_token(job, http, log, AUDIENCE)}"}
+        headers = {"Authorization": f"Bearer {await identity_token(job, http, secrets, AUDIENCE)}"}
         body = None if permissions is None else {"permissions": permissions}
         request = http.build_request("POST", exchange_url(job), headers=headers, json=body)
         return _read_grant(await transmit(http, request, _SERVICE), job)

@@ -11,7 +11,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.retries import send, with_retries
-from handbell.runner.log import Log
+from handbell.secrets.store import Secrets
 
 RULE, _ORGANIZATION = "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_ORGANIZATION_ID"
 IDENTIFIERS = (RULE, _ORGANIZATION, "ANTHROPIC_SERVICE_ACCOUNT_ID", "ANTHROPIC_WORKSPACE_ID")
@@ -38,12 +38,12 @@ class Federation:
         self,
         job: Job,
         http: httpx2.AsyncClient,
-        log: Log,
+        secrets: Secrets,
         variables: Mapping[str, str],
         base_url: str,
         headers: Mapping[str, str],
     ) -> None:
-        self._job, self._http, self._log = job, http, log
+        self._job, self._http, self._secrets = job, http, secrets
         self._audience = variables.get(AUDIENCE, "https://api.anthropic.com")
         self._url = f"{base_url}/v1/oauth/token"
         self._headers = {**headers, "anthropic-beta": f"{BETA},oidc-federation-2026-04-01"}
@@ -67,13 +67,13 @@ class Federation:
 
     async def _exchange(self) -> None:
         # An identity token is accepted only once, so each try takes a new one.
-        assertion = await identity_token(self._job, self._http, self._log, self._audience)
+        assertion = await identity_token(self._job, self._http, self._secrets, self._audience)
         body = self._grant | {"assertion": assertion}
         request = self._http.build_request("POST", self._url, json=body, headers=self._headers)
         response = await send(self._http, request, _SERVICE)
         match json_object(response):
             case {"access_token": str(token), **rest} if response.is_success and token:
-                self._log.mask(token)
+                self._secrets.add(token)
                 self._token = token
                 self._renew_at = time.monotonic() + float(rest.get("expires_in", "inf")) * RENEW_AT
             case _:

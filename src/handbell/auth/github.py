@@ -11,12 +11,13 @@ from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.runner.log import Log
+from handbell.secrets.store import Secrets
 
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
 LEVELS = ("none", "read", "write", "admin")
 
 
-def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, log: Log) -> Token:
+def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, secrets: Secrets, log: Log) -> Token:
     """Sends nothing: a token is minted when it is first used."""
     names_app = bool(inputs.github_app_id or inputs.github_app_private_key)
     if inputs.github_token:
@@ -25,7 +26,7 @@ def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, log: Log) -
                 "`github_token` is used, and `github_app_id` and `github_app_private_key` are ignored. "
                 "Remove `github_token` to act as the app."
             )
-        log.mask(inputs.github_token)
+        secrets.add(inputs.github_token)
         if not re.fullmatch(r"[!-~]+", inputs.github_token):
             raise Problem("`github_token` holds spaces or characters that no token has.", "Give it the token alone.")
         return GivenToken(inputs.github_token)
@@ -39,11 +40,11 @@ def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, log: Log) -
         from handbell.auth.app import read_app  # cryptography is slow to load
 
         app = read_app(inputs.github_app_id, inputs.github_app_private_key)
-        return MintedToken(partial(app.mint, job, http, permissions), job, http, log)
+        return MintedToken(partial(app.mint, job, http, permissions), job, http, secrets)
     check_exchange(job)
     # The exchange has the same defaults, and gets no body unless the user changes them.
     asked = permissions if permissions != DEFAULT_PERMISSIONS else None
-    return MintedToken(partial(exchange, job, http, log, asked), job, http, log, CLAUDE_APP)
+    return MintedToken(partial(exchange, job, http, secrets, asked), job, http, secrets, CLAUDE_APP)
 
 
 def read_permissions(additional: str) -> dict[str, str]:

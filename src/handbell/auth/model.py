@@ -14,7 +14,8 @@ from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.runner.log import Log
-from handbell.text.redact import SHORTEST_SECRET
+from handbell.secrets.matcher import SHORTEST_SECRET
+from handbell.secrets.store import Secrets
 
 _KEY, _BEARER, _OAUTH = CREDENTIAL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _BASE_URL, _HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
@@ -56,7 +57,7 @@ class ModelAccess:
 
 
 def choose_model_access(
-    inputs: Inputs, job: Job, settings: Mapping[str, Any], http: httpx2.AsyncClient, log: Log
+    inputs: Inputs, job: Job, settings: Mapping[str, Any], http: httpx2.AsyncClient, secrets: Secrets, log: Log
 ) -> ModelAccess:
     """An input wins over the `env` of `settings`, and that over the job's variables."""
     sources = [job.environment, settings.get("env") or {}, {name: getattr(inputs, name.lower()) for name in _INPUTS}]
@@ -64,7 +65,7 @@ def choose_model_access(
     variables = dict(given)
     credentials_given = [value for name, value in given if name in CREDENTIAL_VARIABLES]
     for secret in dict.fromkeys([*credentials_given, *model_secrets(variables)]):
-        log.mask(secret)
+        secrets.add(secret)
 
     clouds = [cloud for cloud in CLOUDS if cloud.is_chosen(inputs, variables)]
     credentials = _credentials(variables)
@@ -89,7 +90,7 @@ def choose_model_access(
         log.warning("Workload identity federation is not used, because a key or token for the model is given too.")
     access = _at_anthropic(credentials, variables, direct=bypasses or not (credentials or federates))
     if federates:
-        federation = Federation(job, http, log, variables, access.base_url, access.headers)
+        federation = Federation(job, http, secrets, variables, access.base_url, access.headers)
         access = replace(access, description=f"{access.description} by federation", kind=_BEARER, federation=federation)
     return replace(access, network=network)
 

@@ -7,7 +7,7 @@ from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.errors import ForgeError
 from handbell.forge.retries import send, with_retries
-from handbell.runner.log import Log
+from handbell.secrets.store import Secrets
 
 _SERVICE = "The job's identity service"
 _URL, _BEARER = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
@@ -22,7 +22,7 @@ def how_to_prove_identity(job: Job) -> str:
     return job.platform.lacks.get("identity_tokens", f"{GRANT_IDENTITY}.")
 
 
-async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience: str) -> str:
+async def identity_token(job: Job, http: httpx2.AsyncClient, secrets: Secrets, audience: str) -> str:
     """A fresh, masked token. Some services accept each only once."""
     if not can_prove_identity(job):
         raise Problem("The job may not ask for an identity token.", how_to_prove_identity(job))
@@ -39,5 +39,5 @@ async def identity_token(job: Job, http: httpx2.AsyncClient, log: Log, audience:
     if not response.is_success or not isinstance(token, str) or not token:
         cause = f"{_SERVICE} gave no identity token (HTTP {response.status_code}: {detail_of(response)})."
         raise Problem(cause, how_to_prove_identity(job))
-    log.mask(token)
+    secrets.add(token)
     return token

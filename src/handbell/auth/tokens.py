@@ -16,7 +16,7 @@ from handbell.domain.thread import Account
 from handbell.forge.connect import connect
 from handbell.forge.errors import ForgeError
 from handbell.forge.protocol import Credential, Forge, Grant
-from handbell.runner.log import Log
+from handbell.secrets.store import Secrets
 
 RENEW_AT = 0.9  # of a token's life
 REVOKE_SECONDS = 5
@@ -59,7 +59,7 @@ class MintedToken:
         mint: Callable[[], Awaitable[Grant]],
         job: Job,
         http: httpx2.AsyncClient,
-        log: Log,
+        secrets: Secrets,
         account: Account | None = None,
     ) -> None:
         self.current = ""
@@ -67,7 +67,7 @@ class MintedToken:
         self._mint = mint
         self._job = job
         self._http = http
-        self._log = log
+        self._secrets = secrets
         self._renew_at = math.inf
         self._settled_at = 0.0
         self._minting: asyncio.Task[None] | None = None
@@ -116,7 +116,7 @@ class MintedToken:
             if not self.current:
                 raise
             raise Problem("The GitHub token could not be renewed.", str(skip)) from skip
-        self._log.mask(grant.token)
+        self._secrets.add(grant.token)
         self._minted.append(grant.token)
         self.current = grant.token
         self._settled_at = time.monotonic() + SETTLING_SECONDS

@@ -55,7 +55,7 @@ class Checker:
         try:
             done = checked(await self._result(check, script, files, shown, reuse=reuse))
         except (asyncio.CancelledError, OutOfTime):
-            self.services.ledger.add(checked(ScriptResult(None, script.output(self.services.log.redact))))
+            self.services.ledger.add(checked(ScriptResult(None, script.output(self.services.secrets.redact))))
             raise
         self.services.ledger.add(done)
         return done

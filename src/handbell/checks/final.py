@@ -105,7 +105,7 @@ class FinalChecks:
             left_out = [each.path for each in on_disk if each.path not in found.modified]
         failure = render(
             "checks/verify_failed.md",
-            script=self._checker.services.log.redact(self.verify),
+            script=self._checker.services.secrets.redact(self.verify),
             checked=checked,
             output=last_part(checked.result.output, SHOWN_TO_AGENT),
             output_without=last_part(without.output, SHOWN_TO_AGENT // 4) if without else "",

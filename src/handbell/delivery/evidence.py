@@ -44,7 +44,7 @@ class Evidence:
         )
         lines = []
         for checked, version in await self._checks():
-            script, withheld = self.services.log.redact(checked.script), sandbox.withheld_variables
+            script, withheld = self.services.secrets.redact(checked.script), sandbox.withheld_variables
             lines += [render("delivery/checked.md", checked=checked, script=script, version=version, withheld=withheld)]
             if not checked.result.passed:
                 receipt.failure_output = last_part(checked.result.output, OUTPUT_SHOWN)

@@ -58,7 +58,7 @@ class Publication:
 
     async def _review(self) -> None:
         if owed := self.debts.review:
-            ledger, redact, finished = self.services.ledger, self.services.log.redact, self.outcome.succeeded
+            ledger, redact, finished = self.services.ledger, self.services.secrets.redact, self.outcome.succeeded
             url = await submit_review(
                 owed.forge, owed.thread, owed.commit, ledger, redact, finished=finished, diff=owed.diff
             )
@@ -100,7 +100,7 @@ class Publication:
             elsewhere=self.services.job.repository if is_foreign else "",
             work_title=self.receipt.work_title,
             evidence=self.receipt.evidence,
-            redact=self.services.log.redact,
+            redact=self.services.secrets.redact,
         )
 
     async def _fold(self) -> None:
@@ -133,7 +133,7 @@ class Publication:
             pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
         )
-        first, *rest = closing_parts(closing, self.services.log.redact)
+        first, *rest = closing_parts(closing, self.services.secrets.redact)
         diff = self.debts.review.diff if self.debts.review and self._verdict.succeeded and not is_early else ""
         findings = ledger.count_findings()
         receipt.comment_url = await owed.reply.close(first, *self._branch_to_continue, diff=diff, findings=findings)

@@ -15,7 +15,6 @@ from handbell.domain.work import FilePatch, LeftOut, Patch
 from handbell.domain.write import File
 from handbell.runner.services import Services
 from handbell.templating import render
-from handbell.text.secret_finder import SecretFinder
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git
 from handbell.workspace.history import tracking
@@ -134,7 +133,7 @@ class Saving:
 
     async def _without_refused_files(self, work: Work) -> tuple[Work, dict[str, str]]:
         objections = partial(self._objections, work.own_commits)
-        rewriter = Rewriter(self._git, objections, self.services.log.redact, bool(self.owed.inputs.ssh_signing_key))
+        rewriter = Rewriter(self._git, objections, self.services.secrets.redact, bool(self.owed.inputs.ssh_signing_key))
         new = {
             end: await rewriter.rewrite(end, self._known) if await self._is_new(end) else end
             for end in dict.fromkeys((work.top, work.head, work.tip, *work.others))
@@ -150,7 +149,7 @@ class Saving:
         reasons = dict.fromkeys(await unfetchable_pointers(git, tip, known), "pointer")
         reasons |= await refused_paths(git, gate, tip, known)
         if tip in own_commits:
-            secrets = SecretFinder([*gate.redact.secrets, *gate.redact.tool_secrets, *gate.placeholders])
+            secrets = gate.secrets.refused
             reasons |= dict.fromkeys(await gaining_a_token(git, tip, secrets), "token")
         # git passes these files by, but not after `git add --force`, or if a `.gitignore` negates their names.
         changed = (await new_changes(git, tip, known))[1] if earlier.paths else []
@@ -164,16 +163,16 @@ class Saving:
             patches += await self.steps.attempt("Making the patch", on_disk, after_cancel=LOCAL_BY) or []
         for edit in self.owed.worktree.config_edits:
             self.receipt.left_out.append(LeftOut(edit.path, "configuration"))
-            patches.append(Patch((FilePatch(edit.path, self.services.log.redact(edit.patch)),)))
+            patches.append(Patch((FilePatch(edit.path, self.services.secrets.redact(edit.patch)),)))
         return [patch for patch in dict.fromkeys(patches) if patch.files]
 
     async def _patches_from_disk(self, ignored: Sequence[str]) -> list[Patch]:
-        git, patches, redact = self._git, [], self.services.log.redact
+        git, patches, matcher = self._git, [], self.services.secrets.redacted
         if ignored:
             patches.append(replace(await self._patch(await snapshot(git), await snapshot(git, add=ignored)), base=""))
         async for path, before, after in changed_submodules(self.owed.worktree.baseline):
             self.receipt.left_out.append(LeftOut(path, "submodule"))
-            patches.append(await make_patch(git.within(path), before, after, redact, prefix=f"{path}/"))
+            patches.append(await make_patch(git.within(path), before, after, matcher, prefix=f"{path}/"))
         return patches
 
     async def _commit_patches(self, delivered: Delivered, original: Work) -> AsyncIterator[Patch]:
@@ -204,7 +203,7 @@ class Saving:
 
     async def _patch(self, old: str, new: str) -> Patch:
         first = set(edited_paths(self._git.root, self.services.ledger.all(Edited)))
-        return await make_patch(self._git, old, new, self.services.log.redact, first=first)
+        return await make_patch(self._git, old, new, self.services.secrets.redacted, first=first)
 
     async def _was_fast_forwarded(self, branch: Branch, safe: str, tip: str) -> bool:
         """Merging another branch, such as that of unfinished work, may make no commit and still be work to push."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from handbell.boot.paths import read_plain
 from handbell.delivery.closing import fit_patches
 from handbell.delivery.debts import Debts, OwedReport
 from handbell.delivery.receipt import Receipt
@@ -13,7 +14,6 @@ from handbell.domain.outputs import Outputs, Result
 from handbell.report.analysis import Analysis, analyse
 from handbell.report.summary import render_report
 from handbell.report.withheld import render_withheld
-from handbell.runner.files import read_plain
 from handbell.runner.services import Services
 from handbell.sandbox.environment import stand_in_summary
 from handbell.templating import render

@@ -8,6 +8,8 @@ from urllib.parse import quote, urlsplit
 from handbell.domain.platform import Platform
 from handbell.domain.thread import Account
 
+COMMAND_FILES = "_runner_file_commands"  # the folder in which the runner keeps those of every step
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:

@@ -1,6 +1,6 @@
 """The gate that every write passes: it finds out what a verdict needs, asks `judge`, and keeps the ledger."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,9 +14,9 @@ from handbell.forge.protocol import Forge
 from handbell.policy.refs import HEADS, is_leased, is_repository
 from handbell.policy.requests import UNCLASSIFIED
 from handbell.policy.writes import MOVE_LIMIT, Decision, Refusal, State, judge, refused_paths
+from handbell.secrets.matcher import Matcher
+from handbell.secrets.store import Secrets
 from handbell.text.outgoing import outgoing
-from handbell.text.redact import Redactor
-from handbell.text.secret_finder import SecretFinder
 
 
 @dataclass(frozen=True)
@@ -35,39 +35,34 @@ class WriteGate:
         self,
         forge: Forge,
         ledger: Ledger,
-        redact: Redactor,
+        secrets: Secrets,
         *,
         dry_run: bool,
         warn: Callable[[str], None] | None = None,
     ) -> None:
         self.policy = PushPolicy()
         self.pusher: Author = "agent"  # whose git the relay is serving
-        self.placeholders: Collection[str] = ()
         # The files that a ref would gain from commits which are on the forge already. The relay provides it.
         self.files_of: Callable[[Move], Awaitable[tuple[File, ...]]] | None = None
-        self.forge, self.redact, self.dry_run = forge, redact, dry_run
+        self.forge, self.secrets, self.redact, self.dry_run = forge, secrets, secrets.redact, dry_run
         self._repository, self._ledger, self._warn = forge.job.repository, ledger, warn
         self._home = self._repository.lower()
         self._created: set[tuple[str, str]] = set()
         self._default_branches: dict[str, str] = {}
         self._last_push = ""
         self._writes_made = 0
-        self._finder = frozenset[str](), SecretFinder()
 
     @property
-    def secrets(self) -> SecretFinder:
-        """Finds every secret known so far. It is rebuilt when there is a new one, such as a renewed token."""
-        values = frozenset({*self.redact.secrets, *self.redact.tool_secrets, *self.placeholders})
-        if values != self._finder[0]:
-            self._finder = values, SecretFinder(values)
-        return self._finder[1]
+    def matcher(self) -> Matcher:
+        """Finds what no write may hold."""
+        return self.secrets.refused
 
     def clean(self, text: str) -> str:
         return outgoing(text, self.redact)
 
     async def scanned(self, path: str, content: AsyncIterable[bytes]) -> File:
         """Searches a file of any size for secrets, and keeps only what the verdict needs."""
-        return File.holding(path, await self.secrets.found_in_stream(content))
+        return File.holding(path, await self.matcher.found_in_stream(content))
 
     async def send(self, write: Write, request: Callable[[], Awaitable[Any]]) -> Any:
         """Admits a write, makes the request and records how it went. The answer to a withheld write is empty."""
@@ -179,7 +174,7 @@ class WriteGate:
     def _state(self) -> State:
         return State(
             home=self._home,
-            secrets_in=lambda content: self.secrets.found_in(content),
+            secrets_in=self.matcher.found_in,
             default_branches=self._default_branches,
             created=self._created,
             last_push=self._last_push,

@@ -5,9 +5,9 @@ from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.commands import AllowedCommands
+from handbell.secrets.matcher import TOKEN_SHAPES
 from handbell.templating import render
 from handbell.text.invisible import strip_invisible
-from handbell.text.redact import Redactor
 from handbell.text.sanitise import defuse_paths, sanitise_line
 
 TEMPLATE_LIMIT = 8_000
@@ -33,7 +33,7 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
         brief=job.variable("USE_SIMPLE_PROMPT").lower() == "true",
         coauthor=asker and f"{asker.login} <{job.email(asker)}>",
     )
-    redact = Redactor()  # tokens that people pasted into the thread
+    redact = TOKEN_SHAPES.redact  # tokens that people pasted into the thread
     template = briefing.pull_template[:TEMPLATE_LIMIT]
     form = render("prompt/pull_template.md", nonce=briefing.nonce, template=template) if template else ""
     *earlier, last = filter(None, [redact(background.text), redact(request), form, _verify(briefing), method, command])
@@ -53,4 +53,4 @@ def agent_prompt(briefing: Briefing, command: str) -> Prompt:
 
 def _verify(briefing: Briefing) -> str:
     script = briefing.inputs.verify
-    return render("prompt/verify.md", script=Redactor()(script)) if script else ""
+    return render("prompt/verify.md", script=TOKEN_SHAPES.redact(script)) if script else ""

@@ -7,7 +7,8 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from handbell.runner.command_files import FOLDER_NAME, VARIABLES
+from handbell.domain.job import COMMAND_FILES
+from handbell.runner.command_files import VARIABLES
 
 _LINGER_SECONDS = 5  # how long a leftover process may hold the step's output open
 _ASSIGNMENT = re.compile(r"^([^=\n]+?)(?:<<(.+)\n((?s:.*?))\n?^\2$|=(.*))", re.MULTILINE)
@@ -17,7 +18,7 @@ class StepProcess:
     def __init__(
         self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], on_line: Callable[[str], object]
     ) -> None:
-        folder = Path(variables["RUNNER_TEMP"], FOLDER_NAME)
+        folder = Path(variables["RUNNER_TEMP"], COMMAND_FILES)
         folder.mkdir(exist_ok=True)
         self._files = {name: folder / f"{name.lower()}_{uuid.uuid4()}" for name in VARIABLES}
         for file in self._files.values():

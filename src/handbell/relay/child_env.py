@@ -5,8 +5,6 @@ from contextlib import AsyncExitStack
 
 from handbell.auth.providers import CLOUD_SECRETS
 from handbell.auth.tokens import Token
-from handbell.credentials.hiding import hide_credentials
-from handbell.credentials.placeholders import Placeholders
 from handbell.forge.write_gate import WriteGate
 from handbell.relay.git_config import as_variables, only_in_clones, write_git_settings
 from handbell.relay.route import Route
@@ -17,6 +15,7 @@ from handbell.sandbox.confinement import private_home
 from handbell.sandbox.environment import agent_environment
 from handbell.sandbox.processes import Processes
 from handbell.sandbox.signing import ssh_signer
+from handbell.secrets.hiding import hide_credentials
 
 # A workflow can set each of these otherwise.
 _CLAUDE_DEFAULTS = {
@@ -32,16 +31,18 @@ async def start_relay(
 ) -> tuple[Relay, Processes]:
     """The relay, read-only for now, and the means to start children that use it."""
     job, inputs, root = services.job, request.inputs, request.root
-    placeholders, found = Placeholders(), None
+    secrets, found = services.secrets, None
     # Past the relay a placeholder is worth nothing, so there the forge's tokens stay where they stand.
     exposed = {await token.token(), job.token} if token and "github" in inputs.bypass_relay else set()
     if token:
         git_dir = root / ".git" if root and (root / ".git").is_dir() else None
-        hiding = hide_credentials(job, git_dir, services.log, services.journal, placeholders, exposed=exposed)
+        hiding = hide_credentials(job, git_dir, secrets, services.journal, services.log.warning, exposed=exposed)
         found = cleanup.enter_context(hiding)
-    secrets = _credentials(services) - exposed
     env = _CLAUDE_DEFAULTS | agent_environment(
-        job, secrets, placeholder=placeholders.of, untrusted_actor=request.untrusted_actor
+        job,
+        _credentials(services) - exposed,
+        placeholder=secrets.placeholders.of,
+        untrusted_actor=request.untrusted_actor,
     )
     if request.untrusted_actor:
         env |= private_home(job)
@@ -55,7 +56,7 @@ async def start_relay(
         gate=gate,
         log=services.log,
         processes=processes,
-        placeholders=placeholders,
+        secrets=secrets,
         bypass=inputs.bypass_relay,
     )
     await cleanup.enter_async_context(relay)
@@ -82,4 +83,4 @@ def withheld_variables(services: Services, given: Collection[str]) -> dict[str, 
 
 def _credentials(services: Services) -> set[str]:
     """All that is masked, but for the clouds' keys: the relay does not hold those, so Claude Code must."""
-    return services.log.redact.secrets - {services.job.variable(name) for name in CLOUD_SECRETS}
+    return services.secrets.credentials - {services.job.variable(name) for name in CLOUD_SECRETS}

@@ -11,8 +11,8 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
-from handbell.credentials.credential_files import read_text
 from handbell.domain.job import Job
+from handbell.secrets.credential_files import read_text
 
 OPTIONS = "JAVA_TOOL_OPTIONS"
 

@@ -2,7 +2,6 @@
 
 import gzip
 import re
-from functools import cache
 
 from starlette.responses import Response
 
@@ -10,11 +9,10 @@ from handbell.auth.federation import BETA
 from handbell.auth.model import ModelAccess
 from handbell.policy.writes import Refusal
 from handbell.relay.call import Call, rewritten, untouched
-from handbell.text.redact import Redactor, spellings
+from handbell.secrets.store import Secrets
 
 MODEL = "/v1"  # where the relay's own address leads to a gateway
 BODY_LIMIT = 64 << 20  # twice what the API takes
-SHORTEST_SCRUBBED = 20  # a gateway's token may be a word, which must not vanish from the agent's code
 
 # Inference, and then settings, limits, flags and telemetry. Nothing here stores a file or makes a credential.
 _SERVED = re.compile(
@@ -29,10 +27,10 @@ _NOT_PASSED = re.compile(r"x-(api-key|(http-)?method.*|forwarded-.+|original-.+|
 
 
 class ModelRouter:
-    def __init__(self, access: ModelAccess, placeholder: str, redact: Redactor) -> None:
+    def __init__(self, access: ModelAccess, placeholder: str, secrets: Secrets) -> None:
         self._access = access
         self._placeholder = placeholder
-        self._redact = redact
+        self._secrets = secrets
 
     async def answer(self, call: Call, *, at_relay: bool) -> Response:
         """A gateway is reached at the relay's own address and Anthropic at its own, so neither gets the other's key."""
@@ -61,20 +59,12 @@ class ModelRouter:
             response.headers["x-should-retry"] = "false"  # or Claude Code tries the same key for three minutes
         if response.is_error:
             await response.aread()
-            return rewritten(response, self._redact(response.text).encode())  # a gateway may quote its key
+            return rewritten(response, self._secrets.redact(response.text).encode())  # a gateway may quote its key
         return untouched(response)
 
     def _scrubbed(self, body: bytes) -> bytes:
-        """Without the run's secrets, a copy of which the agent may have come across. Mere shapes of tokens stay."""
-        for spelling in _longest_spellings_first(frozenset(self._redact.secrets | self._redact.tool_secrets)):
-            body = body.replace(spelling, b"[REDACTED]")
-        return body
-
-
-@cache
-def _longest_spellings_first(secrets: frozenset[str]) -> list[bytes]:
-    found = {each for secret in secrets if len(secret) >= SHORTEST_SCRUBBED for each in spellings(secret)}
-    return sorted((each.encode() for each in found), key=len, reverse=True)
+        """Without the run's secrets, a copy of which the agent may have come across."""
+        return self._secrets.scrubbed.redact(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 async def _plain_body(call: Call) -> bytes:

@@ -37,6 +37,6 @@ async def _log_in(call: Call, gate: WriteGate, tokens: ForgeTokens) -> Response:
     if not (answer := json_object(response)):
         return rewritten(response, response.content)  # a package of that name, say
     for key in answer.keys() & {"token", "access_token", "refresh_token"}:
-        gate.redact.add(token := str(answer[key]))
+        gate.secrets.add(token := str(answer[key]))
         answer[key] = tokens.add_for_registries(token)
     return rewritten(response, json.dumps(answer).encode())

@@ -67,7 +67,7 @@ class Quarantine:
             git = await self._create(Path(folder), tip)
             async with git.stream("index-pack", "--stdin", stdin=pack) as output:
                 await output.read()
-            yield Pack(await scan(git, self._gate.secrets), Path(folder, "objects"))
+            yield Pack(await scan(git, self._gate.matcher), Path(folder, "objects"))
 
     async def files_of(self, move: Move, pack: Pack | None = None) -> tuple[File, ...]:
         """The files that a move changes. Without a pack, its commits are on the forge already.
@@ -90,7 +90,7 @@ class Quarantine:
             if wanted:
                 move = Move(move.kind, move.repository, old=move.old, new="refs/wanted")
             known = await self._known(move)
-            return await files_in(self._git(mirror, pack.objects), self._gate.secrets, pack.found, move, known)
+            return await files_in(self._git(mirror, pack.objects), self._gate.matcher, pack.found, move, known)
 
     async def _known(self, move: Move) -> Sequence[str]:
         """What is no change of the agent's. A new ref may start anywhere, and an old one may take in its base."""

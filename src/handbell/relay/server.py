@@ -17,7 +17,6 @@ from starlette.types import Receive, Scope, Send
 
 from handbell.auth.model import ANTHROPIC, ModelAccess
 from handbell.auth.tokens import Token
-from handbell.credentials.placeholders import Placeholders
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
@@ -35,6 +34,7 @@ from handbell.relay.trust import EXTRA, Trust
 from handbell.relay.tunnel import Upstream
 from handbell.runner.log import Log
 from handbell.sandbox.processes import Processes
+from handbell.secrets.store import Secrets
 
 _ANTHROPIC = Origin.of(ANTHROPIC)
 # Go's proxy sends large downloads here. The relay follows, since anyone can have a bucket on that host.
@@ -51,12 +51,12 @@ class Relay:
         *,
         token: Token | None,
         gate: WriteGate | None,
-        placeholders: Placeholders,
+        secrets: Secrets,
         log: Log,
         processes: Processes,
         bypass: Collection[str],
     ) -> None:
-        self.job, self.processes, self.placeholders = job, processes, placeholders
+        self.job, self.processes, self.secrets = job, processes, secrets
         self.folder = job.folder / "relay"
         self.sandbox_env: Mapping[str, str] = {}  # what children get there, in place of `processes.env`
         self.gh_folder: Path | None = None
@@ -75,8 +75,8 @@ class Relay:
         self.forge: ForgeRouter | None = None
         if gate and token:
             quarantine = Quarantine(job, processes, gate)
-            gate.files_of, gate.placeholders = quarantine.files_of, placeholders.values
-            self.forge = ForgeRouter(gate, ForgeTokens(token, job.token, placeholders), quarantine, self.url)
+            gate.files_of = quarantine.files_of
+            self.forge = ForgeRouter(gate, ForgeTokens(token, job.token, secrets.placeholders), quarantine, self.url)
         self._forge_origins = self.forge.origins if self.forge and "github" not in bypass else set()
         self.origins = {self._own, *self._forge_origins, _ANTHROPIC}
 
@@ -138,8 +138,9 @@ class Relay:
             self.trust.include(model.network.get(EXTRA, ""))
             found = route.to_provider(model, self._resources)
         else:
-            placeholder = (self.placeholders.like if in_sandbox else self.placeholders.of)(model.credential)
-            self._model = ModelRouter(model, placeholder, self._log.redact)
+            placeholders = self.secrets.placeholders
+            placeholder = (placeholders.like if in_sandbox else placeholders.of)(model.credential)
+            self._model = ModelRouter(model, placeholder, self.secrets)
             found = route.to_model(model, self.url, placeholder, self._resources if in_sandbox else None)
         if in_sandbox:
             defined = {*route.without_proxy(self.job.environment), *settings_env}
@@ -223,7 +224,7 @@ class Relay:
             reason, status = str(problem), 401 if for_model else 502
         except Exception as error:
             reason, status = f"The relay failed with {error!r}.", 500
-        message = f"handbell: {self._log.redact(reason)}"
+        message = f"handbell: {self.secrets.redact(reason)}"
         return _model_failure(message, status) if for_model else _failure(call, message, status)
 
 

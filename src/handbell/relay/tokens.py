@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from handbell.auth.tokens import GivenToken, Token
-from handbell.credentials.known_secrets import KnownSecrets
-from handbell.credentials.placeholders import Placeholders, looks_like_placeholder
 from handbell.forge.protocol import Credential, Service
+from handbell.secrets.matcher import Matcher
+from handbell.secrets.placeholders import Placeholders, looks_like_placeholder
 
 _UNMINTED = "ghs_" + "0" * 36
 
@@ -29,7 +29,7 @@ class ForgeTokens:
         for token in filter(None, {*tokens, self._job_token}):
             placeholder = self._placeholders.of(token)
             self._others[placeholder] = token
-            if KnownSecrets([placeholder]).within(handed_over):
+            if Matcher([placeholder]).within(handed_over):
                 self._handed_over.add(token)
 
     def add_for_registries(self, token: str) -> str:

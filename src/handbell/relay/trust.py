@@ -9,10 +9,10 @@ from pathlib import Path
 
 import certifi
 
-from handbell.credentials.credential_files import read_text
 from handbell.domain.job import Job
 from handbell.relay import java
 from handbell.relay.authority import Authority
+from handbell.secrets.credential_files import read_text
 
 EXTRA = "NODE_EXTRA_CA_CERTS"  # adds to Node's own roots, where each of the others replaces a program's
 _ALWAYS_SET = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "DENO_CERT")

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handbell.boot.paths import replace_file
+from handbell.domain.job import COMMAND_FILES
 
 VARIABLES = ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE")
-FOLDER_NAME = "_runner_file_commands"
 SUMMARY_BYTES = 1_000_000  # the runner drops a summary of more than 1 MiB whole
 _CUT_NOTE = b"\n\n*The summary is cut here: a step may have at most 1 MiB.*\n"
 
@@ -20,7 +20,7 @@ class CommandFiles:
         # A workflow may point one at a device, to silence it, and `write` would replace the device.
         self._own = {name: path.resolve() for name, path in named.items() if path.is_file() or not path.exists()}
         # The step that uses this action has such files too. They lie beside ours, still empty, and are read later.
-        folders = {path.parent for path in self._own.values() if path.parent.name == FOLDER_NAME}
+        folders = {path.parent for path in self._own.values() if path.parent.name == COMMAND_FILES}
         self._empty = [path for folder in folders for path in folder.iterdir() if _is_empty(path)]
 
     def write(self, outputs: Mapping[str, str], summary: str) -> None:

@@ -2,37 +2,30 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
-
-from handbell.text.redact import Redactor
 
 _COMMAND = re.compile(r"(?:^|[\r\n\x85\u2028\u2029])[^\S\r\n]*::|##\[")
 
 
 class Log:
-    def __init__(self, stream: TextIO) -> None:
-        self.redact = Redactor()
+    def __init__(self, stream: TextIO, redact: Callable[[str], str]) -> None:
+        self.redact = redact
         self.warnings: list[str] = []
         self._stream = stream
-
-    def mask(self, secret: str) -> None:
-        """Keeps a value out of all that handbell publishes, and out of later steps' logs."""
-        if (secret := secret.strip()) and secret not in self.redact.secrets:
-            self.redact.add(secret)
-            self._command("add-mask", secret)
 
     def info(self, text: str) -> None:
         text = self.redact(text)
         if _COMMAND.search(text):
             token = secrets.token_hex(16)
             text = f"::stop-commands::{token}\n{text}\n::{token}::"
-        self._write(text)
+        _write(self._stream, text)
 
     def group(self, title: str, text: str) -> None:
         self._say("group", title)
         self.info(text)
-        self._command("endgroup", "")
+        _command(self._stream, "endgroup", "")
 
     def notice(self, text: str) -> None:
         self._say("notice", text)
@@ -47,13 +40,20 @@ class Log:
 
     def _say(self, command: str, text: str) -> None:
         # Commands cannot be suspended around a command, so the older `##[…]` form is broken up instead.
-        self._command(command, self.redact(text).replace("##[", "## ["))
+        _command(self._stream, command, self.redact(text).replace("##[", "## ["))
 
-    def _command(self, name: str, data: str) -> None:
-        escaped = data.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
-        self._write(f"::{name}::{escaped}")
 
-    def _write(self, line: str) -> None:
-        # After a cancel in a container job nobody reads the stream, and delivery must still go on.
-        with suppress(OSError):
-            print(line, file=self._stream, flush=True)
+def mask(stream: TextIO, secret: str) -> None:
+    """Has the runner keep a value out of this and later steps' logs."""
+    _command(stream, "add-mask", secret)
+
+
+def _command(stream: TextIO, name: str, data: str) -> None:
+    escaped = data.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    _write(stream, f"::{name}::{escaped}")
+
+
+def _write(stream: TextIO, line: str) -> None:
+    # After a cancel in a container job nobody reads the stream, and delivery must still go on.
+    with suppress(OSError):
+        print(line, file=stream, flush=True)

@@ -10,11 +10,13 @@ from handbell.domain.ledger import Ledger
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.journal import Journal
 from handbell.runner.log import Log
+from handbell.secrets.store import Secrets
 
 
 @dataclass(frozen=True)
 class Services:
     job: Job
+    secrets: Secrets
     log: Log
     http: httpx2.AsyncClient
     deadlines: Deadlines

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from handbell import __version__
-from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
 from handbell.runner import command_files
-from handbell.text.redact import Redactor
+from handbell.secrets.guessing import looks_secret
+from handbell.secrets.matcher import Matcher
 
 # Claude Code's own scrubbing needs bubblewrap, overrides the permission mode and leaves files in the checkout.
 # A workflow that asks for it gets ours.
@@ -16,22 +16,6 @@ _SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _RUNNER_TOKENS = ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN")
 _WITHHELD = {*TOKEN_VARIABLES, *_RUNNER_TOKENS, "ACTIONS_ID_TOKEN_REQUEST_URL", *command_files.VARIABLES, _SCRUB}
-_SECRET_NAME = re.compile(
-    r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN(?!IZER)|WEBHOOK|CONNECTION_?STRING|AUTHORIZATION|_PWD$"
-    r"|(API|ACCESS|PRIVATE)KEY|(^|[_-])(KEYS?|PAT|PASS|AUTH|CREDS|DSN|COOKIE|JWT|HEADERS)([_-]|$)",
-    re.IGNORECASE,
-)
-# A switch or a count, such as MAX_THINKING_TOKENS, is no secret whatever its name.
-_SETTING = re.compile(r"\w+=(true|false|[01]?)|\w+_(TOKENS|MS)=\d+|GIT_CONFIG_KEY_\d+=.*", re.IGNORECASE)
-_SECRET_VALUE = re.compile(
-    r"://[^\s/:@]*:[^\s/@]+@|PRIVATE KEY( BLOCK)?-----|\b(password|pwd|accountkey)=|\bauthorization:", re.IGNORECASE
-)
-# Its options lead to no other host, and carry no other address or login.
-_LOCAL_URL = re.compile(
-    r"[\w+:-]+://([^\s/?#@]*@)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?([/?;]((?!://|host(addr)?=)[^\s@])*)?",
-    re.IGNORECASE,
-)
-_QUOTING = re.compile(r"""[\s"'\\]""")
 # git refuses to start when one of its numbered variables is missing, so those are made harmless instead.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
 
@@ -52,7 +36,7 @@ def agent_environment(
 
     A variable that holds one of `secrets` gets its `placeholder` if it can, and is dropped otherwise.
     """
-    known = KnownSecrets([*secrets, *map(job.variable, _RUNNER_TOKENS)])
+    known = Matcher([*secrets, *map(job.variable, _RUNNER_TOKENS)])
     given = {
         name: known.replace(value, placeholder) if placeholder else value for name, value in job.environment.items()
     }
@@ -80,22 +64,8 @@ def agent_environment(
     )
 
 
-def needs_withholding(name: str, value: str, workflows: str) -> bool:
-    """Not the login of the job's own test database, nor a value that anyone can read in the `workflows`."""
-    if not looks_secret(name, value) or (_LOCAL_URL.fullmatch(value) and Redactor()(value) == value):
-        return False
-    # `NAME: value` in YAML or JSON, or `NAME=value` in a script, however it is quoted or wrapped.
-    written = rf"{re.escape(name)}[:=]([|>][-+]?)?{re.escape(_QUOTING.sub('', value))}"
-    return not re.search(written, _QUOTING.sub("", workflows))
-
-
 def without_variables(env: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:
     kept = {name: value for name, value in env.items() if name not in dropped}
     for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
         kept |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}
     return kept
-
-
-def looks_secret(name: str, value: str) -> bool:
-    named = _SECRET_NAME.search(name) and not _SETTING.fullmatch(f"{name}={value}")
-    return bool(named or _SECRET_VALUE.search(value)) or Redactor()(value) != value

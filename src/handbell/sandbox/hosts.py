@@ -8,11 +8,11 @@ from functools import reduce
 from operator import or_
 from pathlib import Path
 
-from handbell.credentials.credential_files import read_text
 from handbell.domain.origin import Origin
 from handbell.domain.sandbox import Hosts
 from handbell.sandbox import toolchains
 from handbell.sandbox.network import WEB_PORTS
+from handbell.secrets.credential_files import read_text
 
 _URL = re.compile(r"""(?:sparse\+)?https?://[^"'\s,|<>)]+""", re.IGNORECASE)
 _INDEX_VARIABLE = re.compile(

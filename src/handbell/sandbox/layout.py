@@ -11,10 +11,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from handbell.boot.paths import read_plain
 from handbell.claude.instructions import IMPORT_DEPTH, imports
 from handbell.claude.rules import Rule
 from handbell.domain.job import Job
-from handbell.runner.files import read_plain
 from handbell.sandbox import toolchains
 from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.network import resolver_files

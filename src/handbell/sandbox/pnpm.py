@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from handbell.runner.files import read_plain
+from handbell.boot.paths import read_plain
 
 _MAX_BYTES = 1 << 24
 _STORE = re.compile(r"""^ *"?storeDir"?: *["']?(/[^"'\n]*)/v\d+["',]*$""", re.MULTILINE)  # in YAML or in JSON

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from handbell.credentials.credential_files import list_folder
+from handbell.secrets.credential_files import list_folder
 
 MAX_EXAMINED = 20_000  # the nearest first. The search is on the way to the model
 _READ_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH

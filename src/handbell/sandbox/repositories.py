@@ -6,10 +6,10 @@ from pathlib import Path
 
 from handbell.boot.git_settings import record_settings, restore_config, restore_settings
 from handbell.boot.paths import lies_in
-from handbell.credentials.credential_files import common_dir, read_text
-from handbell.credentials.git_config import upstreams
 from handbell.domain.job import Job
 from handbell.runner.log import Log
+from handbell.secrets.credential_files import common_dir, read_text
+from handbell.secrets.git_config import upstreams
 
 
 @contextmanager

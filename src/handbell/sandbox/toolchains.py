@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from handbell.credentials.credential_files import list_folder, read_text
-from handbell.sandbox.environment import looks_secret
 from handbell.sandbox.view import SYSTEM
+from handbell.secrets.credential_files import list_folder, read_text
+from handbell.secrets.settings_files import without_secrets
 
 # Below the home folder. None of these holds a login: those lie beside them.
 _CACHES = """
@@ -32,10 +32,6 @@ _FOLDER_VARIABLE = re.compile(
     r"|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)|PIP_CERT",
     re.IGNORECASE,
 )
-_USER_IN_URL = re.compile(r"(?<=://)[^\s/@\"']+@")
-_XML_ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>(?>(?:[^<]|<!\[CDATA\[.*?\]\]>)*))</(?P=name)>", re.DOTALL)
-_REFERENCE = re.compile(r"\$\{env\.\w+\}")
-_SETTING = re.compile(r"""\s*(.*?)["']?(?:\s*=\s*|:\s+|\s+)["']?(.*?)["']?\s*""")
 
 
 def folders(variables: Mapping[str, str], home: Path, private: Collection[Path]) -> list[Path]:
@@ -75,34 +71,7 @@ def settings(
     real = {path: Path(os.path.realpath(path)) for path in paths}
     texts = {path: replaced[file] if file in replaced else read_text(file) for path, file in real.items()}
     logins = {home / name: "" for name in _LOGINS_IN_CACHES if os.access(home / name, os.R_OK)}
-    return logins | {path: _without_secrets(path, text, placeholders) for path, text in texts.items() if text}
-
-
-def _without_secrets(path: Path, text: str, placeholders: Collection[str]) -> str:
-    if path.suffix != ".xml":
-        return "".join(_public_lines(text, placeholders))
-
-    def public(element: re.Match[str]) -> str:
-        name, value = element["name"], element["value"].strip()
-        is_placeholder = _REFERENCE.fullmatch(value) or any(placeholder in value for placeholder in placeholders)
-        # A `value` is that of an HTTP header.
-        is_secret = name == "value" or looks_secret(name.replace(".", "_"), value)
-        return f"<{name}/>" if is_secret and not is_placeholder else element[0]
-
-    return _XML_ELEMENT.sub(public, _USER_IN_URL.sub("", text))
-
-
-def _public_lines(text: str, placeholders: Collection[str]) -> Iterator[str]:
-    for line in text.splitlines(keepends=True):
-        if any(placeholder in line for placeholder in placeholders):
-            yield line
-            continue
-        public = _USER_IN_URL.sub(lambda user: user[0] if user[0] == "git@" else "", line)
-        setting = _SETTING.fullmatch(public)
-        # Bundler's key for a login is the host's name, so only its value tells.
-        is_secret = setting and (looks_secret(*setting.groups()) or re.fullmatch(r"[^\s:/]+:[^\s:/]{8,}", setting[2]))
-        if public.lstrip().startswith("[") or not is_secret:
-            yield public
+    return logins | {path: without_secrets(path, text, placeholders) for path, text in texts.items() if text}
 
 
 def _installation(programs: Path, private: Collection[Path]) -> list[Path]:

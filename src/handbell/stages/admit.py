@@ -29,8 +29,7 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
     given = given_inputs(job.environment)
     inputs, mistakes = readable_inputs(given)
     job_tokens = (job.token, job.variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
-    for secret in (*inputs.secrets, *job_tokens, *model_secrets(job.environment)):
-        log.mask(secret)
+    services.secrets.add(*inputs.secrets, *job_tokens, *model_secrets(job.environment))
     if job.variable("HANDBELL_ACTION") == "base":
         _raise_first(mistakes.values())
         return _admit_base_action(services, debts, base_action_inputs(inputs, job))
@@ -53,7 +52,7 @@ async def admit(services: Services, debts: Debts) -> tuple[Request, Connection]:
     async with admission.explaining_problems():
         _raise_first([*mistakes.values(), retired_restriction])
         request = make_request(job, log, inputs, event, mode)
-        token = debts.token = choose_token(inputs, job, services.http, log)
+        token = debts.token = choose_token(inputs, job, services.http, services.secrets, log)
     gate = open_gate(services, token, inputs)
     forge = connect(services.http, job, token, gate=gate)
     connection = Connection(token, gate, forge, thread=read_ahead(services, request, token, forge))
@@ -70,7 +69,7 @@ def _admit_base_action(services: Services, debts: Debts, inputs: Inputs) -> tupl
     """The agent alone. It reaches GitHub only with a token that the workflow put in the environment."""
     job = services.job
     if token := job.variable("GH_TOKEN") or job.variable("GITHUB_TOKEN"):
-        services.log.mask(token)
+        services.secrets.add(token)
     event = Event(name=job.event_name, actor=Account(job.actor))
     request = make_request(job, services.log, inputs, event, AgentMode("the base action", None, inputs.prompt))
     debts.report = OwedReport(request.mode, inputs, can_comment=False)

@@ -30,7 +30,7 @@ async def deliver(services: Services, debts: Debts, outcome: Outcome) -> Result:
     async def publish() -> None:
         debts.transcript.complete()
         with suppress(OSError):  # delivery matters more than its journal
-            services.journal.note_answer(services.log.redact(outcome.answer))
+            services.journal.note_answer(services.secrets.redact(outcome.answer))
         await Publication(services, debts, outcome, steps, receipt).publish()
         if receipt.has_commented:
             with suppress(OSError):

@@ -65,8 +65,10 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         read.skip_if_unchanged(debts.review.thread, diff.fingerprint)
     earlier_review = await read.earlier_review(clone, revisions, thread)  # after the diff, since both may fetch
 
-    configuration = await read_configuration(job, processes, request, trusted, services.log.redact)
-    model = choose_model_access(request.inputs, job, configuration.settings, services.http, services.log)
+    configuration = await read_configuration(job, processes, request, trusted, services.secrets)
+    model = choose_model_access(
+        request.inputs, job, configuration.settings, services.http, services.secrets, services.log
+    )
     tools = tool_request(job, request, configuration)
     sandbox = await setup.build(tools, configuration, checkout, registries, fork=fork, model=model)
     sandbox, withheld = await withhold_variables(
@@ -92,7 +94,7 @@ async def gather(services: Services, debts: Debts, request: Request, connection:
         tool_request=tools,
         sandbox=sandbox,
         nonce=token_hex(4),
-        secrets={secret: relay.placeholders.of(secret) for secret in services.log.redact.secrets},
+        secrets={secret: services.secrets.placeholders.of(secret) for secret in services.secrets.credentials},
         withheld_variables=withheld,
     )
     return facts, Local(relay, processes, clone, setup)

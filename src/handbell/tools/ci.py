@@ -14,6 +14,7 @@ from handbell.domain.errors import Problem
 from handbell.forge.errors import Forbidden, NotFound, Unauthorized
 from handbell.forge.protocol import CI, Forge
 from handbell.runner.log import Log
+from handbell.secrets.matcher import redact_data
 from handbell.text.sanitise import sanitise_line
 from handbell.tools.custom.function import as_tool
 from handbell.tools.spec import Tool, ToolError
@@ -57,12 +58,13 @@ class _CI:
         runs, others = _with_status(status, runs), _with_status(status, checks + statuses)
         listed = {"other_checks": list(map(_other_check, others)), "notes": notes}
         extras = {name: items for name, items in listed.items() if items}
-        return self.log.redact.data({"summary": _summary(runs + others), "runs": list(map(_run, runs)), **extras})
+        report = {"summary": _summary(runs + others), "runs": list(map(_run, runs)), **extras}
+        return redact_data(report, self.log.redact)
 
     async def get_workflow_run_details(self, run_id: int) -> Any:
         """List a workflow run's jobs and their failed steps."""
         jobs = await self._read(lambda ci: ci.jobs(run_id, LIST_LIMIT), "actions")
-        return self.log.redact.data({"jobs": [_job(job) for job in jobs]})
+        return redact_data({"jobs": [_job(job) for job in jobs]}, self.log.redact)
 
     async def download_job_log(self, job_id: int) -> Record:
         """Save a finished job's log to a file, to Grep or Read."""

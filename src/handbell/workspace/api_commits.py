@@ -45,7 +45,7 @@ class ApiCommitter:
         return self.published[commit]
 
     async def _admit(self, wanted: Sequence[Change], message: str, branch: str) -> Admitted:
-        secrets = self._gate.secrets
+        secrets = self._gate.matcher
         found = await scan(self._git, secrets, {change.sha for change in wanted if change.sha})
         files = [*await files_of_changes(self._git, secrets, found, wanted), File("", message.encode())]
         return await self._gate.admit(own_push(f"A commit to {branch}", self._job.repository, branch, files, message))

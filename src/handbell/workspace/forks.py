@@ -4,11 +4,11 @@ import asyncio
 import re
 from itertools import islice
 
+from handbell.boot.paths import read_plain
 from handbell.domain.event import Event
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
 from handbell.forge.errors import Forbidden, NotFound
-from handbell.runner.files import read_plain
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.clone import Clone
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from handbell.boot.paths import read_plain
 from handbell.domain.ledger import CommitDenied, Edited, HookRefused, Ledger
-from handbell.runner.files import read_plain
 from handbell.workspace.checkout import snapshot
 from handbell.workspace.git import Git, GitError
 from handbell.workspace.new_files import edited_paths

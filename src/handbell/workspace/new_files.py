@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from handbell.boot.paths import digest
 from handbell.domain.ledger import Edited
 from handbell.domain.work import LeftOut
-from handbell.runner.files import digest
 from handbell.workspace.checkout import Checkout, read_status, snapshot
 from handbell.workspace.trees import renames
 

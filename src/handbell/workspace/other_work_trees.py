@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.runner.files import read_plain
+from handbell.boot.paths import read_plain
 from handbell.workspace.checkout import Checkout
 
 _LONGEST_PATH = 4096

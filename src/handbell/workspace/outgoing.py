@@ -9,8 +9,7 @@ from pathlib import Path
 from handbell.domain.write import File, Move, Write
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.refs import HEADS
-from handbell.text.redact import Redactor
-from handbell.text.secret_finder import RedactedFinder, SecretFinder
+from handbell.secrets.matcher import TOKEN_SHAPES, Matcher
 from handbell.workspace.git import Git
 from handbell.workspace.trees import Change, changes, read_changes
 
@@ -31,7 +30,7 @@ class Scan:
     pointers: dict[str, str] = field(default_factory=dict)  # the id in Git LFS that each stands for
 
 
-async def scan(git: Git, finder: SecretFinder, ids: Iterable[str] | None = None) -> Scan:
+async def scan(git: Git, finder: Matcher, ids: Iterable[str] | None = None) -> Scan:
     """Reads these objects, or else all that the repository has, in constant memory."""
     found, names = Scan(), _lines(ids or ())
     if ids is not None and not names:
@@ -55,7 +54,7 @@ async def scan(git: Git, finder: SecretFinder, ids: Iterable[str] | None = None)
     return found
 
 
-async def files_in(git: Git, finder: SecretFinder, found: Scan, move: Move, known: Sequence[str]) -> tuple[File, ...]:
+async def files_in(git: Git, finder: Matcher, found: Scan, move: Move, known: Sequence[str]) -> tuple[File, ...]:
     """Each change of each commit that `known` lacks. `found` is the scan of the objects that would be sent.
 
     A file is listed however its last commit leaves it, since the earlier ones are published too.
@@ -72,7 +71,7 @@ async def files_in(git: Git, finder: SecretFinder, found: Scan, move: Move, know
     return (*files, *(File.holding("", secrets) for secrets in messages if secrets))
 
 
-async def files_of_changes(git: Git, finder: SecretFinder, found: Scan, wanted: Sequence[Change]) -> list[File]:
+async def files_of_changes(git: Git, finder: Matcher, found: Scan, wanted: Sequence[Change]) -> list[File]:
     """A secret that a file held before its change is not new."""
     before = await scan(git, finder, {c.old_sha for c in wanted if c.sha in found.secrets and c.old_sha.strip("0")})
     none = frozenset[str]()
@@ -89,12 +88,12 @@ async def refused_paths(git: Git, gate: WriteGate, tip: str, known: Sequence[str
     return gate.refused_paths(await _files_in_checkout(git, gate, tip, known))
 
 
-async def gaining_a_token(git: Git, commit: str, secrets: SecretFinder) -> list[str]:
+async def gaining_a_token(git: Git, commit: str, secrets: Matcher) -> list[str]:
     """The files in which a commit adds something that is shaped like a token, and which hold none of `secrets`.
 
     A token that was only moved is published already.
     """
-    made, finder = await changes(git, f"{commit}^", commit), RedactedFinder(Redactor())
+    made, finder = await changes(git, f"{commit}^", commit), TOKEN_SHAPES
     found = (await scan(git, finder, {change.sha for change in made if change.sha})).secrets
     before = (await scan(git, finder, {change.old_sha for change in made if found and change.was_file})).secrets
     known, real = frozenset[str]().union(*before.values()), (await scan(git, secrets, found)).secrets
@@ -114,15 +113,15 @@ def own_push(what: str, repository: str, branch: str, files: Iterable[File], tex
 
 async def _files_in_checkout(git: Git, gate: WriteGate, tip: str, known: Sequence[str]) -> tuple[File, ...]:
     objects = await git("rev-list", "--objects", "--no-object-names", "--ignore-missing", tip, "--not", *known, "--")
-    found = await scan(git, gate.secrets, objects.split())
+    found = await scan(git, gate.matcher, objects.split())
     if found.pointers:
         store = git.root / await git("rev-parse", "--git-common-dir") / "lfs/objects"
         for sha, oid in found.pointers.items():
-            if secrets := await gate.secrets.found_in_stream(_read(store / oid[:2] / oid[2:4] / oid)):
+            if secrets := await gate.matcher.found_in_stream(_read(store / oid[:2] / oid[2:4] / oid)):
                 found.secrets[sha] = secrets
     if not (found.secrets or gate.policy.protected_paths):
         return ()
-    return await files_in(git, gate.secrets, found, Move("forward", new=tip), known)
+    return await files_in(git, gate.matcher, found, Move("forward", new=tip), known)
 
 
 async def new_changes(git: Git, tip: str, known: Sequence[str]) -> tuple[Collection[str], list[Change]]:

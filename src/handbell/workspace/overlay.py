@@ -14,8 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from handbell.boot.paths import is_plain, lies_in
-from handbell.runner.files import read_plain
+from handbell.boot.paths import is_plain, lies_in, read_plain
 from handbell.workspace.checkout import Checkout
 from handbell.workspace.git import Git, path_list
 from handbell.workspace.git_files import git_paths, patterns, set_block

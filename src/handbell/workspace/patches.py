@@ -8,8 +8,7 @@ from itertools import groupby
 from string import ascii_lowercase, ascii_uppercase
 
 from handbell.domain.work import FilePatch, Patch
-from handbell.text.redact import Redactor
-from handbell.text.secret_finder import RedactedFinder
+from handbell.secrets.matcher import Matcher
 from handbell.workspace.git import Git
 from handbell.workspace.history import PLAIN_DIFF
 from handbell.workspace.outgoing import scan
@@ -22,7 +21,7 @@ _LENGTHS = (ascii_uppercase + ascii_lowercase).encode()  # the first letter of a
 
 
 async def make_patch(
-    git: Git, old: str, new: str, redact: Redactor, *, first: Collection[str] = (), prefix: str = ""
+    git: Git, old: str, new: str, matcher: Matcher, *, first: Collection[str] = (), prefix: str = ""
 ) -> Patch:
     """The files in `first` lead, and the others follow by size. `prefix` is the repository's path in the checkout."""
     made = await changes(git, old, new)
@@ -36,13 +35,13 @@ async def make_patch(
             content = await git.raw("cat-file", "blob", change.sha) if change.sha else b""
             sections[change.path] = _as_binary(sections[change.path], content)
     binary = [change for change in made if _BINARY in sections.get(change.path, b"")]
-    found = await scan(git, RedactedFinder(redact), {change.sha for change in binary if change.sha})
+    found = await scan(git, matcher, {change.sha for change in binary if change.sha})
     unfit |= {change.path for change in binary if change.sha in found.secrets}
 
     files = []
     for path in {*sections, *unfit}:
         text = sections[path].decode() if path not in unfit else ""
-        files.append(FilePatch(prefix + path, shown := redact(text), is_redacted=shown != text))
+        files.append(FilePatch(prefix + path, shown := matcher.redact(text), is_redacted=shown != text))
     files.sort(key=lambda file: (file.path not in first, len(file.text), file.path))
     return Patch(tuple(files), "" if prefix else old)
 

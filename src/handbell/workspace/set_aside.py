@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from handbell.runner.files import read_plain
+from handbell.boot.paths import read_plain
 from handbell.workspace.checkout import Checkout
 
 FOLDER = "handbell-set-aside-"  # in the git folder, with a number

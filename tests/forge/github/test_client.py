@@ -254,8 +254,8 @@ async def test_a_redirect_to_another_host_or_in_a_circle_is_an_error(client, git
     assert not elsewhere.requests
 
 
-async def test_a_dry_run_reads_but_only_records_writes(http, job, github, log):
-    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), log.redact, dry_run=True)
+async def test_a_dry_run_reads_but_only_records_writes(http, job, github, secrets):
+    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), secrets, dry_run=True)
     client = GitHub(http, job, GivenToken(job.token), gate=gate)
     assert await client.write("POST", "issues/1/comments", {"body": "Hi"}) == {}
     assert await client.graphql("resolve_thread", threadId="thread_1") == {}

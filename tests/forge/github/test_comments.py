@@ -63,8 +63,8 @@ async def test_this_runs_previous_identical_comment_is_not_taken_for_the_new_one
     assert [post.id for post in github.posts_on(issue)] == [comment.id for comment in posted]
 
 
-async def test_a_dry_runs_comment_can_be_edited(http, job, github, log):
-    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), log.redact, dry_run=True)
+async def test_a_dry_runs_comment_can_be_edited(http, job, github, secrets):
+    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), secrets, dry_run=True)
     forge = connect(http, job, GivenToken(job.token), gate=gate)
     await forge.edit_comment(await forge.post_comment(1, "Working"), "Done")
     assert ([entry.text for entry in ledger.all(Withheld)], github.requests) == (["Working", "Done"], [])

@@ -7,23 +7,22 @@ from pathlib import Path
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.sandbox.processes import Processes
-from handbell.text.redact import Redactor
+from handbell.secrets.guessing import tool_credentials, tool_values
+from handbell.secrets.store import Secrets
 from handbell.tools.custom.declared import Entry, parse_tools_input
-from handbell.tools.custom.env_secrets import env_credentials, env_secrets
 from handbell.tools.custom.launcher import Launcher
 from handbell.tools.custom.python_files import PythonTool, read_tools, tool_files
 from handbell.tools.spec import Tool
 
 
 async def load_custom_tools(
-    yaml_text: str, files: Mapping[str, bytes], processes: Processes, job: Job, cwd: Path, redact: Redactor
+    yaml_text: str, files: Mapping[str, bytes], processes: Processes, job: Job, cwd: Path, secrets: Secrets
 ) -> list[Tool]:
     """`files` is `.handbell/` at the trusted revision. Any broken definition is a Problem now, not a failure later."""
     entries = parse_tools_input(yaml_text)
-    for value in env_secrets(entries, job.environment):
-        redact.add_text(value)
-    redact.tool_secrets.update(env_credentials(entries, job.environment))
-    return await load_tools(entries, Launcher(files, processes, job.folder, cwd, redact))
+    env = [variable for entry in entries for variable in entry.env.items()]
+    secrets.add_from_tools(tool_values(env, job.environment), tool_credentials(env, job.environment))
+    return await load_tools(entries, Launcher(files, processes, job.folder, cwd, secrets.redact))
 
 
 async def load_tools(entries: list[Entry], launcher: Launcher) -> list[Tool]:

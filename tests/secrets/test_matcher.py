@@ -4,10 +4,10 @@ from urllib.parse import quote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.text.secret_finder import SecretFinder
+from handbell.secrets.matcher import Matcher
 
 SECRET = "made/up+" + "0123456789" * 8
-FINDER = SecretFinder([SECRET, "short"])
+FINDER = Matcher([SECRET, "short"])
 ENCODINGS = [
     str.encode,
     lambda text: text.encode("utf-16"),

@@ -7,11 +7,10 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from handbell.boot.git_settings import HIDDEN_MARK
-from handbell.credentials.credential_files import read_text
-from handbell.credentials.git_config import entries
-from handbell.credentials.known_secrets import KnownSecrets
 from handbell.domain.job import Job
-from handbell.text.redact import secret_lines
+from handbell.secrets.credential_files import read_text
+from handbell.secrets.git_config import entries
+from handbell.secrets.matcher import Matcher, secret_lines
 
 _MIN_TOKEN_LENGTH = 36  # a URL with one word before the @ may only be naming a user
 _URL = re.compile(r"(?P<scheme>https?://)(?P<user>[^\s/@\"]+)@(?P<host>[^\s/\"]+)")
@@ -43,7 +42,7 @@ def find_ssh_key(text: str, job: Job) -> set[str]:
     return secret_lines("\n".join(keys))
 
 
-def without_credentials(text: str, known: KnownSecrets, job: Job) -> str:
+def without_credentials(text: str, known: Matcher, job: Job) -> str:
     """What a killed run leaves, since its placeholders would be turned down."""
     hidden = _URL.sub(lambda url: url["scheme"] + url["host"] if known.within(url["user"]) else url[0], text)
     for entry in reversed(list(entries(hidden))):

@@ -9,12 +9,11 @@ from urllib.parse import quote
 
 import pytest
 
-from handbell.credentials.git_config import entries
-from handbell.credentials.hiding import hide_credentials, machine_logins
-from handbell.credentials.placeholders import Placeholders
 from handbell.domain.errors import Problem
 from handbell.runner.journal import Journal
 from handbell.sandbox.repositories import keep_git_settings
+from handbell.secrets.git_config import entries
+from handbell.secrets.hiding import hide_credentials, machine_logins
 
 TOKEN = "the-checkouts-token"
 KEY = "http.https://github.test/.extraheader"
@@ -23,12 +22,12 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and mode
 
 
 @pytest.fixture
-def hidden(job, log):
+def hidden(job, log, secrets):
     @contextmanager
     def hidden(git_dir=job.workspace / ".git"):
         """In the order of a run."""
         with (
-            hide_credentials(job, git_dir, log, Journal(job.folder), Placeholders()) as found,
+            hide_credentials(job, git_dir, secrets, Journal(job.folder), log.warning) as found,
             keep_git_settings(job, git_dir, (), log),
         ):
             yield found
@@ -37,7 +36,7 @@ def hidden(job, log):
 
 
 @pytest.fixture
-def assert_hidden_and_restored(hidden, git, job, log, header, tmp_path):
+def assert_hidden_and_restored(hidden, git, job, secrets, header, tmp_path):
     def files():
         paths = (path for path in tmp_path.rglob("*") if path.is_file() and job.folder not in path.parents)
         return {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
@@ -53,7 +52,7 @@ def assert_hidden_and_restored(hidden, git, job, log, header, tmp_path):
             assert not holders(*forms)
             assert git("remote", "get-url", "origin").endswith(job.repository_url.removeprefix("https://"))
         assert files() == before
-        assert secret in log.redact.secrets
+        assert secret in secrets.credentials
 
     return check
 
@@ -73,7 +72,7 @@ def test_a_credential_that_cannot_be_hidden_stops_the_run(git, header, hidden, m
         raise PermissionError(13, "Permission denied")
 
     git("config", KEY, header(TOKEN))
-    monkeypatch.setattr("handbell.credentials.hiding.replace_file", refuse)
+    monkeypatch.setattr("handbell.secrets.hiding.replace_file", refuse)
     with pytest.raises(Problem, match="cannot be hidden from the agent"), hidden():
         pass
 
@@ -117,8 +116,8 @@ def test_the_ssh_key_of_a_checkout(git, job, assert_hidden_and_restored):
     assert_hidden_and_restored("first-line-of-key")
 
 
-def test_copies_in_the_home_folder_and_in_earlier_steps_files(git, job, log, assert_hidden_and_restored):
-    log.mask(TOKEN)
+def test_copies_in_the_home_folder_and_in_earlier_steps_files(git, job, secrets, assert_hidden_and_restored):
+    secrets.add(TOKEN)
     home = Path(job.variable("HOME"))
     (home / ".config/gh").mkdir(parents=True)
     (home / ".config/gh/hosts.yml").write_text(f"github.test:\n  oauth_token: {TOKEN}\n")
@@ -150,20 +149,20 @@ def test_package_managers_files_hold_the_one_placeholder_and_stay_out_of_commits
     assert "web" in git("status", "--porcelain")
 
 
-def test_the_agents_edits_to_a_login_file_stay_and_the_credentials_come_back(job, log, hidden):
-    log.mask(password := "pass/word+one")
-    log.mask("first-line-of-a-long-key\nsecond-line-of-a-long-key")
+def test_the_agents_edits_to_a_login_file_stay_and_the_credentials_come_back(job, secrets, hidden):
+    secrets.add(password := "pass/word+one")
+    secrets.add("first-line-of-a-long-key\nsecond-line-of-a-long-key")
     login = base64.b64encode(f"ada:{job.token}".encode()).decode()
     env, docker, netrc = (job.workspace / name for name in (".env", "auth.json", ".netrc"))
-    secrets = f"URL=https://a:{quote(password, safe='')}@db\r\nKEY=first-line-of-a-long-key\r\nT={job.token}\r\n"
-    env.write_bytes(f"A=1\r\n{secrets}".encode())
+    lines = f"URL=https://a:{quote(password, safe='')}@db\r\nKEY=first-line-of-a-long-key\r\nT={job.token}\r\n"
+    env.write_bytes(f"A=1\r\n{lines}".encode())
     docker.write_text(json.dumps({"auth": login}))
     netrc.write_text(f"password {job.token}")
     with hidden():
         env.write_bytes(env.read_bytes().replace(b"A=1", b"A=2") + b"B=\xff")
         docker.write_text(json.dumps(json.loads(docker.read_text()) | {"new": 1}, indent=2))
         netrc.unlink()
-    assert env.read_bytes() == f"A=2\r\n{secrets}".encode() + b"B=\xff"
+    assert env.read_bytes() == f"A=2\r\n{lines}".encode() + b"B=\xff"
     assert json.loads(docker.read_text()) == {"auth": login, "new": 1}
     assert not netrc.exists()
 
@@ -179,8 +178,8 @@ def test_no_credential_follows_a_link_in_a_login_files_place(job, hidden, plant)
 
 
 @pytest.mark.parametrize("name", [".cargo/credentials", ".cargo/config.toml", ".mvn/settings.xml"])
-def test_other_names_of_login_files(job, name, assert_hidden_and_restored, log):
-    log.mask(TOKEN)
+def test_other_names_of_login_files(job, name, assert_hidden_and_restored, secrets):
+    secrets.add(TOKEN)
     (path := Path(job.variable("HOME"), name)).parent.mkdir()
     path.write_text(f'token = "{TOKEN}"')
     assert_hidden_and_restored()
@@ -241,12 +240,12 @@ def test_configuration_is_read_as_git_reads_it(git, job):
     assert ours == git("config", "--file", job.temp / "config", "--list").splitlines()
 
 
-def test_a_login_that_is_older_than_the_job_is_never_rewritten(hidden, job):
-    login, placeholders = Path(job.variable("HOME"), ".netrc"), Placeholders()
+def test_a_login_that_is_older_than_the_job_is_never_rewritten(hidden, job, secrets):
+    login, placeholders = Path(job.variable("HOME"), ".netrc"), secrets.placeholders
     login.write_text(f"password {job.token}")
     os.utime(login, (0, 0))
     with hidden(None):
-        assert machine_logins(job, [job.token], placeholders) == {login: f"password {placeholders.of(job.token)}"}
+        assert machine_logins(job, secrets) == {login: f"password {placeholders.of(job.token)}"}
     assert login.stat().st_mtime == 0
 
 

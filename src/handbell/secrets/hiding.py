@@ -10,19 +10,28 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from handbell.boot.logins import swap_tokens
 from handbell.boot.paths import is_plain, replace_file
-from handbell.credentials import credential_files
-from handbell.credentials.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
-from handbell.credentials.known_secrets import KnownSecrets
-from handbell.credentials.placeholders import GITHUB_PREFIX, Placeholders
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.runner.journal import Journal
-from handbell.runner.log import Log
+from handbell.secrets import credential_files
+from handbell.secrets.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
+from handbell.secrets.matcher import Matcher
+from handbell.secrets.placeholders import GITHUB_PREFIX, Placeholders
+from handbell.secrets.store import Secrets
 
 _Restore = Callable[[Path, str], str | None]  # from a file and its original text, what it is to hold afterwards
+_Warn = Callable[[str], None]
+
+
+class Journal(Protocol):
+    """Where the files are noted, so that they can be put back after a kill."""
+
+    def note_file(self, path: Path, content_without_secrets: str) -> None: ...
+
+    def note_login(self, path: Path, placeholders: list[str], *, holds_only_job_token: bool) -> None: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +45,9 @@ class Found:
 def hide_credentials(
     job: Job,
     git_dir: Path | None,
-    log: Log,
+    secrets: Secrets,
     journal: Journal,
-    placeholders: Placeholders,
+    warn: _Warn,
     *,
     exposed: Collection[str] = (),
 ) -> Iterator[Found]:
@@ -48,10 +57,8 @@ def hide_credentials(
     checkouts = {path: text for group in groups for path, text in group.items()}
     everything = "\n".join(checkouts.values())
     tokens = find_credentials(everything, job)
-    for secret in tokens | find_ssh_key(everything, job):
-        log.mask(secret)
-    secrets = log.redact.secrets | {job.token}
-    known = KnownSecrets(secrets.difference(exposed))
+    secrets.add(job.token, *tokens, *find_ssh_key(everything, job))
+    known, placeholders = Matcher(secrets.credentials.difference(exposed)), secrets.placeholders
     own_config = credential_files.common_dir(git_dir) / "config" if git_dir else None
     logins = credential_files.logins(job, listing)
     users_own = logins | credential_files.global_configs(job)
@@ -68,37 +75,37 @@ def hide_credentials(
                 continue
             restore = _as_it_was
             if path in checkouts:
-                journal.note_file(path, without_credentials(text, KnownSecrets(secrets), job))
+                journal.note_file(path, without_credentials(text, Matcher(secrets.credentials), job))
             elif path in users_own:
                 only_job_token = swap_tokens(hidden[path], {placeholders.of(job.token): job.token}) == text
                 journal.note_login(path, forge_placeholders, holds_only_job_token=only_job_token)
             if path == own_config or (path in users_own and path not in checkouts):
                 restore = partial(_with_edits, known, placeholders)  # `keep_git_settings` says which edits stay
-            stack.enter_context(_replaced(path, text, hidden[path], log, restore))
+            stack.enter_context(_replaced(path, text, hidden[path], warn, restore))
         if git_dir and own_config:
             changed = [path for path, text in logins.items() if hidden[path] != text]
-            _ignore(stack, changed, git_dir.parent.resolve(), own_config.with_name("info") / "exclude", log)
+            _ignore(stack, changed, git_dir.parent.resolve(), own_config.with_name("info") / "exclude", warn)
         own_tokens = dict(pair for group in groups for pair in _own_tokens("\n".join(group.values()), job))
         yield Found(tokens, own_tokens, "\n".join(hidden[path] for path in logins))
 
 
-def machine_logins(job: Job, secrets: Iterable[str], placeholders: Placeholders) -> dict[Path, str]:
-    """The files that still hold one of `secrets`, since they are the machine's. Each has the text to show instead."""
-    known, files = KnownSecrets(secrets), credential_files.logins(job, {}) | credential_files.global_configs(job)
+def machine_logins(job: Job, secrets: Secrets) -> dict[Path, str]:
+    """The files that still hold a credential, since they are the machine's. Each has the text to show instead."""
+    known, files = Matcher(secrets.credentials), credential_files.logins(job, {}) | credential_files.global_configs(job)
     return {
-        path: _hide(text, known, placeholders)
+        path: _hide(text, known, secrets.placeholders)
         for path, text in files.items()
         if known.within(text) and credential_files.belongs_to_machine(path, job)
     }
 
 
-def _ignore(stack: ExitStack, paths: Iterable[Path], root: Path, exclude: Path, log: Log) -> None:
+def _ignore(stack: ExitStack, paths: Iterable[Path], root: Path, exclude: Path, warn: _Warn) -> None:
     """So that `git add -A` takes no placeholder into a commit, which the gate would refuse."""
     names = [path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)]
     if names and exclude.is_file():
         text = credential_files.read_text(exclude)
         patterns = "".join("\n/" + re.sub(r"[\\*?\[]", r"\\\g<0>", name) for name in names)
-        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", log, _as_it_was))
+        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", warn, _as_it_was))
 
 
 def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
@@ -108,7 +115,7 @@ def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
             yield repository, token
 
 
-def _hide(text: str, known: KnownSecrets, placeholders: Placeholders) -> str:
+def _hide(text: str, known: Matcher, placeholders: Placeholders) -> str:
     return known.drop_lines(known.replace(text, placeholders.of))
 
 
@@ -116,7 +123,7 @@ def _as_it_was(path: Path, original: str) -> str | None:
     return original
 
 
-def _with_edits(known: KnownSecrets, placeholders: Placeholders, path: Path, original: str) -> str | None:
+def _with_edits(known: Matcher, placeholders: Placeholders, path: Path, original: str) -> str | None:
     """The file as the agent left it, with the credentials back. One that is gone, or is now a link, stays so."""
     if not is_plain(path):
         return None
@@ -136,7 +143,7 @@ def _with_edits(known: KnownSecrets, placeholders: Placeholders, path: Path, ori
 
 
 @contextmanager
-def _replaced(path: Path, original: str, hidden: str, log: Log, restore: _Restore) -> Iterator[None]:
+def _replaced(path: Path, original: str, hidden: str, warn: _Warn, restore: _Restore) -> Iterator[None]:
     file, folder = path.stat(), path.parent.stat()
     try:
         _write(path, hidden, file)
@@ -150,11 +157,11 @@ def _replaced(path: Path, original: str, hidden: str, log: Log, restore: _Restor
     finally:
         try:
             if path.parent.resolve() != path.parent or not os.path.samestat(path.parent.stat(), folder):
-                log.warning(f"{path} was not put back, because its folder was replaced during the run.")
+                warn(f"{path} was not put back, because its folder was replaced during the run.")
             elif (text := restore(path, original)) is not None:
                 _write(path, text, file)
         except (OSError, RuntimeError) as error:  # the latter is a loop of links
-            log.warning(f"{path} could not be put back for later steps: {error}.")
+            warn(f"{path} could not be put back for later steps: {error}.")
 
 
 def _write(path: Path, text: str, like: os.stat_result) -> None:

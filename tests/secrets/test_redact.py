@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.text.redact import Redactor
+from handbell.secrets.matcher import TOKEN_SHAPES, redact_data
+from handbell.secrets.store import Secrets
 
 JWT = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln-_"
 KEY_LINES = ["A1b2" * 16, "C3d4" * 16]
@@ -14,10 +15,9 @@ KEY = "\n".join(["-----BEGIN RSA PRIVATE KEY-----", *KEY_LINES, "Zg==", "-----EN
 
 
 def knowing(*secrets):
-    redact = Redactor()
-    for secret in secrets:
-        redact.add(secret)
-    return redact
+    known = Secrets()
+    known.add(*secrets)
+    return known.redact
 
 
 @pytest.mark.parametrize(
@@ -38,12 +38,12 @@ def knowing(*secrets):
 )
 def test_a_token_is_replaced_by_its_label(token, label):
     for before in ("", "key=", "\x1b[31m", "\\n", "\\u0022", "%20", "密钥"):
-        assert Redactor()(f"{before}{token}. Next") == f"{before}[REDACTED_{label}]. Next"
+        assert TOKEN_SHAPES.redact(f"{before}{token}. Next") == f"{before}[REDACTED_{label}]. Next"
 
 
 def test_what_only_resembles_a_token_is_left_alone():
     text = "ghp_short risk-ant-colony-optimisation-note EURASIAAAAAAAAAAAAAAAAA -----BEGIN PRIVATE KEY-----\r\n"
-    assert Redactor()(text) == text
+    assert TOKEN_SHAPES.redact(text) == text
 
 
 def test_a_value_is_redacted_however_it_is_escaped():
@@ -71,7 +71,7 @@ def test_overlapping_values_leave_no_half_and_a_known_shape_keeps_its_label():
 
 def test_every_string_of_a_json_value_is_redacted():
     value = {"hunter2hunter2": [1, None, {"a": "is hunter2hunter2"}]}
-    assert knowing("hunter2hunter2").data(value) == {"[REDACTED]": [1, None, {"a": "is [REDACTED]"}]}
+    assert redact_data(value, knowing("hunter2hunter2")) == {"[REDACTED]": [1, None, {"a": "is [REDACTED]"}]}
 
 
 @given(st.text("abcdef0123", min_size=8), st.lists(st.text(st.characters(categories=["P", "Z", "Lo"])), min_size=1))

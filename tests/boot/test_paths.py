@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from handbell.runner.files import read_plain
+from handbell.boot.paths import read_plain
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links and named pipes")

@@ -1,13 +1,12 @@
 import pytest
 
-from handbell.tools.custom.declared import Entry
-from handbell.tools.custom.env_secrets import env_credentials, env_secrets
+from handbell.secrets.guessing import tool_credentials, tool_values
 
 JOB = {"GITHUB_REPOSITORY": "acme-corporation/widgets", "GITHUB_SHA": "3f" * 20, "GITHUB_TOKEN": "t0" * 10}
 
 
 def secrets_in(name, value):
-    return list(env_secrets([Entry(identifier="a", env={name: value})], JOB))
+    return list(tool_values([(name, value)], JOB))
 
 
 @pytest.mark.parametrize(
@@ -63,4 +62,4 @@ def test_what_is_short_or_plainly_public_is_left_alone(name, value):
     ],
 )
 def test_only_what_is_surely_a_credential_is_refused_in_a_push(name, value, refused):
-    assert list(env_credentials([Entry(identifier="a", env={name: value})], JOB)) == refused
+    assert list(tool_credentials([(name, value)], JOB)) == refused

@@ -7,10 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from handbell.boot.logins import BY_VARIABLE, IN_A_PROJECT, IN_CONFIG_HOME, IN_HOME
-from handbell.credentials.git_config import entries
-from handbell.domain.job import Job
-from handbell.runner import command_files
-from handbell.runner.files import read_plain
+from handbell.boot.paths import read_plain
+from handbell.domain.job import COMMAND_FILES, Job
+from handbell.secrets.git_config import entries
 
 MAX_FILE_BYTES = 4 << 20
 # The search for other checkouts is on the way to the model, so it gives up on a huge tree.
@@ -64,7 +63,7 @@ def logins(job: Job, listing: Listing) -> Texts:
 
 def left_by_steps(job: Job) -> Texts:
     """The scripts, keys and command files of earlier steps."""
-    left = [*job.temp.glob(f"{_UUID}*"), *job.temp.glob(f"{command_files.FOLDER_NAME}/*")]
+    left = [*job.temp.glob(f"{_UUID}*"), *job.temp.glob(f"{COMMAND_FILES}/*")]
     return {path: read_text(path) for path in _real_files(left)}
 
 
@@ -73,7 +72,7 @@ def belongs_to_machine(path: Path, job: Job) -> bool:
     if path.is_relative_to(job.workspace) or path.is_relative_to(job.temp.resolve()):
         return False
     # The runner makes these before the job's first step.
-    first_files = [job.event_path.parent, job.event_path, *job.temp.glob(f"{command_files.FOLDER_NAME}/*")]
+    first_files = [job.event_path.parent, job.event_path, *job.temp.glob(f"{COMMAND_FILES}/*")]
     return path.stat().st_mtime < min(file.stat().st_ctime for file in first_files if file.exists())
 
 

@@ -1,1 +1,0 @@
-"""Keeps credentials from the agent: their placeholders, and the files that hold copies of them."""
