@@ -130,3 +130,11 @@ async def test_no_repository_further_up_is_taken_for_the_checkout(start, github)
         await work.run("mv .git ..")
         assert "no longer a repository" in await salvage(work, journal_of(work))
     assert not github.writes
+
+
+async def test_nothing_is_moved_into_gits_folder_as_if_it_had_been_set_aside(start):
+    async with start() as work:
+        keep(work)
+        await work.run("mkdir -p .git/handbell-in-the-way/.git; touch .git/handbell-in-the-way/.git/planted")
+        await salvage(work, journal_of(work))
+    assert not (work.root / ".git/planted").exists()

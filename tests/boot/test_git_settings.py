@@ -128,3 +128,9 @@ def test_the_projects_own_links_stay(sh, tmp_path):
     sh("mkdir -p app/objects app/refs; ln -s ../file app/link; ln -s file link")
     restore_settings(tmp_path)
     assert sh("cat app/link link") == "a\na\n"
+
+
+def test_a_link_of_the_work_trees_that_handbell_has_set_aside_stays(sh, tmp_path):
+    sh("mkdir .git/handbell-aside; ln -s elsewhere .git/handbell-aside/0; ln -s elsewhere .git/handbell-planted")
+    restore_settings(tmp_path)
+    assert sh("find .git -type l") == ".git/handbell-aside/0\n"

@@ -71,7 +71,7 @@ def restore_settings(folder: Path) -> None:
     touched = [str(each) for each in git_dirs if str(each) in in_use or _has_changed(each, noted["since"])]
     # Without a HEAD, it may be a folder of the project's that only happens to hold `objects` and `refs`.
     accepted = {each for each in touched if each in in_use or os.path.lexists(Path(each, "HEAD"))}
-    suspects = {link: str(link) for link in links if _is_in(link, accepted)}
+    suspects = {link: str(link) for link in links if _is_gits(link, accepted)}
     suspects |= {each: to for each, to in targets.items() if to and not (_is_in(to, roots) and realpath(to) == to)}
     planted = [each for each, path in suspects.items() if noted["links"].get(path) != realpath(path)]
     steps = [partial(_remove, path.parent, [path.name]) for path in planted]
@@ -124,6 +124,12 @@ def _search(roots: Iterable[str], *, quickly: bool = False) -> tuple[list[Path],
 
 def _is_in(path: Path | str, folders: Collection[str]) -> bool:
     return any(str(folder) in folders for folder in (Path(path), *Path(path).parents))
+
+
+def _is_gits(path: Path, git_dirs: Collection[str]) -> bool:
+    """Not what waits in one of handbell's own folders there: that is the work tree's, and git does not write to it."""
+    inside = (path.relative_to(folder).parts for folder in path.parents if str(folder) in git_dirs)
+    return any(len(parts) == 1 or not parts[0].startswith("handbell-") for parts in inside)
 
 
 def _target(pointer: Path, since: float) -> str:

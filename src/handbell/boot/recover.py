@@ -25,10 +25,11 @@ from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import HIDDEN_MARK, restore_settings
 from handbell.boot.logins import is_named_like_login, swap_tokens
 from handbell.boot.paths import is_plain, lies_in, replace_file
+from handbell.boot.processes import kill_marked
 
 WAIT_SECONDS = 20
 DELIVERY_SECONDS = 240  # after a cancel, the server ends the job within five minutes
-MAX_JOURNAL_BYTES = 16 << 20
+MAX_JOURNAL_BYTES = 256 << 20  # it lists the files that earlier steps left
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
 WORKING = "**Working on it"
 RECENT_SECONDS = 300
@@ -45,8 +46,12 @@ class Recovery:
         self._server = environment["GITHUB_SERVER_URL"].rstrip("/")
         self._token = environment.get("HANDBELL_JOB_TOKEN", "")
 
-    def remove_placeholders(self) -> None:
-        """From git's files, before git runs: they died with the run, and the forge would turn them down."""
+    def restore_git_settings(self, folder: Path) -> None:
+        _attempt("put back git's settings", lambda: restore_settings(folder))
+        _attempt("take the placeholders out of git's settings", self._remove_placeholders)
+
+    def _remove_placeholders(self) -> None:
+        """They were good only for the killed run's relay."""
         for path, content in self._configs().items():
             replace_file(path, content)
 
@@ -161,15 +166,9 @@ def _hide_environment() -> None:
 
 def end_processes(folder: Path) -> None:
     """Those of the killed run, which on Linux are known by a variable that names the run's own folder."""
-    mark = os.fsencode(f"GITHUB_STEP_SUMMARY={folder / 'summary.md'}")
-    deadline, found = time.monotonic() + WAIT_SECONDS, True
-    while found and time.monotonic() < deadline:
-        found = False
-        for environment in Path("/proc").glob("[0-9]*/environ"):
-            with suppress(OSError):  # it has ended, or is another user's
-                if mark in environment.read_bytes().split(b"\0"):
-                    os.kill(int(environment.parent.name), signal.SIGKILL)
-                    found = True
+    deadline = time.monotonic() + WAIT_SECONDS
+    while kill_marked(f"GITHUB_STEP_SUMMARY={folder / 'summary.md'}") and time.monotonic() < deadline:
+        pass
 
 
 def _read_journal(path: Path) -> dict[str, Any]:
@@ -206,10 +205,10 @@ def main(environment: Mapping[str, str] = os.environ) -> None:
     print(f"::error::{KILLED}")
     _attempt("write the summary", lambda: _append(environment["GITHUB_STEP_SUMMARY"], f"**{KILLED}**"))
     _attempt("end the agent's processes", lambda: end_processes(folder))
-    _attempt("put back git's settings", lambda: restore_settings(folder))
     recovery = Recovery(environment, journal)
-    _attempt("take the placeholders out of git's settings", recovery.remove_placeholders)
+    recovery.restore_git_settings(folder)
     _attempt("deliver the work, which is still in the checkout", recovery.deliver)
+    recovery.restore_git_settings(folder)  # again, since files that were set aside have come back
     _attempt("restore git's credential", recovery.restore_credentials)  # only now that git has run
     _attempt("restore the package managers' logins", recovery.restore_logins)
     _attempt("close its comment", recovery.close_comment)

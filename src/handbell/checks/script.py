@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from handbell.boot.processes import kill_marked
 from handbell.domain.errors import Problem
 from handbell.sandbox.processes import END_SECONDS, Processes
-from handbell.sandbox.tree import kill_group, kill_marked
+from handbell.sandbox.tree import kill_group
 from handbell.text.invisible import strip_invisible, unix_lines
 
 KEPT_BYTES = 1 << 17

@@ -50,16 +50,8 @@ def kill_other_groups(groups: Collection[int]) -> bool:
     return bool(others)
 
 
-def kill_marked(variable: str) -> None:
-    """Kills what inherited a `NAME=value` that is unique to one child, daemons included. Only Linux shows that."""
-    for entry in _from_proc() if sys.platform == "linux" else ():
-        with suppress(OSError):
-            if variable.encode() in Path("/proc", str(entry.pid), "environ").read_bytes().split(b"\0"):
-                os.kill(entry.pid, signal.SIGKILL)
-
-
 def _descendants(spared: Collection[int]) -> Iterator[_Entry]:
-    """Each as soon as it is known for one: a process that forks and exits in a loop outruns a whole listing."""
+    """Yields each descendant at once, since a process that forks and exits in a loop outruns a whole listing."""
     ours, waiting = {os.getpid()}, defaultdict(list)
     for entry in _from_proc() if sys.platform == "linux" else _from_ps():
         if entry.pid not in spared:

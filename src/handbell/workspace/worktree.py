@@ -18,7 +18,7 @@ from handbell.workspace.overlay import ConfigEdit, ConfigOverlay
 from handbell.workspace.set_aside import put_back_interrupted
 from handbell.workspace.trusted import Difference
 
-_SET_ASIDE = "handbell-in-the-way"  # in the git folder: earlier steps' files whose paths the branch needs
+_IN_THE_WAY = "handbell-in-the-way"  # in the git folder: earlier steps' files whose paths the branch needs
 
 
 class Worktree:
@@ -34,6 +34,7 @@ class Worktree:
         self.config_edits: list[ConfigEdit] = []
 
     async def enter(self, differences: Mapping[str, Difference]) -> None:
+        shutil.rmtree(self._found.git_dir / _IN_THE_WAY, ignore_errors=True)  # of a runner that died
         found, branch = asdict(self._found.for_journal()), self._branch and asdict(self._branch)
         self._journal.note("checkout", {"root": self._found.root, "found": found, "branch": branch})
         if self._branch:
@@ -79,7 +80,7 @@ class Worktree:
             await git("symbolic-ref", "HEAD", found.ref)
         if found.modified and (changed := await git.paths("diff-tree", "-r", "--name-only", found.head, found.tree)):
             await git("restore", f"--source={found.tree}", *FROM_STDIN, stdin=path_list(changed))
-        _move_back(found.git_dir / _SET_ASIDE, found.root)
+        _move_back(found.git_dir / _IN_THE_WAY, found.root)
 
     async def _switch(self, branch: Branch) -> None:
         git, ref = self._git, f"refs/heads/{branch.name}"
@@ -100,14 +101,13 @@ class Worktree:
     async def _set_aside_untracked(self, start: str) -> None:
         """Those that are in the way of the branch's files."""
         root = self._found.root
-        shutil.rmtree(self._found.git_dir / _SET_ASIDE, ignore_errors=True)  # of a runner that died
         tracked = {root / path for path in await self._git.paths("ls-files")}
         tracked |= {folder for path in tracked for folder in path.parents}
         for name in await self._git.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", start):
             for path in (*(root / folder for folder in reversed(Path(name).parents)), root / name):
                 is_in_the_way = path.is_symlink() or path.is_file() or (path == root / name and path.exists())
                 if is_in_the_way and path not in tracked:
-                    aside = self._found.git_dir / _SET_ASIDE / path.relative_to(root)
+                    aside = self._found.git_dir / _IN_THE_WAY / path.relative_to(root)
                     aside.parent.mkdir(parents=True, exist_ok=True)
                     path.rename(aside)
                 if is_in_the_way:
@@ -126,10 +126,10 @@ class Worktree:
 
 
 def _move_back(aside: Path, path: Path) -> None:
-    """Replaces nothing, and follows no link on either side."""
+    """Replaces nothing, adds nothing to a git folder, and follows no link on either side."""
     if os.path.lexists(aside) and not os.path.lexists(path):
         aside.rename(path)
-    elif all(each.is_dir() and not each.is_symlink() for each in (aside, path)):
+    elif path.name.lower() != ".git" and all(each.is_dir() and not each.is_symlink() for each in (aside, path)):
         for child in list(aside.iterdir()):
             _move_back(child, path / child.name)
         with suppress(OSError):
