@@ -139,9 +139,7 @@ async def read_trusted(
 
 
 def tool_request(job: Job, request: Request, configuration: Configuration) -> ToolRequest:
-    return ToolRequest.of(
-        request.inputs,
-        request.event,
+    return ToolRequest(
         args=configuration.args,
         settings=configuration.settings,
         project=configuration.project,
@@ -151,7 +149,7 @@ def tool_request(job: Job, request: Request, configuration: Configuration) -> To
         custom_tools=tuple(tool.name for tool in configuration.custom_tools),
         builtin_servers=not request.is_base_action,
         readable=(job.downloads, *(left_by_earlier_steps(job) if request.mode.gives_context else ())),
-    )
+    ).for_event(request.event, request.inputs)
 
 
 def _trust_note(job: Job, trusted: Trusted, settings: Mapping[str, Any]) -> str:

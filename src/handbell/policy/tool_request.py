@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ NEEDS_GRAPHQL = re.compile(r"gh (api graphql|discussion|issue|label|pr|project|r
 
 @dataclass(frozen=True)
 class GivenRule:
-    """A rule, where it stands, and what it does there."""
+    """A rule, the place that gives it, and its effect."""
 
     rule: Rule
     source: str
@@ -56,38 +56,15 @@ class ToolRequest:
     unconfined_fork: bool = False  # the code is a fork's, and there is no sandbox
     forge_lacks: Mapping[Feature, str] = field(default_factory=dict)
 
-    @classmethod
-    def of(
-        cls,
-        inputs: Inputs,
-        event: Event,
-        *,
-        args: ClaudeArgs,
-        settings: Mapping[str, Any],
-        project: Project,
-        servers: Configs,
-        tag_mode: bool,
-        command: str,
-        custom_tools: tuple[str, ...],
-        builtin_servers: bool,
-        readable: tuple[Path, ...] = (),
-    ) -> "ToolRequest":
-        """For a run, and for `handbell check`."""
+    def for_event(self, event: Event, inputs: Inputs) -> "ToolRequest":
+        """Adds what follows from the event and the inputs, for a run and for `handbell check` alike."""
         on_pull = bool(event.subject and event.subject.is_pull)
-        return cls(
-            args=args,
-            settings=settings,
-            project=project,
-            servers=servers,
-            tag_mode=tag_mode,
+        return replace(
+            self,
             on_pull=on_pull,
             has_ci=on_pull or event.name == "workflow_run",
-            commits_by_api=inputs.commits_by_api,
-            command=command,
-            custom_tools=custom_tools,
-            readable=readable,
-            builtin_servers=builtin_servers,
             has_thread=event.subject is not None,
+            commits_by_api=inputs.commits_by_api,
             verdicts=inputs.review_verdicts,
         )
 
@@ -143,8 +120,8 @@ class ToolRequest:
     @property
     def permission_mode(self) -> str:
         # The runner's own mode is meant for people at a terminal: it neither stops tag mode's edits nor bypasses rules.
-        users = next((default_mode(file.values) for file in self.project.files if file.is_users), "")
-        usual = "acceptEdits" if self.tag_mode else users.replace("bypassPermissions", "") or "default"
+        of_runner = next((default_mode(file.values) for file in self.project.files if file.is_users), "")
+        usual = "acceptEdits" if self.tag_mode else of_runner.replace("bypassPermissions", "") or "default"
         return (self.args.permission_mode or default_mode(self.settings) or usual).replace("manual", "default")
 
     @property

@@ -100,7 +100,7 @@ def _reason_for_agents(request: ToolRequest) -> str:
 
 
 def _servers(request: ToolRequest) -> Iterator[Server | Offer]:
-    """Each server that is offered, and an `Offer` for each that is left out. `--mcp-config` has the first claim."""
+    """Each server that is offered, and an `Offer` for each that is left out. `--mcp-config` wins a clash of names."""
     own = [server for server in own_servers(request) if server.name not in request.servers]
     for server in own:
         yield from offer_own(server, request)

@@ -175,9 +175,7 @@ def _with_numbered_thread(event: Event, config: StepConfig) -> Event:
 def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
     inputs, own = config.inputs, not config.step.is_base
     project = _read_project(config.directory, sources=config.args.setting_sources)
-    request = ToolRequest.of(
-        inputs,
-        event,
+    return ToolRequest(
         args=config.args,
         settings=config.settings,
         project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),
@@ -186,5 +184,5 @@ def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
         command=command_name(mode.command_line),
         custom_tools=custom_tool_names(config) if own else (),
         builtin_servers=own,
-    )
-    return replace(request, forge_lacks=config.step.platform.lacks)
+        forge_lacks=config.step.platform.lacks,
+    ).for_event(event, inputs)
