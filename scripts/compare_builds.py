@@ -30,7 +30,7 @@ from handbell.rehearsal.script import call
 PROJECTS = tomllib.loads(Path(__file__).with_name("builds.toml").read_text())
 SECONDS = 600
 # How this machine reaches its registries and finds its toolchains. No other variable gets into a job.
-MACHINE_VARIABLE = re.compile(r"(?i)PATH|(PIP|UV|NPM_CONFIG)_\w+|\w+_PROXY|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS)")
+MACHINE_VARIABLE = re.compile(r"(?i)PATH|(PIP|UV|NPM_CONFIG)_\w+|\w+_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS")
 # The totals that the test runners print.
 TOTALS = re.compile(
     r"\b\d+ (?:passed|failed|skipped|errors?|failures)\b|(?:Ran|# pass|# fail|PASSED:|FAILED:) +\d+"
