@@ -76,7 +76,9 @@ def lay_out(
     ]
     by_rule = list(_readable_by_rule(paths.rules, home))
     needed = {Path(os.path.realpath(path)) for path in (*programs, *settings, *added, *by_rule, *paths.model_files)}
-    private_files = sorted(set(find_private(paths.left_by_steps, ignored=paths.ignored, needed=needed)))
+    found = set(find_private(paths.left_by_steps, ignored=paths.ignored, needed=needed))
+    # The job's own come first, since the prompt names only so many and /tmp may be full of other programs' files.
+    private_files = sorted(found, key=lambda path: (not any(map(path.is_relative_to, (job.workspace, job.temp))), path))
     stand_in_summary(job).touch()
     view = View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],

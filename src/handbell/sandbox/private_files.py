@@ -10,7 +10,8 @@ from handbell.secrets.credential_files import list_folder
 
 MAX_EXAMINED = 20_000  # the nearest first. The search is on the way to the model
 _READ_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
-_NOT_EXAMINED = (".git", "node_modules", "site-packages")
+# Installed code, and Node's cache, all of whose files have mode 0600.
+_NOT_EXAMINED = (".git", "node_modules", "site-packages", "node-compile-cache")
 
 
 def find_private(paths: Iterable[Path], *, ignored: Collection[Path], needed: Collection[Path]) -> Iterator[Path]:
