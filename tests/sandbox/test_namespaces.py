@@ -130,6 +130,14 @@ async def test_private_files_and_all_in_a_private_folder_are_hidden(inside, job,
     assert inside.private_files == private
 
 
+async def test_git_can_stash_beside_a_private_folder(inside, job, git, usual_umask):
+    put(job.workspace, {"keys/deploy": "secret", "new.txt": "new"})
+    (job.workspace / "keys").chmod(0o700)
+    await inside.build(left_by_steps=[job.workspace / "keys"])
+
+    assert await inside.sh("git -c user.name=Ada -c user.email=ada@example.com stash -qu; ls") == "keys"
+
+
 async def test_programs_on_path_and_the_inside_of_an_ignored_folder_stay_whatever_their_mode(inside, job, usual_umask):
     put(job.temp, {"tools/bin/lint": "#!/bin/sh\necho ran"})
     put(job.workspace, {"build/cache": "shown"})

@@ -79,6 +79,8 @@ def lay_out(
     found = set(find_private(paths.left_by_steps, ignored=paths.ignored, needed=needed))
     # The job's own come first, since the prompt names only so many and /tmp may be full of other programs' files.
     private_files = sorted(found, key=lambda path: (not any(map(path.is_relative_to, (job.workspace, job.temp))), path))
+    # `git stash -u` removes an empty folder, and fails on a mount. It leaves one that holds an ignored file.
+    ignores = {path / ".gitignore": "*\n" for path in found if path.is_relative_to(job.workspace) and path.is_dir()}
     stand_in_summary(job).touch()
     view = View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
@@ -92,7 +94,7 @@ def lay_out(
             *(path for path in paths.readable if path != job.downloads),  # which is live, in the job's folder
         ],
         hidden=[*private_files, *paths.denied, *paths.machine_logins, _HOSTED_RUNNER_LOGIN],
-        files=settings | {Path(path): text for path, text in resolver_files().items()},
+        files=settings | ignores | {Path(path): text for path, text in resolver_files().items()},
         persistent=[
             *(job.workspace, paths.directory, *paths.git_dirs, *added),
             *(job.scratch, stand_in_summary(job), *_sessions(claude_home, paths.directory)),
