@@ -8,7 +8,7 @@ from handbell.delivery.receipt import Receipt
 from handbell.domain.event import Subject
 from handbell.domain.outcome import CANCELLED
 from handbell.domain.thread import GHOST
-from handbell.domain.work import FilePatch, Patch
+from handbell.domain.unpushed import FilePatch, Patch
 from handbell.text.split import BODY_LIMIT
 
 

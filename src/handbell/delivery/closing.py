@@ -12,7 +12,7 @@ from handbell.domain.job import Job
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Account
-from handbell.domain.work import Patch
+from handbell.domain.unpushed import Patch
 from handbell.templating import render
 from handbell.text.outgoing import outgoing
 from handbell.text.split import split
@@ -44,7 +44,9 @@ class Closing:
         receipt, delivered = self.receipt, self.receipt.delivered
         if not self.outcome.succeeded:
             return self.outcome.ending.value
-        is_pushed = delivered and self.branch and (delivered.safe != self.branch.start or delivered.side_branches)
+        is_pushed = (
+            delivered and self.branch and (delivered.last_pushed != self.branch.start or delivered.side_branches)
+        )
         is_held = receipt.patches or any(each.reason != "uncommitted" for each in receipt.left_out)
         if is_pushed:
             return "partly pushed" if is_held or (delivered and delivered.conflicts) else "done"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from handbell.agent.transcript import Transcript
 from handbell.auth.tokens import Token
 from handbell.delivery.reply import Reply
-from handbell.delivery.work import PullWatch
+from handbell.delivery.routing import PullWatch
 from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch

@@ -71,7 +71,7 @@ class Evidence:
         ledger, work, receipt = self.services.ledger, self.debts.work, self.receipt
         if work and work.branch:
             delivered = receipt.delivered
-            has_commits = delivered and (delivered.safe != work.branch.start or delivered.side_branches)
+            has_commits = delivered and (delivered.last_pushed != work.branch.start or delivered.side_branches)
             return bool(has_commits or receipt.patches)
         # In agent mode most runs change nothing, and those need not wait for git.
         found, edits = self._found, ledger.all(Edited)

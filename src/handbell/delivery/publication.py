@@ -68,11 +68,11 @@ class Publication:
         work, delivered = self.debts.work, self.receipt.delivered
         if not (work and work.subject and (branch := work.branch) and delivered):
             return
-        git, top = work.clone.checkout.git, delivered.work.top
-        if top != branch.start and top not in delivered.unsaved:
-            self.receipt.closes = await closed_by_commits(git, branch, top, besides=work.subject.number)
+        git, commit = work.clone.checkout.git, delivered.work.head_with_edits
+        if commit != branch.start and commit not in delivered.unsaved:
+            self.receipt.closes = await closed_by_commits(git, branch, commit, besides=work.subject.number)
         if self._branch_to_continue[0]:
-            self.receipt.work_title = await title_of_work(git, branch, top, safe=delivered.safe)
+            self.receipt.work_title = await title_of_work(git, branch, commit, last_pushed=delivered.last_pushed)
 
     async def _open_pull_request(self) -> None:
         work, branch = self.debts.work, self._own_branch_with_work

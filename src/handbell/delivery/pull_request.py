@@ -46,26 +46,26 @@ class Proposal:
         return f"{job.page}/compare/{quote(base)}...{quote(head)}?{query}"
 
 
-async def title_of_work(git: Git, branch: Branch, top: str, *, safe: str) -> str:
+async def title_of_work(git: Git, branch: Branch, commit: str, *, last_pushed: str) -> str:
     """The subject of the agent's first commit that a pull request would bring, or else the files.
 
-    `safe` is what the working branch holds. That of a pull request needs no other, so only what is beyond it counts.
+    On a pull request's own branch, only the commits after `last_pushed` count, since it has the others already.
     """
-    start, base = branch.start if branch.is_own else safe, tracking(branch.base)
+    start, base = branch.start if branch.is_own else last_pushed, tracking(branch.base)
     since = branch.is_own and branch.tip and await git.find("merge-base", base, start)  # earlier runs' commits too
     options = ("--reverse", "--no-merges", "--first-parent", "--no-show-signature", "--format=%s", "--ignore-missing")
-    subjects = await git("log", *options, *_NOT_HANDBELLS, top, "--not", since or start, base, "--")
+    subjects = await git("log", *options, *_NOT_HANDBELLS, commit, "--not", since or start, base, "--")
     if subjects:
         return subjects.partition("\n")[0]
-    paths = await git.paths("diff-tree", "-r", "--name-only", start, top)
+    paths = await git.paths("diff-tree", "-r", "--name-only", start, commit)
     return render("delivery/pull_request_title.txt", paths=paths)
 
 
-async def closed_by_commits(git: Git, branch: Branch, top: str, *, besides: int) -> list[str]:
+async def closed_by_commits(git: Git, branch: Branch, commit: str, *, besides: int) -> list[str]:
     """The issues that the agent's commits close when they are merged. An outsider's text may have suggested them."""
     email = await git.find("config", "user.email")
     options = ("--no-show-signature", "--format=%B", "--ignore-missing", "--fixed-strings", f"--author={email}")
-    messages = await git("log", *options, top, "--not", branch.start, tracking(branch.base), "--")
+    messages = await git("log", *options, commit, "--not", branch.start, tracking(branch.base), "--")
     return [each for each in closed_by(messages) if each != f"#{besides}"]
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from handbell.delivery.work import Delivered
-from handbell.domain.work import LeftOut, Patch
+from handbell.delivery.routing import Delivered
+from handbell.domain.unpushed import LeftOut, Patch
 
 
 @dataclass

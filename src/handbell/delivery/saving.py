@@ -7,15 +7,16 @@ from functools import cached_property, partial
 from handbell.delivery.debts import OwedWork
 from handbell.delivery.push import Pusher
 from handbell.delivery.receipt import Receipt
+from handbell.delivery.routing import Delivered, Router, RoutingFacts
 from handbell.delivery.steps import LOCAL_BY, PUSH_BY, Steps
-from handbell.delivery.work import Delivered, Router, Terms
 from handbell.domain.ledger import CommitDenied, Edited, HookRefused, Pushed
 from handbell.domain.plan import Branch
-from handbell.domain.work import FilePatch, LeftOut, Patch
+from handbell.domain.unpushed import FilePatch, LeftOut, Patch
 from handbell.domain.write import File
 from handbell.runner.services import Services
 from handbell.templating import render
 from handbell.workspace.checkout import snapshot
+from handbell.workspace.collector import Collector, Work, made_here
 from handbell.workspace.git import Git
 from handbell.workspace.history import tracking
 from handbell.workspace.new_files import edited_paths
@@ -24,7 +25,6 @@ from handbell.workspace.patches import make_patch
 from handbell.workspace.rewrite import Rewriter
 from handbell.workspace.submodules import changed_submodules, unfetchable_pointers
 from handbell.workspace.trees import changes, reverted
-from handbell.workspace.work import Collector, Work, made_here
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Saving:
         if owed.branch and owed.subject:
             asked = owed.mode.trigger is not None
             await self._deliver(
-                Terms(branch=owed.branch, number=owed.subject.number, finished=self.finished, asked=asked)
+                RoutingFacts(branch=owed.branch, number=owed.subject.number, finished=self.finished, asked=asked)
             )
         if owed.inputs.dry_run:
-            receipt.patches = await attempt("Making the patch", self._whole(), after_cancel=LOCAL_BY) or []
+            receipt.patches = await attempt("Making the patch", self._patch_of_all_work(), after_cancel=LOCAL_BY) or []
         if owed.clone.committer and owed.clone.committer.unsigned:
             self.services.log.warning(
                 f"{self.services.job.platform.name} did not sign the commits: it signs only those of an app or of the "
@@ -55,23 +55,27 @@ class Saving:
         branch = self.owed.branch
         assert branch
         work, _ = await self._without_refused_files(await self._collect())
-        if work.head == work.tip:
-            return work.top if branch.is_own or work.tip == branch.start else work.tip
-        return work.top if work.tip == branch.start and await self._unsaved(work, [work.top]) else work.tip
+        if work.head == work.branch_tip:
+            return work.head_with_edits if branch.is_own or work.branch_tip == branch.start else work.branch_tip
+        return (
+            work.head_with_edits
+            if work.branch_tip == branch.start and await self._unsaved(work, [work.head_with_edits])
+            else work.branch_tip
+        )
 
-    async def _deliver(self, terms: Terms) -> None:
+    async def _deliver(self, facts: RoutingFacts) -> None:
         attempt, receipt = self.steps.attempt, self.receipt
         receipt.only_in_checkout = True
-        surveyed = await attempt("Collecting the work", self._survey(terms), after_cancel=LOCAL_BY)
-        if surveyed is None:
+        prepared = await attempt("Collecting the work", self._prepare(facts), after_cancel=LOCAL_BY)
+        if prepared is None:
             return
-        delivered, original = surveyed
+        delivered, original = prepared
         receipt.delivered = delivered
         if original.failure:
             self.steps.fail(original.failure, "Collecting what was not committed")
-        pushed = self.services.ledger.pushed_to(terms.branch.name)
+        pushed = self.services.ledger.pushed_to(facts.branch.name)
         pusher = Pusher(self.owed.clone, self.owed.gate, self._known)
-        router = Router(delivered, terms, pusher, pushed or terms.branch.tip, self.owed.pull_watch)
+        router = Router(delivered, facts, pusher, pushed or facts.branch.tip, self.owed.pull_watch)
         if delivered.unsaved and self._denial:
             receipt.notes.append(f"{self._denial} So handbell pushed nothing either.")
         elif delivered.unsaved or pushed:
@@ -81,9 +85,9 @@ class Saving:
         patches = await attempt("Making the patch", self._patches(delivered, original), after_cancel=LOCAL_BY)
         receipt.patches, receipt.only_in_checkout = patches or [], patches is None or bool(original.failure)
 
-    async def _survey(self, terms: Terms) -> tuple[Delivered, Work]:
+    async def _prepare(self, facts: RoutingFacts) -> tuple[Delivered, Work]:
         """Where things stand before handbell pushes anything, and the work before any file was taken out of it."""
-        history, branch = self.owed.clone.history, terms.branch
+        history, branch = self.owed.clone.history, facts.branch
         await self.owed.worktree.release()
         original = await self._collect()
         work, reasons = await self._without_refused_files(original)
@@ -93,28 +97,36 @@ class Saving:
         ]
 
         # The next run is told of the first, so a rebase that was left half done comes second.
-        own_ends = [work.top] if await history.contains(work.head, work.tip) else [work.tip, work.top]
-        ends = [*own_ends, *work.others]
-        unsaved, safe = await self._unsaved(work, ends), await self._safe(branch, work)
-        if work.tip in own_ends and work.tip not in unsaved and await self._was_fast_forwarded(branch, safe, work.tip):
-            unsaved.append(work.tip)
-        on_branch = safe != branch.start or (branch.is_own and bool(branch.tip))
-        moved = [end for end in ends if end != branch.start]
-        conflicts = sorted({path for end in moved for path in await history.new_conflicts(branch.start, end)})
-        return Delivered(work, safe, unsaved, on_branch, conflicts), original
+        on_working_branch = (
+            [work.head_with_edits]
+            if await history.contains(work.head, work.branch_tip)
+            else [work.branch_tip, work.head_with_edits]
+        )
+        commits = [*on_working_branch, *work.others]
+        unsaved, last_pushed = await self._unsaved(work, commits), await self._last_pushed(branch, work)
+        if (
+            work.branch_tip in on_working_branch
+            and work.branch_tip not in unsaved
+            and await self._was_fast_forwarded(branch, last_pushed, work.branch_tip)
+        ):
+            unsaved.append(work.branch_tip)
+        on_branch = last_pushed != branch.start or (branch.is_own and bool(branch.tip))
+        moved = [commit for commit in commits if commit != branch.start]
+        conflicts = sorted({path for commit in moved for path in await history.new_conflicts(branch.start, commit)})
+        return Delivered(work, last_pushed, unsaved, on_branch, conflicts), original
 
-    async def _unsaved(self, work: Work, ends: Sequence[str]) -> list[str]:
-        unsaved = [end for end in ends if await self._is_new(end)]
-        is_clean_elsewhere = work.head != work.tip and work.top == work.head
+    async def _unsaved(self, work: Work, commits: Sequence[str]) -> list[str]:
+        unsaved = [commit for commit in commits if await self._is_new(commit)]
+        is_clean_elsewhere = work.head != work.branch_tip and work.head_with_edits == work.head
         if is_clean_elsewhere and work.head in unsaved and not await made_here(self._git, [work.head]):
             unsaved.remove(work.head)  # the agent only looked at somebody else's commit
         return unsaved
 
-    async def _safe(self, branch: Branch, work: Work) -> str:
+    async def _last_pushed(self, branch: Branch, work: Work) -> str:
         """The newest commit of the working branch that the forge has. One made by its API has another name there."""
         clone = self.owed.clone
         published = list(clone.committer.published) if clone.committer else []
-        if published and await clone.history.contains(work.tip, published[-1]):
+        if published and await clone.history.contains(work.branch_tip, published[-1]):
             return published[-1]
         return self.services.ledger.pushed_to(branch.name) or branch.start
 
@@ -135,11 +147,17 @@ class Saving:
         objections = partial(self._objections, work.own_commits)
         rewriter = Rewriter(self._git, objections, self.services.secrets.redact, bool(self.owed.inputs.ssh_signing_key))
         new = {
-            end: await rewriter.rewrite(end, self._known) if await self._is_new(end) else end
-            for end in dict.fromkeys((work.top, work.head, work.tip, *work.others))
+            commit: await rewriter.rewrite(commit, self._known) if await self._is_new(commit) else commit
+            for commit in dict.fromkeys((work.head_with_edits, work.head, work.branch_tip, *work.others))
         }
-        others = tuple(new[end] for end in work.others)
-        work_now = replace(work, tip=new[work.tip], head=new[work.head], top=new[work.top], others=others)
+        others = tuple(new[commit] for commit in work.others)
+        work_now = replace(
+            work,
+            branch_tip=new[work.branch_tip],
+            head=new[work.head],
+            head_with_edits=new[work.head_with_edits],
+            others=others,
+        )
         still_out = {c.path for old in new if old != new[old] for c in await changes(self._git, new[old], old)}
         return work_now, {path: reason for path, reason in rewriter.reasons.items() if path in still_out}
 
@@ -178,12 +196,15 @@ class Saving:
     async def _commit_patches(self, delivered: Delivered, original: Work) -> AsyncIterator[Patch]:
         """For each line of work: all of it if it is unsaved, or else the files that were taken out of it."""
         work = delivered.work
-        for now, was in zip(work.ends, original.ends, strict=True):
-            is_below_top = work.head == work.tip and was not in (original.top, *original.others)
+        for now, was in zip(work.newest_commits, original.newest_commits, strict=True):
+            is_in_another_patch = work.head == work.branch_tip and was not in (
+                original.head_with_edits,
+                *original.others,
+            )
             if now in delivered.unsaved:
-                start = await self._git.find("merge-base", delivered.safe, now) or delivered.safe
+                start = await self._git.find("merge-base", delivered.last_pushed, now) or delivered.last_pushed
                 yield await self._patch(start, await self._patchable(was, now))
-            elif now != was and not is_below_top:
+            elif now != was and not is_in_another_patch:
                 yield await self._patch(now, await self._patchable(was, now))
 
     async def _patchable(self, original: str, allowed: str) -> str:
@@ -195,19 +216,21 @@ class Saving:
         shown |= {path for path in by_path if reasons.get(path) != "as found"}
         return (await reverted(self._git, original, set(taken) - shown, to=allowed))[0]
 
-    async def _whole(self) -> list[Patch]:
+    async def _patch_of_all_work(self) -> list[Patch]:
         """All that the agent changed, wherever it would have gone."""
         await self.owed.worktree.release()
         work = self.receipt.delivered.work if self.receipt.delivered else await self._collect()
-        return [patch] if (patch := await self._patch(self.owed.start, work.top)).files else []
+        if work.failure and not self.receipt.delivered:
+            raise work.failure
+        return [patch] if (patch := await self._patch(self.owed.start, work.head_with_edits)).files else []
 
     async def _patch(self, old: str, new: str) -> Patch:
         first = set(edited_paths(self._git.root, self.services.ledger.all(Edited)))
         return await make_patch(self._git, old, new, self.services.secrets.redacted, first=first)
 
-    async def _was_fast_forwarded(self, branch: Branch, safe: str, tip: str) -> bool:
+    async def _was_fast_forwarded(self, branch: Branch, last_pushed: str, tip: str) -> bool:
         """Merging another branch, such as that of unfinished work, may make no commit and still be work to push."""
-        if tip == safe or not await self.owed.clone.history.contains(tip, safe):
+        if tip == last_pushed or not await self.owed.clone.history.contains(tip, last_pushed):
             return False
         elsewhere = (tracking(branch.name), tracking(branch.base))
         return bool(await self._git("rev-list", "-1", "--ignore-missing", tip, "--not", *elsewhere, "--"))

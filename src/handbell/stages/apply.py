@@ -2,7 +2,7 @@
 
 from handbell.delivery.debts import Debts, OwedEvidence, OwedWork
 from handbell.delivery.pending import keep_in_journal, keep_review_in_journal
-from handbell.delivery.work import watch_pull
+from handbell.delivery.routing import watch_pull
 from handbell.domain.plan import Plan
 from handbell.facts import Facts
 from handbell.policy.sandbox import describe_sandbox

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from handbell.domain.ledger import Edited
 from handbell.workspace.checkout import Checkout, snapshot
+from handbell.workspace.collector import made_here
 from handbell.workspace.new_files import sort_new_files
 from handbell.workspace.submodules import changed_submodules
 from handbell.workspace.trees import changes
-from handbell.workspace.work import made_here
 
 
 async def has_changes(found: Checkout, edits: Sequence[Edited]) -> bool:

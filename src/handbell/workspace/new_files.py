@@ -13,7 +13,7 @@ from pathlib import Path
 
 from handbell.boot.paths import digest
 from handbell.domain.ledger import Edited
-from handbell.domain.work import LeftOut
+from handbell.domain.unpushed import LeftOut
 from handbell.workspace.checkout import Checkout, read_status, snapshot
 from handbell.workspace.trees import renames
 

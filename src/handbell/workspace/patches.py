@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from string import ascii_lowercase, ascii_uppercase
 
-from handbell.domain.work import FilePatch, Patch
+from handbell.domain.unpushed import FilePatch, Patch
 from handbell.secrets.matcher import Matcher
 from handbell.workspace.git import Git
 from handbell.workspace.history import PLAIN_DIFF

@@ -162,7 +162,7 @@ async def _fetch_base(history: History, base: str, *others: str) -> str:
 
 
 def _earlier_branch(thread: Thread, inputs: Inputs, subject: Subject, base: str) -> str:
-    """The branch that handbell's last word on branches here names."""
+    """The branch named in handbell's latest comment on this thread that names one."""
     markers = (read_marker(post.body) for post in reversed(thread.comments) if post.is_own)
     marker = next((marker for marker in markers if marker and marker.branch), None)
     if marker is None or marker.base != base or not is_own_branch(marker.branch, inputs, subject):

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 
 from handbell.workspace.checkout import Checkout, snapshot
+from handbell.workspace.collector import made_here
 from handbell.workspace.git import Git
 from handbell.workspace.trees import SUBMODULE_MODE, changes
-from handbell.workspace.work import made_here
 
 
 async def changed_submodules(found: Checkout) -> AsyncIterator[tuple[str, str, str]]:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, HookRefused
-from handbell.domain.work import LeftOut
+from handbell.domain.unpushed import LeftOut
 from handbell.workspace.checkout import Checkout, new_stashes, snapshot_readable
 from handbell.workspace.earlier_changes import without_earlier_changes
 from handbell.workspace.earlier_files import untracked_in_stash
 from handbell.workspace.git import Git
 from handbell.workspace.new_files import sort_new_files, written_files
-from handbell.workspace.other_work_trees import WorkTree, added_work_trees
+from handbell.workspace.other_work_trees import OtherWorkTree, added_work_trees
 from handbell.workspace.trees import Change, changes, private_index, reverted, with_changes
 
 _NO_WORK = ("stash", "remotes/*", "notes/*")
@@ -24,25 +24,26 @@ _NO_WORK = ("stash", "remotes/*", "notes/*")
 
 @dataclass(frozen=True)
 class Work:
-    tip: str  # of the working branch
+    branch_tip: str  # of the working branch
     head: str  # the same, unless the agent ended on another branch
-    top: str  # `head`, or a commit of handbell's on top of it that holds what was uncommitted
-    others: tuple[str, ...] = ()  # the ends of other branches, and a commit of handbell's for each stash and work tree
+    head_with_edits: str  # `head`, or handbell's commit on top of it with what was uncommitted
+    others: tuple[str, ...] = ()  # other branches' tips, and handbell's commits of stashes and work trees
     own_commits: frozenset[str] = frozenset()  # those that handbell made
     left_out: tuple[LeftOut, ...] = ()
     ignored: tuple[str, ...] = ()  # files that the agent made and git ignores
     failure: Exception | None = None  # why some of what was uncommitted is missing
 
     @property
-    def ends(self) -> tuple[str, ...]:
-        return self.top, self.tip, *self.others
+    def newest_commits(self) -> tuple[str, ...]:
+        """One for each line of work."""
+        return self.head_with_edits, self.branch_tip, *self.others
 
 
 @dataclass
 class _Uncommitted:
     """What has been made of the uncommitted changes so far."""
 
-    top: str
+    head_with_edits: str
     others: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     ignored: tuple[str, ...] = ()
@@ -71,7 +72,7 @@ class Collector:
         )
         head, tip, merging = ("" if " " in line else line for line in resolved.splitlines())
         pointed_to = {*refs.split(), *(work_tree.head for work_tree in work_trees)}
-        ends = await made_here(git, sorted(pointed_to - self.found.commits - {head, tip, ""}))
+        commits = await made_here(git, sorted(pointed_to - self.found.commits - {head, tip, ""}))
         head = head or await git("rev-parse", "--verify", "HEAD")  # which says what is wrong
         made, failure = _Uncommitted(head), None
         for part in (
@@ -83,9 +84,11 @@ class Collector:
                 await part
             except (Problem, OSError) as error:
                 failure = error
-        others = await _independent(git, [*ends, *made.others], beside=[tip or head, made.top])
+        others = await _independent(git, [*commits, *made.others], beside=[tip or head, made.head_with_edits])
         left_out = tuple(dict.fromkeys(made.left_out))
-        return Work(tip or head, head, made.top, others, frozenset(made.commits), left_out, made.ignored, failure)
+        return Work(
+            tip or head, head, made.head_with_edits, others, frozenset(made.commits), left_out, made.ignored, failure
+        )
 
     async def _from_checkout(self, made: _Uncommitted, head: str, merging: str) -> None:
         new = await sort_new_files(self.found, self.edits, finished=self.finished)
@@ -94,7 +97,7 @@ class Collector:
         if not new.is_clean:
             tree, unreadable = await snapshot_readable(self.found.git, add=new.kept, leave=new.unstaged)
             made.left_out += (LeftOut(path, "unreadable") for path in unreadable)
-            made.top = await self._commit(made, tree, head, merging)
+            made.head_with_edits = await self._commit(made, tree, head, merging)
 
     async def _from_stash(self, made: _Uncommitted, stash: str) -> None:
         git, parent = self.found.git, await self.found.git("rev-parse", f"{stash}^")
@@ -105,10 +108,10 @@ class Collector:
         unsaved = {each.path for each in untracked}.difference(each.path for each in kept)
         made.left_out += (LeftOut(path, "ignored") for path in written_files(self.found, self.edits) if path in unsaved)
         commit = await self._commit(made, await with_changes(git, stash, kept), parent)
-        if await _adds_to(git, parent, commit, made.top):
+        if await _adds_to(git, parent, commit, made.head_with_edits):
             made.others.append(commit)
 
-    async def _from_work_tree(self, made: _Uncommitted, work_tree: WorkTree) -> None:
+    async def _from_work_tree(self, made: _Uncommitted, work_tree: OtherWorkTree) -> None:
         """Its tracked files, and those that the agent wrote. Any other new file is only named."""
         if not work_tree.is_readable:
             if not self.finished:  # else the agent has removed it
@@ -178,13 +181,17 @@ async def made_here(git: Git, commits: Sequence[str]) -> list[str]:
     return [sha for sha, _, committer in committers if committer == email or sha in committed]
 
 
-async def _adds_to(git: Git, parent: str, commit: str, top: str) -> bool:
+async def _adds_to(git: Git, parent: str, commit: str, other: str) -> bool:
     """False for a stash that was applied and not dropped."""
     stashed = {change.path for change in await changes(git, parent, commit)}
-    return any(change.path in stashed for change in await changes(git, top, commit))
+    return any(change.path in stashed for change in await changes(git, other, commit))
 
 
-async def _independent(git: Git, ends: Sequence[str], *, beside: Sequence[str]) -> tuple[str, ...]:
-    if not set(ends).difference(beside):
+async def _independent(git: Git, commits: Sequence[str], *, beside: Sequence[str]) -> tuple[str, ...]:
+    if not set(commits).difference(beside):
         return ()
-    return tuple(end for end in (await git("merge-base", "--independent", *beside, *ends)).split() if end not in beside)
+    return tuple(
+        commit
+        for commit in (await git("merge-base", "--independent", *beside, *commits)).split()
+        if commit not in beside
+    )
