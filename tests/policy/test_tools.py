@@ -88,10 +88,8 @@ def test_a_disallowed_tool_is_never_offered(wants):
 def test_the_modes_differ_only_by_the_tools_of_tag_mode(wants):
     tag, agent = (names(plan_tools(replace(wants, tag_mode=mode))) for mode in (True, False))
     assert agent <= tag
-    assert all(
-        name in EDITING or name.startswith(("mcp__github_comment__", "mcp__github_inline_comment", "mcp__github_ci__"))
-        for name in tag - agent
-    )
+    own = ("mcp__github_comment__", "mcp__github_inline_comment", "mcp__github_ci__", "mcp__checks__")
+    assert all(name in EDITING or name.startswith(own) for name in tag - agent)
 
 
 def test_without_rules_the_agent_can_read_and_nothing_is_approved():
