@@ -11,7 +11,8 @@ from handbell.domain.ledger import Edited
 from handbell.workspace.contents import has_changes
 from handbell.workspace.set_aside import SetAside
 
-STATE = """{ git status -sb -uall; git diff; git diff --cached; git show-ref; git rev-parse HEAD; ls .git | grep handbell || :
+STATE = """{ git status -sb -uall; git diff; git diff --cached; git show-ref; git rev-parse HEAD
+    ls .git | grep handbell || :
     find . -name .git -prune -o -type d -print -o -type l -print -o -exec cksum {} + | sort; } > ../%s"""
 SUBMODULE = """git init -q ../gears; (cd ../gears; echo one > gear; git add gear; git commit -qm One)
     git -c protocol.file.allow=always submodule -q add "$PWD/../gears"
