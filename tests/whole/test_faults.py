@@ -5,12 +5,13 @@ import os
 import random
 import signal
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers
+from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
 from fakes import Fail, Hang, update_comment
 
 from handbell.rehearsal import events
@@ -239,3 +240,33 @@ def test_a_fault_in_an_untidy_checkout_loses_and_leaks_nothing(trial, mess, faul
         pytest.skip("needs the sandbox")
     assert not trial.model.results[-1].is_error
     trial.check(was_killed=fault == "handbell is killed")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["kill", *(pytest.param(each, marks=pytest.mark.sweep) for each in ("cancel", "cancel_unheard", "kill_claude"))],
+)
+def test_a_fault_while_the_change_is_set_aside_loses_nothing(trial, github, fault):
+    command = "test -f notes.md || { touch set-aside; sleep 600; }"
+    check = call("mcp__checks__run_check", command=command, tests=["README.md"])
+    trial.turns[-1:] = [check, say(ANSWER)]
+
+    def interrupt():
+        while not (trial.job.workspace / "set-aside").exists():
+            if len(trial.model.requests) == len(trial.turns):
+                return
+            time.sleep(0.05)
+        getattr(trial, fault)()
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    trial.run(claude_args="--allowedTools Bash")
+    trial.check(was_killed=fault == "kill")
+    assert len(trial.model.requests) == len(trial.turns) - 1
+    assert NOTES in github.git.diff("main", trial.result.outputs["branch_name"] or branches_with_fix(github)[0])
+
+
+@pytest.mark.sweep
+def test_a_crash_during_a_repair_fails_the_run(trial, github, model):
+    model.script(*EDIT, say("The first answer."), lambda asked: trial.kill_claude() or Hang())
+    result = trial.job.start(verify="grep 'a - b' app.py").wait()
+    assert result.conclusion == "failure" and answers(github)[0].startswith("**Failed**")

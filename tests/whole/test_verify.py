@@ -107,3 +107,21 @@ def test_the_deadline_ends_the_script(runner, github, model, deadline):
     result = running.wait()
     assert answers(github)[0].startswith("**Stopped at the time limit**") and "did not finish" in answers(github)[0]
     assert result.outputs["verified"] == "false" and branches_with_fix(github)
+
+
+def test_a_file_that_the_commit_lacks_fails_verify_and_is_named_to_the_agent(runner, github, model):
+    pull = github.open_pull({"check.sh": "if grep -q 'a + b' app.py; then test -f NOTES.md; fi\n"})
+    model.script(EDIT[0], NOTE + EDIT[1] + COMMIT, *[say("Done.")] * 2)
+    result = runner.run(events.mention(github, "@claude fix it", pull), verify="sh check.sh")
+    assert "lacks what you have on disk in `NOTES.md`" in model.requests[-1].everything
+    assert result.outputs["verified"] == "false" and "feature" not in branches_with_fix(github)
+
+
+@pytest.mark.sweep
+def test_a_failure_that_is_older_than_the_change_does_not_divert_the_work(runner, github, model):
+    pull = github.open_pull({"theirs.py": "1\n"})
+    start = pull.head_sha
+    model.script(*EDIT, COMMIT, *[say("Done.")] * 3)
+    result = runner.run(events.mention(github, "@claude fix it", pull), verify="false")
+    assert (result.conclusion, branches_with_fix(github), len(model.requests)) == ("failure", ["feature"], 5)
+    assert "It also fails without the change." in answers(github)[0] and f"back to is {start[:7]}" in answers(github)[0]
