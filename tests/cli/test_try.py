@@ -143,8 +143,9 @@ def test_the_demo_says_that_its_model_is_scripted_and_spends_nothing(demo):
     assert ("scripted model" in demo.output, demo.paid_requests) == (True, [])
 
 
-def test_the_demo_shows_the_test_fail_and_then_pass(demo):
-    assert demo.output.index("exit code 1") < demo.output.rindex("unittest) passed on")
+@pytest.mark.needs_sandbox
+def test_the_demo_proves_its_fix(demo):
+    assert "and fails without the change." in " ".join(demo.output.replace("│", " ").split())
 
 
 def test_the_demo_ends_with_its_comment_and_the_fix_on_a_branch(demo):

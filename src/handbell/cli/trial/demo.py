@@ -20,7 +20,7 @@ _FIX = (
 )
 _ANSWER = (
     "`split_bill` rounded every share down and dropped the remainder. It now hands out the left-over cents one each, "
-    "so `split_bill(1000, 3)` is `[334, 333, 333]`. I added a test, which failed before the fix.\n\n"
+    "so `split_bill(1000, 3)` is `[334, 333, 333]`. I added a test for it.\n\n"
     "*Written by the demo's scripted model.*"
 )
 
@@ -47,14 +47,14 @@ def _make_repository(git: LocalGit, files: dict[str, str]) -> None:
 def _script() -> list[Step]:
     return [
         call("Read", file_path="bills.py") + call("Read", file_path="test_bills.py"),
-        call("Edit", file_path="test_bills.py", old_string=_LAST_TEST, new_string=_LAST_TEST + _NEW_TEST),
-        _see_the_test_fail,
-        call("Edit", file_path="bills.py", old_string=_BUG, new_string=_FIX),
-        bash('git commit -am "Share out the left-over cents of a bill"'),
+        _fix_check_and_commit,
         say(_ANSWER),
     ]
 
 
-def _see_the_test_fail(asked: ModelRequest) -> Reply:
-    """Without a sandbox the agent has no shell for tests. It then stops, and `verify` shows it the failure."""
-    return bash("python3 -m unittest") if "You may run any command" in asked.prompt else say("I added a test.")
+def _fix_check_and_commit(asked: ModelRequest) -> Reply:
+    reply = call("Edit", file_path="test_bills.py", old_string=_LAST_TEST, new_string=_LAST_TEST + _NEW_TEST)
+    reply += call("Edit", file_path="bills.py", old_string=_BUG, new_string=_FIX)
+    if "run_check" in asked.prompt:  # without a sandbox the agent may run no tests, and only `verify` runs them
+        reply += call("mcp__checks__run_check", command="python3 -m unittest", tests=["test_bills.py"])
+    return reply + bash('git commit -am "Share out the left-over cents of a bill"')
