@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from agent_steps import EDIT, answers, branches_with_fix
+from agent_steps import COMMIT, EDIT, answers, branches_with_fix
 
 from handbell.rehearsal import events
 from handbell.rehearsal.script import bash, call, say

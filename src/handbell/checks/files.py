@@ -39,9 +39,8 @@ class Files:
 
 async def read_files(git: Git, found: CheckoutState | None) -> Files:
     status = await read_status(git)
-    new = {line[3:]: os.lstat(git.root / line[3:]) for line in status if line.startswith("??")}
-    new = {path: stat for path, stat in new.items() if not (found and found.earlier.covers(path))}
-    small = [path for path, stat in new.items() if stat.st_size <= COPIED_BYTES and not path.endswith("/")]
+    new = {line[3:] for line in status if line.startswith("??") and not (found and found.earlier.covers(line[3:]))}
+    small = [path for path in new if _is_small(git.root / path)]
     wanted = [line[3:] for line in status if not line.startswith("??")]  # first, since a folder may have replaced one
     wanted += sorted(small, key=lambda path: (path.count("/"), path))[:COPIED_FILES]
     unreadable = {path for path in wanted if (git.root / path).exists() and not os.access(git.root / path, os.R_OK)}
@@ -54,7 +53,7 @@ async def read_files(git: Git, found: CheckoutState | None) -> Files:
         for path in await checked_out_submodules(git)
     }
     uncopied = {path.rstrip("/") for path in {*new, *unreadable}.difference(changed)}
-    return Files(git, tree, changed, uncopied, sorted(unreadable - new.keys()), submodules)
+    return Files(git, tree, changed, uncopied, sorted(unreadable - new), submodules)
 
 
 @dataclass
@@ -145,6 +144,10 @@ async def _built_from(git: Git, sources: Iterable[str], *, since: float) -> list
     skipped = [f":(exclude,glob)**/{folder}/**" for folder in _PACKAGE_FOLDERS]
     ignored = await git.untracked("--ignored", "--", *skipped, env={"GIT_LITERAL_PATHSPECS": "0"})
     return [path for path in ignored if _stem(path) in stems and os.lstat(git.root / path).st_mtime >= since]
+
+
+def _is_small(path: Path) -> bool:
+    return path.is_symlink() or (path.is_file() and path.stat().st_size <= COPIED_BYTES)
 
 
 def _stem(path: str) -> str:

@@ -15,6 +15,7 @@ from handbell.domain.ledger import Edited, Pushed
 from handbell.domain.outcome import Ending, Outcome
 from handbell.templating import plural, render
 from handbell.workspace.contents import has_changes
+from handbell.workspace.git import GitError
 from handbell.workspace.trees import changes
 
 REPAIRS = 2
@@ -46,6 +47,15 @@ class FinalChecks:
         await self.tool.stop()
         if not (outcome.succeeded and (self.verify or self.tool.last)):
             return outcome
+        try:
+            return await self._run(outcome)
+        except GitError as error:
+            if self.verify:
+                raise
+            self._checker.services.log.warning(f"The agent's check was not repeated. {error}")  # it fails no job
+            return outcome
+
+    async def _run(self, outcome: Outcome) -> Outcome:
         if (sandbox := self._checker.plan.sandbox).fork and not sandbox.applies:
             self._checker.services.log.warning("`verify` is not run on a fork's code without the sandbox.")
             return outcome
@@ -54,7 +64,7 @@ class FinalChecks:
             return outcome
         if self.verify:
             outcome, commit = await self._verify(outcome, commit)
-        if (check := self.tool.last) and commit and (outcome.succeeded or outcome.ending is Ending.UNVERIFIED):
+        if (check := self.tool.last) and (outcome.succeeded or outcome.ending is Ending.UNVERIFIED):
             with suppress(Capped):
                 await self.tool.complete(check, await self._check(check, commit, reuse=True), reuse=True)
         return outcome

@@ -114,8 +114,8 @@ class CheckTool:
         return Check("agent", command, tests, arguments.get("timeout_seconds", DEFAULT_SECONDS))
 
     def _test_path(self, given: str) -> PurePosixPath:
-        assert self.checker.found
-        root, cwd = self.checker.found.root, self.checker.cwd
+        cwd = self.checker.cwd
+        root = self.checker.found.root if self.checker.found else cwd
         path = Path(os.path.normpath(cwd / given.partition("::")[0].strip()))  # `::` begins the name of one test
         with suppress(OSError, ValueError):
             real = path.parent.resolve() / path.name
