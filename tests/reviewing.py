@@ -3,7 +3,7 @@
 import json
 
 from handbell.auth.tokens import GivenToken
-from handbell.delivery.review import submit_review
+from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
@@ -14,6 +14,7 @@ from handbell.forge.write_gate import WriteGate
 from handbell.rehearsal import bare
 from handbell.sandbox.processes import Processes
 from handbell.secrets.store import Secrets
+from handbell.tools.findings import FindingChecker
 from handbell.tools.review import Review
 from handbell.workspace.git import Git
 
@@ -48,17 +49,22 @@ class Run:
 
 
 class ReviewRun(Run):
-    async def start(self, github, pull, *, cwd="", **inputs):
+    async def start(self, github, pull, *, cwd="", tag_mode=False, **inputs):
         async def diff_text():
             return github.git.diff(pull.base, self.commit)
 
         self.commit = pull.head_sha
         self.thread = await self.client.thread(pull.number, is_pull=True)
-        arguments = (self.client, self.thread, diff_text, self.commit, Inputs(**inputs), self.ledger, self.redact)
-        return self.offer(Review(*arguments, git=self.git, cwd=self.git.root / cwd).tools())
+        checker = FindingChecker(self.thread, diff_text, self.commit, self.git, self.git.root / cwd)
+        review = Review(
+            self.client, self.thread, checker, Inputs(**inputs), self.ledger, self.redact, tag_mode=tag_mode
+        )
+        await review.count_earlier_findings()
+        return self.offer(review.tools())
 
     async def find(self, line, body, path="calc.py", **more):
         return await self.call("create_inline_comment", path=path, line=line, body=body, **more)
 
     async def submit(self, *, finished=True):
+        await resolve_threads(self.client, self.ledger)
         return await submit_review(self.client, self.thread, self.commit, self.ledger, self.redact, finished=finished)

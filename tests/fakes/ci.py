@@ -37,7 +37,9 @@ class WorkflowRun:
     @property
     def conclusion(self) -> str | None:
         conclusions = {job.conclusion for job in self.jobs}
-        return next((worst for worst in (None, "failure", "cancelled") if worst in conclusions), "success")
+        return next(
+            (worst for worst in (None, "action_required", "failure", "cancelled") if worst in conclusions), "success"
+        )
 
 
 @dataclass(kw_only=True)

@@ -49,14 +49,15 @@ def git_diff(tmp_path_factory):
     return diff
 
 
-def test_a_range_must_lie_within_one_hunk(git_diff):
+def covers(diff, side, line):
+    return any(line in span for span in diff.spans("f", side))
+
+
+def test_each_hunk_has_its_lines_on_either_side(git_diff):
     diff = git_diff({"f": NUMBERED}, {"f": NUMBERED.replace("line 5\n", "five\n").replace("line 30\n", "")})
     assert diff.spans("f", "RIGHT") == [range(2, 9), range(27, 33)]
     assert diff.spans("f", "LEFT") == [range(2, 9), range(27, 34)]
-    assert diff.covers("f", "RIGHT", 2, 8)
-    assert not diff.covers("f", "RIGHT", 8, 27)
-    assert not diff.covers("f", "RIGHT", 6, 4)
-    assert not diff.covers("other", "RIGHT", 5, 5)
+    assert diff.spans("other", "RIGHT") == []
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_a_range_must_lie_within_one_hunk(git_diff):
 )
 def test_odd_paths_are_found_whether_added_changed_or_deleted(git_diff, path):
     assert git_diff({}, {path: "one"}).spans(path, "RIGHT") == [range(1, 2)]
-    assert git_diff({path: "one"}, {path: "two"}).old_line(path, 1) == "one"
+    assert git_diff({path: "one"}, {path: "two"}).old_lines(path) == {1: "one"}
     deleted = git_diff({path: "one\n"}, {})
     assert (deleted.spans(path, "LEFT"), deleted.spans(path, "RIGHT")) == ([range(1, 2)], [])
 
@@ -101,14 +102,14 @@ def test_exactly_the_lines_within_three_of_a_change_can_be_anchored(git_diff, re
     diff = git_diff({"f": NUMBERED}, {"f": "".join(text for sign, text in rows if sign != "-")})
     for side, absent in (("LEFT", "+"), ("RIGHT", "-")):
         shown = [is_shown(position) for position, row in enumerate(rows) if row[0] != absent]
-        assert [diff.covers("f", side, line, line) for line in range(1, len(shown) + 2)] == [*shown, False]
+        assert [covers(diff, side, line) for line in range(1, len(shown) + 2)] == [*shown, False]
 
 
 @settings(max_examples=40)
 @given(before=st.lists(st.sampled_from(AWKWARD), max_size=20), after=st.lists(st.sampled_from(AWKWARD), max_size=20))
 def test_no_content_confuses_the_line_numbers(git_diff, before, after):
     diff = git_diff({"f": "\n".join(before), "z": "a\n"}, {"f": "\n".join(after), "z": "b\n"})
-    assert all(diff.old_line("f", line) == before[line - 1] for span in diff.spans("f", "LEFT") for line in span)
+    assert all(diff.old_lines("f")[line] == before[line - 1] for span in diff.spans("f", "LEFT") for line in span)
     new_lines = [line for line, text in enumerate(after[:-1], 1) if text not in before]
-    assert all(diff.covers("f", "RIGHT", line, line) for line in new_lines)
-    assert diff.covers("z", "RIGHT", 1, 1)
+    assert all(covers(diff, "RIGHT", line) for line in new_lines)
+    assert diff.spans("z", "RIGHT") == [range(1, 2)]

@@ -5,6 +5,7 @@ import pytest
 from fakes import Check, WorkflowJob
 
 from handbell.auth.tokens import GivenToken
+from handbell.domain.errors import Problem
 from handbell.forge.connect import connect
 from handbell.tools import ci
 from handbell.tools.spec import ToolError
@@ -41,6 +42,13 @@ async def test_the_status_counts_runs_and_other_services_checks(call, github, sh
     assert list(status["runs"][0]) == ["id", "name", "status", "conclusion", "html_url", "created_at"]
     assert [check["name"] for check in status["other_checks"]] == ["scan", "deploy", "coverage"]
     assert (await call("get_ci_status", status="failure"))["summary"]["total_runs"] == 2
+
+
+async def test_a_run_that_waits_for_approval_is_pending_and_explained(call, github, sha):
+    github.add_run(sha, [WorkflowJob(name="test", conclusion="action_required")])
+    status = await call("get_ci_status")
+    assert status["summary"] == {"total_runs": 1, "failed": 0, "passed": 0, "pending": 1}
+    assert "maintainer's approval" in status["notes"][0]
 
 
 async def test_checks_that_cannot_be_read_are_noted(call, github, sha):
@@ -87,8 +95,8 @@ async def test_a_long_log_keeps_its_last_whole_lines(call, github, sha, monkeypa
 
 
 @pytest.mark.parametrize("status", [0, 503])
-async def test_a_failed_download_is_a_tool_error(call, github, sha, status):
+async def test_a_failed_download_is_explained(call, github, sha, status):
     [failed] = github.add_run(sha, [WorkflowJob(name="test")]).jobs
     github.fail("/storage/", status)
-    with pytest.raises(ToolError, match="Try once more"):
+    with pytest.raises((ToolError, Problem), match="Try once more"):
         await call("download_job_log", job_id=failed.id)

@@ -1,6 +1,7 @@
 import asyncio
 import math
 import re
+from urllib.parse import unquote
 
 import pytest
 from reviewing import SECRET, ReviewRun
@@ -153,7 +154,7 @@ async def test_unclassified_findings_post_at_once_even_if_the_answer_is_lost(git
 async def test_a_refused_comment_is_recorded_and_can_be_tried_again(github, review, posted):
     run = await review(classify_inline_comments=False)
     github.fail("POST .*/comments", 403)
-    with pytest.raises(ToolError):
+    with pytest.raises(Forbidden):
         await run.find(5, "A point.")
     assert [entry.publishes for entry in run.ledger.all(Refused)] == [True]
     await run.find(5, "A point.")
@@ -167,7 +168,7 @@ async def test_a_comment_whose_line_github_rejects_is_kept_for_the_text(github, 
 
 
 @pytest.mark.parametrize("held", [True, False])
-async def test_a_finding_is_not_repeated_though_moved_reworded_or_resolved(github, pull, review, posted, held):
+async def test_a_finding_is_not_repeated_though_moved_or_resolved(github, pull, review, posted, held):
     await reviewed(review, (5, "Why leap?"), (30, "Too far."), (50, "Outside."), classify_inline_comments=held)
     posted("inline")[1].anchor.is_resolved = True
     github.push(pull, {"calc.py": "import a\nimport b\n" + AFTER})
@@ -175,16 +176,103 @@ async def test_a_finding_is_not_repeated_though_moved_reworded_or_resolved(githu
     results = await reviewed(review, (7, "why\n LEAP?"), (32, "Too far."), (52, "Outside."))
     assert len(github.posts) == before
     assert all("already made" in result["message"] for result in results)
-    assert "still open" in results[0]["message"] and "resolved" in results[1]["message"]
+    assert "is open" in results[0]["message"] and "resolved" in results[1]["message"]
 
 
-async def test_another_point_or_other_code_is_a_new_finding(github, pull, review, posted):
-    await reviewed(review, (5, "Why leap?"), (50, "Outside."))
+async def test_the_same_words_far_away_or_on_changed_code_are_a_new_finding(github, pull, review, posted):
+    await reviewed(review, (5, "Why leap?"), (30, "Too far."))
     github.push(pull, {"calc.py": AFTER.replace("leap(30)", "leap(5)")})
-    await reviewed(review, (5, "Name it."), (6, "Why leap?"), (30, "Why leap?"), (5, "Why leap?"), (51, "Outside."))
-    assert [post.anchor.line for post in posted("inline")] == [5, 5, 6, 30]
-    assert "calc.py:51" in posted("review")[-1].body
+    await reviewed(review, (30, "Why leap?"), (30, "Too far."), (6, "Name it."))
+    assert [post.anchor.line for post in posted("inline")] == [5, 30, 30, 30, 6]
     assert last_reviewed_commit((await review()).thread, "review") == pull.head_sha
+
+
+@pytest.mark.parametrize(("first", "again"), [(5, 4), (5, 8), (50, 51)])
+async def test_the_same_words_nearby_are_dropped_even_if_called_distinct(review, first, again):
+    await reviewed(review, (first, "Why leap?"))
+    run = await review()
+    assert "already made" in (await run.find(again, "why leap?", distinct=True))["message"]
+    assert await run.submit() is None
+
+
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        pytest.param({"line": 5}, {"line": 5}, id="one line"),
+        pytest.param({"line": 5, "side": "LEFT"}, {"line": 5, "side": "LEFT"}, id="a deleted line"),
+        pytest.param({"line": 5}, {"startLine": 4, "line": 6}, id="a range around it"),
+        pytest.param({"startLine": 4, "line": 6}, {"line": 5}, id="inside its range"),
+        pytest.param({"line": 50}, {"line": 50}, id="outside the diff"),
+    ],
+)
+async def test_other_words_on_an_earlier_findings_line_are_posted_only_if_called_distinct(review, first, again):
+    earlier = await review(tag_mode=True)
+    await earlier.find(body="Why leap?", **first)
+    await earlier.submit()
+    run = await review()
+    for _ in range(2):
+        message = (await run.find(body="Name it.", **again))["message"]
+        assert "Why leap?" in message and "distinct: true" in message and "claude.ai" not in message
+    assert not run.ledger.all(Finding)
+    await run.find(body="Name it.", distinct=True, **again)
+    assert [finding.body for finding in run.ledger.all(Finding)] == ["Name it."]
+
+
+async def test_a_review_whose_marker_names_no_lines_is_still_remembered(review, posted):
+    await reviewed(review, (50, "Outside."))
+    (whole,) = posted("review")
+    whole.body, count = re.subn(r" lines=\w+", "", whole.body)
+    (result,) = await reviewed(review, (50, "Outside."))
+    assert count == 1 and "already made" in result["message"]
+
+
+@pytest.mark.parametrize(
+    ("given", "links"),
+    [({"tag_mode": True}, 1), ({"tag_mode": True, "include_fix_links": False}, 0), ({"tag_mode": False}, 0)],
+)
+async def test_a_finding_gets_a_fix_link_in_tag_mode(review, posted, given, links):
+    await reviewed(review, (5, f"(a) & b: {SECRET}"), **given)
+    found = re.findall(r"\[Fix this\]\(https://claude.ai/code\?q=([\w%.-]+)&repo=[\w/]+\)", posted("inline")[0].body)
+    assert list(map(unquote, found)) == ["In pull request #1, fix calc.py:5: (a) & b: [REDACTED]"] * links
+
+
+async def test_a_fix_link_of_the_agents_own_gets_no_second(review, posted):
+    await reviewed(review, (5, "A point. [Fix](https://claude.ai/code?q=it)"), tag_mode=True)
+    assert posted("inline")[0].body.count("claude.ai") == 1
+
+
+async def test_a_thread_gets_one_reply_until_a_person_writes(github, review, posted):
+    await reviewed(review, (5, "A point."))
+    (first,) = posted("inline")
+    for _ in range(2):
+        github.reply(first, "By design.")
+        run = await review()
+        await run.call("reply_to_thread", thread_id=first.id, body="It still fails.")
+        github.reply(first, "Beep.", by="linter[bot]")
+        for each in (run, await review()):
+            with pytest.raises(ToolError, match="until a person"):
+                await each.call("reply_to_thread", thread_id=first.id, body="Really.")
+    assert sum("It still fails." in post.body for post in posted("inline")) == 2
+
+
+@pytest.mark.parametrize(("login", "standing"), [("outsider", 1), ("maintainer", 0)])
+async def test_a_thumbs_down_dismisses_a_finding_only_with_write_access(github, review, posted, login, standing):
+    await reviewed(review, (5, "A point."))
+    posted("inline")[0].anchor.thumbs_down.append(github.user(login))
+    assert (await review()).ledger.count_findings() == standing
+
+
+async def test_a_dismissed_finding_gets_no_reply(github, review, posted):
+    await reviewed(review, (5, "A point."))
+    (first,) = posted("inline")
+    first.anchor.thumbs_down.append(github.user("maintainer"))
+    with pytest.raises(ToolError, match="until a person"):
+        await (await review()).call("reply_to_thread", thread_id=first.id, body="But it fails.")
+
+
+async def test_without_a_thumbs_down_nobodys_access_is_looked_up(github, review):
+    await reviewed(review, (5, "A point."))
+    assert (await review()).ledger.count_findings() == 1 and not github.seen("/permission")
 
 
 async def test_markers_count_only_in_own_posts(github, review, posted):
@@ -203,7 +291,9 @@ async def test_own_threads_can_be_answered_and_resolved(review, posted):
     await run.call("resolve_thread", thread_id=str(first.id))
     reply = posted("inline")[1]
     assert reply.reply_to == first.id and reply.body.startswith("Fixed, ") and SECRET not in reply.body
-    assert first.anchor.is_resolved
+    assert not first.anchor.is_resolved
+    await run.submit()
+    assert first.anchor.is_resolved and run.ledger.count_findings() == 0
 
 
 async def test_threads_of_people_and_of_other_tools_are_left_alone(github, pull, review):
@@ -221,8 +311,9 @@ async def test_threads_of_people_and_of_other_tools_are_left_alone(github, pull,
 async def test_resolving_names_the_permission_that_it_lacks(github, review, posted):
     await reviewed(review, (5, "A point."))
     run = await review(token=github.issue_token(permissions={"pull_requests": "write", "contents": "read"}))
-    with pytest.raises(ToolError, match="contents: write"):
-        await run.call("resolve_thread", thread_id=posted("inline")[0].id)
+    await run.call("resolve_thread", thread_id=posted("inline")[0].id)
+    with pytest.raises(Forbidden, match="contents: write"):
+        await run.submit()
 
 
 async def test_by_default_a_review_can_only_comment(review):
@@ -327,10 +418,3 @@ async def test_another_jobs_findings_are_known_but_its_review_is_not_taken_for_t
     await reviewed(review, (5, "This leaps."))
     thread = (await review()).thread
     assert (len(own_findings(thread)), last_reviewed_commit(thread, "security")) == (1, "")
-
-
-async def test_a_reworded_finding_is_doubted_once(review):
-    await reviewed(review, (5, "This leap skips the validation of its argument."))
-    reworded = (5, "The argument's validation is skipped by this leap.")
-    doubted, accepted = await reviewed(review, reworded, reworded)
-    assert ("seems to have already" in doubted["message"], accepted["buffered"]) == (True, True)

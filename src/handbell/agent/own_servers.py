@@ -23,6 +23,7 @@ from handbell.sandbox.processes import Processes
 from handbell.tools.ci import ci_tools
 from handbell.tools.comment import comment_tools
 from handbell.tools.file_ops import file_ops_tools
+from handbell.tools.findings import FindingChecker
 from handbell.tools.review import Review
 from handbell.tools.spec import Tool
 from handbell.workspace.clone import Clone
@@ -120,7 +121,10 @@ class OwnServers:
             return await history.diff(await history.merge_base(pull.base_ref, pull.head_sha), pull.head_sha)
 
         inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.secrets.redact
-        review = Review(self.forge, self.thread, diff, pull.head_sha, inputs, ledger, redact, git=history.git, cwd=cwd)
+        checker = FindingChecker(self.thread, diff, pull.head_sha, history.git, cwd)
+        review = Review(
+            self.forge, self.thread, checker, inputs, ledger, redact, tag_mode=self.request.mode.gives_tools
+        )
         await review.count_earlier_findings()
         return review.tools()
 

@@ -34,6 +34,7 @@ class Closing:
     replaced: str = ""  # where the branch was before the agent forced it
     has_written: bool = False  # the agent itself wrote something to the forge
     pushed: Sequence[str] = ()  # the branches that moved in this run, by whoever's hand
+    holds_ci: bool = False  # the pull request's workflows wait for an approval
     is_early: bool = False  # the work may still be on its way
     shows_patch: bool = True
     failures: Sequence[str] = ()

@@ -9,15 +9,17 @@ from handbell.delivery.debts import Debts, OwedComment
 from handbell.delivery.evidence import Evidence
 from handbell.delivery.pull_request import Proposal, closed_by_commits, opened_by_agent, title_of_work
 from handbell.delivery.receipt import Receipt
-from handbell.delivery.review import submit_review
+from handbell.delivery.review import resolve_threads, submit_review
 from handbell.delivery.saving import Saving
 from handbell.delivery.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
+from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
-from handbell.domain.ledger import Progress, Published, Pushed
+from handbell.domain.ledger import Progress, Published, Pushed, Resolution
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.forge.errors import ForgeError
 from handbell.policy.refs import HEADS
+from handbell.report.analysis import analyse
 from handbell.runner.services import Services
 
 FOLD_SECONDS = 10
@@ -34,7 +36,7 @@ class Publication:
     async def publish(self) -> None:
         attempt, optional = self.steps.attempt, partial(self.steps.attempt, matters=False)
         self.receipt.pull_request_url = opened_by_agent(self.services.ledger)
-        saving = asyncio.gather(self._save(), attempt("Posting the review", self._review(), after_cancel=PUSH_BY))
+        saving = asyncio.create_task(self._save_and_review())
         if not await self.services.deadlines.wait(saving, after_cancel=EARLY_COMMENT_AT):
             # GitHub is slow, and there may be time for this one edit only.
             await optional("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY)
@@ -49,9 +51,39 @@ class Publication:
             optional("Putting back the checkout", self._put_back(), after_cancel=LOCAL_BY),
         )
 
+    async def _save_and_review(self) -> None:
+        review = partial(self.steps.attempt, "Posting the review", after_cancel=PUSH_BY)
+        if self.services.deadlines.is_cancelled or not self.services.ledger.last(Resolution):
+            await asyncio.gather(self._save(), review(self._review()))
+            return
+        # In this order, since a thread waits for its fix, and the review records how many findings stand.
+        await self._save()
+        await self.steps.attempt("Resolving threads", self._resolve(), after_cancel=0, matters=False)
+        await review(self._review())
+
+    async def _resolve(self) -> None:
+        owed, ledger, receipt = self.debts.review, self.services.ledger, self.receipt
+        assert owed and owed.thread.pull
+        went_elsewhere = any(push.ref != HEADS + owed.thread.pull.head_ref for push in ledger.all(Pushed))
+        if (went_elsewhere or receipt.has_changes) and not owed.forge.is_dry_run:
+            receipt.notes.append("No thread was resolved, since the run's changes are not all in the pull request.")
+            self.services.log.notice(receipt.notes[-1])
+            return
+        try:
+            await resolve_threads(owed.forge, ledger)
+        except Problem as problem:
+            receipt.notes.append(f"A thread that the agent has settled is still open. {problem}")
+            raise
+
     async def _save(self) -> None:
         if work := self.debts.work:
-            await Saving(self.services, work, self.steps, self.receipt, self.outcome.is_work_finished).save()
+            saving = Saving(self.services, work, self.steps, self.receipt, self.outcome.is_work_finished)
+            await saving.save()
+            was_denied = not work.branch and self.outcome.succeeded and analyse(self.debts.transcript.messages).denials
+            if was_denied or self.services.ledger.last(Resolution):
+                asking = saving.has_unpushed_work()
+                answer = await self.steps.attempt("Looking for changes", asking, after_cancel=0, matters=False)
+                self.receipt.has_changes = answer is not False
         if owed := self.debts.evidence:
             evidence = Evidence(self.services, self.debts, self.receipt).write(owed)
             await self.steps.attempt("Saying what was checked", evidence, after_cancel=LOCAL_BY, matters=False)
@@ -129,6 +161,7 @@ class Publication:
             is_early=is_early,
             shows_patch=not owed.inputs.dry_run,
             replaced=ledger.replaced_on(work.branch.name) if work and work.branch else "",
+            holds_ci=self._holds_ci(owed),
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
             pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
@@ -140,6 +173,13 @@ class Publication:
         if not (is_early and rest):  # the last closing posts them, and only once
             await owed.reply.continue_with(rest)
             receipt.has_commented, receipt.unposted = True, ""
+
+    def _holds_ci(self, owed: OwedComment) -> bool:
+        """Whether the job's own token opened or updated a pull request. Only GitHub's cloud offers to run its CI."""
+        job, pull = self.services.job, owed.thread and owed.thread.pull
+        is_updated = self.receipt.pull_request_url or (pull and self.services.ledger.pushed_to(pull.head_ref))
+        is_cloud = job.host == "github.com" or job.host.endswith(".ghe.com")
+        return bool(is_updated and is_cloud and owed.inputs.github_token == job.token)
 
     async def _put_back(self) -> None:
         if self.debts.worktree:

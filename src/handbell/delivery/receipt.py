@@ -14,6 +14,7 @@ class Receipt:
     patches: list[Patch] = field(default_factory=list)  # the work that is on no branch; in a dry run, all of it
     left_out: list[LeftOut] = field(default_factory=list)
     only_in_checkout: bool = False  # neither a branch nor a patch holds the work
+    has_changes: bool = False  # that are not pushed; looked for only if a resolution or a warning depends on it
     branch_name: str = ""  # the output
     review_url: str = ""
     work_title: str = ""

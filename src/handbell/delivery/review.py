@@ -1,13 +1,22 @@
-"""Posts the findings and the verdict of a run as one review."""
+"""Posts the findings and the verdict of a run as one review, and resolves the threads that it has settled."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from handbell.domain.ledger import Finding, Ledger, Published, Verdict, VerdictName, Withheld
+from handbell.domain.ledger import (
+    EarlierFinding,
+    Finding,
+    Ledger,
+    Published,
+    Resolution,
+    Verdict,
+    VerdictName,
+    Withheld,
+)
 from handbell.domain.thread import Thread
-from handbell.forge.errors import Forbidden, Invalid, RateLimited, Unavailable
+from handbell.forge.errors import Forbidden, Invalid, NotFound, RateLimited, Unavailable
 from handbell.forge.protocol import Forge
-from handbell.forge.reviews import review_marker
 from handbell.templating import render
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
@@ -55,7 +64,8 @@ async def submit_review(
     findings = [finding for finding in ledger.all(Finding) if not finding.is_posted]
     if not findings and verdict == Verdict("comment", ""):
         return None
-    marker = replace(review_marker(findings, forge.job.identity), run=forge.job.attempt)
+    words, lines = ".".join(each.fingerprint for each in findings), ".".join(each.line_fingerprint for each in findings)
+    marker = Marker("review", fingerprint=words, lines=lines, job=forge.job.identity, run=forge.job.attempt)
     marker = marker.finished_on(diff if finished else "", ledger.count_findings())
     sender, draft = _Sender(forge, thread, commit, redact, marker), Draft(verdict, findings, finished)
     try:
@@ -67,6 +77,13 @@ async def submit_review(
         ledger.add(Withheld(f"POST pulls/{thread.number}/reviews", sender.text(draft, stands_alone=True)))
         raise
     return url
+
+
+async def resolve_threads(forge: Forge, ledger: Ledger) -> None:
+    for opened in {each.thread.id: each.thread for each in ledger.all(Resolution)}.values():
+        with suppress(NotFound):  # someone has deleted it
+            await forge.for_tools().resolve_thread(opened)
+        ledger.add(EarlierFinding(opened.id, stands=False))
 
 
 @dataclass(frozen=True)

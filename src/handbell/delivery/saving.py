@@ -63,6 +63,16 @@ class Saving:
             else work.branch_tip
         )
 
+    async def has_unpushed_work(self) -> bool:
+        """After `save`: whether the agent changed something that no branch on the forge has."""
+        receipt = self.receipt
+        if receipt.delivered:
+            is_pushed = receipt.delivered.last_pushed != self.owed.start
+            left_out = [each for each in receipt.left_out if not (is_pushed and each.reason == "uncommitted")]
+            return bool(receipt.delivered.unsaved or receipt.patches or receipt.only_in_checkout or left_out)
+        await self.owed.worktree.release()
+        return any([await self._is_new(commit) for commit in (await self._collect()).newest_commits])
+
     async def _deliver(self, facts: RoutingFacts) -> None:
         attempt, receipt = self.steps.attempt, self.receipt
         receipt.only_in_checkout = True

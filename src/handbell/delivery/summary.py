@@ -11,7 +11,9 @@ from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
+from handbell.report import figures
 from handbell.report.analysis import Analysis, analyse
+from handbell.report.denials import Reason
 from handbell.report.summary import render_report
 from handbell.report.withheld import render_withheld
 from handbell.runner.services import Services
@@ -42,7 +44,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         analysis = analyse(transcript.messages, services.job.platform.lacks)
         outputs = _with_figures(outputs, analysis) if transcript.messages else outputs
         if owed and outcome.succeeded and not owed.mode.has_tracking_comment:
-            _warn_of_silence(services, owed, receipt, analysis)
+            _warn_of_silence(services, owed, receipt, analysis, has_written=bool(debts.gate and debts.gate.writes_made))
         report = render_report(
             analysis,
             outcome=outcome,
@@ -79,17 +81,25 @@ def _last_lines(outcome: Outcome, outputs: Outputs) -> str:
     return "\n".join([*(f"{name}: {place}" for name, place in places.items() if place), conclusion])
 
 
-def _warn_of_silence(services: Services, owed: OwedReport, receipt: Receipt, analysis: Analysis) -> None:
+def _warn_of_silence(
+    services: Services, owed: OwedReport, receipt: Receipt, analysis: Analysis, *, has_written: bool
+) -> None:
     """A green run in which the agent's words or commits did not get out must not look like any other."""
     log, ledger = services.log, services.ledger
     has_published = bool(ledger.last(Published) or ledger.last(Withheld) or receipt.has_commented)
     refusals = [each for each in ledger.all(Refused) if not (has_published if each.publishes else ledger.last(Pushed))]
-    denials = [denial for denial in analysis.denials if denial.publishes and not has_published]
+    did_nothing = not (has_written or analysis.edits or receipt.has_changes or ledger.last(Pushed))
+    denials = [denial for denial in analysis.denials if not has_published and (denial.publishes or did_nothing)]
     for refusal in refusals:
         log.warning(f"The agent tried {refusal.what}, and was refused. {refusal.reason}")
-    for denial in denials:
-        remedy = f"Add `{denial.rule}` to `--allowedTools`" if denial.rule else f"No rule would help: {denial.reason}"
-        log.warning(f"The agent tried to publish, and was denied. {remedy}.")
+    if denials:
+        rules = figures.listed(list(dict.fromkeys(f"`{denial.rule}`" for denial in denials if denial.rule)))
+        reasons = "; ".join(dict.fromkeys(each.reason for each in denials if each.reason is not Reason.NO_RULE))
+        what = (
+            "tried to publish, and was denied" if not did_nothing else "was denied calls, and changed and wrote nothing"
+        )
+        remedy = f"Add {rules} to `--allowedTools`" if rules else "No rule would help"
+        log.warning(f"The agent {what}. {remedy}{f' ({reasons})' if reasons else ''}.")
     if not (has_published or refusals or denials or "github" in owed.inputs.bypass_relay):
         log.notice(
             "The agent published nothing. Its final message is the `result` output"

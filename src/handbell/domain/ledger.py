@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from handbell.domain.evidence import Checked
-from handbell.domain.thread import Side
+from handbell.domain.thread import ReviewThread, Side
 from handbell.domain.write import Author
 
 VerdictName = Literal["comment", "request_changes", "approve"]
@@ -91,6 +91,7 @@ class Finding:
     side: Side = "RIGHT"
     in_diff: bool = True
     fingerprint: str = ""
+    line_fingerprint: str = ""
     is_posted: bool = False
 
     @property
@@ -109,6 +110,13 @@ class EarlierFinding:
 
     thread_id: str
     stands: bool
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """A thread that delivery is to resolve, if the run's changes reach the pull request."""
+
+    thread: ReviewThread
 
 
 @dataclass(frozen=True)
@@ -136,6 +144,7 @@ Entry = (
     | Withheld
     | Finding
     | EarlierFinding
+    | Resolution
     | Verdict
     | Checked
 )

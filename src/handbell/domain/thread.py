@@ -57,13 +57,22 @@ class ReviewThread:
     id: str  # the forge's own
     path: str
     line: int | None  # in the current diff; None when outdated or about the whole file
+    start_line: int | None = None  # of a range, in the current diff
     original_line: int | None = None
     side: Side = "RIGHT"
     hunk: str = ""
     is_resolved: bool = False
     is_outdated: bool = False
+    thumbs_down: tuple[str, ...] = ()  # the logins of those who gave its first post one
+    is_dismissed: bool = False  # it is an unresolved finding, and one of them has write access
     posts: tuple[Post, ...] = ()  # oldest first; the first one opened the thread
     post_count: int = 0
+
+    @property
+    def state(self) -> str:
+        if self.is_dismissed:
+            return "dismissed"
+        return "resolved" if self.is_resolved else "outdated" if self.is_outdated else "open"
 
 
 @dataclass(frozen=True, kw_only=True)

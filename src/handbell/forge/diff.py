@@ -40,16 +40,10 @@ class Diff:
         """The line numbers of each hunk."""
         return [span for hunk in self._hunks_of(path) if (span := _span(hunk, side))]
 
-    def covers(self, path: str, side: Side, first: int, last: int) -> bool:
-        """Whether the lines lie within one hunk."""
-        return first <= last and any(first in span and last in span for span in self.spans(path, side))
-
-    def old_line(self, path: str, number: int) -> str:
-        """A line's text before the change, or nothing if the diff does not show it."""
-        for hunk in self._hunks_of(path):
-            if number in _span(hunk, "LEFT"):
-                return next(line.value for line in hunk if line.source_line_no == number).removesuffix("\n")
-        return ""
+    def old_lines(self, path: str) -> dict[int, str]:
+        """The lines before the change that the diff shows, by their numbers."""
+        lines = (line for hunk in self._hunks_of(path) for line in hunk)
+        return {line.source_line_no: line.value.removesuffix("\n") for line in lines if line.source_line_no}
 
     def _hunks_of(self, path: str) -> list[Hunk]:
         """Parsed on demand: most files of a large diff get no comment."""

@@ -1,70 +1,74 @@
-"""What handbell said in earlier reviews.
+"""What handbell said in earlier reviews, and what people made of it.
 
 Other workflows and tools may post under the same identity, so a post is handbell's only if it also has the marker.
 """
 
+import asyncio
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import zip_longest
 
 from handbell.domain.ledger import Finding
 from handbell.domain.thread import Post, ReviewThread, Thread
 from handbell.text.marker import Marker, read_marker
 
 FINGERPRINT_LENGTH = 12
+LOOKUP_LIMIT = 40  # people whose access is looked up, since anyone can give a thumbs-down
 
 
-def fingerprint(path: str, code: str, text: str) -> str:
+def fingerprint(path: str, code: str, text: str = "") -> str:
     """Identifies a finding by its file, code and text, whatever the line number and the spacing."""
     parts = (path, "".join(code.split()), "".join(text.casefold().split()))
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:FINGERPRINT_LENGTH]
-
-
-def review_marker(findings: Iterable[Finding], job: str) -> Marker:
-    return Marker("review", fingerprint=".".join(finding.fingerprint for finding in findings), job=job)
-
-
-def own_findings(thread: Thread) -> list[ReviewThread]:
-    """The threads that handbell opened, resolved or not."""
-    marked = ((opened, _own_marker(opened.posts[0])) for opened in thread.review_threads if opened.posts)
-    return [opened for opened, marker in marked if marker and marker.kind == "finding"]
-
-
-def open_findings(thread: Thread, job: str) -> list[ReviewThread]:
-    """This job's threads that are neither resolved nor outdated."""
-    current = (opened for opened in own_findings(thread) if not (opened.is_resolved or opened.is_outdated))
-    return [opened for opened in current if _is_by(job, opened.posts[0])]
-
-
-def last_reviewed_commit(thread: Thread, job: str) -> str:
-    """Empty if this job has not reviewed the pull request. Another job's review may have looked for other things."""
-    posts = [*(opened.posts[0] for opened in own_findings(thread)), *thread.reviews]
-    ours = [post for post in posts if post.commit and _is_by(job, post)]
-    return max(ours, key=lambda post: post.created_at).commit if ours else ""
-
-
-def earlier_findings(thread: Thread) -> dict[str, list[ReviewThread]]:
-    """The fingerprints of all that handbell has found before, each with the threads that it is known to have opened."""
-    bodies = [post.body for post in (*thread.reviews, *thread.comments) if post.is_own]
-    earlier: dict[str, list[ReviewThread]] = {mark: [] for body in bodies for mark in _fingerprints(body)}
-    for opened in own_findings(thread):
-        for mark in _fingerprints(opened.posts[0].body):
-            earlier.setdefault(mark, []).append(opened)
-    return earlier
 
 
 def marked_body(finding: Finding, job: str) -> str:
     return f"{finding.body}\n\n{Marker('finding', fingerprint=finding.fingerprint, job=job)}"
 
 
-def _own_marker(post: Post) -> Marker | None:
-    return read_marker(post.body) if post.is_own else None
+def own_posts(posts: Iterable[Post]) -> list[tuple[Post, Marker]]:
+    return [(post, marker) for post in posts if post.is_own and (marker := read_marker(post.body))]
 
 
-def _is_by(job: str, post: Post) -> bool:
-    marker = _own_marker(post)
-    return marker is not None and marker.job == job
+def is_finding(post: Post) -> bool:
+    return (marker := read_marker(post.body)) is not None and marker.kind == "finding"
 
 
-def _fingerprints(body: str) -> list[str]:
-    marker = read_marker(body)
-    return marker.fingerprint.split(".") if marker and marker.fingerprint else []
+def own_findings(thread: Thread, job: str | None = None) -> list[ReviewThread]:
+    """The threads that handbell opened, resolved or not, in one job or in all."""
+    marked = ((opened, marker) for opened in thread.review_threads for _, marker in own_posts(opened.posts[:1]))
+    return [opened for opened, marker in marked if marker.kind == "finding" and job in (None, marker.job)]
+
+
+def open_findings(thread: Thread, job: str) -> list[ReviewThread]:
+    """This job's threads that are not resolved, outdated or dismissed."""
+    return [
+        each for each in own_findings(thread, job) if not (each.is_resolved or each.is_outdated or each.is_dismissed)
+    ]
+
+
+def findings_in_text(thread: Thread) -> Iterator[tuple[Post, str, str]]:
+    """Those that have no thread: each with its review, its fingerprint, and its line's if the marker has that."""
+    in_threads = {marker.fingerprint for _, marker in own_posts(each.posts[0] for each in own_findings(thread))}
+    for post, marker in own_posts((*thread.reviews, *thread.comments)):
+        listed = zip_longest(marker.fingerprint.split("."), marker.lines.split("."), fillvalue="")
+        yield from ((post, words, line) for words, line in listed if words and words not in in_threads)
+
+
+def last_reviewed_commit(thread: Thread, job: str) -> str:
+    """Empty if this job has not reviewed the pull request. Another job's review may have looked for other things."""
+    posts = own_posts([*(opened.posts[0] for opened in own_findings(thread)), *thread.reviews])
+    ours = [post for post, marker in posts if post.commit and marker.job == job]
+    return max(ours, key=lambda post: post.created_at).commit if ours else ""
+
+
+async def with_dismissals(thread: Thread, can_write: Callable[[str], Awaitable[bool | None]]) -> Thread:
+    """Makes no request unless a finding has a thumbs-down. Someone whose access is not known dismisses nothing."""
+    threads = thread.review_threads
+    votes = {each.id: each.thumbs_down for each in threads if is_finding(each.posts[0]) and not each.is_resolved}
+    logins = list(dict.fromkeys(login for given in votes.values() for login in given))[:LOOKUP_LIMIT]
+    answers = await asyncio.gather(*map(can_write, logins), return_exceptions=True)
+    writers = {login for login, answer in zip(logins, answers, strict=True) if answer is True}
+    judged = (replace(each, is_dismissed=not writers.isdisjoint(votes.get(each.id, ()))) for each in threads)
+    return replace(thread, review_threads=tuple(judged))

@@ -1,9 +1,10 @@
 """The summaries that a job posted on a thread in its earlier runs."""
 
-from datetime import datetime
+from dataclasses import replace
 
 from handbell.domain.thread import Post, Thread
-from handbell.text.marker import Marker, read_marker
+from handbell.forge.reviews import findings_in_text, open_findings, own_findings, own_posts
+from handbell.text.marker import Marker
 
 FOLD_LIMIT = 12  # as many comments as one summary can take
 
@@ -20,18 +21,21 @@ def outdated_summaries(thread: Thread, job: str, run: str, *, before: float) -> 
 def finished_on(thread: Thread, job: str, run: str, diff: str) -> Marker | None:
     """The marker of the job's latest post, if that ended a finished run on this diff, and all its steps agree."""
     posts = [pair for pair in _of_job((*thread.comments, *thread.reviews), job, run) if pair[1].kind != "part"]
-    newest = max((_written_at(post) for post, _ in posts), default=None)
-    last = [marker for post, marker in posts if _written_at(post) == newest]  # the forge counts whole seconds
+    written = [(post.edited_at or post.created_at, marker) for post, marker in posts]
+    newest = max((time for time, _ in written), default=None)
+    last = [marker for time, marker in written if time == newest]  # the forge counts whole seconds
     runs = {marker.run for marker in last}
     results = {(marker.diff, marker.findings) for _, marker in posts if marker.run in runs}
-    return last[0] if last and results == {(diff, last[0].findings)} else None
+    if not (last and results == {(diff, last[0].findings)}):
+        return None
+    if not any(each.is_dismissed for each in own_findings(thread, job)):
+        return last[0]
+    # A finding may have been dismissed since that run counted them.
+    of_last_run = [post for post, marker in posts if marker.run in runs]
+    standing = len(open_findings(thread, job)) + sum(post in of_last_run for post, _, _ in findings_in_text(thread))
+    return replace(last[0], findings=str(min(standing, int(last[0].findings))))
 
 
 def _of_job(posts: tuple[Post, ...], job: str, run: str) -> list[tuple[Post, Marker]]:
     """Leaves out this run's posts, which come from another step or another call of a reusable workflow."""
-    marked = ((post, read_marker(post.body)) for post in posts if post.is_own)
-    return [(post, marker) for post, marker in marked if marker and marker.job == job and marker.run != run]
-
-
-def _written_at(post: Post) -> datetime:
-    return post.edited_at or post.created_at
+    return [(post, marker) for post, marker in own_posts(posts) if marker.job == job and marker.run != run]

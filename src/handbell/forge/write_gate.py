@@ -50,7 +50,7 @@ class WriteGate:
         self._created: set[tuple[str, str]] = set()
         self._default_branches: dict[str, str] = {}
         self._last_push = ""
-        self._writes_made = 0
+        self.writes_made = 0
 
     @property
     def matcher(self) -> Matcher:
@@ -86,7 +86,7 @@ class WriteGate:
         """The writes of one request: all go ahead, or none does."""
         found = [await self._looked_up(write) for write in writes]
         # Nothing is awaited from here on, so no other write is judged before these are counted.
-        made, admitted, reasons = self._writes_made, [], {}
+        made, admitted, reasons = self.writes_made, [], {}
         for each in found:
             decision = judge(each.write, self.policy, replace(self._state, writes_made=made))
             made += each.write.counts
@@ -95,7 +95,7 @@ class WriteGate:
                 reasons[each.write.what] = self._record_refusal(each.write, decision)
         if reasons:
             raise Refusal(next(iter(reasons.values())), reasons=reasons)
-        self._writes_made = made
+        self.writes_made = made
         for each in admitted:
             if each.withheld:
                 self._ledger.add(Withheld(each.write.what, each.write.text))
@@ -130,7 +130,7 @@ class WriteGate:
 
     def refused(self, write: Write, reason: str, status: int = 0) -> None:
         """Records that the forge turned a write down. With a status of 4xx nothing was done, so it is not counted."""
-        self._writes_made -= write.counts and status // 100 == 4
+        self.writes_made -= write.counts and status // 100 == 4
         self._record_refusal(write, Decision("refuse", reason))
 
     async def accepted(self, admitted: Admitted, answer: Any = None) -> None:
@@ -178,7 +178,7 @@ class WriteGate:
             default_branches=self._default_branches,
             created=self._created,
             last_push=self._last_push,
-            writes_made=self._writes_made,
+            writes_made=self.writes_made,
             dry_run=self.dry_run,
         )
 

@@ -26,6 +26,12 @@ class AllowedCommands:
         return _patterns([rule for rule in self._rules("allow", "inherited") if str(rule) not in own])
 
     @property
+    def can_run_code(self) -> bool:
+        return self.has_shell and (
+            self.is_unrestricted or any(not each.startswith(("gh ", "git ")) for each in self.named)
+        )
+
+    @property
     def denied(self) -> list[str]:
         return _patterns(self._rules("deny", "ask"))
 

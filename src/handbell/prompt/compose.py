@@ -1,5 +1,6 @@
 """Writes the first message of each mode."""
 
+from handbell.claude.names import INLINE
 from handbell.domain.plan import Prompt
 from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
@@ -45,7 +46,9 @@ def agent_prompt(briefing: Briefing, command: str) -> Prompt:
     text = briefing.inputs.prompt
     background = review_background(briefing)
     withheld = render("prompt/withheld.md", sandbox=briefing.sandbox)
-    blocks = [*filter(None, [background.text, withheld, _verify(briefing)]), defuse_paths(text) if command else text]
+    reproduce = render("prompt/reproduce.md", commands=AllowedCommands(briefing.tools), sandbox=briefing.sandbox)
+    before = [background.text, reproduce if briefing.tools.server(INLINE) else "", withheld, _verify(briefing)]
+    blocks = [*filter(None, before), defuse_paths(text) if command else text]
     if not command and defuse_paths(text) != text:
         blocks.append(render("prompt/unattached.md"))
     return Prompt(tuple(blocks), background.files)

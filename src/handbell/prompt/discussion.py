@@ -8,6 +8,7 @@ from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.thread import Account, Post, ReviewThread, Thread, account_key
+from handbell.text.fix_link import without_fix_links
 from handbell.text.invisible import strip_invisible
 from handbell.text.marker import read_marker
 from handbell.text.sanitise import sanitise, sanitise_line
@@ -131,7 +132,8 @@ def _is_wanted(author: Account, inputs: Inputs) -> bool:
 
 
 def _clean(post: Post) -> Post:
-    return replace(post, body=sanitise(post.body).strip(), is_own=post.is_own and bool(read_marker(post.body)))
+    is_own = post.is_own and bool(read_marker(post.body))
+    return replace(post, body=sanitise(without_fix_links(post.body) if is_own else post.body).strip(), is_own=is_own)
 
 
 def _clean_thread(thread: ReviewThread, is_shown: Callable[[Post], bool]) -> ReviewThread:

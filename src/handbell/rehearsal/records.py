@@ -92,6 +92,7 @@ class Anchor:
     hunk: str = ""
     is_resolved: bool = False
     is_outdated: bool = False
+    thumbs_down: list[User] = field(default_factory=list)  # on its first comment
 
 
 @dataclass(kw_only=True, eq=False)

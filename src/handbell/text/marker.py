@@ -23,6 +23,7 @@ class Marker:
     branch: str = ""
     base: str = ""
     fingerprint: str = ""
+    lines: str = ""  # of a review: for each `fingerprint`, that of its line alone
     job: str = ""  # the workflow, job and matrix entry that made a review, a finding or a summary
     run: str = ""  # the attempt that made a review or a summary, in which other steps may have the same `job`
     diff: str = ""  # with `skip_unchanged`: the fingerprint of the diff on which the run finished

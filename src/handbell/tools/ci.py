@@ -22,6 +22,7 @@ from handbell.tools.spec import Tool, ToolError
 LIST_LIMIT = 300  # of runs, checks or jobs; a matrix has at most 256
 LOG_BYTES = 5 * 2**20
 LOG_SECONDS = 120
+HELD = "action_required"
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -55,11 +56,16 @@ class _CI:
         )
         if LIST_LIMIT in map(len, (runs, checks, statuses)):
             notes.append(f"Only the newest {LIST_LIMIT} of each kind are listed.")
+        if any(HELD in (run.status, run.conclusion) for run in runs):
+            notes.append(f"Runs that are `{HELD}` wait for a maintainer's approval. They have tested nothing yet.")
         runs, others = _with_status(status, runs), _with_status(status, checks + statuses)
-        listed = {"other_checks": list(map(_other_check, others)), "notes": notes}
-        extras = {name: items for name, items in listed.items() if items}
-        report = {"summary": _summary(runs + others), "runs": list(map(_run, runs)), **extras}
-        return redact_data(report, self.log.redact)
+        report = {
+            "summary": _summary(runs + others),
+            "runs": [{"id": run.id, **_outcome(run), "created_at": run.created_at} for run in runs],
+        }
+        other_checks = [_outcome(check) | {"description": sanitise_line(check.description)} for check in others]
+        extras = {name: items for name, items in (("other_checks", other_checks), ("notes", notes)) if items}
+        return redact_data(report | extras, self.log.redact)
 
     async def get_workflow_run_details(self, run_id: int) -> Any:
         """List a workflow run's jobs and their failed steps."""
@@ -90,8 +96,6 @@ class _CI:
                     f"{platform.name} has no such thing: the id is wrong, the job is still running, or its log has "
                     f"expired. If not, the token may not see it. {remedy}"
                 )
-            except Problem as problem:
-                raise ToolError(self.log.redact(str(problem))) from problem
         if cause == refused and permission == "actions":  # the other two only add to the list
             self.log.warning(f"The agent could not read CI results. {remedy}")
         raise ToolError(cause)
@@ -100,7 +104,7 @@ class _CI:
 async def _or_note(listing: Awaitable[list[Check]], notes: list[str]) -> list[Check]:
     try:
         return await listing
-    except ToolError as error:
+    except (ToolError, Problem) as error:
         notes.append(f"Checks from outside Actions may be missing. {error}")
         return []
 
@@ -123,20 +127,8 @@ async def _end_of_log(chunks: AsyncIterator[bytes]) -> str:
 
 
 def _outcome(check: Check) -> Record:
-    return {
-        "name": sanitise_line(check.name),
-        "status": check.status,
-        "conclusion": check.conclusion,
-        "html_url": check.url,
-    }
-
-
-def _run(run: Check) -> Record:
-    return {"id": run.id, **_outcome(run), "created_at": run.created_at}
-
-
-def _other_check(check: Check) -> Record:
-    return _outcome(check) | {"description": sanitise_line(check.description)}
+    name = sanitise_line(check.name)
+    return {"name": name, "status": check.status, "conclusion": check.conclusion, "html_url": check.url}
 
 
 def _job(job: Check) -> Record:
@@ -151,6 +143,7 @@ def _with_status(status: Status | None, checks: list[Check]) -> list[Check]:
 
 def _summary(checks: list[Check]) -> Record:
     conclusions = Counter(check.conclusion for check in checks if check.status == "completed")
+    del conclusions[HELD]
     return {
         "total_runs": len(checks),
         "failed": sum(conclusions[conclusion] for conclusion in FAILED),

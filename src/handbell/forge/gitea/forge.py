@@ -25,6 +25,7 @@ from handbell.forge.gitea.client import Gitea
 from handbell.forge.protocol import GitData, Grant, GraphQLOperation
 from handbell.forge.pulls import read_pull
 from handbell.forge.rest import RestForge
+from handbell.forge.reviews import with_dismissals
 from handbell.policy.writes import Refusal
 
 _BARE_COMMITS: dict[str, Any] = {"stat": False, "files": False, "verification": False}
@@ -71,7 +72,7 @@ class GiteaForge(RestForge[Gitea]):
         return proven if proven is not None else await super().can_write(login) or None
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
-        return await threads.fetch_thread(self.client, number, is_pull=is_pull)
+        return await with_dismissals(await threads.fetch_thread(self.client, number, is_pull=is_pull), self.can_write)
 
     async def pull_request(self, number: int) -> PullRequest:
         return read_pull(pulls.translated(await self.client.get(f"pulls/{number}")))

@@ -14,7 +14,7 @@ from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.gitea.client import Gitea
 from handbell.forge.gitea.pulls import translated
 from handbell.forge.pulls import read_pull
-from handbell.text.marker import read_marker
+from handbell.forge.reviews import is_finding
 
 REVIEW_LIMIT = 70  # the comments on lines take a request for each review, and those of the newest are fetched
 CLOSED_LIMIT = 5
@@ -144,12 +144,20 @@ async def _review_threads(
     for node, review in sorted(comments, key=lambda pair: pair[0]["id"]):
         post = _post("inline", node, me, max(node["created_at"], review["updated_at"], key=_time))
         post = replace(post, commit=review["commit_id"], review_id=review["id"])
-        place, marker = (node["path"], node["position"], node["original_position"]), read_marker(post.body)
-        is_finding = post.is_own and marker and marker.kind == "finding"
-        thread = newest[place] if place in newest and not is_finding else _new_thread(node, review["commit_id"] == head)
+        place = (node["path"], node["position"], node["original_position"])
+        joins = place in newest and not (post.is_own and is_finding(post))
+        thread = newest[place] if joins else _new_thread(node, review["commit_id"] == head)
         thread = replace(thread, posts=(*thread.posts, post), post_count=thread.post_count + 1)
         newest[place] = threads[thread.id] = thread
-    return tuple(threads.values())
+    return tuple(await asyncio.gather(*(_with_thumbs_down(gitea, thread) for thread in threads.values())))
+
+
+async def _with_thumbs_down(gitea: Gitea, thread: ReviewThread) -> ReviewThread:
+    """Reactions take a request for each comment, so only those of open findings are fetched."""
+    if thread.is_resolved or not (thread.posts[0].is_own and is_finding(thread.posts[0])):
+        return thread
+    reactions = await gitea.find(f"issues/comments/{thread.id}/reactions") or ()
+    return replace(thread, thumbs_down=tuple(each["user"]["login"] for each in reactions if each["content"] == "-1"))
 
 
 def _new_thread(node: Node, is_on_head: bool) -> ReviewThread:

@@ -20,6 +20,7 @@ from handbell.forge.github.endpoints import endpoints
 from handbell.forge.github.git_data import GitHubGitData
 from handbell.forge.protocol import GitData, Grant, GraphQLOperation
 from handbell.forge.rest import RestForge
+from handbell.forge.reviews import with_dismissals
 
 
 class GitHubForge(RestForge[GitHub]):
@@ -43,7 +44,7 @@ class GitHubForge(RestForge[GitHub]):
         return datetime.fromisoformat(created) if created else None
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
-        return await threads.fetch_thread(self.client, number, is_pull=is_pull)
+        return await with_dismissals(await threads.fetch_thread(self.client, number, is_pull=is_pull), self.can_write)
 
     async def pull_request(self, number: int) -> PullRequest:
         return pulls.read_pull(await self.client.get(f"pulls/{number}"))

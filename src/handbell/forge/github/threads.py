@@ -171,15 +171,18 @@ def _inline_comments(thread: Node) -> _List:
 
 def _review_thread(node: Node, me: Account) -> ReviewThread:
     comments = _inline_comments(node)
+    reactions = _nodes(comments.nodes[0].get("reactions"))
     return ReviewThread(
         id=node["id"],
         path=node["path"],
         line=node["line"],
+        start_line=node["startLine"],
         original_line=node["originalLine"],
         side=node["diffSide"],
         hunk=comments.nodes[0].get("diffHunk", ""),
         is_resolved=node["isResolved"],
         is_outdated=node["isOutdated"],
+        thumbs_down=tuple(reaction["user"]["login"] for reaction in reactions if reaction["user"]),
         posts=tuple(_post("inline", comment, me) for comment in comments.nodes),
         post_count=comments.count,
     )

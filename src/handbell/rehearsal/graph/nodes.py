@@ -94,6 +94,7 @@ class Nodes:
             review = next((other for other in self.repo.posts if other.id == post.review_id), None)
             node |= self._position(post) | {"commit": commit, "originalCommit": commit, "diffHunk": post.anchor.hunk}
             node |= {"state": "PENDING" if review and review.verdict == "PENDING" else "SUBMITTED"}
+            node |= {"reactions": connection("Reaction", post.anchor.thumbs_down, lambda by: {"user": account(by)})}
             node |= {"pullRequestReview": lambda: review and self.post(review)}
         return node
 
