@@ -106,6 +106,8 @@ class Checker:
                 if self._switcher and files:
                     restored = await stack.enter_async_context(self._switcher.showing(files, tree))
                 await stack.enter_async_context(self._limited(check))
+                if check.source == "verify":  # a daemon that hid from the script's end must not outlast the limits
+                    stack.push_async_callback(self.processes.end_leftovers)
                 code = await script.run()
         finally:
             output = script.output(log.redact)
