@@ -125,7 +125,7 @@ inputs:
     description: "What a review may conclude: `comment`, `request_changes`, `approve`."
     default: "comment"
   include_fix_links:
-    description: "Ask for links that open a finding in Claude Code."
+    description: "In tag mode, add to each finding a link that opens it in Claude Code."
     default: "true"
   dry_run:
     description: "Write nothing to GitHub, and show in the summary what would have been written."
@@ -202,7 +202,7 @@ outputs:
     description: "Whether `verify` passed on the work: `true`, `false`, or empty if nothing was checked."
     value: ${{ steps.run.outputs.verified }}
   findings:
-    description: "How many findings stand: the run's own, and the job's earlier ones that are unresolved and whose line is unchanged. With `skip_reason: unchanged`, the last run's number."
+    description: "How many findings stand: the run's own, and the job's earlier ones that are not resolved or dismissed and whose line is unchanged. With `skip_reason: unchanged`, the last run's number."
     value: ${{ steps.run.outputs.findings }}
   comment_url:
     description: "The comment that holds the answer."

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from transcripts import Transcript, converging, wandering
 
 from handbell.report.analysis import analyse
+from handbell.report.figures import strip
 from handbell.report.patterns import find_patterns
 from handbell.report.summary import render_report
 
@@ -38,7 +39,16 @@ def test_the_strip_tells_reading_from_editing_in_the_shell_too():
     run = Transcript().call("Read").call("Write").call("Edit", failed=True)
     for command in ("git log | head", "sed -i s/a/b/ f", "echo a > f", "pytest 2>&1 >/dev/null"):
         run.call("Bash", command=command)
-    assert analyse(run.say("Done.").messages).strip() == ["read", "edit", "run", "read", "edit", "edit", "run", "reply"]
+    assert strip(analyse(run.say("Done.").messages), 1) == [
+        "read",
+        "edit",
+        "run",
+        "read",
+        "edit",
+        "edit",
+        "run",
+        "reply",
+    ]
 
 
 def test_a_run_that_was_killed_still_has_its_denials():
@@ -65,15 +75,17 @@ def test_wasteful_patterns_are_named():
 
 
 def test_dead_ends_are_named():
-    run = Transcript(servers={"docs": "failed"})
+    run = Transcript()
     for step in range(5):
         run.deny("Bash", command=f"make {step}").call("Bash", failed=True, command=f"tox {step}")
     assert findings([*run.end().messages, {"type": "system", "subtype": "compact_boundary"}]) == [
-        "5 calls were denied.",
         "5 of the 10 calls failed.",
-        "The MCP server `docs` did not start.",
         "The context filled up and was compacted.",
     ]
+
+
+def test_a_server_that_did_not_start_is_marked():
+    assert analyse(Transcript(servers={"docs": "failed"}).messages).servers == ("docs (failed)",)
 
 
 def test_running_the_tests_after_each_edit_is_no_repetition():

@@ -29,12 +29,13 @@ _CELLS = {
 
 
 def single(run: Analysis, width: int) -> RenderableType:
-    strip = figures.strip(run, figures.scale(run.turns, max(width - _LABEL_WIDTH - 4, 10)))
-    turns = [("Turn by turn", Group(_cells(strip), _legend([strip])))] if strip.cells else []
+    turns_per_cell = figures.scale(run.turns, max(width - _LABEL_WIDTH - 4, 10))
+    strip = figures.strip(run, turns_per_cell)
+    turns = [("Turn by turn", Group(_cells(strip), _legend([strip], turns_per_cell)))] if strip else []
     facts = columns([*_facts([run]), *turns], _LABEL_WIDTH)
     chart = Table.grid(Column(overflow="fold"), padding=(0, 2))
-    for bar in figures.bars(run, width // 4):
-        chart.add_row(bar.tool, Text(str(bar.calls), justify="right"), Text(bar.bar, "cyan"), Text(bar.note, "dim"))
+    for tool, calls, bar, note in figures.bars(run, width // 4):
+        chart.add_row(tool, Text(str(calls), justify="right"), Text(bar, "cyan"), Text(note, "dim"))
     unused = [Text(f"Not used: {figures.listed(run.unused)}", "dim")] if run.unused else []
     return Group(facts, *_section("Calls", [chart, *unused] if run.calls else []), *_findings(run))
 
@@ -46,7 +47,7 @@ def comparison(names: Sequence[str], runs: Sequence[Analysis], width: int) -> Re
     rows: list[list[RenderableType]] = [["", *(Text(name, "bold underline") for name in names)], *_facts(runs)]
     table = columns([*rows, ["Turn by turn", *map(_cells, strips)]], _LABEL_WIDTH, column, column)
     calls = columns(_calls(runs, column // 2), _LABEL_WIDTH, column, column)
-    legend = Padding(_legend(strips), (0, 0, 0, _LABEL_WIDTH + 2))
+    legend = Padding(_legend(strips, turns_per_cell), (0, 0, 0, _LABEL_WIDTH + 2))
     return Group(table, legend, "", calls, *_section("What differs", list(_differences(names, runs))))
 
 
@@ -109,13 +110,13 @@ def _section(title: str, items: Sequence[RenderableType]) -> list[RenderableType
     return ["", Text(title, "bold"), Padding(Group(*items), (0, 0, 0, 2), expand=False)] if items else []
 
 
-def _cells(strip: figures.Strip) -> Text:
-    return Text.assemble(*(_CELLS[cell] for cell in strip.cells))
+def _cells(strip: list[Activity]) -> Text:
+    return Text.assemble(*(_CELLS[cell] for cell in strip))
 
 
-def _legend(strips: Sequence[figures.Strip]) -> Text:
-    shown = [activity for activity in _CELLS if any(activity in strip.cells for strip in strips)]
+def _legend(strips: Sequence[list[Activity]], turns_per_cell: int) -> Text:
+    shown = [activity for activity in _CELLS if any(activity in strip for strip in strips)]
     keys = [Text.assemble(_CELLS[activity], (f" {activity}", "dim")) for activity in shown]
-    if strips[0].turns_per_cell > 1:
-        keys.append(Text(f"({strips[0].turns_per_cell} turns each)", "dim"))
+    if turns_per_cell > 1:
+        keys.append(Text(f"({turns_per_cell} turns each)", "dim"))
     return Text("  ").join(keys)

@@ -115,14 +115,8 @@ class _Sender:
 
     def text(self, draft: Draft, *, stands_alone: bool = False) -> str:
         """The review's text. One that `stands_alone` also has what GitHub shows apart: verdict and line comments."""
-        text = render(
-            "delivery/review.md",
-            forge=self.forge.job.platform.name,
-            draft=draft,
-            commit=self.commit,
-            link=self._link,
-            stands_alone=stands_alone,
-        )
+        known = {"job": self.forge.job, "number": self.thread.number, "commit": self.commit}
+        text = render("delivery/review.md", **known, draft=draft, stands_alone=stands_alone)
         return outgoing(text, self.redact)
 
     async def _post(self, draft: Draft) -> tuple[str, list[str]]:
@@ -140,9 +134,3 @@ class _Sender:
         ending = f"\n\n{self.marker}"
         first, *rest = split(self.text(draft), BODY_LIMIT - len(ending))
         return [first + ending, *rest]
-
-    def _link(self, finding: Finding) -> str:
-        if finding.side == "LEFT":
-            return self.forge.job.diff_url(self.thread.number)
-        lines = "-".join(f"L{line}" for line in finding.ends)
-        return f"{self.forge.job.file_url(self.commit, finding.path)}#{lines}"

@@ -11,14 +11,13 @@ from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
-from handbell.report import figures
 from handbell.report.analysis import Analysis, analyse
 from handbell.report.denials import Reason
 from handbell.report.summary import render_report
-from handbell.report.withheld import render_withheld
+from handbell.report.withheld import titled
 from handbell.runner.services import Services
 from handbell.sandbox.environment import stand_in_summary
-from handbell.templating import render
+from handbell.templating import names, render
 
 PATCH_LIMIT = 400_000
 AGENT_SUMMARY_LIMIT = 300_000
@@ -62,7 +61,7 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         unposted=receipt.unposted,
         receipt=receipt,
         dry_run=bool(owed and owed.inputs.dry_run),
-        withheld=render_withheld(services.ledger.all(Withheld)),
+        withheld=titled(services.ledger.all(Withheld)),
         patches=fit_patches(receipt.patches, PATCH_LIMIT),
         from_agent=read_plain(stand_in_summary(services.job), AGENT_SUMMARY_LIMIT).decode(errors="replace"),
         report=report,
@@ -93,7 +92,7 @@ def _warn_of_silence(
     for refusal in refusals:
         log.warning(f"The agent tried {refusal.what}, and was refused. {refusal.reason}")
     if denials:
-        rules = figures.listed(list(dict.fromkeys(f"`{denial.rule}`" for denial in denials if denial.rule)))
+        rules = names(list(dict.fromkeys(denial.rule for denial in denials if denial.rule)))
         reasons = "; ".join(dict.fromkeys(each.reason for each in denials if each.reason is not Reason.NO_RULE))
         what = (
             "tried to publish, and was denied" if not did_nothing else "was denied calls, and changed and wrote nothing"

@@ -140,7 +140,7 @@ class Inputs:
     review_verdicts: tuple[VerdictName, ...] = _input(
         ("comment",), "What a review may conclude: `comment`, `request_changes`, `approve`."
     )
-    include_fix_links: bool = _input(True, "Ask for links that open a finding in Claude Code.")
+    include_fix_links: bool = _input(True, "In tag mode, add to each finding a link that opens it in Claude Code.")
     dry_run: bool = _input(False, "Write nothing to GitHub, and show in the summary what would have been written.")
     display_report: bool = _input(False, "Add the transcript, file content included, to the step summary.")
     show_full_output: bool = _input(False, "Log every message of the session, file content included.", actions="both")

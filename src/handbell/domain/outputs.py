@@ -21,8 +21,8 @@ class Outputs:
     )
     verified: str = _output("Whether `verify` passed on the work: `true`, `false`, or empty if nothing was checked.")
     findings: str = _output(
-        "How many findings stand: the run's own, and the job's earlier ones that are unresolved and whose line is "
-        "unchanged. With `skip_reason: unchanged`, the last run's number."
+        "How many findings stand: the run's own, and the job's earlier ones that are not resolved or dismissed and "
+        "whose line is unchanged. With `skip_reason: unchanged`, the last run's number."
     )
     comment_url: str = _output("The comment that holds the answer.")
     num_turns: str = _output("How many turns the agent took.", base=True)

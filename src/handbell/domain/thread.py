@@ -66,7 +66,6 @@ class ReviewThread:
     thumbs_down: tuple[str, ...] = ()  # the logins of those who gave its first post one
     is_dismissed: bool = False  # it is an unresolved finding, and one of them has write access
     posts: tuple[Post, ...] = ()  # oldest first; the first one opened the thread
-    post_count: int = 0
 
     @property
     def state(self) -> str:
@@ -118,7 +117,7 @@ class LinkedIssue:
 
 @dataclass(frozen=True, kw_only=True)
 class Thread:
-    """The lists are oldest first. One that is shorter than its count lacks its oldest items."""
+    """The lists are oldest first."""
 
     number: int
     state: str  # open, closed or merged
@@ -127,11 +126,9 @@ class Thread:
     pull: PullRequest | None = None
     closes: tuple[LinkedIssue, ...] = ()  # the first few of the issues that the pull request closes
     comments: tuple[Post, ...] = ()
-    comment_count: int = 0
     reviews: tuple[Post, ...] = ()
-    review_count: int = 0
     review_threads: tuple[ReviewThread, ...] = ()
-    review_thread_count: int = 0
+    unfetched: int = 0  # how many of the oldest comments, reviews and review threads the lists lack
 
     def as_seen_by(self, viewer: Account) -> "Thread":
         """For a thread that was read with another identity than the run's."""

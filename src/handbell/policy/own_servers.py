@@ -93,18 +93,15 @@ def _wanted(own: OwnServer, request: ToolRequest) -> tuple[str, list[str]]:
         return own.by_default, list(own.tools or ())
     reason, tools = _reason(own.name, request), _named_tools(own, request)
     if own.name == INLINE:
+        follow_ups = [tool for tool in _FOLLOW_UPS if tool != _CONCLUDE or _may_conclude(request)]
         if own.by_default and _CREATE not in tools:  # each tool makes every request longer
-            useful = [tool for tool in _follow_ups(request) if tool == _CONCLUDE or request.has_findings]
+            useful = [tool for tool in follow_ups if tool == _CONCLUDE or request.has_findings]
             return own.by_default, list(dict.fromkeys([_CREATE, *tools, *useful]))
         if request.on_pull and _reason(GITHUB, request) and not tools:
             reason, tools = "comes with the github server", [_CREATE]
         if _CREATE in tools:
-            tools += _follow_ups(request)
+            tools += follow_ups
     return reason, tools
-
-
-def _follow_ups(request: ToolRequest) -> list[str]:
-    return [tool for tool in _FOLLOW_UPS if tool != _CONCLUDE or _may_conclude(request)]
 
 
 def _reason(server: str, request: ToolRequest) -> str:

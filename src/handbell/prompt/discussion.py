@@ -75,7 +75,7 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job: Job) -> D
         beside_post=tuple(beside),
         too_late=sum(is_background(post) and _is_late(post, trigger, event.at) for post in _posts(fetched)),
         linked=tuple(_linked_issues(thread, event, inputs, job.repository)),
-        unfetched=thread.comment_count + thread.review_count + thread.review_thread_count - len(fetched),
+        unfetched=thread.unfetched,
     )
 
 

@@ -36,10 +36,10 @@ class Analysis:
     cost_usd: float | None  # None if the transcript has no result
     tokens: Tokens
     offered: tuple[str, ...]
-    servers: Mapping[str, str]  # the status of each
+    servers: tuple[str, ...]  # the names, each followed by "(failed)" if it did not start
     calls: tuple[ToolCall, ...]
     denials: tuple[Denial, ...]
-    events: Mapping[str, int]  # how many system messages there were of each kind
+    was_compacted: bool
 
     @property
     def used(self) -> Counter[str]:
@@ -58,14 +58,6 @@ class Analysis:
     def subagent_calls(self) -> int:
         return sum(call.by_subagent for call in self.calls)
 
-    def strip(self, turns_per_cell: int = 1) -> list[Activity]:
-        """What the turns were spent on. Of a subagent's calls only edits count."""
-        cells = [{Activity.REPLY} for _ in range(0, self.turns if self.calls else 0, turns_per_cell)]
-        for call in self.calls:
-            if cells and (not call.by_subagent or call.activity is Activity.EDIT):
-                cells[call.turn // turns_per_cell].add(call.activity)
-        return [next(activity for activity in Activity if activity in cell) for cell in cells]
-
 
 def analyse(messages: Iterable[Mapping[str, Any]], forge_lacks: Collection[Feature] = ()) -> Analysis:
     known = list(known_messages(messages))
@@ -73,6 +65,7 @@ def analyse(messages: Iterable[Mapping[str, Any]], forge_lacks: Collection[Featu
     starts = [message for message in system if message.subtype == "init"] or [SystemMessage(type="system")]
     results = [message for message in known if isinstance(message, ResultMessage)]
     responses = [(turn, chat) for turn, chat in assistant_messages(known) if chat.is_from_model]
+    servers = {server.name: server.status for start in starts for server in start.mcp_servers}
     calls = tuple(_calls(known, responses))
     return Analysis(
         session_id=(results[-1].session_id if results else "") or starts[-1].session_id,
@@ -83,10 +76,10 @@ def analyse(messages: Iterable[Mapping[str, Any]], forge_lacks: Collection[Featu
         cost_usd=max((end.total_cost_usd for end in results if end.total_cost_usd is not None), default=None),
         tokens=_tokens(results, [response for _, response in responses]),
         offered=tuple(dict.fromkeys(_tool(tool) for start in starts for tool in start.tools)),
-        servers={_name(server.name): _name(server.status) for start in starts for server in start.mcp_servers},
+        servers=tuple(_name(name) + (" (failed)" if status == "failed" else "") for name, status in servers.items()),
         calls=calls,
         denials=tuple(explain(call, starts[0].cwd, forge_lacks) for call in calls if call.denied),
-        events=Counter(message.subtype for message in system),
+        was_compacted=any(message.subtype == "compact_boundary" for message in system),
     )
 
 

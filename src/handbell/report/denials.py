@@ -134,15 +134,12 @@ def _unapproved(call: ToolCall) -> list[ShellCommand]:
 
 def _shell_rules(call: ToolCall) -> str:
     unapproved = _unapproved(call)
-    rules = [_shell_rule(command) for command in unapproved if not _needs_no_rule(command)]
+    rules = [f"Bash({command.pattern})" for command in unapproved if not _needs_no_rule(command)]
+    all_rules = [f"Bash({command.pattern})" for command in unapproved]
     if any(command.writes_to_file for command in call.commands):
         rules.append("Edit(./**)")
-    return ",".join(list(dict.fromkeys(rules or map(_shell_rule, unapproved)))[:_MOST_RULES]) or "Bash"
+    return ",".join(list(dict.fromkeys(rules or all_rules))[:_MOST_RULES]) or "Bash"
 
 
 def _needs_no_rule(command: ShellCommand) -> bool:
     return ShellCommand(command.words).only_reads  # without its redirection, which needs an `Edit` rule
-
-
-def _shell_rule(command: ShellCommand) -> str:
-    return f"Bash({command.pattern})"

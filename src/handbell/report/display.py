@@ -4,14 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from handbell.claude.messages import (
-    ContentBlock,
-    KnownMessage,
-    ResultMessage,
-    assistant_messages,
-    known_messages,
-    tool_results,
-)
+from handbell.claude.messages import KnownMessage, ResultMessage, assistant_messages, known_messages, tool_results
 from handbell.report.figures import rounded
 from handbell.templating import fenced, render
 
@@ -41,20 +34,11 @@ def _entries(messages: Sequence[KnownMessage], answer: str) -> Iterator[str]:
             yield f"**Turn {turn + 1}** · {rounded(chat.message.usage.input)} tokens in"
         for block in chat.message.content:
             if block.type == "tool_use":
-                yield _call(block, results.get(block.id), by_subagent=bool(chat.parent_tool_use_id))
+                arguments = json.dumps(block.input, indent=2, ensure_ascii=False)
+                call = {"tool": block.name[:128], "arguments": arguments, "result": results.get(block.id)}
+                yield render("report/call.md", **call, by_subagent=chat.parent_tool_use_id, cut=_cut)
             elif block.text.strip():
                 yield "The answer, below." if block.text == answer else _quoted(block.text)
-
-
-def _call(use: ContentBlock, result: ContentBlock | None, *, by_subagent: bool) -> str:
-    return render(
-        "report/call.md",
-        tool=use.name[:128],
-        by_subagent=by_subagent,
-        failed=result and result.is_error,
-        arguments=_cut(json.dumps(use.input, indent=2, ensure_ascii=False), MAX_TOOL_CHARACTERS),
-        output=result and _cut(result.output, MAX_TOOL_CHARACTERS),
-    )
 
 
 def _quoted(text: str) -> str:
@@ -63,5 +47,5 @@ def _quoted(text: str) -> str:
     return fenced(text) if "<" in text or "![" in text else "\n".join(f"> {line}" for line in text.splitlines())
 
 
-def _cut(text: str, limit: int) -> str:
+def _cut(text: str, limit: int = MAX_TOOL_CHARACTERS) -> str:
     return text if len(text) <= limit else f"{text[:limit]}\n… {len(text) - limit:,} more characters"

@@ -1,6 +1,6 @@
 """A run's numbers, formatted for the step summary and the terminal."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from math import ceil
 
 from handbell.claude.calls import Activity
@@ -10,20 +10,6 @@ from handbell.templating import duration
 MAX_ROWS = 30  # of any list or table
 
 _UNKNOWN = "unknown"
-
-
-@dataclass(frozen=True)
-class Bar:
-    tool: str
-    calls: int
-    bar: str
-    note: str
-
-
-@dataclass(frozen=True)
-class Strip:
-    cells: list[Activity]
-    turns_per_cell: int
 
 
 def headline(run: Analysis) -> dict[str, str]:
@@ -53,13 +39,27 @@ def bar(count: int, most: int, width: int) -> str:
     return "█" * ceil(width * count / most) if count else ""
 
 
-def bars(run: Analysis, width: int) -> list[Bar]:
+def bars(run: Analysis, width: int) -> Iterator[tuple[str, int, str, str]]:
+    """For each tool: its name, the number of calls, a bar, and a note on how they went."""
     used = run.used.most_common(MAX_ROWS)
-    return [Bar(tool, count, bar(count, used[0][1], width), _note(run, tool)) for tool, count in used]
+    for tool, count in used:
+        calls = [call for call in run.calls if call.tool == tool]
+        counts = {
+            "denied": sum(call.denied for call in calls),
+            "failed": sum(call.failed and not call.denied for call in calls),
+            "in subagents": sum(call.by_subagent for call in calls),
+        }
+        note = ", ".join(f"{number} {what}" for what, number in counts.items() if number)
+        yield tool, count, bar(count, used[0][1], width), note
 
 
-def strip(run: Analysis, turns_per_cell: int) -> Strip:
-    return Strip(run.strip(turns_per_cell), turns_per_cell)
+def strip(run: Analysis, turns_per_cell: int) -> list[Activity]:
+    """What the turns were spent on. Of a subagent's calls only edits count."""
+    cells = [{Activity.REPLY} for _ in range(0, run.turns if run.calls else 0, turns_per_cell)]
+    for call in run.calls:
+        if cells and (not call.by_subagent or call.activity is Activity.EDIT):
+            cells[call.turn // turns_per_cell].add(call.activity)
+    return [next(activity for activity in Activity if activity in cell) for cell in cells]
 
 
 def scale(turns: int, width: int) -> int:
@@ -69,13 +69,3 @@ def scale(turns: int, width: int) -> int:
 
 def listed(names: list[str], most: int = MAX_ROWS) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def _note(run: Analysis, tool: str) -> str:
-    calls = [call for call in run.calls if call.tool == tool]
-    counts = {
-        "denied": sum(call.denied for call in calls),
-        "failed": sum(call.failed and not call.denied for call in calls),
-        "in subagents": sum(call.by_subagent for call in calls),
-    }
-    return ", ".join(f"{count} {what}" for what, count in counts.items() if count)

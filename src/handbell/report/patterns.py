@@ -24,7 +24,7 @@ class Pattern:
 
 
 def find_patterns(run: Analysis) -> list[Pattern]:
-    finders = (_no_edits, _unused_tools, _subagents, _repeats, _denials_and_failures, _servers, _context)
+    finders = (_no_edits, _unused_tools, _subagents, _repeats, _failures, _context)
     return [pattern for finder in finders for pattern in finder(run)]
 
 
@@ -68,11 +68,7 @@ def _repeats(run: Analysis) -> Iterator[Pattern]:
         )
 
 
-def _denials_and_failures(run: Analysis) -> Iterator[Pattern]:
-    if len(run.denials) >= MANY_CALLS:
-        yield Pattern(
-            f"{len(run.denials)} calls were denied.", "Allow them, or tell the agent in the prompt not to try."
-        )
+def _failures(run: Analysis) -> Iterator[Pattern]:
     failed = sum(call.failed and not call.denied for call in run.calls)
     if failed >= max(MANY_CALLS, len(run.calls) / 3):
         yield Pattern(
@@ -81,14 +77,8 @@ def _denials_and_failures(run: Analysis) -> Iterator[Pattern]:
         )
 
 
-def _servers(run: Analysis) -> Iterator[Pattern]:
-    for name, status in run.servers.items():
-        if status == "failed":
-            yield Pattern(f"The MCP server `{name}` did not start.", "Check its command and variables, or remove it.")
-
-
 def _context(run: Analysis) -> Iterator[Pattern]:
-    if run.events.get("compact_boundary"):
+    if run.was_compacted:
         yield Pattern("The context filled up and was compacted.", "Ask for less in one run.")
     if run.tokens.input >= MANY_TOKENS and run.turns >= MANY_CALLS and run.tokens.cache_read < run.tokens.input / 4:
         yield Pattern(

@@ -38,6 +38,7 @@ def render_report(
     messages_to_show: Sequence[Mapping[str, Any]] = (),
 ) -> str:
     """Holds no file content and no command's arguments, unless they are in `messages_to_show`."""
+    turns_per_cell = figures.scale(analysis.turns, _STRIP_WIDTH)
     report = render(
         "report/summary.md",
         run=analysis,
@@ -46,11 +47,10 @@ def render_report(
         mode=mode,
         why=_sentence(why),
         headline=figures.headline(analysis),
-        strip=figures.strip(analysis, figures.scale(analysis.turns, _STRIP_WIDTH)),
+        strip=figures.strip(analysis, turns_per_cell),
+        turns_per_cell=turns_per_cell,
         squares=_SQUARES,
-        bars=figures.bars(analysis, _BAR_WIDTH),
-        unused=figures.listed([f"`{tool}`" for tool in analysis.unused]),
-        servers=figures.listed([f"`{name}`" for name in analysis.servers]),
+        bars=list(figures.bars(analysis, _BAR_WIDTH)),
         denials=Counter(analysis.denials).most_common(),
         patterns=find_patterns(analysis),
         warnings=[_sentence(warning) for warning in dict.fromkeys(warnings)],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from handbell.domain.ledger import Withheld
-from handbell.templating import code, render
+from handbell.templating import code
 from handbell.text.marker import strip_markers
 
 _REPOSITORY = r"(?:/repos/[^/]+/[^/]+/)?"
@@ -26,10 +26,9 @@ _TITLES = {
 }
 
 
-def render_withheld(writes: Iterable[Withheld]) -> str:
-    """A repeated write is shown once: the agent may retry a push that it does not see arrive."""
-    shown = [(_title(write.what), strip_markers(write.text).rstrip()) for write in dict.fromkeys(writes)]
-    return render("report/withheld.md", writes=shown)
+def titled(writes: Iterable[Withheld]) -> list[tuple[str, str]]:
+    """Titles and texts. A repeated write is shown once: the agent may retry a push that it does not see arrive."""
+    return [(_title(write.what), strip_markers(write.text).rstrip()) for write in dict.fromkeys(writes)]
 
 
 def _title(what: str) -> str:

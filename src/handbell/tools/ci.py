@@ -58,7 +58,10 @@ class _CI:
             notes.append(f"Only the newest {LIST_LIMIT} of each kind are listed.")
         if any(HELD in (run.status, run.conclusion) for run in runs):
             notes.append(f"Runs that are `{HELD}` wait for a maintainer's approval. They have tested nothing yet.")
-        runs, others = _with_status(status, runs), _with_status(status, checks + statuses)
+        runs, others = (
+            [check for check in listed if status is None or status in (check.status, check.conclusion)]
+            for listed in (runs, checks + statuses)
+        )
         report = {
             "summary": _summary(runs + others),
             "runs": [{"id": run.id, **_outcome(run), "created_at": run.created_at} for run in runs],
@@ -135,10 +138,6 @@ def _job(job: Check) -> Record:
     failed = [{"name": sanitise_line(s.name), "number": s.number} for s in job.steps if s.conclusion in FAILED]
     named = {"id": job.id, "name": sanitise_line(job.name)}
     return named | {"conclusion": job.conclusion, "html_url": job.url, "failed_steps": failed}
-
-
-def _with_status(status: Status | None, checks: list[Check]) -> list[Check]:
-    return [check for check in checks if status is None or status in (check.status, check.conclusion)]
 
 
 def _summary(checks: list[Check]) -> Record:

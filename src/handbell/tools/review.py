@@ -1,12 +1,12 @@
 """The `github_inline_comment` server: findings, a verdict, and the threads of earlier reviews."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from pydantic import NonNegativeInt
 
-from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import EarlierFinding, Finding, Ledger, Resolution, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
@@ -43,8 +43,9 @@ class Review:
         # The link leads to a service that needs the Claude app.
         self._adds_links = tag_mode and inputs.include_fix_links and "apps" not in forge.job.platform.lacks
         self._verdicts = tuple(dict.fromkeys(("comment", *inputs.review_verdicts)))
+        self._allowed_verdicts = f"Allowed verdicts: {', '.join(self._verdicts)}."
         self._own_threads = {opened.posts[0].id: opened for opened in own_findings(thread)}
-        self._made: set[tuple[str, int]] = set()
+        self._accepting = asyncio.Lock()  # subagents may make the same finding at the same moment
         self._answered: set[int] = set()
 
     async def count_earlier_findings(self) -> None:
@@ -52,14 +53,9 @@ class Review:
             self._ledger.add(EarlierFinding(opened.id, await self._checker.still_applies(opened)))
 
     def tools(self) -> list[Tool]:
+        tools = [as_tool(self.create_inline_comment), as_tool(self.reply_to_thread), as_tool(self.resolve_thread)]
         conclude = as_tool(self.conclude_review)
-        conclude = replace(conclude, description=f"{conclude.description}\n\n{self._allowed_verdicts()}")
-        return [
-            as_tool(self.create_inline_comment),
-            as_tool(self.reply_to_thread),
-            as_tool(self.resolve_thread),
-            conclude,
-        ]
+        return [*tools, replace(conclude, description=f"{conclude.description}\n\n{self._allowed_verdicts}")]
 
     async def create_inline_comment(
         self,
@@ -97,7 +93,8 @@ class Review:
             return _unposted(f"Not posted, because `confirmed` is false. {obstacle}")
         if repeat:
             return _unposted(f"Not posted. {repeat}", buffered=False)
-        result = await self._accept(finding, obstacle)
+        async with self._accepting:
+            result = await self._accept(finding, obstacle)
         if not self._commit.startswith(commit_id):
             result["message"] += f" `commit_id` was ignored: line numbers are those of {self._commit}."
         return result
@@ -135,17 +132,16 @@ class Review:
             summary: The overall judgement, in Markdown. The findings need no repeating.
         """
         if verdict not in self._verdicts:
-            raise ToolError(f"The workflow's `review_verdicts` does not allow {verdict}. {self._allowed_verdicts()}")
+            raise ToolError(f"The workflow's `review_verdicts` does not allow {verdict}. {self._allowed_verdicts}")
         self._ledger.add(Verdict(verdict, self._teams.inert(outgoing(summary, self._redact)).strip()))
         return _unposted("The review will be posted when you finish.")
 
     async def _accept(self, finding: Finding, obstacle: str) -> dict[str, Any]:
-        key = (finding.fingerprint, finding.line)
-        if key in self._made:
+        made = [(each.fingerprint, each.line) for each in self._ledger.all(Finding)]
+        if (finding.fingerprint, finding.line) in made:
             return _unposted("You have already made this finding. It is posted once.", buffered=False)
-        if len(self._made) >= FINDING_LIMIT:
+        if len(made) >= FINDING_LIMIT:
             raise ToolError(f"A review holds {FINDING_LIMIT:,} findings at most. Sum up the rest in your answer.")
-        self._made.add(key)
         if obstacle or not self._posts_at_once:
             return self._hold(finding, obstacle)
         try:
@@ -153,9 +149,6 @@ class Review:
         except Invalid as error:
             name = self._forge.job.platform.name
             return self._hold(finding, f"{name} would not put it on that line of the diff ({error.detail}).")
-        except Problem:
-            self._made.remove(key)
-            raise
         self._ledger.add(replace(finding, is_posted=True))
         where = {"path": finding.path, "line": finding.line}
         return {"success": True, "comment_id": comment.id, "html_url": comment.url, **where, "message": "Posted."}
@@ -178,9 +171,6 @@ class Review:
         if not (text := self._teams.inert(outgoing(body, self._redact)).rstrip()):
             raise ToolError("`body` is empty. Say what the reader should know.")
         return text
-
-    def _allowed_verdicts(self) -> str:
-        return f"Allowed verdicts: {', '.join(self._verdicts)}."
 
 
 def _may_reply(opened: ReviewThread) -> bool:

@@ -35,7 +35,7 @@ async def test_an_issue_takes_one_request(client, github):
     thread = await fetch_thread(client, issue.number, is_pull=False)
 
     first, second = thread.comments
-    assert (thread.state, thread.pull, thread.comment_count, thread.viewer.login) == ("closed", None, 2, BOT)
+    assert (thread.state, thread.pull, thread.unfetched, thread.viewer.login) == ("closed", None, 0, BOT)
     assert (first.body, first.created_at, first.edited_at) == ("First!", edited.created_at, edited.edited_at)
     assert (second.id, second.is_hidden, second.author.login) == (2**40, True, "dependabot[bot]")
     assert (first.author.is_bot, second.author.is_bot, len(github.requests)) == (False, True, 1)
@@ -58,13 +58,13 @@ async def test_a_pull_request_takes_one_request(client, github, pull):
     [talk] = thread.review_threads
     assert (talk.path, talk.line, talk.hunk, talk.is_resolved) == ("app.py", 1, opening.anchor.hunk, True)
     assert [(post.body, post.is_own) for post in talk.posts] == [("Why", False), ("Because", True)]
-    assert (talk.posts[0].review_id, talk.post_count, len(github.requests)) == (review.id, 2, 1)
+    assert (talk.posts[0].review_id, len(github.requests)) == (review.id, 1)
 
 
 async def test_a_pending_review_is_left_out_with_its_comments(client, github, pull):
     github.review(pull, "Draft", "", by=BOT, comments=[(Anchor(path="app.py", line=1), "Draft")])
     thread = await fetch_thread(client, pull.number, is_pull=True)
-    assert (thread.reviews, thread.review_count, thread.review_threads, thread.review_thread_count) == ((), 0, (), 0)
+    assert (thread.reviews, thread.review_threads, thread.unfetched) == ((), (), 0)
 
 
 async def test_long_lists_are_fetched_whole_and_in_order(client, github, pull):
@@ -76,16 +76,16 @@ async def test_long_lists_are_fetched_whole_and_in_order(client, github, pull):
 
     [talk] = thread.review_threads
     assert [post.id for post in thread.comments] == comments
-    assert (len(thread.reviews), thread.review_count, len(github.requests)) == (121, 121, 1 + 2 + 1)
-    assert ([post.id for post in talk.posts], talk.post_count) == ([opening.id, *replies[-100:]], 121)
+    assert (len(thread.reviews), thread.unfetched, len(github.requests)) == (121, 0, 1 + 2 + 1)
+    assert [post.id for post in talk.posts] == [opening.id, *replies[-100:]]
 
 
-async def test_past_the_budget_the_newest_are_kept_and_the_counts_stay_true(client, github, pull, monkeypatch):
+async def test_past_the_budget_the_newest_are_kept_and_the_rest_is_counted(client, github, pull, monkeypatch):
     monkeypatch.setattr(threads, "REQUEST_LIMIT", 2)
     comments = [github.comment(pull, "A comment").id for _ in range(350)]
     thread = await fetch_thread(client, pull.number, is_pull=True)
     assert [post.id for post in thread.comments] == comments[-200:]
-    assert (thread.comment_count, len(github.requests)) == (350, 2)
+    assert (thread.unfetched, len(github.requests)) == (150, 2)
 
 
 async def test_a_hidden_fork_a_deleted_author_and_a_denied_item_are_borne(client, github, pull):

@@ -26,7 +26,7 @@ _UNTRIED_OAUTH = (
 _UNTRIED_EXCHANGE = (
     "The step gets its GitHub token from Anthropic's hosted exchange, against which handbell has never been run.",
     "Watch the first run. Or give `github_app_id` and its key, or `github_token: ${{ github.token }}`, with which "
-    "the job's `permissions` apply and the agent's pushes start no workflow.",
+    "the job's `permissions` apply and CI on the agent's pushes waits for a maintainer's approval.",
 )
 _CI_SCOPES = ("actions", "checks", "statuses")  # `gh pr view` asks for the results of all three
 # Commands that write, with the permissions of which any one will do.

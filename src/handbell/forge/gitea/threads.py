@@ -42,9 +42,8 @@ async def fetch_thread(gitea: Gitea, number: int, *, is_pull: bool) -> Thread:
         pull=pull,
         closes=closes,
         reviews=tuple(_review(review, thread.viewer) for review in reviews),
-        review_count=len(reviews),
         review_threads=threads,
-        review_thread_count=len(threads) + sum(review["comments_count"] for review in commented[:-REVIEW_LIMIT]),
+        unfetched=sum(review["comments_count"] for review in commented[:-REVIEW_LIMIT]),
     )
     return whole
 
@@ -59,14 +58,7 @@ async def _conversation(gitea: Gitea, number: int) -> Thread:
         gitea.viewer(), gitea.get(f"issues/{number}"), gitea.get(f"issues/{number}/comments")
     )
     posts = tuple(_post("comment", node, me, node["created_at"]) for node in comments)
-    return Thread(
-        number=number,
-        state=issue["state"],
-        viewer=me,
-        description=_description(issue),
-        comments=posts,
-        comment_count=len(posts),
-    )
+    return Thread(number=number, state=issue["state"], viewer=me, description=_description(issue), comments=posts)
 
 
 def _description(issue: Node) -> Description:
@@ -147,8 +139,7 @@ async def _review_threads(
         place = (node["path"], node["position"], node["original_position"])
         joins = place in newest and not (post.is_own and is_finding(post))
         thread = newest[place] if joins else _new_thread(node, review["commit_id"] == head)
-        thread = replace(thread, posts=(*thread.posts, post), post_count=thread.post_count + 1)
-        newest[place] = threads[thread.id] = thread
+        newest[place] = threads[thread.id] = replace(thread, posts=(*thread.posts, post))
     return tuple(await asyncio.gather(*(_with_thumbs_down(gitea, thread) for thread in threads.values())))
 
 

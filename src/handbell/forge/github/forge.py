@@ -73,7 +73,7 @@ class GitHubForge(RestForge[GitHub]):
         return await reviews.post_finding(self.client, thread, commit, finding)
 
     async def resolve_thread(self, opened: ReviewThread) -> None:
-        await reviews.resolve(self.client, opened)
+        await self.client.graphql("resolve_thread", threadId=opened.id)
 
     async def ref_tip(self, ref: str) -> str | None:
         return await GitHubGitData(self.client).ref_tip(ref)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from handbell.domain.ledger import Finding, VerdictName
-from handbell.domain.thread import Comment, ReviewThread, Thread
+from handbell.domain.thread import Comment, Thread
 from handbell.forge.accounts import from_rest, is_same
-from handbell.forge.errors import Forbidden, Unavailable
+from handbell.forge.errors import Unavailable
 from handbell.forge.github.client import GitHub
 from handbell.forge.reviews import marked_body
 
@@ -51,13 +51,6 @@ async def post_finding(github: GitHub, thread: Thread, commit: str, finding: Fin
     path = f"pulls/{thread.number}/comments"
     posted = await github.write("POST", path, request, find_existing=find_existing, shown=readable)
     return Comment(posted.get("id", 0), "inline", posted.get("html_url", ""))
-
-
-async def resolve(github: GitHub, opened: ReviewThread) -> None:
-    try:
-        await github.graphql("resolve_thread", threadId=opened.id)
-    except Forbidden as error:
-        raise Forbidden(error.cause, "Resolving a thread needs `contents: write`.") from error
 
 
 def _comment(finding: Finding, job: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -22,9 +22,7 @@ async def fetch_thread(github: GitHub, number: int, *, is_pull: bool) -> Thread:
     data, subject = await pager.ask("facts", *_LISTS)
     me = from_graphql(data["viewer"])
     comments, reviews, threads = await pager.complete(subject)
-    # A pending review is a draft, which only its author's token can see.
-    reviews = reviews.without(list(filter(_is_pending, reviews.nodes)))
-    threads = threads.without([thread for thread in threads.nodes if not _inline_comments(thread).nodes])
+    total = sum(subject[name]["totalCount"] for name in _LISTS if subject.get(name))
     return Thread(
         number=number,
         state=subject["state"].lower(),
@@ -32,24 +30,11 @@ async def fetch_thread(github: GitHub, number: int, *, is_pull: bool) -> Thread:
         description=_description(subject),
         pull=_pull_request(subject) if is_pull else None,
         closes=tuple(map(_linked_issue, _nodes(subject.get("closingIssuesReferences")))),
-        comments=tuple(_post("comment", node, me) for node in comments.nodes),
-        comment_count=comments.count,
-        reviews=tuple(_post("review", node, me) for node in reviews.nodes),
-        review_count=reviews.count,
-        review_threads=tuple(_review_thread(node, me) for node in threads.nodes),
-        review_thread_count=threads.count,
+        comments=tuple(_post("comment", node, me) for node in comments),
+        reviews=tuple(_post("review", node, me) for node in reviews if not _is_pending(node)),
+        review_threads=tuple(_review_thread(node, me) for node in threads if _inline_comments(node)),
+        unfetched=total - len(comments + reviews + threads),
     )
-
-
-@dataclass(frozen=True)
-class _List:
-    """Some of a list's items, oldest first, and how many it has in all."""
-
-    nodes: list[Node] = field(default_factory=list)
-    count: int = 0
-
-    def without(self, unwanted: list[Node]) -> "_List":
-        return _List([node for node in self.nodes if node not in unwanted], self.count - len(unwanted))
 
 
 @dataclass
@@ -73,7 +58,7 @@ class _Pager:
         )
         return data, data["repository"]["pullRequest" if self.is_pull else "issue"]
 
-    async def complete(self, subject: Node) -> list[_List]:
+    async def complete(self, subject: Node) -> list[list[Node]]:
         """Pages back through all lists side by side."""
         tasks = [asyncio.create_task(self._page_back(name, subject.get(name))) for name in _LISTS]
         try:
@@ -82,15 +67,13 @@ class _Pager:
             for task in tasks:
                 task.cancel()
 
-    async def _page_back(self, name: str, newest: Node | None) -> _List:
-        if newest is None:
-            return _List()
+    async def _page_back(self, name: str, newest: Node | None) -> list[Node]:
         page, nodes = newest, _nodes(newest)
-        while page["pageInfo"]["hasPreviousPage"] and self.requests_left > 0:
+        while page and page["pageInfo"]["hasPreviousPage"] and self.requests_left > 0:
             _, subject = await self.ask(name, before=page["pageInfo"]["startCursor"])
             page = subject[name]
             nodes = _nodes(page) + nodes
-        return _List(nodes, newest["totalCount"])
+        return nodes
 
 
 def _nodes(connection: Node | None) -> list[Node]:
@@ -99,6 +82,7 @@ def _nodes(connection: Node | None) -> list[Node]:
 
 
 def _is_pending(node: Node) -> bool:
+    """A pending review is a draft, which only its author's token can see."""
     return bool(node["state"] == "PENDING")
 
 
@@ -161,17 +145,17 @@ def _post(kind: PostKind, node: Node, me: Account) -> Post:
     )
 
 
-def _inline_comments(thread: Node) -> _List:
+def _inline_comments(thread: Node) -> list[Node]:
     """The comment that opened a review thread, and its newest."""
     opening = _nodes(thread["opening"])
     opening_ids = [node["fullDatabaseId"] for node in opening]
-    nodes = opening + [node for node in _nodes(thread["comments"]) if node["fullDatabaseId"] not in opening_ids]
-    return _List(nodes, thread["comments"]["totalCount"]).without(list(filter(_is_pending, nodes)))
+    replies = [node for node in _nodes(thread["comments"]) if node["fullDatabaseId"] not in opening_ids]
+    return [node for node in opening + replies if not _is_pending(node)]
 
 
 def _review_thread(node: Node, me: Account) -> ReviewThread:
     comments = _inline_comments(node)
-    reactions = _nodes(comments.nodes[0].get("reactions"))
+    reactions = _nodes(comments[0].get("reactions"))
     return ReviewThread(
         id=node["id"],
         path=node["path"],
@@ -179,10 +163,9 @@ def _review_thread(node: Node, me: Account) -> ReviewThread:
         start_line=node["startLine"],
         original_line=node["originalLine"],
         side=node["diffSide"],
-        hunk=comments.nodes[0].get("diffHunk", ""),
+        hunk=comments[0].get("diffHunk", ""),
         is_resolved=node["isResolved"],
         is_outdated=node["isOutdated"],
         thumbs_down=tuple(reaction["user"]["login"] for reaction in reactions if reaction["user"]),
-        posts=tuple(_post("inline", comment, me) for comment in comments.nodes),
-        post_count=comments.count,
+        posts=tuple(_post("inline", comment, me) for comment in comments),
     )

@@ -11,7 +11,6 @@ from handbell.text.markdown.spans import mask_outside
 MAX_DEPTH = 64  # of quotes, list items and footnotes
 MAX_CELLS = 2**19  # GitHub ends a table that has more
 
-_SPACE = re.compile(r"[ \t]*")
 _HEADING = re.compile(r"#{1,6}(?![^ \t])")
 _FENCE = re.compile(r"(?>`{3,})(?!.*`)|~{3,}")
 _UNDERLINE = re.compile(r"(?:=+|-+)[ \t]*")
