@@ -31,7 +31,7 @@ from handbell.relay.server import Relay
 from handbell.runner.http import ssl_context
 from handbell.runner.job import read_job
 from handbell.runner.log import Log
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 
 RUNS = 5
 LATENCY = 0.2

@@ -6,7 +6,7 @@ from handbell.domain.evidence import Checked
 from handbell.domain.plan import Limits, Plan, Prompt
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 
 
 class Checking:
@@ -18,13 +18,13 @@ class Checking:
             file_flags={},
             settings={},
             limits=Limits(scripts=caps or {}),
-            push=work.owed.gate.policy,
-            branch=work.owed.branch,
+            push=work.unsaved.gate.policy,
+            branch=work.unsaved.branch,
             wants_structured_output=False,
             overlaid=frozenset(overlaid),
         )
-        processes, found = Processes(work.env | (env or {})), work.owed.worktree.baseline
-        self.checker = Checker(work.services, plan, processes, work.owed.gate, work.root, found)
+        processes, found = Processes(work.env | (env or {})), work.unsaved.worktree.baseline
+        self.checker = Checker(work.services, plan, processes, work.unsaved.gate, work.root, found)
         self.checker.permission.read_settings({"sources": [{"settings": settings or {}}]})
         self.tool, self._ledger = CheckTool(self.checker), work.services.ledger
 

@@ -1,6 +1,7 @@
 """What the tests of reviews and of API commits share: one run's client, git, ledger and tools."""
 
 import json
+from contextlib import ExitStack
 
 from handbell.auth.tokens import GivenToken
 from handbell.delivery.review import resolve_threads, submit_review
@@ -11,12 +12,12 @@ from handbell.domain.policy import PushPolicy
 from handbell.forge.connect import connect
 from handbell.forge.platforms import GITHUB
 from handbell.forge.write_gate import WriteGate
+from handbell.git.command import Git
 from handbell.rehearsal import bare
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 from handbell.secrets.store import Secrets
 from handbell.tools.findings import FindingChecker
 from handbell.tools.review import Review
-from handbell.workspace.git import Git
 
 SECRET = "a-secret-of-the-workflow"
 
@@ -36,7 +37,8 @@ class Run:
         self.ledger, self.redact, self.tools = Ledger(), secrets.redact, {}
         token = GivenToken(self.job.token)
         self.gate = WriteGate(connect(http, self.job, token), self.ledger, secrets, dry_run=dry_run)
-        self.gate.policy = PushPolicy(scope="any_branch")
+        self.scope = ExitStack()
+        self.scope.enter_context(self.gate.allowing(PushPolicy(scope="any_branch")))
         self.client = connect(http, self.job, token, gate=self.gate)
         self.git = Git(Processes(bare.git_variables()), root)
 

@@ -13,10 +13,10 @@ from working import files_on, published, working
 from handbell.delivery.pending import keep_in_journal
 from handbell.domain.thread import Account
 from handbell.runner.inputs import PREFIX
-from handbell.workspace.overlay import ASIDE, MANIFEST
-from handbell.workspace.trusted import Difference
-from handbell.workspace.trusted_files import PLAIN, Blob
-from handbell.workspace.worktree import Worktree
+from handbell.trusted.files import PLAIN, Blob
+from handbell.trusted.overlay import ASIDE, MANIFEST
+from handbell.trusted.revision import Difference
+from handbell.work.worktree import Worktree
 
 TOKEN = "ghp_" + "x1Y2" * 9
 
@@ -27,7 +27,7 @@ def start(github, tmp_path):
 
 
 def keep(work):
-    keep_in_journal(work.owed, Account("agent"), work.services.ledger, work.services.journal)
+    keep_in_journal(work.unsaved, Account("agent"), work.services.ledger, work.services.journal)
 
 
 def journal_of(work):
@@ -115,7 +115,7 @@ async def test_without_a_branch_the_overlay_is_undone_and_edits_stay(start, gith
             ".mcp.json": Difference(Blob(PLAIN, b"ours"), None),
             ".husky/a": Difference(Blob(PLAIN, b""), None),
         }
-        await Worktree(work.owed.clone.checkout, None, work.services.journal).enter(differences)
+        await Worktree(work.unsaved.clone.checkout, None, work.services.journal).enter(differences)
         manifest = work.root / ".git" / ASIDE / MANIFEST
         manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../kept", ".git/HEAD", '))
         await work.run("echo changed | tee app.py ../kept")

@@ -4,25 +4,26 @@ import asyncio
 import io
 import os
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from fakes import FakeRunner
 
 from handbell.auth.tokens import GivenToken
+from handbell.checkout.clone import open_clone
+from handbell.checkout.revisions import choose_revisions
+from handbell.checkout.state import inspect
 from handbell.delivery.closing import Closing, closing_parts
-from handbell.delivery.debts import OwedWork
 from handbell.delivery.pull_request import Proposal
 from handbell.delivery.receipt import Receipt
-from handbell.delivery.saving import Saving
-from handbell.delivery.steps import Steps
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.outcome import CANCELLED, Ending, Outcome
+from handbell.events.mode import choose_mode
 from handbell.events.parse import parse_event
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
-from handbell.mode import choose_mode
+from handbell.git.command import Git
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import git_variables
 from handbell.runner.deadlines import Deadlines
@@ -30,16 +31,15 @@ from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.journal import Journal
 from handbell.runner.log import Log
+from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.sandbox.processes import Processes
+from handbell.runner.steps import Steps
 from handbell.secrets.store import Secrets
-from handbell.workspace.checkout import inspect
-from handbell.workspace.clone import open_clone
-from handbell.workspace.git import Git
-from handbell.workspace.hook_watch import HookWatch
-from handbell.workspace.new_files import edited
-from handbell.workspace.revisions import choose_revisions
-from handbell.workspace.worktree import Worktree
+from handbell.work.hook_watch import HookWatch
+from handbell.work.new_files import edited
+from handbell.work.saving import Saving
+from handbell.work.unsaved import UnsavedWork
+from handbell.work.worktree import Worktree
 
 SECRET = "the-runs-own-secret-0123456789"
 
@@ -60,9 +60,9 @@ class Saved:
 
 
 class Working:
-    def __init__(self, services, owed, watch, env):
-        self.services, self.owed, self.watch, self.env = services, owed, watch, env
-        self.root, self.branch = owed.clone.checkout.root, owed.branch.name
+    def __init__(self, services, unsaved, watch, env):
+        self.services, self.unsaved, self.watch, self.env = services, unsaved, watch, env
+        self.root, self.branch = unsaved.clone.checkout.root, unsaved.branch.name
 
     def write(self, name, content):
         """As the editing tools do."""
@@ -78,20 +78,19 @@ class Working:
         return code
 
     async def save(self, *, finished=True):
-        services, owed, receipt, steps = self.services, self.owed, Receipt(), Steps(self.services)
-        owed.gate.pusher = "handbell"
-        await Saving(services, owed, steps, receipt, finished).save()
-        await owed.worktree.leave(keep_work=receipt.only_in_checkout)
+        services, unsaved, receipt, steps = self.services, self.unsaved, Receipt(), Steps(self.services)
+        await Saving(services, unsaved, steps, receipt, finished).save()
+        await unsaved.worktree.leave(keep_work=receipt.only_in_checkout)
         closing = Closing(
             job=services.job,
             job_url=services.job.url,
-            proposal=Proposal(subject=owed.subject, elsewhere="", work_title="", evidence="", redact=str),
-            asker=owed.mode.asker,
+            proposal=Proposal(subject=unsaved.subject, elsewhere="", work_title="", evidence="", redact=str),
+            asker=unsaved.mode.asker,
             outcome=steps.verdict(Outcome(Ending.SUCCESS) if finished else CANCELLED),
             seconds=1,
             answer="The answer.",
             receipt=receipt,
-            branch=owed.branch,
+            branch=unsaved.branch,
         )
         return Saved(receipt, "\n\n".join(closing_parts(closing, services.secrets.redact)), steps.failures)
 
@@ -128,11 +127,12 @@ async def working(github, folder, *, on=None, earlier="", policy=None, commits_b
         revisions = await choose_revisions(clone, event, inputs, thread, "main", needs_branch=True)
         if thread.pull:
             await clone.history.merge_base("main", thread.pull.head_sha)
-        gate.policy = replace(mode.push_policy(revisions.branch, "main"), **(policy or {}))
+        scope = ExitStack()
+        scope.enter_context(gate.allowing(replace(mode.push_policy(revisions.branch, "main"), **(policy or {}))))
         worktree = Worktree(checkout, revisions.branch, services.journal)
-        await worktree.enter({})
+        await worktree.enter()
         await asyncio.sleep(0.02)  # as in a run, the agent's files are newer than the clock that stamps files is coarse
-        owed = OwedWork(
+        unsaved = UnsavedWork(
             clone=clone,
             gate=gate,
             worktree=worktree,
@@ -143,7 +143,8 @@ async def working(github, folder, *, on=None, earlier="", policy=None, commits_b
             inputs=inputs,
             may_commit=True,
         )
-        yield Working(services, owed, HookWatch(checkout.git, job.scratch / "trace", services.ledger), env)
+        with scope:
+            yield Working(services, unsaved, HookWatch(checkout.git, job.scratch / "trace", services.ledger), env)
 
 
 def published(github):

@@ -11,13 +11,14 @@ from functools import partial
 from typing import Any, NoReturn, TextIO
 
 from handbell.auth.tokens import connect_as_job
+from handbell.boot.pending_sdk import stop_sdk_install
 from handbell.boot.prefetch import Prefetch
-from handbell.delivery.steps import outcome_of_error
 from handbell.domain.errors import Skip
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
-from handbell.run import perform
+from handbell.run.line import perform
+from handbell.run.preload import preload_sdk
 from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
@@ -25,6 +26,7 @@ from handbell.runner.job import read_job
 from handbell.runner.journal import Journal
 from handbell.runner.log import Log, mask
 from handbell.runner.services import Services
+from handbell.runner.steps import outcome_of_error
 from handbell.sandbox.confinement import shield_self
 from handbell.secrets.store import Secrets
 
@@ -68,7 +70,13 @@ async def _run(
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
     job = await connect_as_job(http, job).complete_job()
+    if work is perform:
+        preload_sdk(job)
     result = await work(Services(job, secrets, log, http, deadlines, Ledger(), journal, prefetch))
+    if prefetch:
+        prefetch.stop()
+    if printed := stop_sdk_install(job.environment):
+        log.group("Installing Claude Code", printed)
     if result.summary and "summaries" in job.platform.lacks:  # it may be the only copy of a dry run or a patch
         log.group("Summary", result.summary)
     return result

@@ -6,7 +6,7 @@ only branches that it can name are handbell's own for that issue or pull request
 
 import json
 import sys
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -19,40 +19,40 @@ from handbell.auth.github import choose_token
 from handbell.auth.model import model_secrets
 from handbell.auth.tokens import GivenToken, Token
 from handbell.boot.recover import KILLED
-from handbell.claude.args import ClaudeArgs
-from handbell.connection import open_gate
-from handbell.delivery.debts import Debts, OwedComment, OwedReview, OwedWork
-from handbell.delivery.pending import PendingWork, read_pending
+from handbell.checkout.branch_names import is_own_branch, side_prefix
+from handbell.checkout.clone import open_clone
+from handbell.checkout.state import reopen
+from handbell.delivery.deliverables import Deliverables, ReviewTarget
+from handbell.delivery.pending import Pending, read_pending
 from handbell.delivery.reply import Reply
-from handbell.delivery.steps import settle
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
 from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.outputs import Result
-from handbell.domain.plan import Branch
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import GHOST, Comment
+from handbell.events.mode import TagMode
 from handbell.events.parse import parse_event, read_payload
+from handbell.events.request import Request
 from handbell.events.trigger import find_trigger
 from handbell.forge.connect import connect
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
-from handbell.mode import TagMode
-from handbell.relay.child_env import start_relay
+from handbell.git.command import Git
 from handbell.relay.git_config import set_git_identity
-from handbell.request import Request
+from handbell.run.connection import open_gate
+from handbell.run.deliver import deliver
+from handbell.run.relay import start_relay
 from handbell.runner.inputs import given_inputs, parse_inputs
 from handbell.runner.services import Services
+from handbell.runner.steps import outcome_of_stop
 from handbell.sandbox.confinement import confine
 from handbell.secrets.matcher import Matcher
-from handbell.stages.deliver import deliver
-from handbell.workspace.branch_names import is_own_branch, side_prefix
-from handbell.workspace.checkout import reopen
-from handbell.workspace.clone import Clone, open_clone
-from handbell.workspace.git import Git
-from handbell.workspace.overlay import undo_overlay
-from handbell.workspace.worktree import Worktree
+from handbell.trusted.overlay import undo_overlay
+from handbell.work.unsaved import UnsavedWork
+from handbell.work.worktree import Worktree
 
 _KILLED = Outcome(Ending.KILLED, KILLED, "Ask the agent to go on, if need be on a larger runner.")
 
@@ -70,76 +70,79 @@ def main() -> NoReturn:
 
 
 async def _salvage(journal: dict[str, Any], services: Services) -> Result:
-    # Not the execution file, which the killed run has left whole.
-    debts = Debts(Transcript(services.job.folder / FILE_NAME, services.log))
-    return await deliver(services, debts, await settle(services, _take_over(journal, services, debts)))
+    job, cleanup = services.job, AsyncExitStack()
+    due = Deliverables(Transcript(job.folder / FILE_NAME, services.log))  # the execution file is whole already
+    outcome = replace(_KILLED, answer=str(journal.get("answer", "")))
+    try:
+        async with services.deadlines.limit(None, after_cancel=0):
+            inputs, pending = parse_inputs(given_inputs(job.environment)), read_pending(journal)
+            services.secrets.add(*inputs.secrets, job.token, *model_secrets(job.environment))
+            token = await _token(inputs, services)
+            due = replace(due, token=token)
+            gate = open_gate(services, token, inputs, _AnyTokenGate)
+            forge = connect(services.http, job, token, gate=gate)
+            request = await _request(job, inputs, forge, pending)
+            if pending.checkout:
+                work = await _reopen(services, request, pending, token, forge, gate, cleanup)
+                due = replace(due, work=work)
+            if request.event.subject and (pending.work or "id" in journal.get("comment", {})):
+                reply = _noted_reply(services, forge, request.event, journal.get("comment", {}))
+                due = replace(due, request=request, reply=reply)
+            if review := pending.review:
+                for entry in filter(None, (*review.findings, review.verdict)):
+                    services.ledger.add(entry)
+                thread = await forge.thread(review.number, is_pull=True)
+                due = replace(due, review=ReviewTarget(forge, thread, review.commit))
+    except Exception as error:
+        outcome = outcome_of_stop(error, services)
+    return await deliver(services, due, outcome, cleanup)
 
 
-async def _take_over(journal: dict[str, Any], services: Services, debts: Debts) -> Outcome:
-    job, inputs, pending = services.job, parse_inputs(given_inputs(services.job.environment)), read_pending(journal)
-    services.secrets.add(*inputs.secrets, job.token, *model_secrets(job.environment))
-    token = debts.token = await _token(inputs, services)
-    gate = open_gate(services, token, inputs, _AnyTokenGate)
-    forge = connect(services.http, job, token, gate=gate)
+async def _request(job: Job, inputs: Inputs, forge: Forge, pending: Pending) -> Request:
     event = parse_event(job.event_name, await forge.translate_event(read_payload(job.event_path)), job.actor)
     if pending.work and not event.subject:
         subject = Subject(number=pending.work.number, is_pull=pending.work.is_pull, title="", body="", author=GHOST)
         event = replace(event, subject=subject)
+    root = Path(pending.checkout.root).resolve() if pending.checkout else job.workspace
+    if not root.is_relative_to(job.workspace):
+        raise Problem("The journal names a checkout outside the workspace.")
     mode = TagMode("a killed run", find_trigger(event, inputs), "")
-
-    if pending.checkout:
-        root = Path(pending.checkout.root).resolve()
-        if not root.is_relative_to(job.workspace):
-            raise Problem("The journal names a checkout outside the workspace.")
-        request = Request(
-            inputs=inputs, args=ClaudeArgs(), event=event, mode=mode, claude=Path(), directory=root, root=root
-        )
-        _, processes = await start_relay(services, request, token, gate, debts.cleanup)
-        debts.processes, debts.gate = processes, gate
-        confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[root])
-        found = await reopen(Git(processes, root), pending.checkout.found)
-        worktree = Worktree(found, pending.checkout.branch, services.journal)
-        await worktree.release()
-        await undo_overlay(found)
-        if pending.work and pending.checkout.branch:
-            worktree.baseline = await reopen(found.git, pending.work.baseline)
-            source = "" if pending.work.is_foreign else found.repository
-            clone = open_clone(found, forge, gate, source=source, commits_by_api=inputs.commits_by_api)
-            debts.work = _unsaved_work(services, request, pending.work, pending.checkout.branch, worktree, clone, gate)
-        debts.worktree = worktree  # only now, since putting the checkout back discards what is not saved
-    if event.subject and (pending.work or "id" in journal.get("comment", {})):
-        reply = _noted_reply(services, forge, event, journal.get("comment", {}))
-        debts.comment = OwedComment(reply, event.subject, mode, inputs, is_required=True)
-    if review := pending.review:
-        for entry in filter(None, (*review.findings, review.verdict)):
-            services.ledger.add(entry)
-        debts.review = OwedReview(forge, await forge.thread(review.number, is_pull=True), review.commit)
-    return replace(_KILLED, answer=str(journal.get("answer", "")))
+    return Request(inputs=inputs, event=event, mode=mode, directory=root, root=root)
 
 
-def _unsaved_work(
+async def _reopen(
     services: Services,
     request: Request,
-    pending: PendingWork,
-    branch: Branch,
-    worktree: Worktree,
-    clone: Clone,
+    pending: Pending,
+    token: Token,
+    forge: Forge,
     gate: WriteGate,
-) -> OwedWork:
-    inputs, subject = request.inputs, request.event.subject
-    assert subject
-    if pending.author:
-        set_git_identity(services.job, pending.author)
-    for entry in pending.entries:
+    cleanup: AsyncExitStack,
+) -> UnsavedWork | None:
+    """Takes the trusted configuration out of the checkout, and returns the work that is left in it."""
+    assert pending.checkout
+    job, inputs, subject, branch = services.job, request.inputs, request.event.subject, pending.checkout.branch
+    _, processes = await start_relay(services, request, token, gate, cleanup)
+    processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[request.directory])
+    found = await reopen(Git(processes, request.directory), pending.checkout.found)
+    worktree = Worktree(found, branch, services.journal)
+    await worktree.release()
+    await undo_overlay(found)
+    if not (pending.work and branch and subject):
+        await worktree.leave()
+        return None
+    worktree.baseline = await reopen(found.git, pending.work.baseline)
+    if pending.work.author:
+        set_git_identity(job, pending.work.author)
+    for entry in pending.work.entries:
         services.ledger.add(entry)
     is_own = branch.is_own and is_own_branch(branch.name, inputs, subject)
-    gate.policy = PushPolicy(
-        scope="working_branch",
-        working_branch=branch.name if is_own else "",
-        protected_paths=services.job.platform.protecting(inputs.protected_paths),
-    )
-    return OwedWork(
-        clone=clone,
+    protected = job.platform.protecting(inputs.protected_paths)
+    policy = PushPolicy(scope="working_branch", working_branch=branch.name if is_own else "", protected_paths=protected)
+    cleanup.enter_context(gate.allowing(policy))
+    source = "" if pending.work.is_foreign else found.repository
+    return UnsavedWork(
+        clone=open_clone(found, forge, gate, source=source, commits_by_api=inputs.commits_by_api),
         gate=gate,
         worktree=worktree,
         start=branch.start,
@@ -147,7 +150,7 @@ def _unsaved_work(
         subject=subject,
         mode=request.mode,
         inputs=inputs,
-        may_commit=pending.may_commit,
+        may_commit=pending.work.may_commit,
     )
 
 

@@ -13,7 +13,6 @@ from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import HIDDEN_MARK
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.runner.journal import Journal
-from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.secrets.hiding import hide_credentials
 from handbell.text.marker import Marker
@@ -182,7 +181,7 @@ def test_only_the_runs_own_processes_are_ended(run, job):
     def sleeper(summary):
         return subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env={"GITHUB_STEP_SUMMARY": str(summary)})
 
-    with sleeper(stand_in_summary(job)) as ours, sleeper(job.temp / "summary.md") as another:
+    with sleeper(job.agent_summary) as ours, sleeper(job.temp / "summary.md") as another:
         run()
         assert (ours.wait(10), another.poll()) == (-9, None)
 

@@ -8,8 +8,8 @@ from checking import Checking
 from working import shell, working
 
 from handbell.domain.ledger import Edited
-from handbell.workspace.contents import has_changes
-from handbell.workspace.set_aside import SetAside
+from handbell.work.contents import has_changes
+from handbell.work.set_aside import SetAside
 
 STATE = """{ git status -sb -uall; git diff; git diff --cached; git show-ref; git rev-parse HEAD
     ls .git | grep handbell || :
@@ -129,7 +129,7 @@ async def test_a_kill_at_any_rename_loses_nothing(github, tmp_path, monkeypatch,
         with monkeypatch.context() as patch, pytest.raises(Killed):
             patch.setattr(os, "replace", dying_replace)
             await Checking(work).on_commit("true")
-        await work.owed.worktree.release()
+        await work.unsaved.worktree.release()
         assert await state(work) == before
 
 
@@ -156,7 +156,7 @@ async def test_a_forged_note_moves_nothing_outside_the_work_tree(github, tmp_pat
         aside = SetAside(git_dir / "handbell-set-aside-0", work.root, git_dir, [path], [])
         aside.begin()
         (aside.folder / "0").write_text("forged")
-        await work.owed.worktree.release()
+        await work.unsaved.worktree.release()
         assert (aside.folder / "0").exists()
 
 
@@ -174,7 +174,7 @@ async def test_what_counts_as_a_change_in_agent_mode(github, tmp_path, command, 
     github.commit({"theirs.py": "x\n"}, "Theirs", branch="other")
     async with working(github, tmp_path, earlier="echo x >> README.md; touch early.log") as work:
         assert await work.run(command) == 0
-        assert await has_changes(work.owed.worktree.baseline, work.services.ledger.all(Edited)) == is_change
+        assert await has_changes(work.unsaved.worktree.baseline, work.services.ledger.all(Edited)) == is_change
 
 
 async def test_links_that_are_left_lead_no_change_outside(github, tmp_path):
@@ -186,5 +186,5 @@ async def test_links_that_are_left_lead_no_change_outside(github, tmp_path):
         script = f"echo logs > .git/info/exclude; rm -r logs; ln -s {outside} logs; ln -sf logs/early.log ."
         await Checking(work).call(script)
         await work.run(f"mkdir .git/a.lock; rm -r .git/refs; ln -s {outside} .git/refs")
-        await work.owed.worktree.release()
+        await work.unsaved.worktree.release()
     assert {file: file.stat().st_mtime_ns for file in outside.iterdir()} == before

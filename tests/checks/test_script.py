@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from handbell.checks.script import KEPT_BYTES, Script
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 from handbell.secrets.matcher import Matcher
 
 

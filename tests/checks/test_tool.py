@@ -8,9 +8,9 @@ from working import working
 
 from handbell.checks.permission import Capped
 from handbell.claude.args import ClaudeArgs
+from handbell.domain.tool import ToolError
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
-from handbell.tools.spec import ToolError
 
 HOOK = [{"type": "command", "command": "exit 2"}]
 

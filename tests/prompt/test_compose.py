@@ -10,12 +10,13 @@ from handbell.claude.args import parse_claude_args
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch, FileChange
 from handbell.domain.sandbox import SandboxPolicy
+from handbell.events.mode import choose_mode
 from handbell.events.parse import parse_event
 from handbell.forge.github.threads import fetch_thread
-from handbell.mode import choose_mode
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 from handbell.prompt.briefing import Briefing, EarlierReview
+from handbell.prompt.compose import first_message
 from handbell.prompt.discussion import read_discussion
 from handbell.rehearsal import events
 from handbell.rehearsal.site import ACTIONS_BOT
@@ -54,7 +55,7 @@ def compose(client, job):
                 name=name, start="", base="main", side_prefix="", is_own=not thread.pull, unfinished=unfinished
             ),
         )
-        return mode.prompt(briefing)
+        return first_message(briefing, mode)
 
     return compose
 

@@ -4,7 +4,7 @@ from handbell.claude.args import parse_claude_args
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 from handbell.prompt.diff import CHARACTER_LIMIT, shown_diff
-from handbell.workspace.trusted import Trusted
+from handbell.trusted.revision import Trusted
 
 TRUSTED = Trusted(Path("/work"), Path("/work"))
 

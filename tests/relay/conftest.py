@@ -13,13 +13,13 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import Account
+from handbell.events.request import Request
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
-from handbell.relay.child_env import start_relay
 from handbell.relay.git_config import set_git_identity
 from handbell.relay.route import Route
 from handbell.relay.server import Relay
-from handbell.request import Request
+from handbell.run.relay import start_relay
 from handbell.runner.journal import Journal
 from handbell.runner.services import Services
 from handbell.secrets.credential_files import read_text
@@ -98,7 +98,7 @@ async def start(github, job, http, log, secrets):
         request = Request(inputs=inputs, directory=job.workspace, root=job.workspace, **unused)
         relay, _ = await start_relay(services, request, credential, gate, relays)
         set_git_identity(own, Account("agent"))
-        gate.policy = policy
+        relays.enter_context(gate.allowing(policy))
         planted = json.loads(read_text(job.workspace / ".claude/settings.json") or "{}").get("env", {})
         return Agent(relay, relay.model_route(model, in_sandbox=private, settings_env=planted), gate, ledger, http)
 

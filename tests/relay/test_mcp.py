@@ -7,10 +7,10 @@ import pytest
 
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
+from handbell.domain.tool import ToolError
 from handbell.domain.write import Move
 from handbell.forge.github.classify_mcp import classify
 from handbell.relay.mcp import github_mcp_tools
-from handbell.tools.spec import ToolError
 
 HOME = {"owner": "acme", "repo": "widgets"}
 FILE = HOME | {"path": "x", "message": "Add", "content": "eA=="}

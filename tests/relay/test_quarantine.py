@@ -8,9 +8,9 @@ import pytest
 
 from handbell.domain.ledger import Pushed, Refused
 from handbell.domain.policy import PushPolicy
+from handbell.git.command import Git
+from handbell.git.outgoing import admit_push, refused_paths
 from handbell.policy.writes import Refusal
-from handbell.workspace.git import Git
-from handbell.workspace.outgoing import admit_push, refused_paths
 
 KEY = "made-up-" + "0123456789abcdefghij" * 5
 WORK = PushPolicy(scope="working_branch", working_branch="work", default_branch="main", base_branch="main")

@@ -17,7 +17,7 @@ import asyncio, os, sys
 from pathlib import Path
 from handbell.runner.job import read_job
 from handbell.sandbox.confinement import confine, private_home, shield_self
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 
 job = read_job(os.environ)
 processes = Processes({"PATH": os.environ["PATH"]})
@@ -27,6 +27,7 @@ async def sh(script):
     return done.stdout.decode().strip() if done.code == 0 else None
 
 async def main():
+    global processes
 """
 
 

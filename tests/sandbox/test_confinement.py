@@ -14,8 +14,10 @@ from handbell.sandbox import kernel
 
 landlock = pytest.mark.skipif(not kernel.landlock_abi(), reason="the kernel has no Landlock")
 STRANGER = """
-        processes.env |= private_home(job)
-        print(confine(processes, job, may_sudo=False, untrusted_actor=True, writable=[job.workspace, Path("/absent")]))
+        processes.env.update(private_home(job))
+        writable = [job.workspace, Path("/absent")]
+        processes, said = confine(processes, job, may_sudo=False, untrusted_actor=True, writable=writable)
+        print(said)
 """
 
 
@@ -26,7 +28,8 @@ STRANGER = """
 def test_sudo_is_off_unless_a_rule_names_it_in_a_writers_run(in_child, may_sudo, stranger, said):
     line, before, after = in_child(f"""
         before = await sh("grep NoNewPrivs /proc/self/status")
-        print(confine(processes, job, may_sudo={may_sudo}, untrusted_actor={stranger}, writable=[]))
+        processes, said = confine(processes, job, may_sudo={may_sudo}, untrusted_actor={stranger}, writable=[])
+        print(said)
         print(before, await sh("grep NoNewPrivs /proc/self/status"), sep="\\n")
     """).splitlines()
     assert said in line
@@ -35,7 +38,7 @@ def test_sudo_is_off_unless_a_rule_names_it_in_a_writers_run(in_child, may_sudo,
 
 def test_a_writers_run_writes_anywhere_and_needs_no_hook(in_child, job):
     in_child("""
-        confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[])
+        processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[])
         assert processes.before_exec is None
         await sh(f"touch {job.temp}/made")
     """)
@@ -59,7 +62,7 @@ def test_children_cannot_read_a_shielded_process(in_child):
 def test_a_daemon_that_has_ended_does_not_linger(in_child):
     in_child("""
         shield_self()
-        confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[])
+        processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[])
         daemon = await sh("sleep 600 >/dev/null 2>&1 & echo $!")
         assert await sh(f"kill {daemon}; while kill -0 {daemon}; do sleep 0.01; done; echo gone") == "gone"
     """)
@@ -112,7 +115,7 @@ def test_claude_code_works_in_a_strangers_run(in_child, job):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         in_child(f"""{STRANGER}
-        processes.env |= {env}
+        processes.env.update({env})
         assert await sh("{cli} -p Go --allowedTools Bash") == "Done."
         """)
     assert (job.workspace / "made").exists()

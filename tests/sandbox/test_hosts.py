@@ -3,10 +3,10 @@ import json
 import pytest
 
 from handbell.domain.sandbox import Hosts
+from handbell.git.command import Git
+from handbell.runner.processes import Processes
 from handbell.sandbox.hosts import job_registries, public_names, service_ports, to_read, urls_in
-from handbell.sandbox.processes import Processes
-from handbell.workspace.git import Git
-from handbell.workspace.lock_files import registry_lines
+from handbell.sandbox.lock_files import registry_lines
 
 PACKAGE = {"resolved": "https://A.test/a.tgz", "funding": {"url": "https://sponsor.test/"}}
 POM = """<project><url>https://home.test</url>

@@ -16,12 +16,12 @@ import pytest
 from handbell.claude.rules import Rule
 from handbell.domain.origin import Origin
 from handbell.relay.tunnel import Upstream, forward
+from handbell.runner.processes import Processes
 from handbell.sandbox import self_check
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.layout import AgentPaths, lay_out
 from handbell.sandbox.namespaces import SandboxUnavailable
 from handbell.sandbox.network import DNS, GATEWAY, LOOPBACK, Address, serve_names
-from handbell.sandbox.processes import Processes
 
 pytestmark = pytest.mark.needs_sandbox
 
@@ -37,10 +37,11 @@ class SandboxUnderTest:
         needs = AgentPaths(claude=Path(sys.executable), directory=job.workspace, **needs)
         view, self.private_files = lay_out(job, env, needs, ["ghs_standin"])
         self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view, addresses)
-        self.processes.sandbox, self.processes.sandbox_env = self.namespaces, env
+        self.outside, self.processes = self.processes, replace(self.processes, env=env, sandbox=self.namespaces)
 
-    async def sh(self, script, **options):
-        done = await self.processes.run(["sh", "-ec", script], cwd=self.job.workspace, timeout=30, **options)
+    async def sh(self, script, sandboxed=True, **options):
+        processes = self.processes if sandboxed else self.outside
+        done = await processes.run(["sh", "-ec", script], cwd=self.job.workspace, timeout=30, **options)
         return done.stdout.decode().strip() if done.code == 0 else None
 
     async def python(self, code):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from handbell.sandbox.processes import Completed, Processes
+from handbell.runner.processes import Completed, Processes
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

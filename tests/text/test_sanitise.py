@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.templating import fenced
 from handbell.text.invisible import strip_invisible
 from handbell.text.sanitise import LEFT_OUT, defuse_paths, sanitise, sanitise_line
+from handbell.text.templating import fenced
 
 
 def tags(text):

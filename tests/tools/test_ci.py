@@ -6,9 +6,9 @@ from fakes import Check, WorkflowJob
 
 from handbell.auth.tokens import GivenToken
 from handbell.domain.errors import Problem
+from handbell.domain.tool import ToolError
 from handbell.forge.connect import connect
 from handbell.tools import ci
-from handbell.tools.spec import ToolError
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import pytest
 from reviewing import SECRET, Run
 
 from handbell.domain.ledger import Pushed, Refused, Withheld
+from handbell.domain.tool import ToolError
+from handbell.git import api_commits
+from handbell.git.api_commits import ApiCommitter
 from handbell.rehearsal import bare
 from handbell.tools.file_ops import file_ops_tools
-from handbell.tools.spec import ToolError
-from handbell.workspace import api_commits
-from handbell.workspace.api_commits import ApiCommitter
 
 LONG = "".join(f"line {number}\n" for number in range(30))
 FILES = {"a.txt": "a\n", "b.txt": "b\n", "long.txt": LONG, "pkg/deep/c.txt": "c\n", "CLAUDE.md": "theirs\n"}

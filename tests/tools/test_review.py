@@ -7,11 +7,11 @@ import pytest
 from reviewing import SECRET, ReviewRun
 
 from handbell.domain.ledger import Finding, Published, Refused, Withheld
+from handbell.domain.tool import ToolError
 from handbell.forge.errors import Forbidden
 from handbell.forge.reviews import last_reviewed_commit, own_findings
 from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.text.marker import Marker, read_marker
-from handbell.tools.spec import ToolError
 
 BEFORE = "".join(f"step({number})\n" for number in range(1, 61))
 AFTER = BEFORE.replace("step(5)", "leap(5)").replace("step(30)", "leap(30)")

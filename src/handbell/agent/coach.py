@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from handbell.claude.calls import MANY_REPEATS, Repeats, ToolCall
 from handbell.domain.plan import Limits
-from handbell.templating import render
+from handbell.text.templating import render
 
 REMINDERS_AT = (0.5, 0.75)
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from handbell.agent.configuration import Configuration
 from handbell.auth.providers import CLOUD_SECRETS
 from handbell.claude.args import SUBAGENT_PROMPT, ClaudeArgs
 from handbell.claude.settings import merge
@@ -15,8 +14,9 @@ from handbell.domain.job import Job
 from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
-from handbell.sandbox.processes import NODE_PROXY, Processes
+from handbell.runner.processes import NODE_PROXY, Processes
 from handbell.secrets.matcher import Matcher
+from handbell.trusted.configuration import Configuration
 
 MESSAGE_LIMIT = 256 * 2**20  # one line of the stream may hold a whole file, or an image
 

@@ -21,8 +21,8 @@ from handbell.claude.rules import mcp_name
 from handbell.domain.ledger import HostRefused
 from handbell.domain.plan import Plan
 from handbell.runner.services import Services
-from handbell.templating import render
-from handbell.workspace.new_files import edited
+from handbell.text.templating import render
+from handbell.work.new_files import edited
 
 if TYPE_CHECKING:
     from claude_agent_sdk.types import HookEvent

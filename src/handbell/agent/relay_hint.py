@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from handbell.claude.calls import ToolCall
 from handbell.runner.log import Log
-from handbell.templating import render
+from handbell.text.templating import render
 
 _UNAUTHORISED = r"\b(HTTP\S*|status|code|error)\W{0,4}E?401\b|\b401\W{0,3}Unauthori[sz]ed|^401$"
 _DISTRUSTED = (

@@ -25,11 +25,11 @@ from handbell.domain.errors import Problem
 from handbell.domain.ledger import CommitDenied
 from handbell.domain.outcome import Ending, Outcome, out_of_time
 from handbell.domain.plan import Plan
+from handbell.domain.tool import Tool
 from handbell.report.analysis import analyse
 from handbell.runner.services import Services
 from handbell.secrets.matcher import redact_data
-from handbell.templating import render
-from handbell.tools.spec import Tool
+from handbell.text.templating import render
 
 WRAP_UP_SECONDS = 25
 

@@ -1,23 +1,23 @@
 """Runs checks, one at a time: on the files as they are, on a commit, or without the agent's change."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from handbell.checkout.state import Checkout
 from handbell.checks.files import Files, Switcher, read_files
 from handbell.checks.permission import Permission
 from handbell.checks.script import Script
 from handbell.domain.evidence import Checked, ScriptResult, Source
 from handbell.domain.plan import Plan
 from handbell.forge.write_gate import WriteGate
+from handbell.git.trees import changes, with_changes
 from handbell.runner.deadlines import OutOfTime
+from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.sandbox.processes import Processes
-from handbell.workspace.checkout import Checkout
-from handbell.workspace.trees import changes, with_changes
 
 
 @dataclass(frozen=True)
@@ -121,16 +121,7 @@ class Checker:
     async def _limited(self, check: Check) -> AsyncIterator[None]:
         """In time, and in what it may write. Only the workflow's own script on the repository's own code may write."""
         may_write = check.source == "verify" and not self.plan.sandbox.fork
-        with _read_only(self.gate) if self.gate and not may_write else nullcontext(), suppress(TimeoutError):
+        gate = None if may_write else self.gate
+        with gate.allowing(replace(gate.policy, scope="nothing")) if gate else nullcontext(), suppress(TimeoutError):
             async with self.services.deadlines.within(self.plan.limits.minutes), asyncio.timeout(check.seconds):
                 yield
-
-
-@contextmanager
-def _read_only(gate: WriteGate) -> Iterator[None]:
-    policy = gate.policy
-    gate.policy = replace(policy, scope="nothing")
-    try:
-        yield
-    finally:
-        gate.policy = policy

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+from handbell.checkout.state import FROM_STDIN, Checkout, CheckoutState, read_status
 from handbell.domain.errors import Problem
-from handbell.workspace.checkout import FROM_STDIN, Checkout, CheckoutState, read_status
-from handbell.workspace.git import Git, path_list
-from handbell.workspace.savepoint import checked_out_submodules, remove_untracked, savepoint, uninterrupted
-from handbell.workspace.set_aside import FOLDER, SetAside, is_inside, touch
-from handbell.workspace.trees import Change, changes, private_index
+from handbell.git.command import Git, path_list
+from handbell.git.trees import Change, changes, private_index
+from handbell.work.savepoint import checked_out_submodules, remove_untracked, savepoint, uninterrupted
+from handbell.work.set_aside import FOLDER, SetAside, is_inside, touch
 
 # Of the new files, git gets a copy of this many, of this size at most. More is an installed dependency or a build.
 COPIED_FILES, COPIED_BYTES = 1000, 10 << 20

@@ -13,10 +13,10 @@ from handbell.checks.tool import CheckTool
 from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Edited, Pushed
 from handbell.domain.outcome import Ending, Outcome
-from handbell.templating import plural, render
-from handbell.workspace.contents import has_changes
-from handbell.workspace.git import GitError
-from handbell.workspace.trees import changes
+from handbell.git.command import GitError
+from handbell.git.trees import changes
+from handbell.text.templating import plural, render
+from handbell.work.contents import has_changes
 
 REPAIRS = 2
 SHOWN_TO_AGENT = 12_000  # characters

@@ -10,7 +10,7 @@ from handbell.claude.rules import Rule
 from handbell.claude.settings import denying_rules, other_denial
 from handbell.domain.plan import Plan
 from handbell.policy.tools import could_refuse_command
-from handbell.templating import render
+from handbell.text.templating import render
 
 
 class Capped(Exception):

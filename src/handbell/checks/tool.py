@@ -12,11 +12,11 @@ from handbell.checks.permission import Capped
 from handbell.checks.script import last_part
 from handbell.claude.names import RUN_CHECK
 from handbell.domain.evidence import Checked
+from handbell.domain.tool import Tool, ToolError
 from handbell.runner.deadlines import OutOfTime
-from handbell.templating import render
 from handbell.text.invisible import unix_lines
-from handbell.tools.spec import Tool, ToolError
-from handbell.workspace.savepoint import uninterrupted
+from handbell.text.templating import render
+from handbell.work.savepoint import uninterrupted
 
 DEFAULT_SECONDS = 600
 LONGEST_COMMAND = 2000  # characters, since the comment quotes it whole

@@ -24,7 +24,7 @@ def command(
     from handbell.cli.checking.step_report import check_step
     from handbell.cli.workflows import find_files, read_steps, repository_root
     from handbell.cli.yaml_nodes import WorkflowError
-    from handbell.templating import plural
+    from handbell.text.templating import plural
 
     reports, unreadable = [], []
     for file in find_files(files or []):

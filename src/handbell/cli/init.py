@@ -41,7 +41,7 @@ def command(
     """
     from handbell.cli.recipes import Unsure, find_recipe
     from handbell.cli.workflows import WORKFLOWS, repository_root
-    from handbell.templating import render
+    from handbell.text.templating import render
 
     root = repository_root(Path.cwd())
     files = {kind: WORKFLOWS / f"handbell-{kind}.yml" for kind in kinds or [Kind.MENTIONS]}

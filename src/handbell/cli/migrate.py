@@ -33,7 +33,7 @@ def command(
     from handbell.cli.migration.rewrite import migrate
     from handbell.cli.workflows import find_files, repository_root
     from handbell.cli.yaml_nodes import Document, WorkflowError
-    from handbell.templating import plural
+    from handbell.text.templating import plural
 
     migrations, unreadable = [], []
     for file in find_files(files or []):

@@ -13,7 +13,7 @@ from handbell.cli.console import columns
 from handbell.report import figures
 from handbell.report.analysis import Analysis
 from handbell.report.patterns import find_patterns
-from handbell.templating import plural
+from handbell.text.templating import plural
 
 _COMPARED_TOOLS = 8  # so that a comparison fits one screen
 _LABEL_WIDTH = 14

@@ -10,7 +10,7 @@ import typer
 
 from handbell.cli.console import err, out
 from handbell.domain.errors import Problem
-from handbell.tools.spec import Tool, ToolError
+from handbell.domain.tool import Tool, ToolError
 
 
 def command(
@@ -33,7 +33,7 @@ def command(
     import asyncio
 
     from handbell.cli.workflows import repository_root
-    from handbell.sandbox.processes import Processes
+    from handbell.runner.processes import Processes
     from handbell.tools.custom.declared import parse_tools_input
     from handbell.tools.custom.launcher import Launcher
     from handbell.tools.custom.load import load_tools, read_folder
@@ -41,8 +41,8 @@ def command(
     root = repository_root(Path.cwd())
     entries = parse_tools_input(_tools_input(workflow, root, job) if workflow else "")
     with tempfile.TemporaryDirectory(prefix="handbell-") as folder:
-        launcher = Launcher(read_folder(root / ".handbell"), Processes(os.environ), Path(folder), root)
-        tools = asyncio.run(load_tools(entries, launcher))
+        launcher = Launcher(read_folder(root / ".handbell"), Processes(dict(os.environ)), Path(folder), root)
+        tools = asyncio.run(load_tools(entries, launcher))(launcher.processes)
         if name:
             asyncio.run(_call(_find(tools, name), arguments or []))
         else:

@@ -13,9 +13,9 @@ from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Account
 from handbell.domain.unpushed import Patch
-from handbell.templating import render
 from handbell.text.outgoing import outgoing
 from handbell.text.split import split
+from handbell.text.templating import render
 
 PATCH_LIMIT = 500_000  # bytes, which is nine comments or ten
 

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from handbell.checkout.state import Checkout
 from handbell.checks.script import last_part
-from handbell.delivery.debts import Debts, OwedEvidence
+from handbell.delivery.deliverables import Deliverables
 from handbell.delivery.receipt import Receipt
 from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Edited, HostRefused, Pushed
+from handbell.domain.plan import Plan
+from handbell.events.request import Request
+from handbell.git.trees import changes
 from handbell.report.analysis import analyse
 from handbell.report.denials import denied_commands
 from handbell.runner.services import Services
-from handbell.templating import render
-from handbell.workspace.checkout import Checkout
-from handbell.workspace.contents import has_changes
-from handbell.workspace.trees import changes
+from handbell.text.templating import render
+from handbell.work.contents import has_changes
 
 OUTPUT_SHOWN = 2000  # characters
 
@@ -30,18 +32,18 @@ class Version:
 @dataclass(frozen=True)
 class Evidence:
     services: Services
-    debts: Debts
+    due: Deliverables
     receipt: Receipt
 
-    async def write(self, owed: OwedEvidence) -> None:
+    async def write(self, request: Request, plan: Plan) -> None:
         """For after the work is saved."""
-        receipt, sandbox = self.receipt, owed.sandbox
-        denials = analyse(self.debts.transcript.messages, self.services.job.platform.lacks).denials
+        receipt, sandbox = self.receipt, plan.sandbox
+        denials = analyse(self.due.transcript.messages, self.services.job.platform.lacks).denials
         denied = denied_commands(denials, has_shell=sandbox.shell)
         hosts = [refused.host for refused in self.services.ledger.all(HostRefused)]
-        receipt.obstacles = render(
-            "delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=owed.may_get_shell
-        )
+        # Some runs of this workflow get the sandbox's shell, which an allow list would end.
+        may_get_shell = sandbox.applies and not plan.tools.has_allow_list and request.mode.has_tracking_comment
+        receipt.obstacles = render("delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=may_get_shell)
         lines = []
         for checked, version in await self._checks():
             script, withheld = self.services.secrets.redact(checked.script), sandbox.withheld_variables
@@ -51,7 +53,11 @@ class Evidence:
         if not lines and await self._has_work():
             is_unconfined_fork = sandbox.fork and not sandbox.applies
             lines += [
-                render("delivery/unchecked.md", has_verify=owed.has_verify, is_unconfined_fork=is_unconfined_fork)
+                render(
+                    "delivery/unchecked.md",
+                    has_verify=bool(request.inputs.verify),
+                    is_unconfined_fork=is_unconfined_fork,
+                )
             ]
         receipt.evidence = "\n\n".join(lines)
 
@@ -68,7 +74,7 @@ class Evidence:
         return sorted(last.values(), key=lambda entry: not entry[0].result.passed)
 
     async def _has_work(self) -> bool:
-        ledger, work, receipt = self.services.ledger, self.debts.work, self.receipt
+        ledger, work, receipt = self.services.ledger, self.due.work, self.receipt
         if work and work.branch:
             delivered = receipt.delivered
             has_commits = delivered and (delivered.last_pushed != work.branch.start or delivered.side_branches)
@@ -81,7 +87,7 @@ class Evidence:
         if not (self._found and checked.tree):
             return Version()
         git, versions = self._found.git, []
-        committer = self.debts.work.clone.committer if self.debts.work else None
+        committer = self.due.work.clone.committer if self.due.work else None
         local = {theirs: ours for ours, theirs in committer.published.items()} if committer else {}
         for commit in self._pushed:
             known = commit if await git.ok("cat-file", "-e", commit) else local.get(commit)
@@ -97,4 +103,4 @@ class Evidence:
 
     @property
     def _found(self) -> Checkout | None:
-        return self.debts.worktree.baseline if self.debts.worktree else None
+        return self.due.work.worktree.baseline if self.due.work else None

@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from handbell.delivery.debts import OwedReview, OwedWork
+from handbell.checkout.state import CheckoutState
+from handbell.delivery.deliverables import ReviewTarget
 from handbell.domain.ledger import CommitDenied, Edited, Entry, Finding, HookRefused, Ledger, Published, Pushed, Verdict
 from handbell.domain.plan import Branch
 from handbell.domain.thread import Account
 from handbell.runner.journal import Journal
-from handbell.workspace.checkout import CheckoutState
+from handbell.work.unsaved import UnsavedWork
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,17 @@ class Pending:
     review: PendingReview | None = None
 
 
-def keep_in_journal(owed: OwedWork, author: Account | None, ledger: Ledger, journal: Journal) -> None:
+def keep_in_journal(work: UnsavedWork, author: Account | None, ledger: Ledger, journal: Journal) -> None:
     """From now on, with those of the ledger's entries that decide what is pushed."""
-    if not (owed.branch and owed.subject):
+    if not (work.branch and work.subject):
         return
     pending = PendingWork(
-        baseline=owed.worktree.baseline.for_journal(),
-        number=owed.subject.number,
-        is_pull=owed.subject.is_pull,
+        baseline=work.worktree.baseline.for_journal(),
+        number=work.subject.number,
+        is_pull=work.subject.is_pull,
         author=author,
-        is_foreign=owed.clone.is_foreign,
-        may_commit=owed.may_commit,
+        is_foreign=work.clone.is_foreign,
+        may_commit=work.may_commit,
         entries=[],
     )
 
@@ -73,14 +74,14 @@ def keep_in_journal(owed: OwedWork, author: Account | None, ledger: Ledger, jour
     ledger.listeners.append(record)
 
 
-def keep_review_in_journal(owed: OwedReview, ledger: Ledger, journal: Journal) -> None:
+def keep_review_in_journal(target: ReviewTarget, ledger: Ledger, journal: Journal) -> None:
     """The findings and the verdict that are held for the review, until it is posted."""
 
     def record(entry: Entry) -> None:
         with suppress(OSError):
             if isinstance(entry, Finding | Verdict):
                 held = [finding for finding in ledger.all(Finding) if not finding.is_posted]
-                pending = PendingReview(owed.thread.number, owed.commit, held, ledger.last(Verdict))
+                pending = PendingReview(target.thread.number, target.commit, held, ledger.last(Verdict))
                 journal.note("review", asdict(pending))
             elif isinstance(entry, Published) and replace(entry, url="") == Published("a review", ""):
                 journal.note("review", None)

@@ -10,8 +10,8 @@ from handbell.agent.transcript import Transcript
 from handbell.claude.calls import READING_TOOLS, ToolCall
 from handbell.delivery.reply import PROGRESS_SECONDS, Reply
 from handbell.domain.ledger import Edited, Ledger
-from handbell.templating import render
-from handbell.workspace.new_files import edited_paths
+from handbell.text.templating import render
+from handbell.work.new_files import edited_paths
 
 
 @contextmanager

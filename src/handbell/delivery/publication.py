@@ -5,22 +5,23 @@ from dataclasses import dataclass
 from functools import partial
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
-from handbell.delivery.debts import Debts, OwedComment
+from handbell.delivery.deliverables import Deliverables
 from handbell.delivery.evidence import Evidence
 from handbell.delivery.pull_request import Proposal, closed_by_commits, opened_by_agent, title_of_work
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import resolve_threads, submit_review
-from handbell.delivery.saving import Saving
-from handbell.delivery.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
 from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
 from handbell.domain.ledger import Progress, Published, Pushed, Resolution
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
+from handbell.events.request import Request
 from handbell.forge.errors import ForgeError
 from handbell.policy.refs import HEADS
 from handbell.report.analysis import analyse
 from handbell.runner.services import Services
+from handbell.runner.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
+from handbell.work.saving import Saving
 
 FOLD_SECONDS = 10
 
@@ -28,7 +29,7 @@ FOLD_SECONDS = 10
 @dataclass(frozen=True)
 class Publication:
     services: Services
-    debts: Debts
+    due: Deliverables
     outcome: Outcome  # the agent's, before any failure of delivery's own
     steps: Steps
     receipt: Receipt
@@ -41,7 +42,7 @@ class Publication:
             # GitHub is slow, and there may be time for this one edit only.
             await optional("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY)
         await saving
-        is_required = bool(self.debts.comment and self.debts.comment.is_required)
+        is_required = bool(self.due.request and self.due.request.mode.has_tracking_comment)
         await optional("Naming the work", self._name_work(), after_cancel=LOCAL_BY)
         await optional("Opening the pull request", self._open_pull_request(), after_cancel=PUSH_BY)
         await asyncio.gather(
@@ -62,42 +63,42 @@ class Publication:
         await review(self._review())
 
     async def _resolve(self) -> None:
-        owed, ledger, receipt = self.debts.review, self.services.ledger, self.receipt
-        assert owed and owed.thread.pull
-        went_elsewhere = any(push.ref != HEADS + owed.thread.pull.head_ref for push in ledger.all(Pushed))
-        if (went_elsewhere or receipt.has_changes) and not owed.forge.is_dry_run:
-            receipt.notes.append("No thread was resolved, since the run's changes are not all in the pull request.")
+        target, ledger, receipt = self.due.review, self.services.ledger, self.receipt
+        assert target and target.thread.pull
+        went_elsewhere = any(push.ref != HEADS + target.thread.pull.head_ref for push in ledger.all(Pushed))
+        if (went_elsewhere or receipt.has_changes) and not target.forge.is_dry_run:
+            receipt.notes.append("No thread was resolved, since the run's changes are not all in the pull target.")
             self.services.log.notice(receipt.notes[-1])
             return
         try:
-            await resolve_threads(owed.forge, ledger)
+            await resolve_threads(target.forge, ledger)
         except Problem as problem:
             receipt.notes.append(f"A thread that the agent has settled is still open. {problem}")
             raise
 
     async def _save(self) -> None:
-        if work := self.debts.work:
+        if work := self.due.work:
             saving = Saving(self.services, work, self.steps, self.receipt, self.outcome.is_work_finished)
             await saving.save()
-            was_denied = not work.branch and self.outcome.succeeded and analyse(self.debts.transcript.messages).denials
+            was_denied = not work.branch and self.outcome.succeeded and analyse(self.due.transcript.messages).denials
             if was_denied or self.services.ledger.last(Resolution):
                 asking = saving.has_unpushed_work()
                 answer = await self.steps.attempt("Looking for changes", asking, after_cancel=0, matters=False)
                 self.receipt.has_changes = answer is not False
-        if owed := self.debts.evidence:
-            evidence = Evidence(self.services, self.debts, self.receipt).write(owed)
+        if self.due.request and self.due.plan:
+            evidence = Evidence(self.services, self.due, self.receipt).write(self.due.request, self.due.plan)
             await self.steps.attempt("Saying what was checked", evidence, after_cancel=LOCAL_BY, matters=False)
 
     async def _review(self) -> None:
-        if owed := self.debts.review:
+        if target := self.due.review:
             ledger, redact, finished = self.services.ledger, self.services.secrets.redact, self.outcome.succeeded
             url = await submit_review(
-                owed.forge, owed.thread, owed.commit, ledger, redact, finished=finished, diff=owed.diff
+                target.forge, target.thread, target.commit, ledger, redact, finished=finished, diff=target.diff
             )
             self.receipt.review_url = url or ""
 
     async def _name_work(self) -> None:
-        work, delivered = self.debts.work, self.receipt.delivered
+        work, delivered = self.due.work, self.receipt.delivered
         if not (work and work.subject and (branch := work.branch) and delivered):
             return
         git, commit = work.clone.checkout.git, delivered.work.head_with_edits
@@ -107,7 +108,7 @@ class Publication:
             self.receipt.work_title = await title_of_work(git, branch, commit, last_pushed=delivered.last_pushed)
 
     async def _open_pull_request(self) -> None:
-        work, branch = self.debts.work, self._own_branch_with_work
+        work, branch = self.due.work, self._own_branch_with_work
         if not (work and work.subject and branch and self._verdict.succeeded) or self.receipt.pull_request_url:
             return
         wanted, proposal = work.inputs.create_pull_request, self._proposal(work.subject)
@@ -126,7 +127,7 @@ class Publication:
             raise
 
     def _proposal(self, subject: Subject) -> Proposal:
-        is_foreign = self.debts.work and self.debts.work.clone.is_foreign
+        is_foreign = self.due.work and self.due.work.clone.is_foreign
         return Proposal(
             subject=subject,
             elsewhere=self.services.job.repository if is_foreign else "",
@@ -136,13 +137,14 @@ class Publication:
         )
 
     async def _fold(self) -> None:
-        owed = self.debts.comment
-        if owed and owed.thread and self._verdict.succeeded and await self._is_due(owed):
-            await owed.reply.fold_earlier(owed.thread)
+        reply, thread = self.due.reply, self.due.thread
+        if reply and thread and self._verdict.succeeded and await self._should_comment():
+            await reply.fold_earlier(thread)
 
     async def _close(self, *, is_early: bool) -> None:
-        job, receipt, owed, work = self.services.job, self.receipt, self.debts.comment, self.debts.work
-        if not (owed and await self._is_due(owed)):
+        job, receipt, work = self.services.job, self.receipt, self.due.work
+        request, reply = self.due.request, self.due.reply
+        if not (request and request.event.subject and reply and await self._should_comment()):
             return
         ledger = self.services.ledger
         receipt.unposted = "" if receipt.has_commented else self._answer
@@ -151,51 +153,52 @@ class Publication:
         closing = Closing(
             job=home,
             job_url=job.url,
-            proposal=self._proposal(owed.subject),
-            asker=owed.mode.asker,
+            proposal=self._proposal(request.event.subject),
+            asker=request.mode.asker,
             outcome=self._verdict,
             seconds=self.services.deadlines.elapsed,
             answer=self._answer,
             branch=work.branch if work else None,
             receipt=receipt,
             is_early=is_early,
-            shows_patch=not owed.inputs.dry_run,
+            shows_patch=not request.inputs.dry_run,
             replaced=ledger.replaced_on(work.branch.name) if work and work.branch else "",
-            holds_ci=self._holds_ci(owed),
+            holds_ci=self._holds_ci(request),
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
             pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
         )
         first, *rest = closing_parts(closing, self.services.secrets.redact)
-        diff = self.debts.review.diff if self.debts.review and self._verdict.succeeded and not is_early else ""
+        diff = self.due.review.diff if self.due.review and self._verdict.succeeded and not is_early else ""
         findings = ledger.count_findings()
-        receipt.comment_url = await owed.reply.close(first, *self._branch_to_continue, diff=diff, findings=findings)
+        receipt.comment_url = await reply.close(first, *self._branch_to_continue, diff=diff, findings=findings)
         if not (is_early and rest):  # the last closing posts them, and only once
-            await owed.reply.continue_with(rest)
+            await reply.continue_with(rest)
             receipt.has_commented, receipt.unposted = True, ""
 
-    def _holds_ci(self, owed: OwedComment) -> bool:
+    def _holds_ci(self, request: Request) -> bool:
         """Whether the job's own token opened or updated a pull request. Only GitHub's cloud offers to run its CI."""
-        job, pull = self.services.job, owed.thread and owed.thread.pull
+        job, pull = self.services.job, self.due.thread and self.due.thread.pull
         is_updated = self.receipt.pull_request_url or (pull and self.services.ledger.pushed_to(pull.head_ref))
         is_cloud = job.host == "github.com" or job.host.endswith(".ghe.com")
-        return bool(is_updated and is_cloud and owed.inputs.github_token == job.token)
+        return bool(is_updated and is_cloud and request.inputs.github_token == job.token)
 
     async def _put_back(self) -> None:
-        if self.debts.worktree:
-            await self.debts.worktree.leave(keep_work=self.receipt.only_in_checkout)
+        if self.due.work:
+            await self.due.work.worktree.leave(keep_work=self.receipt.only_in_checkout)
 
-    async def _is_due(self, owed: OwedComment) -> bool:
+    async def _should_comment(self) -> bool:
         """In agent mode the final message may not be meant for the public, unless someone is waiting for it."""
-        ledger = self.services.ledger
-        if owed.mode.has_tracking_comment or ledger.last(Progress) or await owed.reply.has_earlier():
+        ledger, request, reply = self.services.ledger, self.due.request, self.due.reply
+        assert request and reply
+        if request.mode.has_tracking_comment or ledger.last(Progress) or await reply.has_earlier():
             return True
-        is_awaited = owed.reply.sticky or (owed.mode.trigger and not owed.inputs.returns_structured_output)
+        is_awaited = reply.sticky or (request.mode.trigger and not request.inputs.returns_structured_output)
         return bool(is_awaited) and not (self._verdict.succeeded and ledger.last(Published))
 
     async def _name_branch(self) -> None:
         """Sets the `branch_name` output, which never names a branch that the forge lacks."""
-        work, ledger, delivered = self.debts.work, self.services.ledger, self.receipt.delivered
+        work, ledger, delivered = self.due.work, self.services.ledger, self.receipt.delivered
         if work is None or work.inputs.dry_run:
             return
         named = self.services.job.variable("CLAUDE_BRANCH")
@@ -217,14 +220,14 @@ class Publication:
 
     @property
     def _own_branch_with_work(self) -> Branch | None:
-        branch, delivered = self.debts.work and self.debts.work.branch, self.receipt.delivered
+        branch, delivered = self.due.work and self.due.work.branch, self.receipt.delivered
         is_there = delivered and delivered.on_branch and not delivered.closed_as
         return branch if branch and branch.is_own and is_there else None
 
     @property
     def _branch_to_continue(self) -> tuple[str, str]:
         """The branch of handbell's that holds the work, and the one that it is meant for."""
-        branch, delivered = self.debts.work and self.debts.work.branch, self.receipt.delivered
+        branch, delivered = self.due.work and self.due.work.branch, self.receipt.delivered
         if own := self._own_branch_with_work:
             return own.name, own.base
         if branch and delivered and delivered.side_branches:

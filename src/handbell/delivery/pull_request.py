@@ -8,13 +8,13 @@ from handbell.domain.event import Subject
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Published
 from handbell.domain.plan import Branch
-from handbell.templating import render
+from handbell.git.command import Git
+from handbell.git.history import tracking
 from handbell.text.inert import closed_by, inert, inert_markdown
 from handbell.text.outgoing import outgoing
 from handbell.text.sanitise import sanitise_line
 from handbell.text.split import split
-from handbell.workspace.git import Git
-from handbell.workspace.history import tracking
+from handbell.text.templating import render
 
 TITLE_LIMIT = 120
 _NOT_HANDBELLS = ("--invert-grep", "--basic-regexp", "--grep=^Run: http")  # the trailer of its own commits

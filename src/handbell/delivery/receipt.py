@@ -2,18 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from handbell.delivery.routing import Delivered
-from handbell.domain.unpushed import LeftOut, Patch
+from handbell.work.unsaved import SavedWork
 
 
 @dataclass
-class Receipt:
+class Receipt(SavedWork):
     """Filled in as git and the forge confirm each part. The comment, the summary and the outputs are made from it."""
 
-    delivered: Delivered | None = None
-    patches: list[Patch] = field(default_factory=list)  # the work that is on no branch; in a dry run, all of it
-    left_out: list[LeftOut] = field(default_factory=list)
-    only_in_checkout: bool = False  # neither a branch nor a patch holds the work
     has_changes: bool = False  # that are not pushed; looked for only if a resolution or a warning depends on it
     branch_name: str = ""  # the output
     review_url: str = ""
@@ -26,4 +21,3 @@ class Receipt:
     unposted: str = ""  # the answer, while a comment is owed for it
     failure_output: str = ""  # the end of what a check printed, if it did not pass
     obstacles: str = ""  # Markdown: the commands and hosts that the agent was kept from
-    notes: list[str] = field(default_factory=list)

@@ -14,11 +14,11 @@ from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.protocol import Forge
 from handbell.forge.summaries import outdated_summaries
 from handbell.runner.journal import Journal
-from handbell.templating import render
 from handbell.text.inert import Teams
 from handbell.text.marker import Marker, read_marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
+from handbell.text.templating import render
 
 PART_LIMIT = BODY_LIMIT - 4000  # leaves room for the marker and a note
 PROGRESS_SECONDS = 10

@@ -17,10 +17,10 @@ from handbell.domain.ledger import (
 from handbell.domain.thread import Thread
 from handbell.forge.errors import Forbidden, Invalid, NotFound, RateLimited, Unavailable
 from handbell.forge.protocol import Forge
-from handbell.templating import render
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
+from handbell.text.templating import render
 
 SAFE_INLINE_COUNT = 30  # with more comments on lines, GitHub may time out or take the review for spam
 

@@ -4,27 +4,27 @@ from dataclasses import replace
 
 from handbell.boot.paths import read_plain
 from handbell.delivery.closing import fit_patches
-from handbell.delivery.debts import Debts, OwedReport
+from handbell.delivery.deliverables import Deliverables
 from handbell.delivery.receipt import Receipt
-from handbell.delivery.steps import outcome_of_error
 from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome
 from handbell.domain.outputs import Outputs, Result
+from handbell.events.request import Request
 from handbell.report.analysis import Analysis, analyse
 from handbell.report.denials import Reason
 from handbell.report.summary import render_report
 from handbell.report.withheld import titled
 from handbell.runner.services import Services
-from handbell.sandbox.environment import stand_in_summary
-from handbell.templating import names, render
+from handbell.runner.steps import outcome_of_error
+from handbell.text.templating import names, render
 
 PATCH_LIMIT = 400_000
 AGENT_SUMMARY_LIMIT = 300_000
 
 
-def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Receipt) -> Result:
-    log, transcript, owed = services.log, debts.transcript, debts.report
+def summarise(services: Services, due: Deliverables, outcome: Outcome, receipt: Receipt) -> Result:
+    log, transcript, request = services.log, due.transcript, due.request
     verified = [each.result.passed for each in services.ledger.all(Checked) if each.source == "verify"]
     outputs = Outputs(
         conclusion="success" if outcome.succeeded else "failure",
@@ -36,21 +36,21 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         findings=str(services.ledger.count_findings()),
         verified=str(verified[-1]).lower() if verified else "",
         comment_url=receipt.comment_url,
-        github_token=debts.token.current if debts.token else "",
+        github_token=due.token.current if due.token else "",
     )
     report = outcome.message
     try:
         analysis = analyse(transcript.messages, services.job.platform.lacks)
         outputs = _with_figures(outputs, analysis) if transcript.messages else outputs
-        if owed and outcome.succeeded and not owed.mode.has_tracking_comment:
-            _warn_of_silence(services, owed, receipt, analysis, has_written=bool(debts.gate and debts.gate.writes_made))
+        if request and outcome.succeeded and not request.mode.has_tracking_comment:
+            _warn_of_silence(services, request, receipt, analysis, has_written=bool(due.gate and due.gate.writes_made))
         report = render_report(
             analysis,
             outcome=outcome,
-            mode=owed.mode.name if owed else "",
-            why=owed.mode.why if owed else "",
+            mode=request.mode.name if request else "",
+            why=request.mode.why if request else "",
             warnings=log.warnings,
-            messages_to_show=transcript.messages if owed and owed.inputs.display_report else (),
+            messages_to_show=transcript.messages if request and request.inputs.display_report else (),
         )
     except Exception as error:  # a report is not worth the outputs, or the patch in the summary
         log.warning(f"Writing the report failed. {outcome_of_error(error, log).message}")
@@ -60,10 +60,10 @@ def summarise(services: Services, debts: Debts, outcome: Outcome, receipt: Recei
         forge=services.job.platform.name,
         unposted=receipt.unposted,
         receipt=receipt,
-        dry_run=bool(owed and owed.inputs.dry_run),
+        dry_run=bool(request and request.inputs.dry_run),
         withheld=titled(services.ledger.all(Withheld)),
         patches=fit_patches(receipt.patches, PATCH_LIMIT),
-        from_agent=read_plain(stand_in_summary(services.job), AGENT_SUMMARY_LIMIT).decode(errors="replace"),
+        from_agent=read_plain(services.job.agent_summary, AGENT_SUMMARY_LIMIT).decode(errors="replace"),
         report=report,
     )
     return Result(outputs, log.redact(summary))
@@ -81,7 +81,7 @@ def _last_lines(outcome: Outcome, outputs: Outputs) -> str:
 
 
 def _warn_of_silence(
-    services: Services, owed: OwedReport, receipt: Receipt, analysis: Analysis, *, has_written: bool
+    services: Services, request: Request, receipt: Receipt, analysis: Analysis, *, has_written: bool
 ) -> None:
     """A green run in which the agent's words or commits did not get out must not look like any other."""
     log, ledger = services.log, services.ledger
@@ -99,8 +99,8 @@ def _warn_of_silence(
         )
         remedy = f"Add {rules} to `--allowedTools`" if rules else "No rule would help"
         log.warning(f"The agent {what}. {remedy}{f' ({reasons})' if reasons else ''}.")
-    if not (has_published or refusals or denials or "github" in owed.inputs.bypass_relay):
+    if not (has_published or refusals or denials or "github" in request.inputs.bypass_relay):
         log.notice(
             "The agent published nothing. Its final message is the `result` output"
-            + ("; `use_sticky_comment: true` would post it." if owed.can_comment else ".")
+            + ("; `use_sticky_comment: true` would post it." if request.event.subject else ".")
         )

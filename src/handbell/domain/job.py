@@ -10,6 +10,8 @@ from handbell.domain.thread import Account
 
 COMMAND_FILES = "_runner_file_commands"  # the folder in which the runner keeps those of every step
 
+TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -52,6 +54,11 @@ class Job:
     def attempt(self) -> str:
         """Names this attempt of the workflow's run."""
         return f"{self.run_id}.{self.variable('GITHUB_RUN_ATTEMPT')}"
+
+    @property
+    def agent_summary(self) -> Path:
+        """What the agent's processes get as `GITHUB_STEP_SUMMARY`."""
+        return self.folder / "summary.md"
 
     @property
     def downloads(self) -> Path:

@@ -1,7 +1,7 @@
 """The gate that every write passes: it finds out what a verdict needs, asks `judge`, and keeps the ledger."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,7 +29,7 @@ class Admitted:
 
 
 class WriteGate:
-    """Until `policy` is set, only handbell's own comments pass. `forge` is only read from."""
+    """Outside `allowing`, only handbell's own comments pass. `forge` is only read from."""
 
     def __init__(
         self,
@@ -40,8 +40,8 @@ class WriteGate:
         dry_run: bool,
         warn: Callable[[str], None] | None = None,
     ) -> None:
-        self.policy = PushPolicy()
-        self.pusher: Author = "agent"  # whose git the relay is serving
+        self._policies = [PushPolicy()]
+        self._own_pushes = 0
         # The files that a ref would gain from commits which are on the forge already. The relay provides it.
         self.files_of: Callable[[Move], Awaitable[tuple[File, ...]]] | None = None
         self.forge, self.secrets, self.redact, self.dry_run = forge, secrets, secrets.redact, dry_run
@@ -51,6 +51,31 @@ class WriteGate:
         self._default_branches: dict[str, str] = {}
         self._last_push = ""
         self.writes_made = 0
+
+    @contextmanager
+    def allowing(self, policy: PushPolicy) -> Iterator[None]:
+        self._policies.append(policy)
+        try:
+            yield
+        finally:
+            self._policies.remove(policy)
+
+    @contextmanager
+    def pushing_as_handbell(self) -> Iterator[None]:
+        self._own_pushes += 1
+        try:
+            yield
+        finally:
+            self._own_pushes -= 1
+
+    @property
+    def policy(self) -> PushPolicy:
+        return self._policies[-1]
+
+    @property
+    def pusher(self) -> Author:
+        """Whose git the relay is serving."""
+        return "handbell" if self._own_pushes else "agent"
 
     @property
     def matcher(self) -> Matcher:

@@ -8,8 +8,8 @@ from typing import Any
 from handbell.domain.thread import ReviewThread
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.discussion import Item
-from handbell.templating import environment, render
 from handbell.text.sanitise import sanitise_line
+from handbell.text.templating import environment, render
 
 # In characters. With a request of GitHub's greatest length and a diff they add up to 195,000.
 BODY_LIMIT = 24_000

@@ -2,19 +2,26 @@
 
 from handbell.claude.names import INLINE
 from handbell.domain.plan import Prompt
+from handbell.events.mode import Mode
 from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.commands import AllowedCommands
 from handbell.secrets.matcher import TOKEN_SHAPES
-from handbell.templating import render
 from handbell.text.invisible import strip_invisible
 from handbell.text.sanitise import defuse_paths, sanitise_line
+from handbell.text.templating import render
 
 TEMPLATE_LIMIT = 8_000
 
 
-def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Prompt:
+def first_message(briefing: Briefing, mode: Mode) -> Prompt:
+    if mode.gives_context:
+        return _tag_prompt(briefing, mode.trigger, mode.command_line)
+    return _agent_prompt(briefing, mode.command_line)
+
+
+def _tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Prompt:
     """Everyone's text goes in earlier blocks, where it attaches no file and so can stay as typed."""
     event, job, task = briefing.event, briefing.job, briefing.inputs.prompt
     background = thread_background(briefing)
@@ -41,7 +48,7 @@ def tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pro
     return Prompt((*earlier, defuse_paths(last)), {path: redact(text) for path, text in background.files.items()})
 
 
-def agent_prompt(briefing: Briefing, command: str) -> Prompt:
+def _agent_prompt(briefing: Briefing, command: str) -> Prompt:
     """The workflow's prompt as given. It often quotes an issue, so its `@path` attaches nothing either."""
     text = briefing.inputs.prompt
     background = review_background(briefing)

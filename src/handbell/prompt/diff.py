@@ -8,7 +8,7 @@ from handbell.claude.rules import Rule
 from handbell.domain.policy import ToolPolicy
 from handbell.policy.protected import protected_by
 from handbell.text.invisible import strip_invisible
-from handbell.workspace.trusted import Trusted
+from handbell.trusted.revision import Trusted
 
 CHARACTER_LIMIT = 20_000
 _ANCHOR = re.compile(r"^(~?/+|(\.\.?/)+)")

@@ -13,7 +13,7 @@ from handbell import __version__
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.relay.route import filled_pipe
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 
 # v0.17.1. Later versions merged and renamed the tools that workflows name in their rules.
 IMAGE = "ghcr.io/github/github-mcp-server:sha-23fa0dd"
@@ -75,7 +75,6 @@ class Container:
                 cwd=self._job.folder,
                 env=self._env,
                 pass_fds=[reading],
-                sandboxed=False,
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,

@@ -13,7 +13,7 @@ from pathlib import Path
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 
 Settings = Sequence[tuple[str, str]]
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from handbell.domain.errors import Problem
+from handbell.domain.tool import Tool, ToolError
 from handbell.domain.write import Write
 from handbell.forge.protocol import Credential
 from handbell.forge.write_gate import WriteGate
@@ -18,7 +19,6 @@ from handbell.relay.api import without_clone_tokens
 from handbell.relay.container import Container
 from handbell.relay.hosted_mcp import WITHHELD
 from handbell.relay.server import Relay
-from handbell.tools.spec import Tool, ToolError
 
 _EXPIRED = re.compile(r"401.*Bad credentials", re.DOTALL)
 

@@ -18,10 +18,10 @@ from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.write import File, Move
 from handbell.forge.write_gate import WriteGate
+from handbell.git.command import Git, Isolation
+from handbell.git.outgoing import Scan, files_in, scan
 from handbell.policy.refs import HEADS
-from handbell.sandbox.processes import Processes
-from handbell.workspace.git import Git, Isolation
-from handbell.workspace.outgoing import Scan, files_in, scan
+from handbell.runner.processes import Processes
 
 # With these, git streams large files and keeps little of a pack in memory.
 _SETTINGS = (

@@ -9,13 +9,12 @@ from pathlib import Path
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from handbell.auth.model import CREDENTIAL_VARIABLES, ModelAccess
-from handbell.domain.job import Job
+from handbell.domain.job import TOKEN_VARIABLES, Job
 from handbell.domain.origin import Origin
 from handbell.relay.call import basic
 from handbell.relay.forge import GIT_HEADER, GRAPHQL, REST, SITE
 from handbell.relay.git_config import Settings
 from handbell.relay.tunnel import Upstream
-from handbell.sandbox.environment import TOKEN_VARIABLES
 
 _KEY = "ANTHROPIC_API_KEY"
 _DESCRIPTORS = {

@@ -33,7 +33,7 @@ from handbell.relay.tokens import ForgeTokens
 from handbell.relay.trust import EXTRA, Trust
 from handbell.relay.tunnel import Upstream
 from handbell.runner.log import Log
-from handbell.sandbox.processes import Processes
+from handbell.runner.processes import Processes
 from handbell.secrets.store import Secrets
 
 _ANTHROPIC = Origin.of(ANTHROPIC)
@@ -72,6 +72,7 @@ class Relay:
         self.url = f"http://127.0.0.1:{self.port}"
         self._own = Origin.of(self.url)
         self._model: ModelRouter | None = None
+        self._serves_sandbox = False
         self.forge: ForgeRouter | None = None
         if gate and token:
             quarantine = Quarantine(job, processes, gate)
@@ -96,6 +97,7 @@ class Relay:
 
     async def listen(self, bound: socket.socket, policy: HostPolicy) -> None:
         """Serves another socket too, from which others than `origins` are reached only as the policy says."""
+        self._serves_sandbox |= not isinstance(policy, _GhSocket)
         await self._proxy.listen(bound, policy)
 
     async def forge_route(self, *, has_checkout: bool) -> Route:
@@ -183,7 +185,7 @@ class Relay:
                 return
             if isinstance(call.policy, _GhSocket):
                 call.move_to(self._meant_by_gh(call.origin))
-            if self.processes.sandbox and call.policy in (None, _GhSocket(inside=False)):
+            if self._serves_sandbox and call.policy in (None, _GhSocket(inside=False)):
                 call.author = "tool"  # the agent's commands are all inside
             with suppress(ClientDisconnect):
                 answer = await self._answer(call)

@@ -6,7 +6,7 @@ from typing import Any
 
 from handbell.claude.messages import KnownMessage, ResultMessage, assistant_messages, known_messages, tool_results
 from handbell.report.figures import rounded
-from handbell.templating import fenced, render
+from handbell.text.templating import fenced, render
 
 MAX_TOOL_CHARACTERS = 3_000  # of a call's arguments, and of its result
 MAX_TEXT_CHARACTERS = 20_000

@@ -5,7 +5,7 @@ from math import ceil
 
 from handbell.claude.calls import Activity
 from handbell.report.analysis import Analysis
-from handbell.templating import duration
+from handbell.text.templating import duration
 
 MAX_ROWS = 30  # of any list or table
 

@@ -11,7 +11,7 @@ from handbell.report import figures
 from handbell.report.analysis import Analysis
 from handbell.report.display import render_transcript
 from handbell.report.patterns import find_patterns
-from handbell.templating import render
+from handbell.text.templating import render
 
 MAX_SENTENCE_CHARACTERS = 1_000
 

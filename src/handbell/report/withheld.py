@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from handbell.domain.ledger import Withheld
-from handbell.templating import code
 from handbell.text.marker import strip_markers
+from handbell.text.templating import code
 
 _REPOSITORY = r"(?:/repos/[^/]+/[^/]+/)?"
 _TITLES = {

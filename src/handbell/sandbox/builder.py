@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from handbell.domain.job import Job
+from handbell.runner.processes import Processes
 from handbell.sandbox import self_check
 from handbell.sandbox.namespaces import PYTHON, Namespaces, SandboxUnavailable
 from handbell.sandbox.network import Address
-from handbell.sandbox.processes import Processes
 from handbell.sandbox.view import View, ViewEntry
 
 

@@ -5,13 +5,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from handbell.domain.job import Job
+from handbell.runner.processes import Processes
 from handbell.sandbox import kernel
-from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.helper import linux
-from handbell.sandbox.processes import Processes
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
@@ -37,11 +37,13 @@ def private_home(job: Job) -> dict[str, str]:
     }
 
 
-def confine(processes: Processes, job: Job, *, may_sudo: bool, untrusted_actor: bool, writable: Sequence[Path]) -> str:
-    """Confines all later children, and says in one line what is in force. Call it on the event loop's thread."""
-    stand_in_summary(job).touch()
+def confine(
+    processes: Processes, job: Job, *, may_sudo: bool, untrusted_actor: bool, writable: Sequence[Path]
+) -> tuple[Processes, str]:
+    """A launcher that confines its children, and a line that says how. Call it on the event loop's thread."""
+    job.agent_summary.touch()
     if sys.platform != "linux":
-        return "Confinement: none, since it needs Linux. The agent's commands can do all that the runner's user can."
+        return processes, "Confinement: none, since it needs Linux. Commands can do all that the runner's user can."
     asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, processes.reap_orphans)
     shielded = kernel.prctl(linux.GET_DUMPABLE) == 0
     facts = [
@@ -49,10 +51,11 @@ def confine(processes: Processes, job: Job, *, may_sudo: bool, untrusted_actor: 
         _limit_sudo(may_sudo, untrusted_actor),
     ]
     if untrusted_actor:
-        facts.append(_limit_writes(processes, job, writable))
+        processes, fact = _limit_writes(processes, job, writable)
+        facts.append(fact)
     if os.geteuid() == 0:
         facts.append("the job runs as root, who may get past this")
-    return f"Confinement: {'; '.join(facts)}."
+    return processes, f"Confinement: {'; '.join(facts)}."
 
 
 def _limit_sudo(may_sudo: bool, untrusted_actor: bool) -> str:
@@ -64,14 +67,15 @@ def _limit_sudo(may_sudo: bool, untrusted_actor: bool) -> str:
     return "sudo is off (no_new_privs)" + (", despite its rule, for someone without write access" if may_sudo else "")
 
 
-def _limit_writes(processes: Processes, job: Job, writable: Sequence[Path]) -> str:
+def _limit_writes(processes: Processes, job: Job, writable: Sequence[Path]) -> tuple[Processes, str]:
     if not (abi := kernel.landlock_abi()):
-        return "writes are not limited, because Landlock is not available"
+        return processes, "writes are not limited, because Landlock is not available"
     devices = (Path("/dev", name) for name in _DEVICES)
-    own = (*_private_folders(job), job.scratch, stand_in_summary(job))
-    processes.before_exec = kernel.landlock(abi, [*writable, *own, *devices])
+    own = (*_private_folders(job), job.scratch, job.agent_summary)
+    limited = replace(processes, before_exec=kernel.landlock(abi, [*writable, *own, *devices]))
     signals = "and signals to the agent's own processes" if abi >= kernel.SIGNAL_SCOPE_ABI else "but signals are not"
-    return f"writes are limited to the workspace and a private home and temporary folder, {signals} (Landlock {abi})"
+    where = "the workspace and a private home and temporary folder"
+    return limited, f"writes are limited to {where}, {signals} (Landlock {abi})"
 
 
 def _private_folders(job: Job) -> tuple[Path, Path]:

@@ -2,26 +2,22 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
 
 from handbell import __version__
-from handbell.domain.job import Job
+from handbell.auth.providers import CLOUD_SECRETS
+from handbell.domain.job import TOKEN_VARIABLES, Job
 from handbell.runner import command_files
+from handbell.runner.services import Services
 from handbell.secrets.guessing import looks_secret
 from handbell.secrets.matcher import Matcher
 
 # Claude Code's own scrubbing needs bubblewrap, overrides the permission mode and leaves files in the checkout.
 # A workflow that asks for it gets ours.
 _SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
-TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _RUNNER_TOKENS = ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN")
 _WITHHELD = {*TOKEN_VARIABLES, *_RUNNER_TOKENS, "ACTIONS_ID_TOKEN_REQUEST_URL", *command_files.VARIABLES, _SCRUB}
 # git refuses to start when one of its numbered variables is missing, so those are made harmless instead.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
-
-
-def stand_in_summary(job: Job) -> Path:
-    return job.folder / "summary.md"
 
 
 def agent_environment(
@@ -55,7 +51,7 @@ def agent_environment(
         own_temp
         | without_variables(given, dropped)
         | {
-            "GITHUB_STEP_SUMMARY": str(stand_in_summary(job)),
+            "GITHUB_STEP_SUMMARY": str(job.agent_summary),
             "CLAUDE_CODE_ACTION": "1",  # hooks and scripts test for it
             # These two go into the User-Agent of every request to the model.
             "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
@@ -69,3 +65,17 @@ def without_variables(env: Mapping[str, str], dropped: Collection[str]) -> dict[
     for setting in filter(None, map(_GIT_SETTING.fullmatch, dropped)):
         kept |= {f"GIT_CONFIG_KEY_{setting[1]}": "handbell.hidden", f"GIT_CONFIG_VALUE_{setting[1]}": "true"}
     return kept
+
+
+def withheld_variables(services: Services, given: Collection[str]) -> dict[str, str]:
+    """The job's variables that only look like secrets. Claude Code and MCP servers get those that they need."""
+    job = services.job
+    without_credentials = agent_environment(
+        job, credentials_to_hide(services), untrusted_actor=False, keep=job.environment
+    )
+    return {name: value for name, value in without_credentials.items() if name not in given}
+
+
+def credentials_to_hide(services: Services) -> set[str]:
+    """All that is masked, but for the clouds' keys: the relay does not hold those, so Claude Code must."""
+    return services.secrets.credentials - {services.job.variable(name) for name in CLOUD_SECRETS}

@@ -16,7 +16,6 @@ from handbell.claude.instructions import IMPORT_DEPTH, imports
 from handbell.claude.rules import Rule
 from handbell.domain.job import Job
 from handbell.sandbox import toolchains
-from handbell.sandbox.environment import stand_in_summary
 from handbell.sandbox.network import resolver_files
 from handbell.sandbox.private_files import find_private
 from handbell.sandbox.view import View
@@ -81,7 +80,7 @@ def lay_out(
     private_files = sorted(found, key=lambda path: (not any(map(path.is_relative_to, (job.workspace, job.temp))), path))
     # `git stash -u` removes an empty folder, and fails on a mount. It leaves one that holds an ignored file.
     ignores = {path / ".gitignore": "*\n" for path in found if path.is_relative_to(job.workspace) and path.is_dir()}
-    stand_in_summary(job).touch()
+    job.agent_summary.touch()
     view = View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
         visible=[
@@ -97,7 +96,7 @@ def lay_out(
         files=settings | ignores | {Path(path): text for path, text in resolver_files().items()},
         persistent=[
             *(job.workspace, paths.directory, *paths.git_dirs, *added),
-            *(job.scratch, stand_in_summary(job), *_sessions(claude_home, paths.directory)),
+            *(job.scratch, job.agent_summary, *_sessions(claude_home, paths.directory)),
         ],
         read_only=[job.folder, *paths.services],
     )

@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from handbell.runner.processes import Processes
 from handbell.sandbox import helper
 from handbell.sandbox.helper.protocol import END_PROCESSES, NAMESPACES, PREFIX, READY, SIZE_BYTES
 from handbell.sandbox.network import Address
-from handbell.sandbox.processes import Processes
 from handbell.sandbox.view import ViewEntry
 
 BUILD_SECONDS = 10
@@ -45,9 +45,7 @@ class Namespaces:
         with theirs:
             try:
                 shutil.copytree(Path(helper.__file__).parent, folder / "helper")
-                process = await processes.start(
-                    argv, cwd=folder, env=_PYTHON_VARIABLES, confined=False, stdin=theirs, stderr=PIPE
-                )
+                process = await processes.start(argv, cwd=folder, env=_PYTHON_VARIABLES, stdin=theirs, stderr=PIPE)
             except OSError as error:
                 ours.close()
                 raise SandboxUnavailable(str(error)) from None

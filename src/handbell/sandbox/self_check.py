@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from handbell.domain.job import Job
+from handbell.runner.processes import Processes
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
-from handbell.sandbox.processes import Processes
 
 CHECK_SECONDS = 10
 # Only what the shell has built in. Each line that it prints is a fault.
@@ -34,8 +34,7 @@ async def check(namespaces: Namespaces, job: Job, *, hidden: Path) -> None:
     name = f"handbell-check-{os.urandom(8).hex()}"
     shared, private = job.scratch / name, Path("/run", name)
     paths = {"HIDDEN": hidden, "READ_ONLY": job.folder, "WRITABLE": job.workspace, "SHARED": shared, "PRIVATE": private}
-    processes = Processes({})
-    processes.sandbox = namespaces
+    processes = Processes({}, namespaces)
     env = {name: str(path) for name, path in paths.items()}
     try:
         done = await processes.run(["/bin/sh", "-c", _SCRIPT], cwd=job.workspace, env=env, timeout=CHECK_SECONDS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from handbell.sandbox.helper.protocol import NAMESPACES
 from handbell.sandbox.namespaces import Namespaces
-from handbell.templating import render
+from handbell.text.templating import render
 
 _FIRST_FREE_DESCRIPTOR = 3
 

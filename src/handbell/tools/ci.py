@@ -11,13 +11,13 @@ import httpx2
 
 from handbell.domain.checks import FAILED, Check
 from handbell.domain.errors import Problem
+from handbell.domain.tool import Tool, ToolError
 from handbell.forge.errors import Forbidden, NotFound, Unauthorized
 from handbell.forge.protocol import CI, Forge
 from handbell.runner.log import Log
 from handbell.secrets.matcher import redact_data
 from handbell.text.sanitise import sanitise_line
 from handbell.tools.custom.function import as_tool
-from handbell.tools.spec import Tool, ToolError
 
 LIST_LIMIT = 300  # of runs, checks or jobs; a matrix has at most 256
 LOG_BYTES = 5 * 2**20

@@ -7,8 +7,8 @@ from typing import Any
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Progress
 from handbell.domain.thread import Comment
+from handbell.domain.tool import Tool, ToolError
 from handbell.tools.custom.function import as_tool
-from handbell.tools.spec import Tool, ToolError
 
 
 def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledger) -> list[Tool]:

@@ -10,20 +10,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from handbell.checkout.state import FROM_STDIN
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Refused
+from handbell.domain.tool import Tool, ToolError
+from handbell.git.api_commits import ApiCommitter
+from handbell.git.command import Git, GitError, path_list
+from handbell.git.history import tracking
+from handbell.git.trees import changes, private_index
 from handbell.policy.writes import Refusal
 from handbell.text.outgoing import outgoing
 from handbell.tools.custom.function import as_tool
 from handbell.tools.paths import repository_path
-from handbell.tools.spec import Tool, ToolError
-from handbell.workspace.api_commits import ApiCommitter
-from handbell.workspace.checkout import FROM_STDIN
-from handbell.workspace.git import Git, GitError, path_list
-from handbell.workspace.history import tracking
-from handbell.workspace.savepoint import remove_untracked
-from handbell.workspace.trees import changes, private_index
-from handbell.workspace.trusted import is_configuration
+from handbell.trusted.revision import is_configuration
+from handbell.work.savepoint import remove_untracked
 
 
 def file_ops_tools(

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from handbell.tools.spec import ToolError
+from handbell.domain.tool import ToolError
 
 
 def repository_path(given: str, root: Path, cwd: Path) -> str:

@@ -10,6 +10,7 @@ from pydantic import NonNegativeInt
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import EarlierFinding, Finding, Ledger, Resolution, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
+from handbell.domain.tool import Tool, ToolError
 from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge
 from handbell.forge.reviews import open_findings, own_findings, own_posts
@@ -20,7 +21,6 @@ from handbell.text.outgoing import outgoing
 from handbell.text.split import BODY_LIMIT, split
 from handbell.tools.custom.function import as_tool
 from handbell.tools.findings import FindingChecker
-from handbell.tools.spec import Tool, ToolError
 
 FINDING_LIMIT = 1000
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
+from handbell.domain.tool import ToolError
 from handbell.tools.custom.function import as_tool, format_result
-from handbell.tools.spec import ToolError
 
 
 def search(pattern: str, limit: Annotated[int, Field(gt=0)] = 10, order: Literal["name", "size"] = "name") -> str:

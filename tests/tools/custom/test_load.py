@@ -7,11 +7,11 @@ from textwrap import dedent
 import pytest
 
 from handbell.domain.errors import Problem
-from handbell.sandbox.processes import Processes
+from handbell.domain.tool import ToolError
+from handbell.runner.processes import Processes
 from handbell.tools.custom.declared import parse_tools_input
 from handbell.tools.custom.launcher import Launcher
 from handbell.tools.custom.load import load_tools
-from handbell.tools.spec import ToolError
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -25,7 +25,8 @@ def load(tmp_path):
         essentials = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
         processes = Processes({**essentials, "HOME": str(tmp_path), **(env or {})})
         launcher = Launcher(files | {"note.txt": b"trusted"}, processes, tmp_path, tmp_path)
-        return {tool.name: tool for tool in await load_tools(parse_tools_input(json.dumps(list(entries))), launcher)}
+        tools = await load_tools(parse_tools_input(json.dumps(list(entries))), launcher)
+        return {tool.name: tool for tool in tools(processes)}
 
     return load
 

@@ -21,8 +21,8 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Account, Post, PostKind
+from handbell.events.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.events.numbered import about_number
-from handbell.mode import Mode, choose_mode, command_name, unused_inputs
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 

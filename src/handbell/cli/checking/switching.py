@@ -8,7 +8,7 @@ from handbell.claude.shell import ShellCommand
 from handbell.cli.checking.cases import Case, program_of
 from handbell.cli.retired_inputs import is_v0
 from handbell.cli.workflows import Step
-from handbell.templating import names
+from handbell.text.templating import names
 
 
 def changes(step: Step, cases: Sequence[Case]) -> list[str]:

@@ -18,7 +18,7 @@ from handbell.cli.trial.select_step import SelectedStep, describe
 from handbell.rehearsal.log import Line
 from handbell.rehearsal.records import Issue, Post, Pull
 from handbell.rehearsal.runner import ActionResult
-from handbell.templating import plural
+from handbell.text.templating import plural
 
 WIDTH = 100
 SHOWN_DIFF_LINES = 400

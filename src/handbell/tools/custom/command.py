@@ -11,9 +11,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from handbell.domain.errors import Problem
+from handbell.domain.tool import Tool, ToolError
 from handbell.tools.custom.declared import Entry
 from handbell.tools.custom.launcher import EXCERPT, Launcher, within_limit
-from handbell.tools.spec import Tool, ToolError
 
 ARGUMENT_LIMIT = 120_000  # bytes; Linux starts no program that has a variable of more than 128 KiB
 

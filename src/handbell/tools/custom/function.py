@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from handbell.tools.spec import Tool, ToolError
+from handbell.domain.tool import Tool, ToolError
 
 
 def as_tool(function: Callable[..., Any]) -> Tool:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from handbell.sandbox.processes import NODE_PROXY, Completed, Processes
-from handbell.tools.spec import ToolError
+from handbell.domain.tool import ToolError
+from handbell.runner.processes import NODE_PROXY, Completed, Processes
 
 RESULT_LIMIT = 60_000  # characters; Claude Code itself refuses a result of more than 25,000 tokens
 STREAM_LIMIT = 10_000_000  # bytes; a child that writes more is killed
@@ -31,7 +31,7 @@ class Launcher:
             with self.export() as export:
                 env = {"HANDBELL_DIR": str(export), **NODE_PROXY}
                 done = await self.processes.run(
-                    argv, cwd=self.cwd, env=env, stdin=stdin, timeout=timeout, limit=STREAM_LIMIT, sandboxed=False
+                    argv, cwd=self.cwd, env=env, stdin=stdin, timeout=timeout, limit=STREAM_LIMIT
                 )
         except TimeoutError:
             raise ToolError(f"The tool timed out after {timeout:g} s and was stopped. Ask it for less.") from None

@@ -1,23 +1,24 @@
 """The user's own tools: Python functions and commands, with the settings that the `tools` input gives them."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.sandbox.processes import Processes
+from handbell.domain.tool import Tool
+from handbell.runner.processes import Processes
 from handbell.secrets.guessing import tool_credentials, tool_values
 from handbell.secrets.store import Secrets
 from handbell.tools.custom.declared import Entry, parse_tools_input
 from handbell.tools.custom.launcher import Launcher
 from handbell.tools.custom.python_files import PythonTool, read_tools, tool_files
-from handbell.tools.spec import Tool
 
 
 async def load_custom_tools(
     yaml_text: str, files: Mapping[str, bytes], processes: Processes, job: Job, cwd: Path, secrets: Secrets
-) -> list[Tool]:
+) -> Callable[[Processes], list[Tool]]:
     """`files` is `.handbell/` at the trusted revision. Any broken definition is a Problem now, not a failure later."""
     entries = parse_tools_input(yaml_text)
     env = [variable for entry in entries for variable in entry.env.items()]
@@ -25,18 +26,24 @@ async def load_custom_tools(
     return await load_tools(entries, Launcher(files, processes, job.folder, cwd, secrets.redact))
 
 
-async def load_tools(entries: list[Entry], launcher: Launcher) -> list[Tool]:
+async def load_tools(entries: list[Entry], launcher: Launcher) -> Callable[[Processes], list[Tool]]:
+    """The result makes the tools for a launcher, since a run confines them only after it has read them."""
     from handbell.tools.custom.command import command_tool  # JSON Schema is slow to load
 
     functions = await _python_tools(entries, launcher)
     for entry in entries:
         _check(entry, functions)
     settings = {name: Entry(identifier=name) for name in functions} | {entry.identifier: entry for entry in entries}
-    return [
-        command_tool(entry, launcher) if entry.run else functions[name].configured(entry)
-        for name, entry in settings.items()
-        if entry.enabled
-    ]
+
+    def run_by(processes: Processes) -> list[Tool]:
+        own = replace(launcher, processes=processes)
+        return [
+            command_tool(entry, own) if entry.run else functions[name].configured(entry, own)
+            for name, entry in settings.items()
+            if entry.enabled
+        ]
+
+    return run_by
 
 
 def read_folder(folder: Path) -> dict[str, bytes]:

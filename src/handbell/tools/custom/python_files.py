@@ -5,15 +5,15 @@ import json
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from handbell.domain.errors import Problem
+from handbell.domain.tool import Tool, ToolError
 from handbell.tools.custom.declared import IDENTIFIER, Entry
 from handbell.tools.custom.dependencies import install_dependencies
 from handbell.tools.custom.launcher import EXCERPT, Launcher, within_limit
-from handbell.tools.spec import Tool, ToolError
 
 LOAD_SECONDS = 60
 _PACKAGE = Path(__file__).parents[2]
@@ -27,10 +27,11 @@ _MODULES = {
     name: (_PACKAGE / path).read_text(encoding="utf-8")
     for name, path in {
         "handbell": "__init__.py",
+        "handbell.domain": "domain/__init__.py",
         "handbell.tools": "tools/__init__.py",
         "handbell.tools.custom": "tools/custom/__init__.py",
         "handbell.tools.custom.decorator": "tools/custom/decorator.py",
-        "handbell.tools.spec": "tools/spec.py",
+        "handbell.domain.tool": "domain/tool.py",
         "handbell.tools.custom.function": "tools/custom/function.py",
     }.items()
 }
@@ -63,9 +64,11 @@ class PythonTool:
     schema: Mapping[str, Any]
     file: _ToolFile = field(repr=False)
 
-    def configured(self, entry: Entry) -> Tool:
+    def configured(self, entry: Entry, launcher: Launcher) -> Tool:
+        file = replace(self.file, launcher=launcher)
+
         async def call(arguments: dict[str, Any]) -> str:
-            reply = await self.file.ask(entry.timeout, env=entry.env, call=self.name, arguments=arguments)
+            reply = await file.ask(entry.timeout, env=entry.env, call=self.name, arguments=arguments)
             return within_limit(reply["result"])
 
         description = entry.description.strip() or self.description

@@ -1,0 +1,177 @@
+"""Which commit the agent works on, which one is trusted, and where the work goes."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import count
+
+from handbell.checkout.branch_names import branch_name, is_own_branch, side_prefix
+from handbell.checkout.clone import Clone
+from handbell.domain.errors import Problem
+from handbell.domain.event import Event, Subject
+from handbell.domain.inputs import Inputs
+from handbell.domain.plan import Branch
+from handbell.domain.thread import PullRequest, Thread
+from handbell.forge.protocol import Forge
+from handbell.git.command import GitError
+from handbell.git.history import History, tracking
+from handbell.text.marker import read_marker
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revisions:
+    start: str
+    trusted: str = ""  # empty where the checkout is trusted as it stands
+    branch: Branch | None = None
+    has_pull: bool = False  # the pull request's head and base have been fetched
+
+
+async def choose_revisions(
+    clone: Clone,
+    event: Event,
+    inputs: Inputs,
+    thread: Thread | None,
+    default: str,
+    *,
+    needs_branch: bool,
+    fork: bool = False,
+) -> Revisions:
+    pull, as_it_stands = thread.pull if thread else None, Revisions(start=clone.checkout.head)
+    branches = _Branches(clone, inputs, event.subject) if needs_branch and event.subject else None
+    named_base = inputs.base_branch.removeprefix("refs/heads/")
+    if clone.is_foreign:
+        return await branches.in_another_repository(named_base) if branches else as_it_stands
+    if thread and pull and pull.is_open and branches:
+        _check_fork_is_as_seen(event, pull)
+        return await branches.on_pull(thread, pull)
+    if pull and pull.is_open:
+        return replace(as_it_stands, trusted=await _fetch_pull(clone.history, pull), has_pull=True)
+    if thread and branches:
+        return await branches.on_own_branch(thread, named_base or default)
+    if pull or event.upstream or fork:
+        await clone.history.fetch(branches=[default])
+        return replace(as_it_stands, trusted=await clone.history.tip(default))
+    return as_it_stands
+
+
+@dataclass(frozen=True)
+class _Branches:
+    """Chooses the working branch."""
+
+    clone: Clone
+    inputs: Inputs
+    subject: Subject
+
+    async def on_pull(self, thread: Thread, pull: PullRequest) -> Revisions:
+        checkout, history, start = self.clone.checkout, self.clone.history, pull.head_sha
+        earlier = _earlier_branch(thread, self.inputs, self.subject, pull.base_ref if pull.is_fork else pull.head_ref)
+        fetching = _fetch_pull(history, pull, *([f"{earlier}*"] if earlier else []))
+        if pull.is_fork:
+            trusted, branch = await asyncio.gather(fetching, self._new(pull.base_ref, start))
+            branch = replace(branch, stands_in_for_fork=True, unfinished=await self._unless_within(earlier, start))
+        else:
+            trusted, unfinished = await fetching, await self._unless_within(earlier, start)
+            await history.git("update-ref", tracking(pull.head_ref), start)  # `--force-with-lease` compares with it
+            if checkout.ref == f"refs/heads/{pull.head_ref}" and await history.contains(checkout.head, start):
+                start = checkout.head  # an earlier step has committed on it
+            side = side_prefix(self.inputs, self.subject, datetime.now())
+            branch = Branch(
+                name=pull.head_ref,
+                start=start,
+                base=pull.base_ref,
+                side_prefix=side,
+                is_own=False,
+                tip=pull.head_sha,
+                unfinished=unfinished,
+            )
+        return Revisions(start=start, trusted=trusted, branch=branch, has_pull=True)
+
+    async def on_own_branch(self, thread: Thread, base: str) -> Revisions:
+        history, earlier = self.clone.history, _earlier_branch(thread, self.inputs, self.subject, base)
+        trusted, goes_on, branch = await asyncio.gather(
+            # As a pattern, which unlike a name does not fail the fetch when the branch has been deleted.
+            _fetch_base(history, base, *([f"{earlier}*"] if earlier else [])),
+            _is_unmerged(self.clone.forge, earlier),
+            self._new(base, self.clone.checkout.head),  # the checkout is nearly always of the base's tip
+        )
+        if goes_on and not await history.contains(trusted, start := await history.tip(earlier)):
+            branch = replace(branch, name=earlier, start=start, tip=start)
+        else:
+            branch = await self._starting_at(trusted, branch)
+        return Revisions(start=branch.start, trusted=trusted, branch=branch)
+
+    async def in_another_repository(self, base: str) -> Revisions:
+        """The workflow chose this code, so it is trusted, and the work goes to the repository that it came from."""
+        checkout = self.clone.checkout
+        current = checkout.ref.removeprefix("refs/heads/")
+        naming = self._new(base or current or "HEAD", checkout.head)
+        if base in ("", current):
+            return Revisions(start=checkout.head, branch=await naming)
+        start, branch = await asyncio.gather(_fetch_base(self.clone.history, base), naming)
+        return Revisions(start=start, branch=await self._starting_at(start, branch))
+
+    async def _unless_within(self, branch: str, commit: str) -> str:
+        """The branch, if it still exists and has work that `commit` lacks."""
+        history = self.clone.history
+        tip = branch and await history.git.find("rev-parse", "--verify", tracking(branch))
+        return branch if tip and not await history.contains(commit, tip) else ""
+
+    async def _starting_at(self, start: str, guess: Branch) -> Branch:
+        """A name that was chosen before the start was known stands, unless it holds the wrong `{{sha}}`."""
+        if guess.start != start and guess.start[:8] in guess.name:
+            return await self._new(guess.base, start)
+        return replace(guess, start=start)
+
+    async def _new(self, base: str, start: str) -> Branch:
+        now, suffixes = datetime.now(), count(2)
+        name = wanted = branch_name(self.inputs, self.subject, now, start)
+        while await self.clone.forge.branch_tip(name):
+            name = f"{wanted}-{next(suffixes)}"
+        side = side_prefix(self.inputs, self.subject, now)
+        return Branch(name=name, start=start, base=base, side_prefix=side, is_own=True)
+
+
+def _check_fork_is_as_seen(event: Event, pull: PullRequest) -> None:
+    """A comment's payload does not say which commit its author was looking at."""
+    names_commit = event.subject and event.subject.pull
+    is_newer = event.at and pull.fork_pushed_at and pull.fork_pushed_at > event.at
+    ran = event.upstream
+    has_moved = ran and pull.is_fork and ran.head_repository == pull.head_repository and ran.head_sha != pull.head_sha
+    if not names_commit and (is_newer or has_moved):
+        raise Problem(
+            "The fork was pushed to after this request was made, so its code may not be what was seen then.",
+            "Look at the pull request as it is now, and ask again.",
+        )
+
+
+async def _fetch_pull(history: History, pull: PullRequest, *others: str) -> str:
+    """Returns the tip of its base."""
+    await history.fetch(branches=[pull.base_ref, *others], commits=[pull.head_sha], ahead=pull.commit_count)
+    return await history.tip(pull.base_ref)
+
+
+async def _fetch_base(history: History, base: str, *others: str) -> str:
+    """Returns its tip."""
+    try:
+        await history.fetch(branches=[base, *others])
+    except GitError as error:
+        if not error.is_missing_ref:
+            raise
+        raise Problem(f"The repository has no branch `{base}`.", "Correct `base_branch`, or remove it.") from error
+    return await history.tip(base)
+
+
+def _earlier_branch(thread: Thread, inputs: Inputs, subject: Subject, base: str) -> str:
+    """The branch named in handbell's latest comment on this thread that names one."""
+    markers = (read_marker(post.body) for post in reversed(thread.comments) if post.is_own)
+    marker = next((marker for marker in markers if marker and marker.branch), None)
+    if marker is None or marker.base != base or not is_own_branch(marker.branch, inputs, subject):
+        return ""
+    return marker.branch
+
+
+async def _is_unmerged(forge: Forge, branch: str) -> bool:
+    if not branch:
+        return False
+    tip, merged = await asyncio.gather(forge.branch_tip(branch), forge.was_merged(branch))
+    return bool(tip) and not merged

@@ -1,0 +1,164 @@
+"""The checkout as earlier steps left it."""
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from handbell.checkout.earlier_files import EarlierFiles, blob_ids, list_earlier_files
+from handbell.domain.errors import Problem
+from handbell.domain.job import Job
+from handbell.git.command import Git, GitError, path_list
+from handbell.git.trees import private_index
+from handbell.runner.processes import Processes
+
+FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
+_REPOSITORY_IN_URL = re.compile(r"[:/]([^/:]+/[^/]+?)(?:\.git)?/?$")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckoutState:
+    """The part of a `Checkout` that the journal keeps."""
+
+    repository: str  # the one that `origin` names, which need not be the job's
+    head: str
+    ref: str  # empty when HEAD is detached
+    is_shallow: bool
+    modified: frozenset[str]
+    untracked: frozenset[str]
+    earlier: EarlierFiles  # the untracked files, the ignored ones, and those that are only staged
+    tree: str  # the tracked files as they were on disk
+    commits: frozenset[str]  # that refs and stashes pointed to
+    work_trees: frozenset[str]  # git's names for the others, made with `git worktree add`
+    submodules: Mapping[str, "CheckoutState"]  # those with changes inside
+
+    def for_journal(self) -> "CheckoutState":
+        """Without the ids of the earlier files, with which the agent could check a guess at a hidden file."""
+        values = {field.name: getattr(self, field.name) for field in fields(CheckoutState)}
+        submodules = {path: state.for_journal() for path, state in self.submodules.items()}
+        return replace(CheckoutState(**values), earlier=replace(self.earlier, blobs={}), submodules=submodules)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkout(CheckoutState):
+    git: Git
+    git_dir: Path
+
+    def run_by(self, processes: Processes) -> "Checkout":
+        return replace(self, git=self.git.run_by(processes))
+
+    @property
+    def time(self) -> float:
+        return self.earlier.since
+
+    @property
+    def root(self) -> Path:
+        return self.git.root
+
+
+def find_directory(job: Job, given: str) -> Path:
+    directory = (job.workspace / given).resolve()
+    if not directory.is_dir():
+        raise Problem(
+            f"`working_directory` is {given!r}, and {directory} is not a folder.",
+            "Give a path from the workspace, such as the `path` of the checkout step.",
+        )
+    return directory
+
+
+def find_root(job: Job, directory: Path) -> Path | None:
+    """The top of the checkout that holds `directory`. A repository around the workspace is not the job's."""
+    for folder in (directory, *directory.parents):
+        if (folder / ".git").exists():
+            return folder
+        if folder == job.workspace:
+            break
+    return None
+
+
+async def inspect(git: Git) -> Checkout:
+    now = time.time()
+    facts, head, ref, origin, commits, status = await asyncio.gather(
+        git("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--is-shallow-repository"),
+        git.find("rev-parse", "--verify", "HEAD"),
+        git.find("symbolic-ref", "HEAD"),
+        git.find("config", "remote.origin.url"),
+        git.find("rev-list", "--no-walk", "--all", "--reflog"),
+        read_status(git, "--ignored=matching"),
+    )
+    if not head:
+        raise Problem(f"The repository in {git.root} has no commit.", "Check the `actions/checkout` step.")
+    git_dir, common_dir, shallow = facts.splitlines()
+    modified = frozenset(line[3:] for line in status if line[:2] not in ("??", "!!"))
+    untracked = frozenset(line[3:] for line in status if line.startswith("??"))
+    uncommitted = [line[3:] for line in status if line[0] in "?!" or "A" in line[:2]]
+    named = _REPOSITORY_IN_URL.search(origin)
+    return Checkout(
+        git=git,
+        git_dir=Path(git_dir),
+        repository=named[1] if named else "",
+        head=head,
+        ref=ref,
+        is_shallow=shallow == "true",
+        modified=modified,
+        untracked=untracked,
+        earlier=await list_earlier_files(git, uncommitted, now),
+        tree=await snapshot(git) if modified else head,
+        work_trees=frozenset(folder.name for folder in Path(common_dir).glob("worktrees/*")),
+        commits=frozenset(commits.split()),
+        submodules={path: await inspect(git.within(path)) for path in modified if (git.root / path / ".git").exists()},
+    )
+
+
+async def reopen(git: Git, state: CheckoutState) -> Checkout:
+    """The checkout of a killed run. Without a `.git` that it accepts, git would go on to a repository further up."""
+    root, git_dir = (await git("rev-parse", "--show-toplevel", "--absolute-git-dir")).splitlines()
+    if Path(root) != git.root:
+        raise Problem(f"{git.root} is no longer a repository.")
+    unchanged = state.earlier.modes.keys() - await state.earlier.changed(git, state.earlier.modes)
+    earlier = replace(state.earlier, blobs=await blob_ids(git, unchanged))
+    return Checkout(git=git, git_dir=Path(git_dir), **vars(replace(state, earlier=earlier)))
+
+
+async def new_stashes(found: Checkout) -> list[str]:
+    stashes = await found.git.find("rev-list", "--walk-reflogs", "refs/stash")
+    return [stash for stash in stashes.split() if stash not in found.commits]
+
+
+async def read_status(git: Git, *options: str) -> list[str]:
+    every_file = ("--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    return await git.paths("status", "--porcelain", *every_file, *options)
+
+
+async def snapshot(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> str:
+    """A tree of the tracked files as they are on disk, with those in `add`, and those in `leave` as HEAD has them."""
+    return (await snapshot_readable(git, add=add, leave=leave))[0]
+
+
+async def snapshot_readable(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> tuple[str, list[str]]:
+    """The same tree, and the files that it passes over because git cannot read them."""
+    async with private_index(git) as env:
+        is_whole = await _add(git, env, "--update")
+        if add:  # also outside a sparse checkout
+            is_whole &= await _add(git.configured("core.sparseCheckout=false"), env, "--force", *FROM_STDIN, paths=add)
+        unreadable = set[str]()
+        if not is_whole:
+            unreadable.update(add)
+            unreadable.difference_update(await git.paths("ls-files", env=env))
+            unreadable.update(await git.paths("ls-files", "--modified", env=env))
+        if leave:
+            await git("reset", "--quiet", "HEAD", *FROM_STDIN, stdin=path_list(leave), env=env)
+        return await git("write-tree", env=env), sorted(unreadable)
+
+
+async def _add(git: Git, env: Mapping[str, str], *options: str, paths: Sequence[str] = ()) -> bool:
+    """False if some files had to be passed over."""
+    try:
+        await git("add", "--ignore-errors", *options, stdin=path_list(paths), env=env)
+    except GitError as error:
+        if "fatal:" in error.stderr:
+            raise
+        return False
+    return True

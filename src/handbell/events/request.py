@@ -1,0 +1,35 @@
+"""What a run is asked to do."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from handbell.claude.args import ClaudeArgs
+from handbell.domain.event import Event
+from handbell.domain.inputs import Inputs
+from handbell.domain.job import Job
+from handbell.events.mode import Mode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """An event that is for us, from someone who may ask."""
+
+    inputs: Inputs
+    event: Event
+    mode: Mode
+    args: ClaudeArgs = field(default_factory=ClaudeArgs)
+    claude: Path = Path()
+    directory: Path = Path()  # where the agent starts
+    root: Path | None = None  # of the checkout, if there is one
+    is_base_action: bool = False
+    untrusted_actor: bool = False  # let in without write access
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether the result is the job's own word, which its next run outdates, and not an answer to a person."""
+        return self.event.post is None and (self.mode.trigger is None or self.event.is_routine)
+
+    def may_skip(self, job: Job) -> bool:
+        """A person who runs a job again wants it run."""
+        is_first_attempt = job.variable("GITHUB_RUN_ATTEMPT") in ("", "1")
+        return self.inputs.skip_unchanged and self.is_summary and self.event.is_routine and is_first_attempt

@@ -1,0 +1,105 @@
+"""Gather: all that the plan is made from. Nothing on GitHub changes, and no file of the checkout."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from secrets import token_hex
+
+from handbell.auth.model import choose_model_access
+from handbell.checkout.clone import Clone
+from handbell.checkout.forks import is_fork_code
+from handbell.delivery.deliverables import ReviewTarget
+from handbell.events.request import Request
+from handbell.prompt.discussion import read_discussion
+from handbell.relay.server import Relay
+from handbell.run.connection import Connection
+from handbell.run.facts import FactReader, Facts, tool_request
+from handbell.run.relay import start_relay
+from handbell.runner.processes import Processes
+from handbell.runner.services import Services
+from handbell.sandbox.setup import SandboxSetup
+from handbell.sandbox.withholding import withhold_variables
+from handbell.trusted.configuration import read_configuration, read_trusted
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What `gather` has started on the runner. Its children are not confined yet, so only `apply` is given it."""
+
+    relay: Relay
+    processes: Processes
+    clone: Clone | None
+    sandbox_setup: SandboxSetup
+
+
+async def gather(
+    services: Services, request: Request, connection: Connection, cleanup: AsyncExitStack
+) -> tuple[Facts, Runtime]:
+    job, forge, read = services.job, connection.forge, FactReader(services, request, connection)
+    job.downloads.mkdir()
+    relay, processes = await start_relay(services, request, connection.token, connection.gate, cleanup)
+    if services.prefetch:  # before it would be killed with the other children, and leave its locks
+        cleanup.callback(services.prefetch.stop)
+    setup = SandboxSetup(services, request, relay, processes, cleanup)
+    await setup.prepare()
+
+    checkout, thread, default = await asyncio.gather(read.checkout(processes), read.thread(), read.default_branch())
+    pull = thread.pull if thread else None
+    clone = read.clone(checkout, pull)
+    discussion = read_discussion(thread, request.event, request.inputs, job) if thread else None
+
+    fork = await is_fork_code(job, request.event, pull, clone)
+    revisions, images, author = await asyncio.gather(
+        read.revisions(clone, thread, default, fork=fork), read.images(discussion), read.author(thread)
+    )
+    if services.prefetch:  # it still runs if it was not needed, and holds the job's token
+        services.prefetch.stop()
+
+    trusted, diff, registries, pull_template = await asyncio.gather(
+        read_trusted(job, request, clone, revisions, pull),
+        read.diff(clone, revisions, pull),
+        setup.named_registries(checkout, revisions, fork=fork),
+        read.pull_template(clone, revisions),
+    )
+    fingerprint = diff.fingerprint if diff else ""
+    if thread and fingerprint:
+        read.skip_if_unchanged(thread, fingerprint)
+    earlier_review = await read.earlier_review(clone, revisions, thread)  # after the diff, since both may fetch
+
+    configuration, custom_tools = await asyncio.gather(
+        read_configuration(job, processes, request, trusted), read.custom_tools(trusted, processes)
+    )
+    model = choose_model_access(
+        request.inputs, job, configuration.settings, services.http, services.secrets, services.log
+    )
+    tools = tool_request(job, request, configuration, custom_tools(processes))
+    sandbox = await setup.build(tools, configuration, checkout, registries, fork=fork, model=model)
+    sandbox, withheld = await withhold_variables(
+        services, sandbox, processes.env, configuration.settings, checkout, revisions
+    )
+    facts = Facts(
+        model_description=model.description,
+        model_variables=model.needs,
+        model_route=relay.model_route(
+            model, in_sandbox=sandbox.applies, settings_env=configuration.all_settings.get("env", {})
+        ),
+        author=author,
+        revisions=revisions,
+        configuration=configuration,
+        custom_tools=custom_tools,
+        default_branch=default,
+        thread=thread,
+        review=ReviewTarget(forge, thread, pull.head_sha, fingerprint) if forge and thread and pull else None,
+        discussion=discussion,
+        images=images,
+        diff=diff,
+        pull_template=pull_template,
+        has_leftovers=bool(checkout and (checkout.modified or checkout.untracked)),
+        earlier_review=earlier_review,
+        tool_request=tools,
+        sandbox=sandbox,
+        nonce=token_hex(4),
+        secrets={secret: services.secrets.placeholders.of(secret) for secret in services.secrets.credentials},
+        withheld_variables=withheld,
+    )
+    return facts, Runtime(relay, processes, clone, setup)

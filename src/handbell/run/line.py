@@ -1,0 +1,47 @@
+"""A run, from the event to the delivery. Each stage returns what it made, and puts on `cleanup` what must be undone."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from handbell.agent.transcript import FILE_NAME, Transcript
+from handbell.delivery.deliverables import Deliverables
+from handbell.domain.errors import Skip
+from handbell.domain.outputs import Result
+from handbell.run.admission import ExplainedProblem
+from handbell.run.admit import admit
+from handbell.run.agent import run_agent
+from handbell.run.apply import apply
+from handbell.run.connection import acknowledge
+from handbell.run.deliver import deliver, deliver_nothing
+from handbell.run.gather import gather
+from handbell.run.plan import make_plan
+from handbell.runner.services import Services
+from handbell.runner.steps import outcome_of_stop
+
+
+async def perform(services: Services) -> Result:
+    job, deadlines, cleanup = services.job, services.deadlines, AsyncExitStack()
+    due = Deliverables(Transcript(job.temp / FILE_NAME, services.log))
+    try:
+        async with deadlines.limit(None, after_cancel=0):
+            request, connection = await admit(services, cleanup)
+            due = replace(due, request=request, token=connection.token, gate=connection.gate, reply=connection.reply)
+            async with deadlines.within(request.inputs.timeout_minutes):
+                # A run that `gather` may yet skip must leave no comment.
+                early = None if request.may_skip(job) else asyncio.create_task(acknowledge(request, connection))
+                facts, runtime = await gather(services, request, connection, cleanup)
+                acknowledged = early or asyncio.create_task(acknowledge(request, connection))
+                plan = make_plan(job, request, facts)
+                applied = await apply(services, request, facts, plan, runtime, cleanup)
+                due = replace(due, thread=facts.thread, review=facts.review, plan=plan, work=applied.work)
+                await acknowledged
+    except Skip as skip:
+        return await deliver_nothing(services, skip, cleanup)
+    except Exception as error:
+        if isinstance(error, ExplainedProblem):
+            due = replace(due, request=error.request, reply=error.reply)
+        outcome = outcome_of_stop(error, services)
+    else:
+        outcome = await run_agent(services, request, facts, plan, connection, applied, due.transcript, cleanup)
+    return await deliver(services, due, outcome, cleanup)

@@ -1,0 +1,154 @@
+"""Builds the MCP servers that handbell serves itself, as far as the plan offers them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from handbell.auth.tokens import connect_as_job
+from handbell.checkout.clone import Clone
+from handbell.checks.tool import CheckTool
+from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
+from handbell.claude.rules import Rule, mcp_name
+from handbell.domain.errors import Problem
+from handbell.domain.plan import Plan
+from handbell.domain.thread import Comment, PullRequest, Thread
+from handbell.domain.tool import Tool
+from handbell.events.request import Request
+from handbell.forge.protocol import Forge
+from handbell.git.command import Git
+from handbell.git.history import History
+from handbell.policy.github_tools import choose_github_tools
+from handbell.relay.mcp import github_mcp_tools
+from handbell.relay.server import Relay
+from handbell.runner.processes import Processes
+from handbell.runner.services import Services
+from handbell.tools.ci import ci_tools
+from handbell.tools.comment import comment_tools
+from handbell.tools.file_ops import file_ops_tools
+from handbell.tools.findings import FindingChecker
+from handbell.tools.review import Review
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnServers:
+    services: Services
+    request: Request
+    plan: Plan
+    custom_tools: Sequence[Tool]
+    thread: Thread | None
+    has_pull: bool  # the checkout has the pull request's head and base
+    forge: Forge | None
+    show_progress: Callable[[str], Awaitable[Comment | None]] | None
+    relay: Relay
+    processes: Processes
+    clone: Clone | None
+    checks: CheckTool
+
+    async def start(self, cleanup: AsyncExitStack) -> dict[str, Sequence[Tool]]:
+        builders: dict[str, Callable[[], Sequence[Tool]]] = {
+            CUSTOM: lambda: self.custom_tools,
+            COMMENT: self._comment,
+            CHECKS: self.checks.tools,
+            CI: self._ci,
+            FILE_OPS: self._file_ops,
+        }
+        starters: dict[str, Callable[[], Awaitable[list[Tool]]]] = {
+            GITHUB: lambda: self._github(cleanup),
+            INLINE: self._review,
+        }
+        servers: dict[str, Sequence[Tool]] = {}
+        for server in self.plan.tools.servers:
+            if server.config is None:
+                tools = await starters[server.name]() if server.name in starters else builders[server.name]()
+                servers[server.name] = [tool for tool in tools if server.tools is None or tool.name in server.tools]
+        return servers
+
+    @property
+    def _pull(self) -> PullRequest | None:
+        return self.thread.pull if self.thread else None
+
+    def _comment(self) -> list[Tool]:
+        assert self.show_progress
+        return comment_tools(self.show_progress, self.services.ledger)
+
+    async def _github(self, cleanup: AsyncExitStack) -> list[Tool]:
+        log, policy = self.services.log, self.plan.tools
+        try:
+            served = {tool.name: tool for tool in await cleanup.enter_async_context(github_mcp_tools(self.relay))}
+        except Problem as problem:  # like any other server that does not start, it does not end the run
+            log.warning(str(problem))
+            return []
+        rules = [*policy.rules_that("allow", "inherited")]
+        if policy.permission_mode == "bypassPermissions":
+            rules.append(mcp_name(GITHUB))
+        offered, warnings = choose_github_tools(served, [Rule.parse(rule) for rule in rules])
+        for warning in warnings:
+            log.warning(warning)
+        return [replace(served[tool], name=name) for name, tool in offered.items()]
+
+    def _ci(self) -> list[Tool]:
+        services, job, upstream, pull = self.services, self.services.job, self.request.event.upstream, self._pull
+
+        def head() -> str:
+            """The agent's own push makes the earlier verdicts stale."""
+            if not pull:
+                return upstream.head_sha if upstream else ""
+            pushed = services.ledger.pushed_to(pull.head_ref)
+            return pull.head_sha if pushed is None or pull.is_fork else pushed
+
+        assert self.forge
+        as_job = [connect_as_job(services.http, job)] if job.token else []
+        # An app's token seldom may read CI, and a person's often sees more of it than the job's.
+        forges = [self.forge, *as_job] if self.request.inputs.github_token else [*as_job, self.forge]
+        return ci_tools(forges, head, job.downloads, services.log)
+
+    async def _review(self) -> list[Tool]:
+        job, pull = self.services.job, self._pull
+        assert self.forge and self.thread and pull
+        if self.clone and self.has_pull:
+            history, cwd = self.clone.history, self.request.directory
+        else:  # a review through gh needs no checkout, but a finding is still checked against the diff
+            cwd = job.scratch / "review"
+            cwd.mkdir(parents=True)
+            history = History(Git(self.processes, cwd), f"{job.repository_url}.git", is_shallow=True)
+
+        async def diff() -> str:
+            if not self.has_pull:
+                await history.git("init", "--quiet")
+                await history.fetch(branches=[pull.base_ref], commits=[pull.head_sha], ahead=pull.commit_count)
+            return await history.diff(await history.merge_base(pull.base_ref, pull.head_sha), pull.head_sha)
+
+        inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.secrets.redact
+        checker = FindingChecker(self.thread, diff, pull.head_sha, history.git, cwd)
+        review = Review(
+            self.forge, self.thread, checker, inputs, ledger, redact, tag_mode=self.request.mode.gives_tools
+        )
+        await review.count_earlier_findings()
+        return review.tools()
+
+    def _file_ops(self) -> list[Tool]:
+        assert self.clone and self.clone.committer
+        services, working, git = self.services, self.plan.branch, self.clone.checkout.git
+        found = self.clone.checkout.ref.removeprefix("refs/heads/")
+        fixed = working.name if working else services.job.variable("CLAUDE_BRANCH")
+        usual = self._branch_for_api_commits(found)
+
+        async def branch() -> str:
+            """In agent mode a prompt may have the agent make a branch of its own."""
+            if fixed:
+                return fixed
+            current = await git("branch", "--show-current")
+            return usual if current in ("", found, self.plan.push.default_branch) else current
+
+        cwd, redact = self.request.directory, services.secrets.redact
+        return file_ops_tools(self.clone.committer, git, branch, cwd=cwd, ledger=services.ledger, redact=redact)
+
+    def _branch_for_api_commits(self, checked_out: str) -> str:
+        """In agent mode: the branch that the workflow runs on, unless that is the default branch."""
+        pull = self._pull
+        if pull and pull.is_open and not pull.is_fork:
+            return pull.head_ref
+        if not pull and checked_out not in ("", self.plan.push.default_branch):
+            return checked_out
+        return f"{self.request.inputs.branch_prefix}run-{self.services.job.run_id}-{datetime.now():%Y%m%d-%H%M}"

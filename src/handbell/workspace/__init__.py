@@ -1,1 +1,0 @@
-"""The checkout, through one git wrapper."""
