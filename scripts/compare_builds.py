@@ -29,7 +29,7 @@ from handbell.rehearsal.script import call
 
 PROJECTS = tomllib.loads(Path(__file__).with_name("builds.toml").read_text())
 SECONDS = 600
-# How this machine reaches its registries and finds its toolchains. No other variable gets into a job.
+# How this machine reaches its registries and finds its toolchains. Other variables could hide a difference.
 MACHINE_VARIABLE = re.compile(r"(?i)PATH|(PIP|UV|NPM_CONFIG)_\w+|\w+_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS")
 # The totals that the test runners print.
 TOTALS = re.compile(
@@ -115,6 +115,7 @@ def compare(name: str, project: dict[str, Any], folder: Path) -> tuple[Result, R
     paths = LocalGit(source)("ls-files", "--others", "--exclude-standard").splitlines()
     modes = {path: "100755" if os.access(source / path, os.X_OK) else "100644" for path in paths}
     machine = {key: value for key, value in os.environ.items() if MACHINE_VARIABLE.fullmatch(key)}
+    machine |= {key: os.environ[key] for key in project.get("inherits", ()) if key in os.environ}
     machine["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
     change = call("Write", file_path="NOTE.txt", content="A change, so that `verify` runs.\n")
     with FakeGitHub(folder) as github, FakeModel(change) as model, stand_in_registry(folder) as mirror:
