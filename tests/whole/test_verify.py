@@ -22,18 +22,36 @@ def ask(runner, github):
     return lambda **inputs: runner.run(events.mention(github, "@claude fix it"), **inputs)
 
 
-def test_a_failure_goes_back_to_the_agent_and_the_repair_is_verified(ask, github, model):
-    model.script(NOTE, say("Done at first."), *EDIT, say("Done at last."))
-    result = ask(verify=f"echo @README.md\r\n\r\n{VERIFY}\r\necho after\r\n", create_pull_request="true")
+@pytest.fixture(scope="class")
+def repaired(shared):
+    shared.github.commit({"check.py": CHECK}, "Check")
+    shared.model.script(NOTE, say("Done at first."), *EDIT, say("Done at last."))
+    inputs = {"verify": f"echo @README.md\r\n\r\n{VERIFY}\r\necho after\r\n", "create_pull_request": "true"}
+    shared.result = shared.runner.run(events.mention(shared.github, "@claude fix it"), **inputs)
+    return shared
 
-    assert VERIFY in model.requests[0].everything
-    assert "the sum is wrong" in model.requests[2].everything and "# Widgets" not in model.requests[2].everything
-    assert (result.conclusion, result.outputs["verified"]) == ("success", "true")
-    [answer], [branch] = answers(github), branches_with_fix(github)
-    evidence = f"✅ This script passed on {github.git.refs()[branch][:7]}."
-    assert evidence in answer and evidence in result.summary
-    assert "Done at last." in answer and "Done at first." not in answer
-    assert evidence in json.dumps([request.json for request in github.seen("POST .*/pulls$")], ensure_ascii=False)
+
+class TestAFailureThatTheAgentRepairs:
+    def test_the_agent_knows_the_script_from_the_start(self, repaired):
+        assert VERIFY in repaired.model.requests[0].everything
+
+    def test_the_output_goes_back_to_the_agent_and_attaches_no_file(self, repaired):
+        asked = repaired.model.requests[2].everything
+        assert "the sum is wrong" in asked and "# Widgets" not in asked
+
+    def test_the_run_succeeds_and_is_verified(self, repaired):
+        assert (repaired.result.conclusion, repaired.result.outputs["verified"]) == ("success", "true")
+
+    def test_the_answer_is_the_one_after_the_repair(self, repaired):
+        [answer] = answers(repaired.github)
+        assert "Done at last." in answer and "Done at first." not in answer
+
+    def test_the_comment_the_summary_and_the_pull_request_name_the_commit_that_passed(self, repaired):
+        github = repaired.github
+        [branch] = branches_with_fix(github)
+        evidence = f"✅ This script passed on {github.git.refs()[branch][:7]}."
+        assert evidence in answers(github)[0] and evidence in repaired.result.summary
+        assert evidence in json.dumps([request.json for request in github.seen("POST .*/pulls$")], ensure_ascii=False)
 
 
 def test_a_false_claim_fails_and_nothing_of_the_scripts_is_saved(ask, github, model):
