@@ -78,7 +78,10 @@ def test_a_checkout_counts_only_in_its_own_job(read):
 
 
 def test_a_file_saved_on_windows_reads_the_same(read):
-    assert read("\ufeff" + WORKFLOW.replace("\n", "\r\n")) == read(WORKFLOW)
+    def facts(text):
+        return [(step.line, step.uses, step.events, step.permissions, step.env, step.inputs) for step in read(text)]
+
+    assert facts("\ufeff" + WORKFLOW.replace("\n", "\r\n")) == facts(WORKFLOW)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from handbell.cli.console import err, out
+from handbell.cli.console import err
 
 
 def command(
@@ -22,28 +22,16 @@ def command(
     """
     from handbell.cli.checking import display
     from handbell.cli.checking.step_report import check_step
-    from handbell.cli.workflows import find_files, read_steps, repository_root
-    from handbell.cli.yaml_nodes import WorkflowError
-    from handbell.text.templating import plural
+    from handbell.cli.workflows import read_each, read_steps
 
-    reports, unreadable = [], []
-    for file in find_files(files or []):
-        root = repository_root(file.absolute().parent)
-        try:
-            reports += [check_step(step, root) for step in read_steps(file, root)]
-        except WorkflowError as error:
-            unreadable.append(error.diagnostic)
+    by_file, unreadable = read_each(files or [], read_steps)
+    reports = [check_step(step) for steps in by_file for step in steps]
     diagnostics = [*unreadable, *(diagnostic for report in reports for diagnostic in report.diagnostics)]
-    levels = [diagnostic.level for diagnostic in dict.fromkeys(diagnostics)]
     if as_json:
         print(json.dumps([*map(display.as_json, reports), *map(display.unreadable_as_json, unreadable)], indent=2))
     elif reports or unreadable:
-        display.show_diagnostics(diagnostics)
-        for report in reports:
-            display.show(report)
-        counts = ", ".join(plural(levels.count(level), level) for level in ("error", "warning"))
-        out.print(f"Checked {plural(len(reports), 'step')}: {counts if levels else 'no problems'}.", style="bold")
+        display.show(reports, diagnostics)
     else:
         err.say("No step uses handbell or anthropics/claude-code-action. `handbell init` writes one.")
-    if "error" in levels:
+    if any(diagnostic.level == "error" for diagnostic in diagnostics):
         raise typer.Exit(1)

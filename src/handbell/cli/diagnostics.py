@@ -1,40 +1,51 @@
-"""What is wrong, where, and what to do about it."""
+"""What is wrong, where, and what to do about it. The wording is in templates/findings.yml."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from enum import IntEnum, auto
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Self
 
-Level = Literal["error", "warning"]  # an error is certain to fail the step or to make it useless
+import yaml
 
+from handbell.text.templating import environment
 
-class Rank(IntEnum):
-    """The order of warnings: first what is most likely to break a step that worked with the reference action."""
-
-    BREAKS = auto()
-    PROMPT = auto()
-    UNTRIED = auto()
-    OTHER = auto()
+# The order of warnings: first what is most likely to break a step that worked with the reference action.
+_RANKS = ("breaks", "prompt", "untried", "other")
+_FINDINGS = yaml.load((Path(__file__).parent / "templates/findings.yml").read_bytes(), yaml.CSafeLoader)
 
 
 @dataclass(frozen=True)
 class Diagnostic:
-    level: Level
-    about: str = field(compare=False)  # the name of an input, or nothing for the step as a whole
-    message: str
+    cause: str
     remedy: str
-    rank: Rank = Rank.OTHER
+    level: str = "warning"  # an "error" is certain to fail the step or to make it useless
+    rank: str = "other"
+    about: str = field(default="", compare=False)  # the name of an input, or nothing for the step as a whole
     file: Path = Path()
     line: int = 0  # until `Step.locate` finds it
+
+    def at(self, file: Path, line: int) -> Self:
+        return replace(self, file=file, line=line)
+
+
+def finding(name: str, /, **values: object) -> Diagnostic:
+    fields: dict[str, Any] = {key: _template(text).render(values) for key, text in _FINDINGS[name].items()}
+    return Diagnostic(**fields)
+
+
+@cache
+def _template(text: str) -> Any:
+    return environment().from_string(text)
 
 
 def from_warning(about: str, text: str) -> Diagnostic:
     """The action's own warnings are one text, whose first sentence is the cause."""
-    message, *remedy = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
-    return Diagnostic("warning", about, message, "".join(remedy) or f"Correct or remove `{about}`.")
+    cause, *remedy = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
+    return Diagnostic(cause, "".join(remedy) or f"Correct or remove `{about}`.", about=about)
 
 
 def by_importance(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    return sorted(dict.fromkeys(diagnostics), key=lambda one: (one.level != "error", one.rank, one.file, one.line))
+    unique = dict.fromkeys(diagnostics)
+    return sorted(unique, key=lambda one: (one.level != "error", _RANKS.index(one.rank), one.file, one.line))

@@ -1,10 +1,9 @@
 """Finds workflows and composite actions, and reads their steps."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import yaml
 
@@ -13,8 +12,9 @@ from handbell.cli.diagnostics import Diagnostic
 from handbell.cli.expressions import Context, may_hold, substitute
 from handbell.cli.yaml_nodes import Document, Node, Value, WorkflowError
 from handbell.domain.errors import Problem
-from handbell.domain.platform import Platform
 from handbell.forge.platforms import PLATFORMS, platform_of_step
+
+T = TypeVar("T")
 
 WORKFLOWS = Path(".github/workflows")
 _FOLDERS = [Path(platform.folder, "workflows") for platform in PLATFORMS]
@@ -30,38 +30,44 @@ _REFERENCE = re.compile(
 )
 _LOCAL_NAME = re.compile(r"""^name: ["']?handbell\b(?P<base> base action)?""", re.MULTILINE)
 
-Events = Mapping[str, tuple[str, ...]]  # with the `types` that the workflow lists, if any
 
-
-@dataclass(frozen=True, kw_only=True)
 class Step:
-    file: Path
-    line: int
-    path: tuple[str | int, ...]  # the keys and the index that lead to it
-    node: Node = field(compare=False, repr=False)
-    id: str
-    name: str
-    uses: str
-    run: str
-    text: str = field(repr=False)  # all that it says, with the manifest of a local action
-    platform: Platform = field(compare=False, repr=False)
-    runs_on: str
-    events: Events
-    defaults: Mapping[str, Mapping[str, object]]  # by event: what its `inputs` are when nobody gives them
-    conditions: tuple[str, ...]  # the job's `if` and the step's
-    permissions: Mapping[str, str] | None  # `*` stands for all scopes; None leaves them to the repository or caller
-    permissions_line: int
-    env: Mapping[str, Value]  # the workflow's, the job's and the step's
-    inputs: Mapping[str, Value]  # `with`, its names in lower case
-    earlier: tuple["Step", ...] = ()
-    later: tuple["Step", ...] = ()
-    action: Literal["handbell", "reference", "other"] = "other"
-    is_base: bool = False
+    """One step, with all that its job and its workflow give it."""
 
-    @property
-    def job(self) -> str:
-        """Empty in a composite action."""
-        return str(self.path[1]) if self.path[0] == "jobs" else ""
+    earlier: Sequence["Step"] = ()
+    later: Sequence["Step"] = ()
+
+    def __init__(self, node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, root: Path) -> None:
+        """`path` has the keys and the index that lead to `node`, and `root` is the repository."""
+        if not node.entries:
+            raise WorkflowError(node.document.file, node.line, "step_is_text")
+        self.node, self.path, self.root, self.file = node, path, root, node.document.file
+        self.line = (node["uses"] if node["uses"].node else node["run"]).line
+        self.job = str(path[1]) if path[0] == "jobs" else ""  # empty in a composite action
+        self.id, self.name, self.run = node["id"].text, node["name"].text, node["run"].text
+        self.uses = node["uses"].text.strip()
+        self.platform = platform_of_step(self.file, self.uses)
+        self.runs_on = " ".join(label.text for label in job["runs-on"].items)
+        self.conditions = (job["if"].text, node["if"].text)
+        self.env = {name: value for level in (workflow, job, node) for name, value in level["env"].values}
+        self.inputs = {name.lower(): value for name, value in node["with"].values}
+
+        self.events = _events(workflow["on"]) if self.job else {CALLED: ()}
+        # By event: what its `inputs` are when nobody gives them.
+        self.defaults = {on: dict(_defaults(workflow["on"][on]["inputs"])) for on in _WITH_INPUTS if on in self.events}
+        permissions = (job if "permissions" in job.entries else workflow)["permissions"]
+        self.permissions = None if "permissions" in self.platform.lacks else _permissions(permissions)
+        self._permissions_line = permissions.line if permissions.node else job.line
+
+        manifests = (root / self.uses).glob(_MANIFEST) if self.uses.startswith("./") else ()
+        manifest = "".join(file.read_text(encoding="utf-8-sig", errors="replace") for file in manifests)
+        self.action, self.is_base = _action(self.uses, manifest)
+        given = (f"{name}: {value.text}" for name, value in (*self.env.items(), *node["with"].values))
+        self.text = "\n".join((self.uses, self.run, manifest, *given))  # all that it says, for searching
+
+    def input(self, name: str) -> str:
+        """As it is written, with its expressions. Empty if it is not given."""
+        return self.inputs[name].text.strip() if name in self.inputs else ""
 
     @property
     def place(self) -> str:
@@ -87,9 +93,9 @@ class Step:
         """Points at the line of the input that holds what the message quotes, or at the step if it lacks the input."""
         if diagnostic.line:
             return diagnostic
-        value = {**self.inputs, PERMISSIONS: Value("", self.permissions_line)}.get(diagnostic.about)
-        quoted = (part for part in re.findall("`([^`]+)`", diagnostic.message) if value and part in value.text)
-        return replace(diagnostic, file=self.file, line=value.line_of(next(quoted, "")) if value else self.line)
+        value = {**self.inputs, PERMISSIONS: Value("", self._permissions_line)}.get(diagnostic.about)
+        quoted = (part for part in re.findall("`([^`]+)`", diagnostic.cause) if value and part in value.text)
+        return diagnostic.at(self.file, value.line_of(next(quoted, "")) if value else self.line)
 
     def may_run(self, context: Context) -> bool:
         return all(may_hold(condition, context) for condition in self.conditions)
@@ -139,6 +145,17 @@ def _repository_files(root: Path) -> list[Path]:
     return [file for file in files if file.suffix in _SUFFIXES]
 
 
+def read_each(paths: Sequence[Path], read: Callable[[Path, Path], T]) -> tuple[list[T], list[Diagnostic]]:
+    """What `read(file, root)` gives for each file that `paths` name, and the faults of the unreadable ones."""
+    results, unreadable = [], []
+    for file in find_files(paths):
+        try:
+            results.append(read(file, repository_root(file.absolute().parent)))
+        except WorkflowError as error:
+            unreadable.append(error.diagnostic)
+    return results, unreadable
+
+
 def read_steps(file: Path, root: Path) -> list[Step]:
     """Those that run handbell or the reference action. `root` is the repository, where `uses: ./path` is looked up."""
     return [step for step in all_steps(Document.read(file), root) if step.action != "other"]
@@ -148,20 +165,19 @@ def all_steps(document: Document, root: Path) -> Iterator[Step]:
     """The steps of a workflow or a composite action, in order."""
     workflow = document.parse()
     jobs: dict[tuple[str, ...], Node] = {("jobs", name): job for name, job in workflow["jobs"].entries.items()}
-    events = _events(workflow["on"])
     if not jobs and workflow["runs"].entries:
-        jobs, events = {("runs",): workflow["runs"]}, {CALLED: ()}
+        jobs = {("runs",): workflow["runs"]}
     if workflow.node and not jobs:  # a file that is all comment harms nothing
-        line = workflow["jobs"].line
-        raise WorkflowError(document.file, line, "There are no `jobs`.", "Name a workflow, or add its jobs.")
+        raise WorkflowError(document.file, workflow["jobs"].line, "no_jobs")
     for path, job in jobs.items():
-        nodes = enumerate(job["steps"].items)
-        steps = tuple(_step(node, (*path, "steps", index), job, workflow, events, root) for index, node in nodes)
+        steps = [Step(node, (*path, "steps", n), job, workflow, root) for n, node in enumerate(job["steps"].items)]
         for index, step in enumerate(steps):
-            yield replace(step, earlier=steps[:index], later=steps[index + 1 :])
+            step.earlier, step.later = steps[:index], steps[index + 1 :]
+        yield from steps
 
 
 def _events(on: Node) -> dict[str, tuple[str, ...]]:
+    """Each with the `types` that the workflow lists, if any."""
     listed = {name: tuple(kind.text for kind in filters["types"].items) for name, filters in on.entries.items()}
     return listed or {event.text: () for event in on.items}
 
@@ -177,43 +193,8 @@ def _defaults(inputs: Node) -> Iterator[tuple[str, object]]:
             yield name, default.text
 
 
-def _step(node: Node, path: tuple[str | int, ...], job: Node, workflow: Node, events: Events, root: Path) -> Step:
-    if not node.entries:
-        fault = "This step is text, not keys with values."
-        raise WorkflowError(node.document.file, node.line, fault, "Put a plain space after each colon.")
-    uses = node["uses"].text.strip()
-    manifests = (root / uses).glob(_MANIFEST) if uses.startswith("./") else ()
-    manifest = "".join(file.read_text(encoding="utf-8-sig", errors="replace") for file in manifests)
-    action, is_base = _action(uses, manifest)
-    env = {name: value for level in (workflow, job, node) for name, value in level["env"].values}
-    given = (*env.items(), *node["with"].values)
-    permissions = (job if "permissions" in job.entries else workflow)["permissions"]
-    platform = platform_of_step(node.document.file, uses)
-    return Step(
-        file=node.document.file,
-        line=(node["uses"] if node["uses"].node else node["run"]).line,
-        path=path,
-        node=node,
-        id=node["id"].text,
-        name=node["name"].text,
-        uses=uses,
-        run=node["run"].text,
-        text="\n".join((uses, node["run"].text, manifest, *(f"{name}: {value.text}" for name, value in given))),
-        platform=platform,
-        runs_on=" ".join(label.text for label in job["runs-on"].items),
-        events=events,
-        defaults={event: dict(_defaults(workflow["on"][event]["inputs"])) for event in events if event in _WITH_INPUTS},
-        conditions=(job["if"].text, node["if"].text),
-        permissions=None if "permissions" in platform.lacks else _permissions(permissions),
-        permissions_line=permissions.line if permissions.node else job.line,
-        env=env,
-        inputs={name.lower(): value for name, value in node["with"].values},
-        action=action,
-        is_base=is_base,
-    )
-
-
 def _permissions(node: Node) -> dict[str, str] | None:
+    """`*` stands for all scopes. None leaves them to the repository or the caller."""
     if node.node is None:
         return None
     if isinstance(node.node, yaml.ScalarNode):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from handbell.cli.diagnostics import Diagnostic
+from handbell.cli.diagnostics import finding
 from handbell.domain.errors import Problem
 
 MAX_WORKFLOW_BYTES = 1_000_000
@@ -19,9 +19,9 @@ _COMMENT = re.compile(r"[ \t]+#[^\r\n]*")
 class WorkflowError(Problem):
     """A file that GitHub would not accept either."""
 
-    def __init__(self, file: Path, line: int, fault: str, remedy: str) -> None:
-        super().__init__(f"{file}:{line}: {fault}", remedy)
-        self.diagnostic = Diagnostic("error", "", fault, remedy, file=file, line=line)
+    def __init__(self, file: Path, line: int, name: str, /, **values: object) -> None:
+        self.diagnostic = finding(name, **values).at(file, line)
+        super().__init__(f"{file}:{line}: {self.diagnostic.cause}", self.diagnostic.remedy)
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class Document:
     def read(cls, file: Path) -> "Document":
         try:
             if file.stat().st_size > MAX_WORKFLOW_BYTES:
-                raise WorkflowError(file, 1, f"The file is over {MAX_WORKFLOW_BYTES:,} bytes.", "Is it a workflow?")
+                raise WorkflowError(file, 1, "file_too_large", limit=MAX_WORKFLOW_BYTES)
             content = file.read_bytes()
             return cls(file, content.decode("utf-8-sig"), content.startswith(codecs.BOM_UTF8))
         except OSError as error:
             raise Problem(f"{file} cannot be read: {error.strerror}.", "Give the path of a workflow file.") from error
         except UnicodeDecodeError as error:
-            raise WorkflowError(file, 1, "The file is not plain UTF-8 text.", "Save it as UTF-8.") from error
+            raise WorkflowError(file, 1, "not_utf8") from error
 
     def write(self) -> None:
         self.file.write_bytes(self.text.encode("utf-8-sig" if self.has_bom else "utf-8"))
@@ -63,10 +63,9 @@ class Document:
             return Node(self, yaml.compose(self.text, yaml.CBaseLoader), 1)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            remedy = "Check the indentation and the quotes at and before that line."
-            raise WorkflowError(self.file, line, f"This is not valid YAML: {error.problem}.", remedy) from error
+            raise WorkflowError(self.file, line, "not_yaml", problem=error.problem) from error
         except yaml.YAMLError as error:
-            raise WorkflowError(self.file, 1, "The file is not plain UTF-8 text.", "Save it as UTF-8.") from error
+            raise WorkflowError(self.file, 1, "not_utf8") from error
 
 
 class Node:
@@ -84,7 +83,7 @@ class Node:
         for key, value in self.node.value if isinstance(self.node, yaml.MappingNode) else ():
             name, line = str(key.value), key.start_mark.line + 1
             if name in entries:
-                raise WorkflowError(self.document.file, line, f"`{name}` is given twice.", "Keep one of the two.")
+                raise WorkflowError(self.document.file, line, "repeated_key", name=name)
             entries[name] = Node(self.document, value, line, key)
         return entries
 
@@ -100,8 +99,7 @@ class Node:
         if self.node is None:
             return ""
         if not isinstance(self.node, yaml.ScalarNode):
-            fault = "A list or a mapping stands where GitHub accepts only text."
-            raise WorkflowError(self.document.file, self.line, fault, "Put `|` after the colon to make a text of it.")
+            raise WorkflowError(self.document.file, self.line, "not_text")
         text: str = self.node.value
         if self.node.style:
             return text

@@ -1,28 +1,29 @@
-"""What a step does on each event of its workflow, decided by the action's own `choose_mode` and `plan_tools`."""
+"""What a step does on each event, by the action's own `choose_mode`, `plan_tools` and `choose_sandbox`."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
-from pathlib import Path
+from functools import cache, partial
+from operator import attrgetter
 from typing import NamedTuple
 
+from handbell.auth.providers import CLOUDS
 from handbell.claude.project import read_project
 from handbell.claude.rules import Rule
 from handbell.cli.checking.custom_tools import custom_tool_names
-from handbell.cli.checking.sandbox import sandboxes
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
+from handbell.cli.diagnostics import finding
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
 from handbell.domain.event import Event, Subject
-from handbell.domain.inputs import Inputs
 from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Account, Post, PostKind
-from handbell.events.mode import Mode, choose_mode, command_name, unused_inputs
+from handbell.events.mode import choose_mode, command_name, unused_inputs
 from handbell.events.numbered import about_number
+from handbell.policy.sandbox import choose_sandbox, without_sandbox
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 
@@ -43,23 +44,49 @@ THREAD_EVENTS = {
     "pull_request_review": ThreadEvent(("pull request",), ("submitted",), "review", "review"),
     "pull_request_review_comment": ThreadEvent(("pull request",), ("created",), "comment", "inline"),
 }
+ON_A_FORK = "on a fork's code"
+_NOT_LINUX = re.compile(r"\b(macos|windows)\b", re.IGNORECASE)
 _read_project = cache(read_project)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Case:
-    event: str
-    on: str  # "issue", "pull request", or nothing
-    config: StepConfig
-    mode: str  # tag, agent, unknown, skipped, or excluded by an `if`
-    why: str
-    request: ToolRequest = field(default_factory=ToolRequest)
-    policy: ToolPolicy = field(default_factory=ToolPolicy)  # without the shell that the sandbox may add
-    sandboxes: Mapping[str, SandboxPolicy] = field(default_factory=dict)
+class Case(StepConfig):
+    """A step on one event. Its `mode` is tag, agent, unknown, skipped, or excluded by an `if`."""
+
+    def __init__(self, step: Step, event: str, action: str, on: str) -> None:
+        context = _context(event, action, on)
+        super().__init__(step, context)
+        self.event = event
+        self.on = on  # "issue", "pull request", or nothing
+        self.mode, self.why = "excluded", "an `if` is false"
+        self.request = ToolRequest()
+        self.policy = ToolPolicy()  # without the shell that the sandbox may add
+        self.sandboxes: dict[str, SandboxPolicy] = {}
+        if step.may_run(step.with_env(context)):
+            self._plan(self._asking_event(action))
+
+    @property
+    def runs(self) -> bool:
+        return self.mode not in ("skipped", "excluded")
+
+    @property
+    def label(self) -> str:
+        if self.event == CALLED:
+            return f"{CALLED if self.step.job else 'any event'} (if called for a comment on a pull request)"
+        return f"{self.event} ({self.on})" if self.event == "issue_comment" else self.event
+
+    @property
+    def admits_outsiders(self) -> bool:
+        return bool(self.inputs.allowed_non_write_users and self.inputs.github_token)
 
     @property
     def has_unasked_shell(self) -> bool:
         return any(sandbox.shell for sandbox in self.sandboxes.values())
+
+    @property
+    def sandbox_is_uncertain(self) -> bool:
+        deciding = ("sandbox", "bypass_relay", *(cloud.input for cloud in CLOUDS))
+        is_known = self.mode != "unknown" and self.rules_are_known and self.servers_are_known
+        return not is_known or any(map(self.unknown_in, deciding))
 
     @property
     def bash_rules(self) -> list[Rule]:
@@ -72,61 +99,92 @@ class Case:
         is_named = any(rule.covers_command(command) for rule in self.bash_rules for command in commands)
         return is_named or (self.request.bypassed and self.policy.offers("Bash"))
 
-    @property
-    def runs(self) -> bool:
-        return self.mode not in ("skipped", "excluded")
+    def _asking_event(self, action: str) -> Event:
+        """An event that asks for the agent in every way that it can, with `issue_number` applied."""
+        name, inputs = "issue_comment" if self.event == CALLED else self.event, self.inputs
+        person, words = Account("someone"), f"{inputs.trigger_phrase} please help"
+        event = Event(name=name, action=action, actor=person)
+        if self.on:
+            kind = THREAD_EVENTS[name].post
+            event = replace(
+                event,
+                subject=Subject(number=1, is_pull=self.on != "issue", title="", body=words, author=person),
+                post=Post(kind=kind, id=1, author=person, body=words, created_at=datetime.now(UTC)) if kind else None,
+                added_labels=(inputs.label_trigger,),
+                assignee=inputs.assignee_trigger,
+                before_edit={"body": ""},
+            )
+        with self.reporting("issue_number"):
+            event = about_number(
+                event, replace(inputs, issue_number="1") if has_unknown(inputs.issue_number) else inputs
+            )
+        if event.subject and event.is_by_number:  # taken to be a pull request, which gets the most tools
+            return replace(event, subject=replace(event.subject, is_pull=True))
+        return event
 
-    @property
-    def label(self) -> str:
-        if self.event == CALLED:
-            return f"{CALLED if self.config.step.job else 'any event'} (if called for a comment on a pull request)"
-        return f"{self.event} ({self.on})" if self.event == "issue_comment" else self.event
+    def _plan(self, event: Event) -> None:
+        try:
+            mode = choose_mode(event, self.inputs)
+        except Skip:
+            self.mode, self.why = "skipped", "this event cannot ask for the agent, and there is no `prompt`"
+            return
+        project = _read_project(self.directory, sources=self.args.setting_sources)
+        self.request = ToolRequest(
+            args=self.args,
+            settings=self.settings,
+            project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in self.inputs.plugins)),
+            servers=self.servers,
+            tag_mode=mode.gives_tools,
+            command=command_name(mode.command_line),
+            custom_tools=() if self.step.is_base else custom_tool_names(self),
+            builtin_servers=not self.step.is_base,
+            forge_lacks=self.step.platform.lacks,
+        ).for_event(event, self.inputs)
+        self.policy = plan_tools(self.request)
+        self.sandboxes = self._sandboxes()
+        if deciding := self._unknown_deciding_input(event):
+            self.mode, self.why = "unknown", f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
+            return
+        self.mode, self.why = mode.name, self.shown(mode.why)
+        for warning, about in unused_inputs(mode, event, self.inputs, self.step.platform).items():
+            self.warn(about, warning)
+
+    def _unknown_deciding_input(self, event: Event) -> str:
+        """The input on whose unknown value the mode depends."""
+        if self.step.is_base:
+            return ""
+        if is_unknown(self.inputs.prompt):
+            return "prompt"
+        return "track_progress" if self.unknown_in("track_progress") and self.inputs.prompt and event.subject else ""
+
+    def _sandboxes(self) -> dict[str, SandboxPolicy]:
+        """Under "", for a person with write access and the repository's own code. Then each case that differs."""
+        inputs = replace(self.inputs, allowed_hosts=())
+        variables = {name: value.text for name, value in self.step.env.items()} | self.settings.get("env", {})
+        usual = partial(choose_sandbox, inputs, self.request, variables, untrusted_actor=False, fork=False, bot=False)
+        choose = partial(usual, cloud=any(cloud.is_chosen(inputs, variables) for cloud in CLOUDS))
+        found = {"": choose()}
+        if self.request.has_ci:  # on a pull request, or after a workflow's run
+            found[ON_A_FORK] = choose(fork=True)
+        if inputs.allowed_bots:
+            found["for a bot"] = choose(bot=True)
+        if self.admits_outsiders:
+            found["without write access"] = choose(untrusted_actor=True)
+        if _NOT_LINUX.search(self.step.runs_on) and "${{" not in self.step.runs_on:
+            if inputs.sandbox == "true":
+                self.diagnostics.append(finding("sandbox_needs_linux"))
+            found = {asker: without_sandbox(one, "the job does not run on Linux") for asker, one in found.items()}
+        effect = attrgetter("applies", "shell", "fork")
+        return {asker: one for asker, one in found.items() if not asker or effect(one) != effect(found[""])}
 
 
-def cases(step: Step, root: Path) -> Iterator[Case]:
+def cases(step: Step) -> Iterator[Case]:
     """For each event, the first of its activity types on which the step runs, if there is one."""
     for event, types in step.events.items():
-        kind = "issue_comment" if event == CALLED else event
-        usual = THREAD_EVENTS.get(kind, ThreadEvent(("",), ("",), ""))
+        usual = THREAD_EVENTS.get("issue_comment" if event == CALLED else event, ThreadEvent(("",), ("",), ""))
         for on in ("pull request",) if event == CALLED else usual.subjects:
-            tried = [_case(step, root, event, kind, action, on) for action in types or usual.types]
+            tried = [Case(step, event, action, on) for action in types or usual.types]
             yield min(tried, key=lambda case: (not case.runs, case.mode == "excluded"))
-
-
-def program_of(rule: Rule) -> str:
-    return re.split(r"[\s:*]", rule.scope or "", maxsplit=1)[0]
-
-
-def _case(step: Step, root: Path, name: str, kind: str, action: str, on: str) -> Case:
-    context = _context(name, action, on)
-    config = StepConfig(step, context, root)
-    case = Case(event=name, on=on, config=config, mode="excluded", why="an `if` is false")
-    if not step.may_run(step.with_env(context)):
-        return case
-    event = _with_numbered_thread(_asking_event(kind, action, on, config.inputs), config)
-    try:
-        mode = choose_mode(event, config.inputs)
-    except Skip:
-        return replace(case, mode="skipped", why="this event cannot ask for the agent, and there is no `prompt`")
-    request = _tool_request(config, event, mode)
-    case = replace(case, mode=mode.name, why=config.shown(mode.why), request=request, policy=plan_tools(request))
-    case = replace(case, sandboxes=sandboxes(config, request))
-    if deciding := _unknown_deciding_input(config, event):
-        why = f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
-        return replace(case, mode="unknown", why=why)
-    for warning, about in unused_inputs(mode, event, config.inputs, step.platform).items():
-        config.warn(about, warning)
-    return case
-
-
-def _unknown_deciding_input(config: StepConfig, event: Event) -> str:
-    """The input on whose unknown value the mode depends."""
-    if config.step.is_base:
-        return ""
-    if is_unknown(config.inputs.prompt):
-        return "prompt"
-    tracks = has_unknown(config.given.get("track_progress", ""))
-    return "track_progress" if tracks and config.inputs.prompt and event.subject else ""
 
 
 def _context(name: str, action: str, on: str) -> Context:
@@ -139,50 +197,3 @@ def _context(name: str, action: str, on: str) -> Context:
         payload |= {"issue": None, "pull_request": None}
     context = {"github": {"event_name": name, "event": payload}}
     return context if name == "workflow_dispatch" else {**context, "inputs": None}
-
-
-def _asking_event(name: str, action: str, on: str, inputs: Inputs) -> Event:
-    """An event that asks for the agent in every way that it can."""
-    person = Account("someone")
-    if not on:
-        return Event(name=name, action=action, actor=person)
-    words = f"{inputs.trigger_phrase} please help"
-    kind = THREAD_EVENTS[name].post
-    return Event(
-        name=name,
-        action=action,
-        actor=person,
-        subject=Subject(number=1, is_pull=on != "issue", title="", body=words, author=person),
-        post=Post(kind=kind, id=1, author=person, body=words, created_at=datetime.now(UTC)) if kind else None,
-        added_labels=(inputs.label_trigger,),
-        assignee=inputs.assignee_trigger,
-        before_edit={"body": ""},
-    )
-
-
-def _with_numbered_thread(event: Event, config: StepConfig) -> Event:
-    """Applies `issue_number`. The thread that it names is taken to be a pull request, which gets the most tools."""
-    inputs = config.inputs
-    if has_unknown(inputs.issue_number):
-        inputs = replace(inputs, issue_number="1")
-    with config.reporting("issue_number"):
-        event = about_number(event, inputs)
-    if event.subject and event.is_by_number:
-        return replace(event, subject=replace(event.subject, is_pull=True))
-    return event
-
-
-def _tool_request(config: StepConfig, event: Event, mode: Mode) -> ToolRequest:
-    inputs, own = config.inputs, not config.step.is_base
-    project = _read_project(config.directory, sources=config.args.setting_sources)
-    return ToolRequest(
-        args=config.args,
-        settings=config.settings,
-        project=replace(project, has_plugins=any(not is_unknown(plugin) for plugin in inputs.plugins)),
-        servers=config.servers,
-        tag_mode=mode.gives_tools,
-        command=command_name(mode.command_line),
-        custom_tools=custom_tool_names(config) if own else (),
-        builtin_servers=own,
-        forge_lacks=config.step.platform.lacks,
-    ).for_event(event, inputs)

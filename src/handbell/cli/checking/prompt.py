@@ -1,4 +1,4 @@
-"""What a prompt counts on and does not get: commands and tools that are not allowed, and the words of a mention."""
+"""What a prompt orders or counts on, and does not get: commands, tools, and the words of a mention."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from handbell.claude.rules import Rule
 from handbell.claude.shell import ShellCommand, split_commands
 from handbell.cli.checking.cases import THREAD_EVENTS, Case
-from handbell.cli.checking.instructions import instructions
-from handbell.cli.checking.step_config import has_unknown
-from handbell.cli.diagnostics import Diagnostic, Rank
+from handbell.cli.checking.step_config import StepConfig, has_unknown
+from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.policy.tools import PUSH
 from handbell.report.tool_table import offered
 
@@ -31,36 +30,54 @@ _TOOL = re.compile(
     r"\bmcp__[\w-]+__[\w-]*[a-z0-9]\b(?![_*])|\bWeb(?:Fetch|Search)\b|\b(?:Edit|Write|Task|Agent|Skill)(?=`? tool\b)"
 )
 _SUBAGENT = re.compile(r"\b(?:use|launch|spawn|start|run|delegate)\b[^.\n]{0,60}\bsub-?agents?\b", re.IGNORECASE)
+_NEGATION = re.compile(
+    r"\b(not|never|no|cannot|avoid|forbidden|prohibited|disallowed)\b|n['’]t\b",  # noqa: RUF001
+    re.IGNORECASE,
+)
+# From here to its end, a sentence says what to leave undone, or what someone else does.
+_NO_ORDER_FROM = re.compile(
+    r"\b(instead of|rather than|without|already (ran|run)|(that|which) runs?)\b"
+    r"|(,|;|\b(and|but)) (do not|don.t|never)\b"
+    r"|\b(tell|ask|remind|advise) (the \w+|them) to\b|\b(suggest|recommend) (that|running)\b|\bskip _"
+    r"|\b(CI|workflow|pipeline|job|step|author|they) (will|runs|ran)\b",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"^\W*(\d\W+)?(if|when|unless)\b[^,]*,", re.IGNORECASE)
+_RUN = re.compile(r"\b(run|execute)\b.*:$", re.IGNORECASE)
+_CODE = re.compile(r"`[^`]*`")
+_LIST = re.compile(r"^(?P<title>.*:[* \t]*|[ \t]*(#|\*\*).*)\n\n?(?:[ \t]*(?:[-*]|\d+\.) .*\n?)+", re.MULTILINE)
+# A fenced block, or a sentence. A line that starts in lower case goes on with the one before it.
+_PART = re.compile(
+    r"(?P<fence>`{3,})(?P<language>\w*)\n(?s:.*?)(?:(?P=fence)|\Z)"
+    r"|(?:(?!```\w*\n)[^.!?\n]|[.!?](?=\S)|(?<=[a-z,])\n(?= *(?:[a-z]|`[^`])))+"
+)
 
 
 def hidden_mention(case: Case) -> Iterator[Diagnostic]:
     """In agent mode the model gets the prompt, and nothing of the comment or description that started the run."""
-    if case.mode != "agent" or case.config.step.is_base or case.event not in THREAD_EVENTS:
+    if case.mode != "agent" or case.step.is_base or case.event not in THREAD_EVENTS:
         return
-    step, field = case.config.step, THREAD_EVENTS[case.event].request_field
-    body, phrase = rf"github\.event\.{field}\.body", re.escape(case.config.inputs.trigger_phrase)
+    step, field = case.step, THREAD_EVENTS[case.event].request_field
+    body, phrase = rf"github\.event\.{field}\.body", re.escape(case.inputs.trigger_phrase)
     conditions = " ".join(step.conditions)
     waits_for_mention = re.search(rf"{body}\s*,\s*'(@|{phrase})", conditions, re.IGNORECASE)
     # An `if` that looks for other words, such as `/review`, takes the comment as a signal and not as a request.
     takes_any_comment = field in ("comment", "review") and not re.search(body, conditions)
     # The workflow can pass the words on itself, in the prompt, in a variable or through an earlier step.
     passes_words = re.search(rf"event\.{field}\.body|event\.(comment|review)\.\w*(id|url)\b|github\.event\)", step.text)
-    is_computed = re.search(r"\b(steps|needs|env)\.", " ".join(case.config.unknown_in("prompt")))
+    is_computed = re.search(r"\b(steps|needs|env)\.", " ".join(case.unknown_in("prompt")))
     if (waits_for_mention or takes_any_comment) and not (passes_words or is_computed):
-        cause = "With a `prompt` and no `track_progress`, the model is not shown the words of whoever asked for it."
-        remedy = "To have it do what they ask, move the text from `prompt` to `instructions`, or set `track_progress`."
-        yield Diagnostic("warning", "prompt", cause, remedy, Rank.PROMPT)
+        yield finding("hidden_mention")
 
 
 def unmet_by_tools(case: Case) -> Iterator[Diagnostic]:
-    if not case.config.rules_are_known:
+    if not case.rules_are_known:
         return
-    for name, text in instructions(case.config):
+    for name, text in instructions(case):
         for used, rule in (*_lacking_commands(text, case), *_lacking_tools(text, case)):
-            cause = f"The prompt uses `{used}`, which the agent is not allowed."
-            change = f"Add `{rule}` to `--allowedTools`" if rule else "Drop the rule that denies it"
-            remedy = (rule and case.request.unsupported(Rule.parse(rule))) or f"{change}, or reword the prompt."
-            yield Diagnostic("warning", name, cause, remedy, Rank.PROMPT)
+            why = rule and case.request.unsupported(Rule.parse(rule))
+            kind = "unsupported" if why else "not_allowed" if rule else "denied"
+            yield finding(kind, name=name, used=used, rule=rule, why=why)
 
 
 def _lacking_commands(text: str, case: Case) -> Iterator[tuple[str, str]]:
@@ -87,9 +104,9 @@ def _commands(text: str) -> Iterator[ShellCommand]:
 
 def _may_cover(rule: Rule, command: ShellCommand) -> bool:
     """Whether some use of the command is allowed. A prompt seldom spells out the one that is meant."""
-    if rule.tool != "Bash":
-        return False
-    return rule.covers_command(" ".join(command.words)) or command.action in (rule.scope or "")
+    return rule.tool == "Bash" and (
+        rule.covers_command(" ".join(command.words)) or command.action in (rule.scope or "")
+    )
 
 
 def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
@@ -100,9 +117,13 @@ def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
     for name in names:
         wanted = Rule.parse(name)
         is_allowed = any(rule.covers_tool(wanted.tool) or rule.tool == wanted.tool for rule in _allow_rules(case))
+        if case.request.bypassed:
+            needs_no_rule = wanted.is_mcp or wanted.tool in tools
+        else:
+            needs_no_rule = wanted.tool in tools and wanted.tool in ("Edit", "Write", "Agent", "Skill")
         if case.request.denial(wanted.tool):
             yield name, ""
-        elif not (is_allowed or _needs_no_rule(wanted, tools, case)):
+        elif not (is_allowed or needs_no_rule):
             yield name, wanted.tool
 
 
@@ -110,7 +131,33 @@ def _allow_rules(case: Case) -> list[Rule]:
     return [*map(Rule.parse, case.policy.rules_that("allow", "inherited")), *(one.rule for one in case.request.named)]
 
 
-def _needs_no_rule(rule: Rule, tools: dict[str, str], case: Case) -> bool:
-    if case.request.bypassed:
-        return rule.is_mcp or rule.tool in tools
-    return rule.tool in tools and rule.tool in ("Edit", "Write", "Agent", "Skill")
+def instructions(config: StepConfig) -> Iterator[tuple[str, str]]:
+    """Each input that instructs the agent, with its orders, as far as English wording shows them."""
+    yield "prompt", orders_in(config.prompt)
+    yield "instructions", orders_in(config.inputs.instructions)
+    yield "claude_args", orders_in(f"{config.args.system_prompt}\n\n{config.args.append_system_prompt}")
+
+
+def orders_in(text: str) -> str:
+    """One sentence a line, and the code blocks that are neither a sample of a reply nor introduced as forbidden."""
+    text = _LIST.sub(lambda found: found[0] if _is_order(found["title"]) else "", text)
+    orders, introduction = [], ""
+    for part in _PART.finditer(text):
+        if not part["fence"]:
+            introduction = " ".join(part[0].split()) or introduction
+            orders.append(_order_in(introduction))
+        elif part["language"] not in ("markdown", "md") and (_is_order(introduction) or introduction[-1:] != ":"):
+            is_script = not part["language"] and _RUN.search(introduction)
+            orders.append(f"```sh{part[0].lstrip('`')}" if is_script else part[0])
+    return "\n".join(orders)
+
+
+def _is_order(sentence: str) -> bool:
+    return _order_in(sentence) == sentence
+
+
+def _order_in(sentence: str) -> str:
+    prose = _CODE.sub(lambda code: "_" * len(code[0]), sentence)
+    prose = _CONDITION.sub(lambda condition: " " * len(condition[0]), prose)
+    end = found.start() if (found := _NO_ORDER_FROM.search(prose)) else len(prose)
+    return "" if _NEGATION.search(prose[:end]) else sentence[:end]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from handbell.claude.args import ClaudeArgs, interpret_flags
@@ -14,11 +14,12 @@ from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings, merge
 from handbell.claude.words import split_words
-from handbell.cli.diagnostics import Diagnostic, Level, from_warning
+from handbell.cli.diagnostics import Diagnostic, from_warning
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
+from handbell.policy.sandbox import parse_allowed_hosts
 from handbell.runner.inputs import parse_inputs
 
 # An unknown expression is parsed as one plain word, and put back before anything is shown.
@@ -35,30 +36,35 @@ def is_unknown(text: str) -> bool:
     return has_unknown(text) and not _UNKNOWN_WORD.sub("", text).strip()
 
 
+def _known(entries: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(entry for entry in entries if not has_unknown(entry))
+
+
 class _WrittenEarlier(Exception):
     """An earlier step may write this file, so what the repository has of it says nothing."""
 
 
 class StepConfig:
-    def __init__(self, step: Step, context: Context, root: Path) -> None:
+    def __init__(self, step: Step, context: Context) -> None:
         self.step = step
-        self.root = root
         self.diagnostics: list[Diagnostic] = []
         self.rules_are_known = self.servers_are_known = True
         self._expressions: list[str] = []
         context = step.with_env(context)
         self.given = {name: substitute(value.text, context, self._unknown_word) for name, value in step.inputs.items()}
         self.inputs = self._inputs()
-        self.directory = root / self._working_directory()
+        self.directory = step.root / self._working_directory()
         self.prompt = self._prompt()
         self.args = self._args()
         self.settings = self._settings()
         self.servers = self._servers()
         self.servers_are_known &= not self.is_written_earlier(".mcp.json")
         with self.reporting("plugin_marketplaces"):
-            check_plugins(Inputs(plugin_marketplaces=self._known(self.inputs.plugin_marketplaces)))
+            check_plugins(Inputs(plugin_marketplaces=_known(self.inputs.plugin_marketplaces)))
         with self.reporting("plugins"):
-            check_plugins(Inputs(plugins=self._known(self.inputs.plugins)))
+            check_plugins(Inputs(plugins=_known(self.inputs.plugins)))
+        with self.reporting("allowed_hosts"):
+            parse_allowed_hosts(_known(self.inputs.allowed_hosts))
 
     def shown(self, text: str) -> str:
         return _UNKNOWN_WORD.sub(lambda found: self._expressions[int(found[1])], text)
@@ -87,17 +93,13 @@ class StepConfig:
             pass
         except Problem as problem:
             # A file that is not in the repository may be on the runner.
-            level: Level = "warning" if isinstance(problem.__cause__, OSError) else "error"
+            level = "warning" if isinstance(problem.__cause__, OSError) else "error"
             if not has_unknown(text):
-                self.diagnostics.append(Diagnostic(level, name, self.shown(problem.cause), problem.remedy))
+                self.diagnostics.append(Diagnostic(self.shown(problem.cause), problem.remedy, level, about=name))
 
     def _unknown_word(self, expression: str) -> str:
         self._expressions.append(expression)
         return f"xUnknown{len(self._expressions) - 1}x"
-
-    @staticmethod
-    def _known(entries: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(entry for entry in entries if not has_unknown(entry))
 
     def _inputs(self) -> Inputs:
         readable = {}
@@ -114,8 +116,8 @@ class StepConfig:
         """Where the agent starts, from the root of the repository."""
         directory = PurePosixPath(self.inputs.working_directory)
         for checkout in self.step.checkouts:
-            if (path := checkout.inputs.get("path")) and directory.is_relative_to(path.text):
-                return directory.relative_to(path.text)
+            if (path := checkout.input("path")) and directory.is_relative_to(path):
+                return directory.relative_to(path)
         return PurePosixPath() if has_unknown(str(directory)) else directory
 
     def _prompt(self) -> str:

@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from handbell.claude.names import CI, INLINE, did_you_mean
 from handbell.claude.rules import mcp_name
+from handbell.cli.checking import job
 from handbell.cli.checking.cases import Case, cases
-from handbell.cli.checking.left_on_runner import later_steps, missing_programs
 from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools
-from handbell.cli.checking.requirements import missing_requirements
-from handbell.cli.checking.risks import risks
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
-from handbell.cli.checking.switching import changes
-from handbell.cli.diagnostics import Diagnostic, Level, Rank, by_importance, from_warning
+from handbell.cli.checking.switching import changes, later_steps, missing_programs
+from handbell.cli.diagnostics import Diagnostic, by_importance, finding, from_warning
 from handbell.cli.retired_inputs import Undecidable, changed_meanings, is_v0, retired_inputs, translate
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
@@ -25,48 +23,54 @@ from handbell.runner.retired import RETIRED, check_retired
 class StepReport:
     step: Step
     config: StepConfig  # what holds whatever the event
-    cases: tuple[Case, ...]
-    diagnostics: tuple[Diagnostic, ...]
-    switching: tuple[str, ...]
+    cases: Sequence[Case]
+    diagnostics: Sequence[Diagnostic]
+    switching: Sequence[str]
 
     @property
     def unknown(self) -> dict[str, list[str]]:
         """The expressions that no event settles, by input. Credentials and blanks in a prompt change no tool."""
         found: dict[str, list[str]] = {}
-        for config in [case.config for case in self.cases if case.runs] or [self.config]:
+        running: list[StepConfig] = [case for case in self.cases if case.runs]
+        for config in running or [self.config]:
             for name, spec, _ in input_table():
                 if not spec.secret and (name != "prompt" or is_unknown(config.inputs.prompt)):
                     found[name] = [*found.get(name, ()), *config.unknown_in(name)]
         return {name: list(dict.fromkeys(expressions)) for name, expressions in found.items() if expressions}
 
 
-def check_step(step: Step, root: Path) -> StepReport:
+def check_step(step: Step) -> StepReport:
     """A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it."""
-    config = StepConfig(step, {}, root)
+    config = StepConfig(step, {})
     diagnostics = [*config.diagnostics, *_input_names(config), *changed_meanings(step), *later_steps(step)]
-    found: tuple[Case, ...] = ()
+    found: list[Case] = []
     try:
-        switched = replace(step, inputs=translate(step).applied_to(step)) if is_v0(step) else step
+        switched = copy(step)
+        if is_v0(step):
+            switched.inputs = translate(step).applied_to(step)
     except Undecidable as refusal:
         diagnostics.append(refusal.diagnostic)
     else:
-        found = tuple(cases(switched, root))
+        found += cases(switched)
         diagnostics += map(switched.locate, _on_events(found))
     if is_v0(step):  # it works as it is, and would break only on switching
         diagnostics = [replace(diagnostic, level="warning") for diagnostic in diagnostics]
-    switching = changes(step, found) if step.action == "reference" else []
-    return StepReport(step, config, found, tuple(by_importance(map(step.locate, diagnostics))), tuple(switching))
+    notes = (note for case in found if case.runs and step.action == "reference" for note in changes(case, step))
+    return StepReport(step, config, found, by_importance(map(step.locate, diagnostics)), list(dict.fromkeys(notes)))
 
 
 def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:
     running = [case for case in found if case.runs]
-    yield from _never_runs(found)
+    if not found:
+        yield finding("no_event")
+    if not running and any(case.mode == "skipped" for case in found):
+        yield finding("never_runs")
     yield from _tools_that_differ(running)
+    checks = (_broken_files, _rule_warnings, missing_programs, unmet_by_tools, hidden_mention)
+    of_job = (job.missing_checkout, job.model_credential, job.forge_credential, job.missing_permissions, job.risks)
     for case in running:
-        yield from case.config.diagnostics
-        yield from _broken_files(case)
-        yield from _rule_warnings(case)
-        for check in (missing_programs, missing_requirements, unmet_by_tools, hidden_mention, risks):
+        yield from case.diagnostics
+        for check in (*checks, *of_job):
             yield from check(case)
 
 
@@ -75,26 +79,16 @@ def _input_names(config: StepConfig) -> Iterator[Diagnostic]:
     known = [name for name, spec, _ in input_table() if spec.actions in ("both", "base" if step.is_base else "main")]
     for name, text in config.given.items():
         if is_v0(step) and name in retired_inputs(step):
-            cause = f"`{name}` is an input of v0, which handbell does not have."
-            yield Diagnostic("warning", name, cause, "Switch with `handbell migrate`.", Rank.BREAKS)
+            yield finding("input_of_v0", name=name)
         elif name in RETIRED:
             warnings, problem = check_retired({name: text})
             yield from (from_warning(name, config.shown(warning)) for warning in warnings)
             if problem:
-                yield Diagnostic("error", name, problem.cause, config.shown(problem.remedy))
+                yield Diagnostic(problem.cause, config.shown(problem.remedy), "error", about=name)
         elif name not in known:
-            remedy = did_you_mean(name, known) or "Remove it."
-            yield Diagnostic("warning", name, f"There is no input `{name}`, so it has no effect.", remedy)
+            yield finding("unknown_input", name=name, suggestion=did_you_mean(name, known))
     if step.is_base and all(config.given.get(n) and not config.unknown_in(n) for n in ("prompt", "prompt_file")):
-        yield Diagnostic("error", "prompt_file", "Both `prompt` and `prompt_file` are given.", "Keep one.")
-
-
-def _never_runs(found: Sequence[Case]) -> Iterator[Diagnostic]:
-    if not found:
-        yield Diagnostic("error", "", "The workflow names no event, so it never runs.", "Add `on:` at the top.")
-    if any(case.mode == "skipped" for case in found) and not any(case.runs for case in found):
-        cause = "The agent never runs: there is no `prompt`, and no event of this workflow can carry a mention."
-        yield Diagnostic("error", "", cause, "Add a `prompt`.")
+        yield finding("two_prompts")
 
 
 def _tools_that_differ(running: Sequence[Case]) -> Iterator[Diagnostic]:
@@ -102,26 +96,21 @@ def _tools_that_differ(running: Sequence[Case]) -> Iterator[Diagnostic]:
 
     The tools for checks and for lines need a pull request, so no rule could give them to another event.
     """
-    prompted = [case for case in running if case.config.inputs.prompt and case.mode != "unknown"]
+    prompted = [case for case in running if case.inputs.prompt and case.mode != "unknown"]
     tools = {
         case.label: {offer.name for offer in case.policy.tools}
         | {mcp_name(server.name) for server in case.policy.servers if server.name not in (CI, INLINE)}
         for case in prompted
     }
     everywhere = set().union(*tools.values())
-    lacking = [
-        f"{label} lacks {', '.join(sorted(everywhere - own))}" for label, own in tools.items() if own < everywhere
-    ]
-    if lacking:
-        remedy = "List in `--allowedTools` what the prompt needs, or keep events apart with an `if` or a step each."
-        yield Diagnostic("warning", "claude_args", f"The tools differ between events: {'; '.join(lacking)}.", remedy)
+    if lacking := [(label, sorted(everywhere - own)) for label, own in tools.items() if own < everywhere]:
+        yield finding("tools_differ", lacking=lacking)
 
 
 def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
-    config = case.config
     for warning in case.policy.warnings:
-        is_a_plugins = bool(config.inputs.plugins) and warning.rule.startswith("mcp__plugin_")
-        may_appear = warning.kind == "unknown_server" and (is_a_plugins or not config.servers_are_known)
+        is_a_plugins = bool(case.inputs.plugins) and warning.rule.startswith("mcp__plugin_")
+        may_appear = warning.kind == "unknown_server" and (is_a_plugins or not case.servers_are_known)
         if not (may_appear or has_unknown(warning.text)):
             yield from_warning(warning.source, warning.text)
 
@@ -129,6 +118,6 @@ def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
 def _broken_files(case: Case) -> Iterator[Diagnostic]:
     """Claude Code ignores such a file whole, which is an error if denials go with it."""
     for fault in case.request.project.faults:
-        if not case.config.is_written_earlier(os.path.relpath(fault.path, case.config.directory)):
-            level: Level = "error" if fault.has_denials else "warning"
-            yield Diagnostic(level, "", fault.cause, fault.remedy, file=fault.path, line=fault.line)
+        if not case.is_written_earlier(os.path.relpath(fault.path, case.directory)):
+            level = "error" if fault.has_denials else "warning"
+            yield Diagnostic(fault.cause, fault.remedy, level).at(fault.path, fault.line)

@@ -1,53 +1,106 @@
-"""What will change for a step that still uses the reference action, once its `uses:` names handbell."""
+"""What changes or breaks once `uses:` names handbell, which leaves no Bun, `claude` or git author on the runner."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
+from typing import Any
 
 from handbell.claude.names import INLINE
-from handbell.claude.rules import mcp_name
-from handbell.claude.shell import ShellCommand
-from handbell.cli.checking.cases import Case, program_of
+from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.shell import ShellCommand, split_commands
+from handbell.cli.checking.cases import Case
+from handbell.cli.checking.prompt import instructions
+from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.retired_inputs import is_v0
 from handbell.cli.workflows import Step
-from handbell.text.templating import names
+from handbell.text.templating import render
+
+_PROGRAMS = {"bun": "bun", "bunx": "bun", "claude": "claude"}
+_INSTALLS = {
+    "bun": re.compile(r"setup-bun|bun\.(sh|com)/install|\b(install|i|add)\b.* bun\b|\b(mise|asdf|devbox|nix)\b"),
+    "claude": re.compile(r"@anthropic-ai/claude-code|claude\.ai/install|setup-claude|install\b.* claude-code\b"),
+}
+_IN_PROSE = re.compile(
+    r"(?<![\w@/.-])(bunx\b|bun(?= (?:run|test|install|add|build|x|i)\b| \S+\.[cm]?[jt]sx?\b)|(?<=`)bun(?= )"
+    r"|claude(?= (?:-p|--[a-z]+|mcp|plugin)\b))"
+)
+_SETS_AUTHOR = re.compile(r"user\.(name|email)|GIT_(AUTHOR|COMMITTER)_|git-user|configure-git|setup-git", re.IGNORECASE)
 
 
-def changes(step: Step, cases: Sequence[Case]) -> list[str]:
-    notes = [note for case in cases if case.runs for note in _on_event(case)]
-    if "timeout_minutes" in step.inputs and not is_v0(step):
-        notes.append("`timeout_minutes` takes effect, and the answer and the work are still delivered at the deadline.")
-    return list(dict.fromkeys(notes))
-
-
-def _on_event(case: Case) -> Iterator[str]:
+def changes(case: Case, step: Step) -> list[str]:
+    """`step` is as it was written, whereas `case` has switched."""
     policy, request = case.policy, case.request
-    lacks_agents = request.project.has_agents and not policy.offers("Agent")
-    if lacks_agents and case.config.rules_are_known and request.args.tools is None and not request.denial("Agent"):
-        yield "The repository's subagents are no longer offered unless `--allowedTools` names `Agent`."
-    idle = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
-    if idle and not request.args.strict_mcp:
-        yield f"Servers in .mcp.json start only when a rule names them. These will not: {names(idle)}."
-    if case.has_unasked_shell:
-        yield "For a person with write access, the agent can run any command, in a sandbox. `sandbox: false` ends that."
-    if case.mode == "tag":
-        yield "The agent can push only to its working branch and to new ones, and work that it leaves is saved."
-    if case.mode == "tag" and case.event in ("pull_request", "pull_request_target") and not case.config.inputs.prompt:
-        yield "A mention in a pull request's description starts a run."
-    if case.mode == "agent" and case.on and case.config.inputs.use_sticky_comment:
-        yield "`use_sticky_comment` works in agent mode: the final message is posted if the agent published nothing."
-    if case.mode == "agent" and case.event.endswith(("comment", "review")):
-        yield "After a mention, the final message is posted if the agent published nothing."
-    if _may_start_other_programs(case) and not case.config.step.is_base:
-        yield (
-            "The agent holds placeholders, which work only through the run's proxy. "
-            "A program that ignores HTTPS_PROXY, such as Docker's daemon, needs `bypass_relay: github` to sign in."
-        )
-    if policy.server(INLINE):
-        yield "Inline comments are checked against the diff and posted as one review."
+    lacks_agents = request.project.has_agents and not policy.offers("Agent") and case.rules_are_known
+    idle_servers = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
+    return render(
+        "cli/switching.txt",
+        case=case,
+        loses_subagents=lacks_agents and case.args.tools is None and not request.denial("Agent"),
+        idle_servers=not case.args.strict_mcp and idle_servers,
+        starts_programs=_may_start_other_programs(case) and not step.is_base,
+        comments_inline=policy.server(INLINE),
+        gains_timeout="timeout_minutes" in step.inputs and not is_v0(step),
+    ).splitlines()
 
 
 def _may_start_other_programs(case: Case) -> bool:
     """git, gh and the programs that only read do not count, since they work with a placeholder."""
-    programs = set(map(program_of, case.bash_rules)) - {"git", "gh"}
+    programs = set(map(_program_of, case.bash_rules)) - {"git", "gh"}
     runs_others = any(not ShellCommand([program]).only_reads for program in programs)
     starts_server = any("command" in (server.config or {}) for server in case.policy.servers)
-    return runs_others or starts_server or case.allows("docker") or not case.config.rules_are_known
+    return runs_others or starts_server or case.allows("docker") or not case.rules_are_known
+
+
+def missing_programs(case: Case) -> Iterator[Diagnostic]:
+    for name, user, word in _uses(case):
+        if _is_missing(word, case.step.earlier):
+            yield finding(f"no_{_PROGRAMS[word]}", name=name, user=user, word=word)
+
+
+def later_steps(step: Step) -> Iterator[Diagnostic]:
+    """Those up to the job's next agent, whose own check covers the rest."""
+    before = list(step.earlier)
+    for later in takewhile(lambda later: later.action == "other", step.later):
+        before.append(later)
+        for word in _programs_in(later.run):
+            if _is_missing(word, before):
+                yield later.locate(finding(f"no_{_PROGRAMS[word]}", name="", user="This later step", word=word))
+        commits = any(command.action == "git commit" for command in split_commands(later.run))
+        if commits and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
+            yield later.locate(finding("no_git_author"))
+
+
+def _uses(case: Case) -> Iterator[tuple[str, str, str]]:
+    """The input to point at, who runs a program, and the program."""
+    for name, text in instructions(case):
+        yield from ((name, "The prompt", word) for word in _IN_PROSE.findall(text))
+    for named in case.request.named:
+        if named.rule.tool == "Bash":
+            yield named.source, f"The rule `{named.rule}`", _program_of(named.rule)
+    for server in case.policy.servers:
+        yield "claude_args", f"The MCP server `{server.name}`", str((server.config or {}).get("command"))
+    yield from (("verify", "`verify`", word) for word in _programs_in(case.inputs.verify))
+    for name, settings in (("settings", case.request.settings), ("", case.request.project.settings)):
+        for line in _commands_in(settings.get("hooks")):
+            yield from ((name, "A hook", word) for word in _programs_in(line))
+
+
+def _program_of(rule: Rule) -> str:
+    return re.split(r"[\s:*]", rule.scope or "", maxsplit=1)[0]
+
+
+def _programs_in(script: str) -> list[str]:
+    return [command.action.partition(" ")[0] for command in split_commands(script)]
+
+
+def _commands_in(hooks: Any) -> Iterator[str]:
+    if isinstance(hooks, Mapping):
+        yield str(hooks.get("command", ""))
+        hooks = list(hooks.values())
+    for item in hooks if isinstance(hooks, list) else ():
+        yield from _commands_in(item)
+
+
+def _is_missing(word: str, before: Iterable[Step]) -> bool:
+    others = (step for step in before if step.action == "other")
+    return word in _PROGRAMS and not any(_INSTALLS[_PROGRAMS[word]].search(step.text) for step in others)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import unified_diff
 from functools import reduce
+from io import StringIO
 from itertools import product
 from operator import getitem
 from pathlib import Path
@@ -12,10 +14,10 @@ import yaml
 
 from handbell.cli.action_name import PLACEHOLDER, base_action, is_pinned
 from handbell.cli.checking.step_report import check_step
-from handbell.cli.diagnostics import Diagnostic, Rank
+from handbell.cli.console import shown_path
+from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.migration.splices import Entries, Splice, rename, replace_text, spliced
-from handbell.cli.quoting import words_of
-from handbell.cli.retired_inputs import Translation, Undecidable, translate
+from handbell.cli.retired_inputs import Translation, Undecidable, translate, words_of
 from handbell.cli.workflows import Step, all_steps
 from handbell.cli.yaml_nodes import Document, Value
 from handbell.domain.errors import Problem
@@ -38,6 +40,11 @@ class Migration:
     has_placeholder: bool
     diagnostics: Sequence[Diagnostic]  # with the lines of `after`
 
+    def diff(self) -> list[str]:
+        name = shown_path(self.before.file)
+        before, after = (StringIO(each.text, newline="").readlines() for each in (self.before, self.after))
+        return [line.rstrip("\r\n") for line in unified_diff(before, after, f"a/{name}", f"b/{name}")]
+
 
 @dataclass(frozen=True)
 class _StepChange:
@@ -48,29 +55,23 @@ class _StepChange:
 
 def migrate(document: Document, root: Path, action: str) -> Migration:
     steps = [step for step in all_steps(document, root) if step.action != "other"]
-    if not steps:
-        return Migration(document, document, 0, 0, False, ())
     changes, refusals = [], {}
     for step in steps:
         try:
             changes.append(_StepChange(step, _new_uses(step, action), translate(step)))
         except Undecidable as refusal:
-            refusals[step.path] = refusal
+            refusals[step.path] = refusal.diagnostic
     splices = {change.step.path: list(_splices(change)) for change in changes}
     after = replace(document, text=spliced(document.text, (one for some in splices.values() for one in some)))
     if after != document and not _reads_as_intended(document, after, changes, root):
-        cause = "This step cannot be edited without changing something else, which shares an anchor or a line with it."
-        shared = Undecidable("", cause, "Write the step out in full, with each input on a line of its own.")
-        refusals |= {path: shared for path, some in splices.items() if some}
+        refusals |= {path: finding("shared_anchor") for path, some in splices.items() if some}
         after, changes = document, [change for change in changes if change.step.path not in refusals]
     now = {step.path: step for step in all_steps(after, root)}
-    diagnostics = [
-        now[path].locate(Diagnostic("error", why.diagnostic.about, f"Left as it is. {why.cause}", why.remedy))
-        for path, why in refusals.items()
-    ]
+    diagnostics = [now[path].locate(finding("left_as_it_is", why=why)) for path, why in refusals.items()]
     for change in changes:
-        step = replace(now[change.step.path], action="handbell", is_base=change.step.is_base)  # whatever its new name
-        diagnostics += map(step.locate, _left_to_do(change, step, root))
+        step = now[change.step.path]
+        step.action, step.is_base = "handbell", change.step.is_base  # whatever its new name
+        diagnostics += map(step.locate, _left_to_do(change, step))
     changed = sum(bool(splices[change.step.path]) for change in changes)
     has_placeholder = any(change.uses.removeprefix(_GITHUB) in _PLACEHOLDERS for change in changes)
     return Migration(document, after, changed, len(refusals), has_placeholder, diagnostics)
@@ -140,13 +141,11 @@ def _meaning(inputs: Mapping[str, Value], new_flags: bool) -> dict[str, object]:
     }
 
 
-def _left_to_do(change: _StepChange, step: Step, root: Path) -> Iterator[Diagnostic]:
+def _left_to_do(change: _StepChange, step: Step) -> Iterator[Diagnostic]:
     """What the rewrite could not decide, and what `check` expects to break."""
     yield from change.translation.notes
     if is_pinned(change.step.uses) and not is_pinned(change.uses):
-        cause = "The step was pinned to a commit, and no longer is."
-        yield Diagnostic("warning", "", cause, "Write a commit of handbell after the `@`.")
+        yield finding("no_longer_pinned")
     if change.uses.startswith("./") and step.job and not step.checkouts:
-        cause = f"`{change.uses}` is not there until a step has checked the repository out."
-        yield Diagnostic("warning", "", cause, "Add `- uses: actions/checkout@v6` before it.", Rank.BREAKS)
-    yield from (one for one in check_step(step, root).diagnostics if one.level == "error" or one.rank < Rank.OTHER)
+        yield finding("local_action_without_checkout", uses=change.uses)
+    yield from (one for one in check_step(step).diagnostics if one.level == "error" or one.rank != "other")
