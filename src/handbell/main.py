@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import asdict
 from functools import partial
 from typing import Any, NoReturn, TextIO
@@ -17,8 +18,8 @@ from handbell.domain.errors import Skip
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.outputs import Result
-from handbell.run.line import perform
-from handbell.run.preload import preload_sdk
+from handbell.run.admit import admit
+from handbell.run.preload import load_stages
 from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
@@ -31,8 +32,18 @@ from handbell.sandbox.confinement import shield_self
 from handbell.secrets.store import Secrets
 
 
+async def _perform(services: Services) -> Result:
+    """The later stages are imported while the first waits for the forge."""
+    cleanup = AsyncExitStack()
+    admitting = asyncio.create_task(admit(services, cleanup))
+    await load_stages()
+    from handbell.run.line import perform
+
+    return await perform(services, admitting, cleanup)
+
+
 def main(
-    work: Callable[[Services], Awaitable[Result]] = perform,
+    work: Callable[[Services], Awaitable[Result]] = _perform,
     *,
     prefetch: Prefetch | None = None,
     early_cancels: Sequence[int] = (),
@@ -70,8 +81,6 @@ async def _run(
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
     job = await connect_as_job(http, job).complete_job()
-    if work is perform:
-        preload_sdk(job)
     result = await work(Services(job, secrets, log, http, deadlines, Ledger(), journal, prefetch))
     if prefetch:
         prefetch.stop()

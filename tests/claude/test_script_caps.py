@@ -1,14 +1,25 @@
+from types import SimpleNamespace
+
 import pytest
 
-from handbell.agent.hooks import Allowance
+from handbell.checks.permission import Capped, Permission
 from handbell.claude.script_caps import parse_caps
 from handbell.domain.errors import Problem
+from handbell.domain.plan import Limits
 
 
 def test_every_call_in_a_command_counts_and_a_refused_command_costs_nothing():
-    allowance = Allowance(parse_caps('{"a.sh": 2, "never.sh": 0}'))
+    permission = Permission(SimpleNamespace(limits=Limits(None, None, parse_caps('{"a.sh": 2, "never.sh": 0}'))))
+
+    def runs(command):
+        try:
+            permission.spend(command)
+        except Capped:
+            return False
+        return True
+
     commands = ["./a.sh; never.sh", "./a.sh 1", "./a.sh 2; ./a.sh 3", "ls", "./a.sh 2", "./a.sh 3"]
-    assert [allowance.spend(command) for command in commands] == ["never.sh", "", "a.sh", "", "", "a.sh"]
+    assert list(filter(runs, commands)) == ["./a.sh 1", "ls", "./a.sh 2"]
 
 
 @pytest.mark.parametrize("text", ["a.sh=2", "[2]", '{"a.sh": "two"}', '{"a.sh": -1}', '{"a.sh": true}', '{"": 1}'])

@@ -20,7 +20,7 @@ from handbell.run.apply import Applied
 from handbell.run.connection import Connection
 from handbell.run.facts import Facts
 from handbell.run.own_servers import OwnServers
-from handbell.run.preload import preload_graphql, sdk_loaded
+from handbell.run.preload import load_for_delivery, load_sdk
 from handbell.runner.services import Services
 from handbell.runner.spare_space import hold_spare_space, is_disk_full
 from handbell.runner.steps import Steps, outcome_of_stop
@@ -114,7 +114,7 @@ async def _session(
         checks=checks,
     )
     tools = await servers.start(cleanup)
-    await sdk_loaded()  # while Claude Code starts
+    await load_sdk()  # while Claude Code starts
     from handbell.agent.session import Session
 
     session = Session(
@@ -128,7 +128,7 @@ async def _session(
         after_command=[watcher.after_command for watcher in (worktree, git_hooks) if watcher],
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
-    seal_imports(after=preload_graphql())
+    seal_imports(after=load_for_delivery())
     tracking = connection.reply if request.mode.has_tracking_comment else None
     with showing_progress(tracking, transcript, services.ledger, request.root or request.directory):
         async with session:

@@ -1,6 +1,7 @@
 """A run, from the event to the delivery. Each stage returns what it made, and puts on `cleanup` what must be undone."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -8,11 +9,11 @@ from handbell.agent.transcript import FILE_NAME, Transcript
 from handbell.delivery.deliverables import Deliverables
 from handbell.domain.errors import Skip
 from handbell.domain.outputs import Result
+from handbell.events.request import Request
 from handbell.run.admission import ExplainedProblem
-from handbell.run.admit import admit
 from handbell.run.agent import run_agent
 from handbell.run.apply import apply
-from handbell.run.connection import acknowledge
+from handbell.run.connection import Connection, acknowledge
 from handbell.run.deliver import deliver, deliver_nothing
 from handbell.run.gather import gather
 from handbell.run.plan import make_plan
@@ -20,12 +21,14 @@ from handbell.runner.services import Services
 from handbell.runner.steps import outcome_of_stop
 
 
-async def perform(services: Services) -> Result:
-    job, deadlines, cleanup = services.job, services.deadlines, AsyncExitStack()
+async def perform(
+    services: Services, admitting: Awaitable[tuple[Request, Connection]], cleanup: AsyncExitStack
+) -> Result:
+    job, deadlines = services.job, services.deadlines
     due = Deliverables(Transcript(job.temp / FILE_NAME, services.log))
     try:
         async with deadlines.limit(None, after_cancel=0):
-            request, connection = await admit(services, cleanup)
+            request, connection = await admitting
             due = replace(due, request=request, token=connection.token, gate=connection.gate, reply=connection.reply)
             async with deadlines.within(request.inputs.timeout_minutes):
                 # A run that `gather` may yet skip must leave no comment.

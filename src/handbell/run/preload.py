@@ -1,28 +1,33 @@
-"""Imports the two heavy libraries in a thread, while the run waits for the network."""
+"""Loads slow modules and templates in a thread, while the run waits for the network or for Claude Code."""
 
 import asyncio
 from importlib import import_module
-from types import ModuleType
 
-from handbell.boot.pending_sdk import pending_sdk
-from handbell.domain.job import Job
+from handbell.text.templating import compile_templates
 
-_SDK = "claude_agent_sdk"
 # Two threads that import one package can deadlock, and the HTTP client would import these at its first request.
 _SHARED = ("anyio._backends._asyncio", "anyio._core._sockets")
 
 
-def preload_sdk(job: Job) -> None:
-    """Not after an install: the libraries then have no bytecode, and compiling them would hold up the first comment."""
+async def load_stages() -> None:
+    """Those after `admit`. `mcp` follows, which is most of the SDK's import and is installed before the SDK."""
     for module in _SHARED:
         import_module(module)
-    if not pending_sdk(job.environment):
-        asyncio.get_running_loop().run_in_executor(None, import_module, _SDK)
+    await asyncio.sleep(0)  # `admit` checks the inputs first, for which it may import libraries too
+    await asyncio.to_thread(import_module, "handbell.run.line")
+    asyncio.get_running_loop().run_in_executor(None, import_module, "mcp")
 
 
-async def sdk_loaded() -> None:
-    await asyncio.to_thread(import_module, _SDK)
+async def load_sdk() -> None:
+    await asyncio.to_thread(import_module, "mcp")
+    import_module("claude_agent_sdk")
 
 
-def preload_graphql() -> asyncio.Future[ModuleType]:
-    return asyncio.get_running_loop().run_in_executor(None, import_module, "graphql")
+def load_for_delivery() -> asyncio.Future[None]:
+    """What is needed only once the agent is at work."""
+
+    def load() -> None:
+        import_module("graphql")
+        compile_templates("delivery", "report", "work")
+
+    return asyncio.get_running_loop().run_in_executor(None, load)

@@ -61,6 +61,11 @@ def environment() -> jinja2.Environment:
     return jinja
 
 
+def compile_templates(*packages: str) -> None:
+    for name in environment().list_templates(filter_func=lambda name: name.partition("/")[0] in packages):
+        environment().get_template(name)
+
+
 def render(template: str, /, **values: object) -> str:
     """Fills a template: `prompt/tag.md` is `prompt/templates/tag.md.jinja`."""
     return environment().get_template(template).render(values).strip()
