@@ -25,7 +25,9 @@ def diff_of(github, forge, history):
             proposed = github.open_pull(proposed, head=f"feature-{len(github.issues)}")
         pull = await forge.pull_request(proposed.number)
         await history.fetch(branches=["main"], commits=[pull.head_sha])
-        return await read_diff(history, pull, hunks_by=await history.tip("main"), with_fingerprint=True)
+        return await read_diff(
+            history, pull.base_ref, pull.head_sha, hunks_by=await history.tip("main"), with_fingerprint=True
+        )
 
     return diff_of
 

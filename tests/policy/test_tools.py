@@ -322,3 +322,12 @@ def test_tag_mode_can_make_findings_without_a_rule_and_gets_the_tools_for_thread
 def test_unfinished_work_may_be_merged_by_that_command_alone():
     rules = plan_tools(ToolRequest(tag_mode=True, unfinished="claude/pr-1")).allow
     assert [rule for rule in rules if "merge" in rule] == ["Bash(git merge origin/claude/pr-1)"]
+
+
+@pytest.mark.parametrize(
+    ("tag_mode", "settings", "is_off"),
+    [(True, {}, True), (False, {}, False), (True, {"attribution": {"commit": "Made-by: Claude"}}, False)],
+)
+def test_claude_codes_git_instructions_are_off_in_tag_mode_unless_the_settings_ask(tag_mode, settings, is_off):
+    policy = plan_tools(ToolRequest(tag_mode=tag_mode, settings=settings))
+    assert (policy.settings.get("includeGitInstructions") is False) == is_off

@@ -1,4 +1,4 @@
-"""A pull request's diff: its text for the prompt, and a fingerprint that outlasts a rebase."""
+"""The diff of a pull request or a branch: its text for the prompt, and a fingerprint that outlasts a rebase."""
 
 import hashlib
 import os
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from handbell.domain.plan import FileChange
-from handbell.domain.thread import PullRequest
 from handbell.git.command import Git, path_list
 from handbell.git.history import PLAIN_DIFF, History
 from handbell.git.trees import private_index
@@ -33,13 +32,15 @@ class PullDiff:
     fingerprint: str
 
 
-async def read_diff(history: History, pull: PullRequest, *, hunks_by: str, with_fingerprint: bool) -> PullDiff | None:
+async def read_diff(
+    history: History, branch: str, head: str, *, hunks_by: str, with_fingerprint: bool
+) -> PullDiff | None:
     """From git, since the API stops at 3,000 files. Finding the merge base also makes the agent's own diff work.
 
-    `hunks_by` is the trusted commit, or nothing if no hunks are wanted.
+    `branch` is the base. `hunks_by` is the trusted commit, or nothing if no hunks are wanted.
     """
-    git, head = history.git, pull.head_sha
-    if not (base := await history.merge_base(pull.base_ref, head)):
+    git = history.git
+    if not (base := await history.merge_base(branch, head)):
         return None
     files = await history.changes(base, head)
     hunks = await _hunks(git, base, head, hunks_by, files) if hunks_by else {}

@@ -24,3 +24,13 @@ class Check:
     created_at: str | None = None
     description: str = ""
     steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedJob:
+    """Its texts are redacted and sanitised."""
+
+    id: int
+    name: str  # with its workflow's
+    step: str  # the first that failed
+    log: str  # the end of that step's

@@ -17,6 +17,8 @@ ALWAYS = ("Read", "Glob", "Grep", "Bash")
 COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
 # The push is matched whole, because its options can run commands.
 GIT_RULES = ("Bash(git add:*)", "Bash(git commit:*)", "Bash(git rm:*)", "Bash(git mv:*)", f"Bash({PUSH})")
+# Whoever sets one of these wants Claude Code's own instructions for git, which carry its attribution.
+_GIT_SETTINGS = frozenset({"includeGitInstructions", "attribution", "includeCoAuthoredBy"})
 
 
 def plan_tools(request: ToolRequest) -> ToolPolicy:
@@ -168,6 +170,8 @@ def _approvals(rule: Rule, servers: Sequence[Server]) -> list[str]:
 
 def _settings(request: ToolRequest, tools: Sequence[Offer]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
+    if request.tag_mode and _GIT_SETTINGS.isdisjoint({*request.project.settings, *request.settings}):
+        settings["includeGitInstructions"] = False  # they say not to commit unasked, and the prompt has its own
     if any(offer.name == "TodoWrite" for offer in tools):
         settings["env"] = WITH_TODO_WRITE
     if any("sandbox" in file.values and not file.is_users for file in request.project.files):

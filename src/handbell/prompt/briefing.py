@@ -1,9 +1,11 @@
 """The facts that a prompt is written from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from handbell.checkout.survey import Survey
+from handbell.domain.checks import FailedJob
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
@@ -35,6 +37,9 @@ class Briefing:
     earlier_review: EarlierReview | None = None
     branch: Branch | None = None
     diff: Mapping[str, str] = field(default_factory=dict)  # the hunks of each file that is shown
+    listing: Sequence[str] = ()
+    survey: Survey = field(default_factory=Survey)
+    failed_jobs: Sequence[FailedJob] = ()
     pull_template: str = ""
     has_leftovers: bool = False  # earlier steps left changes in the checkout
     may_force: bool = False

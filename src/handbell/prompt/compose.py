@@ -1,5 +1,7 @@
 """Writes the first message of each mode."""
 
+import re
+
 from handbell.claude.names import INLINE
 from handbell.domain.plan import Prompt
 from handbell.events.mode import Mode
@@ -13,6 +15,8 @@ from handbell.text.sanitise import defuse_paths, sanitise_line
 from handbell.text.templating import render
 
 TEMPLATE_LIMIT = 8_000
+# A request with such a word, and no word of a review, gets no rules for reviews. A wrong guess takes no tool away.
+_ONLY_A_CHANGE = re.compile(r"(?!.*(review|look|check|find))(?=.*\b(fix|add|implement|rebase)\b)", re.I | re.S)
 
 
 def first_message(briefing: Briefing, mode: Mode) -> Prompt:
@@ -34,11 +38,13 @@ def _tag_prompt(briefing: Briefing, trigger: Trigger | None, command: str) -> Pr
         hunk=hunk_tail(strip_invisible(event.position.hunk)) if event.position else "",
     )
     asker = trigger.author if trigger and not trigger.author.is_bot else None
+    post = briefing.discussion.post if briefing.discussion and trigger and trigger.kind == "mention" else None
     method = render(
         "prompt/method.md",
         **vars(briefing),
         commands=AllowedCommands(briefing.tools),
         brief=job.variable("USE_SIMPLE_PROMPT").lower() == "true",
+        may_review=bool(task) or not (post and _ONLY_A_CHANGE.match(post.body)),
         coauthor=asker and f"{asker.login} <{job.email(asker)}>",
     )
     redact = TOKEN_SHAPES.redact  # tokens that people pasted into the thread

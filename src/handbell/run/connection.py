@@ -71,6 +71,12 @@ def read_ahead(services: Services, request: Request, token: Token, forge: Forge)
     return asyncio.create_task(read())
 
 
+def ci_readers(services: Services, request: Request, forge: Forge) -> list[Forge]:
+    """In the order to try them. An app's token seldom may read CI, and a person's often sees more than the job's."""
+    as_job = [connect_as_job(services.http, services.job)] if services.job.token else []
+    return [forge, *as_job] if request.inputs.github_token else [*as_job, forge]
+
+
 async def acknowledge(request: Request, connection: Connection) -> None:
     """The first sign of life, and the proof that the token may write, before the model is paid for."""
     if connection.reply and request.mode.has_tracking_comment:

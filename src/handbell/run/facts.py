@@ -11,8 +11,10 @@ from handbell.checkout.pull_diff import PullDiff, read_diff
 from handbell.checkout.pull_template import read_pull_template
 from handbell.checkout.revisions import Revisions, choose_revisions
 from handbell.checkout.state import Checkout, inspect
+from handbell.checkout.survey import Survey, survey
 from handbell.checkout.temporary import left_by_earlier_steps
 from handbell.delivery.deliverables import ReviewTarget
+from handbell.domain.checks import FailedJob
 from handbell.domain.errors import Skip
 from handbell.domain.job import Job
 from handbell.domain.sandbox import SandboxPolicy
@@ -20,6 +22,7 @@ from handbell.domain.thread import GHOST, Account, PullRequest, Thread
 from handbell.domain.tool import Tool
 from handbell.events.mode import command_name
 from handbell.events.request import Request
+from handbell.forge.ci_logs import failed_jobs
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.reviews import last_reviewed_commit, own_findings
 from handbell.forge.summaries import finished_on
@@ -28,7 +31,7 @@ from handbell.policy.tool_request import ToolRequest
 from handbell.prompt.briefing import EarlierReview
 from handbell.prompt.discussion import Discussion
 from handbell.relay.route import Route
-from handbell.run.connection import Connection
+from handbell.run.connection import Connection, ci_readers
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 from handbell.trusted.configuration import TOOLS_FOLDER, Configuration
@@ -50,6 +53,8 @@ class Facts:
     discussion: Discussion | None
     images: Mapping[str, Path]
     diff: PullDiff | None
+    survey: Survey
+    failed_jobs: Sequence[FailedJob]
     pull_template: str
     has_leftovers: bool  # of earlier steps, in the checkout
     earlier_review: EarlierReview | None
@@ -128,11 +133,31 @@ class FactReader:
         return Account(name, own.id if name == own.login else None)
 
     async def diff(self, clone: Clone | None, revisions: Revisions | None, pull: PullRequest | None) -> PullDiff | None:
-        if not (clone and revisions and revisions.has_pull and pull):
+        """The pull request's, or on a follow-up what the branch has changed so far."""
+        if not (clone and revisions):
+            return None
+        if pull and revisions.has_pull:
+            base, head = pull.base_ref, pull.head_sha
+        elif revisions.branch and revisions.branch.tip and self.request.mode.gives_context:
+            base, head = revisions.branch.base, revisions.branch.tip
+        else:
             return None
         hunks_by = revisions.trusted if self.request.mode.gives_context else ""
         is_remembered = self.request.inputs.skip_unchanged and self.request.is_summary
-        return await read_diff(clone.history, pull, hunks_by=hunks_by, with_fingerprint=is_remembered)
+        return await read_diff(clone.history, base, head, hunks_by=hunks_by, with_fingerprint=is_remembered)
+
+    async def survey(self, clone: Clone | None, revisions: Revisions | None, processes: Processes) -> Survey:
+        if not (clone and revisions and self.request.mode.gives_context):
+            return Survey()
+        trusted = revisions.trusted or revisions.start
+        return await survey(clone.checkout.git, revisions.start, trusted, processes.env.get("PATH"))
+
+    async def failed_jobs(self, pull: PullRequest | None) -> Sequence[FailedJob]:
+        """Only where a person asks, since on a push the build has only just begun."""
+        forge, services = self.connection.forge, self.services
+        if not (forge and pull and pull.is_open and self.request.mode.trigger):
+            return ()
+        return await failed_jobs(ci_readers(services, self.request, forge), pull.head_sha, services.secrets.redact)
 
     async def pull_template(self, clone: Clone | None, revisions: Revisions | None) -> str:
         inputs = self.request.inputs

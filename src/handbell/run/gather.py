@@ -45,6 +45,8 @@ async def gather(
 
     checkout, thread, default = await asyncio.gather(read.checkout(processes), read.thread(), read.default_branch())
     pull = thread.pull if thread else None
+    failed_jobs = asyncio.create_task(read.failed_jobs(pull))
+    cleanup.callback(failed_jobs.cancel)
     clone = read.clone(checkout, pull)
     discussion = read_discussion(thread, request.event, request.inputs, job) if thread else None
 
@@ -55,11 +57,12 @@ async def gather(
     if services.prefetch:  # it still runs if it was not needed, and holds the job's token
         services.prefetch.stop()
 
-    trusted, diff, registries, pull_template = await asyncio.gather(
+    trusted, diff, registries, pull_template, survey = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull),
         read.diff(clone, revisions, pull),
         setup.named_registries(checkout, revisions, fork=fork),
         read.pull_template(clone, revisions),
+        read.survey(clone, revisions, processes),
     )
     fingerprint = diff.fingerprint if diff else ""
     if thread and fingerprint:
@@ -93,6 +96,8 @@ async def gather(
         discussion=discussion,
         images=images,
         diff=diff,
+        survey=survey,
+        failed_jobs=await failed_jobs,
         pull_template=pull_template,
         has_leftovers=bool(checkout and (checkout.modified or checkout.untracked)),
         earlier_review=earlier_review,

@@ -12,7 +12,7 @@ from handbell.policy.push import plan_pushes
 from handbell.policy.tools import plan_tools
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.compose import first_message
-from handbell.prompt.diff import shown_diff
+from handbell.prompt.repository import listing, shown_diff
 from handbell.run.facts import Facts
 
 
@@ -41,6 +41,9 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         pull=thread.pull if thread else None,
         changes=facts.diff.files if facts.diff else None,
         diff=shown_diff(facts.diff.hunks, configuration.trusted, tools) if facts.diff else {},
+        listing=listing(facts.survey.paths, configuration.trusted, tools),
+        survey=facts.survey,
+        failed_jobs=facts.failed_jobs,
         pull_template=facts.pull_template,
         has_leftovers=facts.has_leftovers,
         sandbox=facts.sandbox,

@@ -20,6 +20,7 @@ _CLAUDE_DEFAULTS = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # a task that outlives the last turn loses its result
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # the runner forgets, and a reused one must
     "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",  # two calls to the model, for a title that nobody sees
+    "CLAUDE_CODE_SILENT_TURN_REMINDER": "0",  # it asks for words between calls, which nobody reads
     "DISABLE_AUTOUPDATER": "1",
 }
 

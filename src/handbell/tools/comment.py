@@ -13,7 +13,7 @@ from handbell.tools.custom.function import as_tool
 
 def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledger) -> list[Tool]:
     async def update_claude_comment(body: str) -> dict[str, Any]:
-        """Replaces the text of your comment on the issue or pull request while you work.
+        """Shows a plan or an early finding in your comment during a long task. A short task needs none.
 
         Args:
             body: The whole text, in Markdown.

@@ -3,7 +3,7 @@ from pathlib import Path
 from handbell.claude.args import parse_claude_args
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
-from handbell.prompt.diff import CHARACTER_LIMIT, shown_diff
+from handbell.prompt.repository import CHARACTER_LIMIT, LISTING_LIMIT, listing, shown_diff
 from handbell.trusted.revision import Trusted
 
 TRUSTED = Trusted(Path("/work"), Path("/work"))
@@ -25,3 +25,22 @@ def test_invisible_characters_are_removed_and_pointed_out():
 
 def test_a_diff_with_too_many_characters_is_not_shown():
     assert shown({"a.py": "+a", "b.js": "+" + "x" * CHARACTER_LIMIT}) == {}
+
+
+def listed(paths, claude_args=""):
+    return listing(paths, TRUSTED, plan_tools(ToolRequest(args=parse_claude_args(claude_args))))
+
+
+def test_the_listing_goes_from_the_top_down_with_hidden_folders_last():
+    paths = [".github/ci.yml", "a/b/deep.py", "odd\nname\u202e", "setup.py", "tests/test_a.py"]
+    assert listed(paths) == ["./: odd name setup.py", "tests/: test_a.py", "a/b/: deep.py", ".github/: ci.yml"]
+
+
+def test_the_listing_names_no_file_that_may_not_be_read():
+    assert listed(["app.py", "secrets/key"], "--disallowedTools 'Read(./secrets/**)'") == ["./: app.py"]
+
+
+def test_the_listing_of_a_large_repository_is_short_and_says_so():
+    lines = listed([f"folder{folder}/{name}.py" for folder in range(500) for name in range(40)])
+    assert lines[0].endswith("[15 more]") and lines[-1] == "[more folders]"
+    assert sum(map(len, lines[:-1])) <= LISTING_LIMIT

@@ -1,0 +1,17 @@
+import pytest
+
+from handbell.checkout.survey import named_programs
+
+
+@pytest.mark.parametrize(
+    ("markdown", "programs"),
+    [
+        ("Run the tests with `pytest test`, and lint with `flake8`.", ["pytest", "flake8"]),
+        ("```sh\r\ncd web\r\n# build it\r\npnpm build\r\nmake\r\n```\r\n", ["pnpm", "make"]),
+        ("```\n$ cargo test\nrunning 3 tests\n```", ["cargo"]),
+        ("`parse` returns `None`, so `x = parse()` is in `src/a.py`.", []),
+        ("```python\nimport os\n```", []),
+    ],
+)
+def test_programs_are_told_from_other_code(markdown, programs):
+    assert list(named_programs(markdown)) == programs
