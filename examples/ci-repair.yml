@@ -1,5 +1,5 @@
 # When a pull request's tests fail, reads the log and pushes a fix to its branch. Add the `repair` job to your own CI.
-# A push with the job's token starts no new run, so this cannot loop.
+# The run for a push with the job's token waits for a maintainer's approval and skips `repair`, so this cannot loop.
 name: CI
 
 on: pull_request

@@ -1,8 +1,9 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from handbell.domain.thread import GHOST, Post, Thread
+from handbell.domain.thread import GHOST, Post, ReviewThread, Thread
 from handbell.forge.summaries import finished_on, outdated_summaries
 from handbell.text.marker import Marker
 
@@ -50,6 +51,16 @@ UNFINISHED = {
 @pytest.mark.parametrize("case", FINISHED)
 def test_the_jobs_latest_post_says_that_it_finished_on_this_diff(case):
     assert finished_on(FINISHED[case], "review", "now", "abc")
+
+
+@pytest.mark.parametrize(("is_dismissed", "findings"), [(False, "3"), (True, "2")])
+def test_a_finding_that_was_dismissed_since_is_not_counted_after_a_skip(is_dismissed, findings):
+    review = post(3, "review", diff="abc", findings="3", fingerprint="1.2.outside")
+    first, second = (
+        ReviewThread(id=str(n), path="a", line=n, posts=(post(n, "finding", fingerprint=str(n)),)) for n in (1, 2)
+    )
+    now = replace(thread(reviews=(review,)), review_threads=(first, replace(second, is_dismissed=is_dismissed)))
+    assert finished_on(now, "review", "now", "abc").findings == findings
 
 
 @pytest.mark.parametrize("case", UNFINISHED)

@@ -73,6 +73,17 @@ async def test_a_long_thread_comes_whole_and_a_reply_joins_its_finding(repo, con
     assert said == [("LEFT", 2, ["A person's"]), ("LEFT", 2, ["Mine", "My reply"])]
 
 
+async def test_a_thumbs_down_dismisses_a_finding_if_its_giver_is_known_to_have_write_access(repo, connect_as):
+    forge, number = await connect_as("owner"), repo.open_pull({"app.py": "new\n"})
+    thread = await forge.thread(number, is_pull=True)
+    posted = await forge.post_finding(thread, thread.pull.head_sha, Finding(path="app.py", line=1, body="Mine"))
+    states = []
+    for login, content in (("writer", "+1"), ("stranger", "-1"), ("writer", "-1")):
+        repo("POST", f"issues/comments/{posted.id}/reactions", {"content": content}, by=login)
+        states += [each.state for each in (await forge.thread(number, is_pull=True)).review_threads]
+    assert states == ["open", "open", "dismissed"]
+
+
 async def test_a_review_publishes_neither_a_persons_draft_nor_a_refused_attempt(repo, connect_as):
     number = repo.open_pull({"app.py": "new\n"})
     finding = Finding(path="app.py", line=1, side="RIGHT", body="Mine", fingerprint="f")

@@ -108,6 +108,15 @@ async def test_the_prompt_matches_its_snapshot(github, compose, snapshot, arrang
     assert text == snapshot(arrange.__name__, text)
 
 
+@pytest.mark.parametrize(
+    ("rule", "is_asked"), [("Bash(pytest:*)", True), ("Bash", True), ("Bash(gh pr diff:*)", False)]
+)
+async def test_a_reviewer_that_can_run_code_is_asked_to_reproduce_in_agent_mode_too(github, compose, rule, is_asked):
+    delivery, tools = events.happened(github, github.open_pull(CODE)), f"mcp__github_inline_comment,{rule}"
+    prompt = await compose(delivery, prompt="Review it.", claude_args=f"--allowedTools '{tools}'")
+    assert ("reproduce" in steady(prompt)) == is_asked
+
+
 async def test_a_huge_thread_is_cut_to_its_newest_posts_and_the_rest_can_be_read(github, compose):
     issue = github.open_issue(body="b" * 60_000)
     for number in range(600):

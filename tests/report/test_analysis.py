@@ -31,7 +31,7 @@ def test_the_blocks_of_one_response_are_one_turn():
 
 def test_a_subagents_calls_count_but_its_turns_do_not():
     run = analyse(wandering())
-    assert (run.turns, run.subagent_calls, run.used["Read"]) == (60, 12, 24)
+    assert (run.turns, sum(call.by_subagent for call in run.calls), run.used["Read"]) == (60, 12, 24)
     assert "Agent" in run.offered and "Task" not in run.offered
 
 

@@ -20,7 +20,7 @@ def sha(github):
 def call(github, http, job, log, sha):
     async def call(name, tokens=({"*": "read"},), **arguments):
         clients = [connect(http, job, GivenToken(github.issue_token(permissions=scopes))) for scopes in tokens]
-        tools = {tool.name: tool for tool in ci.ci_tools(clients, lambda: sha, job.downloads, log)}
+        tools = {tool.name: tool for tool in ci.CIReader(clients, lambda: sha, job.downloads, log).tools()}
         return json.loads(await tools[name].call(arguments))
 
     return call

@@ -1,10 +1,13 @@
 """Reviews, and comments that a later run takes over."""
 
-from agent_steps import answers
+import pytest
+from agent_steps import COMMIT, EDIT, answers
 from fakes import Hang
 
 from handbell.rehearsal import events
-from handbell.rehearsal.script import call, say
+from handbell.rehearsal.script import bash, call, say
+from handbell.rehearsal.site import ACTIONS_BOT
+from handbell.text.marker import Marker
 
 REVIEW = {"prompt": "Review it", "claude_args": "--allowedTools mcp__github_inline_comment"}
 SUGGESTION = "This divides by zero.\n\n```suggestion\n    return a / (b or 1)\n```"
@@ -26,13 +29,45 @@ def test_the_second_review_knows_the_first(runner, github, model):
 
     github.reply(inline, "b is never zero.")
     github.push(pull, {"divide.py": f"import math\n\n{code}"})
-    resolve = call("mcp__github_inline_comment__resolve_thread", thread_id=inline.id)
-    model.script(finding("divide.py", 4, SUGGESTION), resolve)
+    model.script(finding("divide.py", 4, SUGGESTION), resolve(inline))
     runner.run(events.happened(github, pull, "synchronize"), **REVIEW)
 
     assert "b is never zero." in model.requests[-1].prompt
     assert "already made this finding" in model.results[0].text
     assert (len(github.posts_on(pull, "inline")), inline.anchor.is_resolved) == (2, True)
+
+
+@pytest.fixture
+def open_finding(github):
+    pull = github.open_pull({"divide.py": "def divide(a, b):\n    return a / b\n"})
+    return github.inline(pull, f"Why?\n\n{Marker('finding')}", "divide.py", 2, by=ACTIONS_BOT)
+
+
+def resolve(post):
+    return call("mcp__github_inline_comment__resolve_thread", thread_id=post.id)
+
+
+@pytest.mark.parametrize("protected", ["", "app.py"])
+def test_a_thread_is_resolved_only_if_its_fix_is_pushed(runner, github, model, open_finding, protected):
+    model.script(*EDIT, COMMIT + resolve(open_finding), say("Fixed."))
+    runner.run(events.mention(github, "@claude fix it", open_finding.issue), protected_paths=protected)
+    assert open_finding.anchor.is_resolved == (not protected)
+    assert ("No thread was resolved" in answers(github)[-1]) == bool(protected)
+
+
+def test_in_agent_mode_a_fix_that_stays_in_the_checkout_resolves_nothing(runner, github, model, open_finding):
+    model.script(*EDIT, resolve(open_finding), say("Fixed."))
+    tools = "--allowedTools mcp__github_inline_comment,Edit"
+    result = runner.run(events.happened(github, open_finding.issue), prompt="Fix it", claude_args=tools)
+    assert not open_finding.anchor.is_resolved and "No thread was resolved" in " ".join(result.notices)
+
+
+@pytest.mark.parametrize(("allowed", "warns"), [("true", True), ("touch made.txt", False)])
+def test_a_denied_run_warns_only_if_it_did_nothing(runner, github, model, allowed, warns):
+    model.script(bash("npm run format"), bash(allowed), say("I could not."))
+    tools = f'--allowedTools "Bash({allowed}),Edit"'
+    result = runner.run(events.happened(github, github.open_issue()), prompt="Format it", claude_args=tools)
+    assert ("Add `Bash(npm run format:*)` to `--allowedTools`" in " ".join(result.warnings)) == warns
 
 
 def test_each_job_keeps_one_sticky_comment(runner, github, model):

@@ -54,10 +54,6 @@ class Analysis:
     def edits(self) -> int:
         return sum(call.activity is Activity.EDIT for call in self.calls)
 
-    @property
-    def subagent_calls(self) -> int:
-        return sum(call.by_subagent for call in self.calls)
-
 
 def analyse(messages: Iterable[Mapping[str, Any]], forge_lacks: Collection[Feature] = ()) -> Analysis:
     known = list(known_messages(messages))

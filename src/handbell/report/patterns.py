@@ -51,9 +51,10 @@ def _unused_tools(run: Analysis) -> Iterator[Pattern]:
 
 
 def _subagents(run: Analysis) -> Iterator[Pattern]:
-    if run.subagent_calls >= max(MANY_CALLS, len(run.calls) / 10) and not run.edits and run.turns >= MANY_TURNS:
+    made = sum(call.by_subagent for call in run.calls)
+    if made >= max(MANY_CALLS, len(run.calls) / 10) and not run.edits and run.turns >= MANY_TURNS:
         yield Pattern(
-            f"Subagents made {run.subagent_calls} of the {len(run.calls)} calls.",
+            f"Subagents made {made} of the {len(run.calls)} calls.",
             "Each starts from nothing and reads the code again. `--disallowedTools Agent` turns them off.",
         )
 

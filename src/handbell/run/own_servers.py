@@ -23,7 +23,7 @@ from handbell.relay.mcp import github_mcp_tools
 from handbell.relay.server import Relay
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.tools.ci import ci_tools
+from handbell.tools.ci import CIReader
 from handbell.tools.comment import comment_tools
 from handbell.tools.file_ops import file_ops_tools
 from handbell.tools.findings import FindingChecker
@@ -101,7 +101,7 @@ class OwnServers:
         as_job = [connect_as_job(services.http, job)] if job.token else []
         # An app's token seldom may read CI, and a person's often sees more of it than the job's.
         forges = [self.forge, *as_job] if self.request.inputs.github_token else [*as_job, self.forge]
-        return ci_tools(forges, head, job.downloads, services.log)
+        return CIReader(forges, head, job.downloads, services.log).tools()
 
     async def _review(self) -> list[Tool]:
         job, pull = self.services.job, self._pull

@@ -32,18 +32,15 @@ Status = Literal[
 ]  # fmt: skip
 
 
-def ci_tools(forges: Sequence[Forge], head: Callable[[], str], downloads: Path, log: Log) -> list[Tool]:
-    """Each read is made with the first of `forges` that is allowed to."""
-    ci = _CI(forges, head, downloads, log)
-    return [as_tool(ci.get_ci_status), as_tool(ci.get_workflow_run_details), as_tool(ci.download_job_log)]
-
-
 @dataclass(frozen=True)
-class _CI:
-    forges: Sequence[Forge]
+class CIReader:
+    forges: Sequence[Forge]  # each read is made with the first that is allowed to
     head: Callable[[], str]
     downloads: Path
     log: Log
+
+    def tools(self) -> list[Tool]:
+        return [as_tool(self.get_ci_status), as_tool(self.get_workflow_run_details), as_tool(self.download_job_log)]
 
     async def get_ci_status(self, status: Status | None = None) -> Any:
         """List the head commit's workflow runs and other checks."""

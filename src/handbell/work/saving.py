@@ -70,7 +70,8 @@ class Saving:
             left_out = [each for each in saved.left_out if not (is_pushed and each.reason == "uncommitted")]
             return bool(saved.delivered.unsaved or saved.patches or saved.only_in_checkout or left_out)
         await self.source.worktree.release()
-        return any([await self._is_new(commit) for commit in (await self._collect()).newest_commits])
+        work = await replace(self, finished=False)._collect()  # so that a file which a command made counts too
+        return any([await self._is_new(commit) for commit in work.newest_commits])
 
     async def _deliver(self, facts: RoutingFacts) -> None:
         attempt, saved = self.steps.attempt, self.saved
