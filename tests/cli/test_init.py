@@ -88,7 +88,30 @@ def test_init_overwrites_nothing(repository):
             f"{VENV}; pip install -r requirements/dev.txt; python -m pytest",
         ),
         (TESTS | {"tox.ini": "[tox]\r\n[testenv]\r\ncommands = pytest"}, f"{VENV}; pip install tox; tox -e py"),
-        (TESTS | {"pyproject.toml": "[tool.tox.env_run_base]"}, f"{VENV}; pip install tox; tox -e py"),
+        (
+            TESTS | {"pyproject.toml": "[tool.tox.env_run_base]\ncommands = [['pytest']]"},
+            f"{VENV}; pip install tox; tox -e py",
+        ),
+        (
+            TESTS | {"tox.ini": "[testenv]\ndeps = a\ncommands =\n  mypy\n  pytest"},
+            f"{VENV}; pip install tox; tox -e py",
+        ),
+        *(
+            ({"tests/test_a.py": UNITTEST, "tox.ini": tox}, f"{VENV}; python -m unittest discover -s tests")
+            for tox in (
+                "[testenv]\ndeps = a\n[testenv:unit]\ncommands = python -m unittest",
+                "[testenv]\ncommands =\n    unit: python -m unittest",
+                "[testenv]\ncommands = flake8\ndescription = test",
+            )
+        ),
+        (
+            {"tests/test_a.py": UNITTEST, "requirements-dev.txt": "mock", "requirements-docs.txt": "sphinx"},
+            f"{VENV}; pip install -r requirements-dev.txt; python -m unittest discover -s tests",
+        ),
+        (
+            TESTS | {"setup.py": "setup(extras_require={'typing': ['pytest'], 'test': ['mock', 'pytest']})"},
+            f"{VENV}; pip install -e '.[test]'; python -m pytest",
+        ),
         ({"tests/test_a.py": UNITTEST}, f"{VENV}; python -m unittest discover -s tests"),
         (
             {"tests/test_a.py": UNITTEST, "tests/__init__.py": "", "setup.py": "", "tox.ini": "[flake8]"},
@@ -129,6 +152,7 @@ def test_verify_installs_and_tests_with_no_step_that_installs(project, files, ve
             {"test_a.py": UNITTEST, "pyproject.toml": "[project]\nrequires-python = '>=3.9,<3.12'"},
             [{"python-version-file": "pyproject.toml"}],
         ),
+        ({"test_a.py": UNITTEST, "setup.py": "python_requires='>=3.8, <3.11'"}, [{"python-version": ">=3.8 <3.11"}]),
         (
             {"test_a.py": UNITTEST, "pyproject.toml": "project.requires-python = '>=3.9'", ".python-version": "3.10"},
             [{"python-version-file": ".python-version"}],

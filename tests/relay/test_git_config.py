@@ -12,6 +12,10 @@ async def test_a_tests_own_repository_has_its_own_author(tagged, folder):
     assert await tagged.sh(f"{script}; {AUTHOR}") == "Fixture Fixture\n"
 
 
+async def test_a_repository_that_a_test_makes_in_the_workspace_has_no_author(tagged):
+    assert await tagged.sh("git init -q fixture; git -C fixture config user.name || echo none") == "none\n"
+
+
 async def test_a_tests_own_repository_has_no_author_and_keeps_its_remote(tagged):
     script = f"{FIXTURE.format(folder='../fixture')}; git config user.name || git remote get-url origin"
     assert await tagged.sh(script) == "git@127.0.0.1:acme/other.git\n"

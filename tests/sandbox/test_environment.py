@@ -3,6 +3,7 @@ import pytest
 from handbell import __version__
 from handbell.runner.job import read_job
 from handbell.sandbox.environment import agent_environment
+from handbell.sandbox.withholding import is_written_out, workflow_values
 from handbell.secrets.guessing import needs_withholding
 
 SECRETS = {
@@ -95,9 +96,23 @@ env:
     first line
     second line
   DEPLOY_TOKEN: ${{ secrets.DEPLOY_TOKEN }}
+  DB_PASSWORD: &db anchored
+  ALIAS_PASSWORD: *db
+  PIN_PASSWORD: 0123
+  MATRIX_AUTH: ${{ matrix.auth }}
+  FALLBACK_KEY: test-${{ secrets.KEY || 'dummy' }}
+  CREDENTIALS: ${{ github.repository }}/fake.json
+  API_KEY: ${{ secrets.API_KEY }}
+  OTHER_API_KEY: same
+matrix: {auth: [basic]}
+with: {db-password: passed}
 steps:
   - run: echo "PGPASSWORD=postgres" >> "$GITHUB_ENV"
 """
+
+
+def is_withheld(name, value, job):
+    return needs_withholding(name, value) and not is_written_out(name, value, workflow_values([WORKFLOW, "{"]), job)
 
 
 @pytest.mark.parametrize(
@@ -107,19 +122,30 @@ steps:
         ("SECRET_KEY", "it's only for tests"),
         ("SIGNING_KEY", "first line\nsecond line"),
         ("PGPASSWORD", "postgres"),
+        ("ALIAS_PASSWORD", "anchored"),
+        ("PIN_PASSWORD", "123"),
+        ("MATRIX_AUTH", "basic"),
+        ("FALLBACK_KEY", "test-dummy"),
+        ("CREDENTIALS", "acme/widgets/fake.json"),
+        ("CALLED_PASSWORD", "passed"),
+        ("MYSQL_DSN", "root:pw@tcp(localhost:3306)/app"),
         ("DATABASE_URL", "postgresql+asyncpg://app:pw@localhost:5432/app.test?sslmode=disable&pool_size=5"),
         ("DATABASE_URL", "jdbc:postgresql://127.0.0.1/app?user=app&password=pw"),
         ("REDIS_DSN", "redis://[::1]:6379/0"),
     ],
 )
-def test_a_value_that_the_workflow_writes_out_and_a_local_url_arrive(name, value):
-    assert not needs_withholding(name, value, WORKFLOW)
+def test_a_value_that_the_workflow_writes_out_and_a_local_url_arrive(name, value, job):
+    assert not is_withheld(name, value, job)
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
     [
         ("DEPLOY_TOKEN", "postgres"),
+        ("DB_PASSWORD", "anchor"),
+        ("PGPASSWORD", "post"),
+        ("API_KEY", "same"),
+        ("FALLBACK_KEY", "test-real"),
         ("PGPASSWORD", "set-by-a-later-step"),
         ("DATABASE_URL", "postgres://app:pw@localhost.example.com/app"),
         ("DATABASE_URL", "postgres://app:pw@localhost/app?host=db.example.com"),
@@ -128,8 +154,8 @@ def test_a_value_that_the_workflow_writes_out_and_a_local_url_arrive(name, value
         ("CALLBACK", "http://localhost/ghp_" + "a" * 36),
     ],
 )
-def test_any_other_value_that_looks_secret_is_withheld(name, value):
-    assert needs_withholding(name, value, WORKFLOW)
+def test_any_other_value_that_looks_secret_is_withheld(name, value, job):
+    assert is_withheld(name, value, job)
 
 
 def test_claude_code_gets_a_temporary_folder_of_this_run_unless_the_job_names_one(given, job):

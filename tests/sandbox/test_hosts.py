@@ -5,8 +5,7 @@ import pytest
 from handbell.domain.sandbox import Hosts
 from handbell.git.command import Git
 from handbell.runner.processes import Processes
-from handbell.sandbox.hosts import job_registries, public_names, service_ports, to_read, urls_in
-from handbell.sandbox.lock_files import registry_lines
+from handbell.sandbox.hosts import committed_registries, job_registries, service_ports, to_read
 
 PACKAGE = {"resolved": "https://A.test/a.tgz", "funding": {"url": "https://sponsor.test/"}}
 POM = """<project><url>https://home.test</url>
@@ -25,8 +24,7 @@ def hosts_in(git, job):
         git("add", ".")
         git("commit", "-m", "Lock")
         (job.workspace / name).write_text(text.replace("a.test", "uncommitted.test"))
-        lines = await registry_lines(Git(Processes(job.environment), job.workspace), "HEAD")
-        return to_read(public_names(urls_in(lines)))
+        return to_read(await committed_registries(Git(Processes(job.environment), job.workspace), "HEAD"))
 
     return hosts_in
 
@@ -58,17 +56,31 @@ def hosts_in(git, job):
         ("build.gradle", "repositories { maven { url 'https://a.test/m2' } }\n"),
         ("build.gradle.kts", 'maven { url = uri("https://a.test/m2") }\npom { url = "https://home.test" }\n'),
         ("gradle/wrapper/gradle-wrapper.properties", "distributionUrl=https\\://a.test/gradle.zip\n"),
+        ("requirements/dev.txt", "--index-url https://a.test/simple  # not https://old.test\n"),
+        ("requirements.txt", "-f https://a.test/wheels.html\n"),
+        ("requirements.txt", "bolts @ https://a.test/bolts.whl\n"),
+        (
+            "pyproject.toml",
+            '[project.urls]\nsource = "https://home.test"\n[tool.uv]\nextra-index-url = ["https://a.test"]',
+        ),
+        ("pyproject.toml", '[tool.news]\nurl = "https://home.test"\n[tool.uv]\nindex = [{url = "https://a.test"}]\n'),
+        ("package.json", json.dumps({"homepage": "https://home.test", "dependencies": {"a": "https://a.test/a.tgz"}})),
+        ("Gemfile", 'gem "bolts", source: "https://a.test"\n'),
+        ("Gemfile.lock", "GEM\n  remote: https://a.test/\n"),
+        (".bundle/config", 'BUNDLE_MIRROR__ALL: "https://a.test"\n'),
+        (
+            "pom.xml",
+            "<nexus>https://a.test</nexus><repositories><url>${nexus}/m2</url><!-- https://old.test --></repositories>",
+        ),
+        (".mvn/settings.xml", "<mirrors><mirror><url>https://a.test/m2</url></mirror></mirrors>"),
+        (
+            "build.gradle",
+            'maven { url = "https://a.test" }\n// maven { url "https://old.test" }\nlicense { url "https://b.test" }',
+        ),
     ],
 )
 async def test_a_committed_file_names_its_registry(hosts_in, name, text):
     assert await hosts_in(name, text) == Hosts(readable=("a.test",))
-
-
-async def test_bundlers_list_of_gems_can_be_read_too(hosts_in):
-    assert set((await hosts_in("Gemfile.lock", "GEM\n  remote: https://a.test/\n")).readable) == {
-        "a.test",
-        "index.a.test",
-    }
 
 
 @pytest.mark.parametrize(
@@ -76,6 +88,7 @@ async def test_bundlers_list_of_gems_can_be_read_too(hosts_in):
     [
         ("notes.json", "https://a.test"),
         ("node_modules/bolts/package-lock.json", "https://a.test"),
+        ("tests/fixtures/app/package-lock.json", "https://a.test"),
         ("package-lock.json", "http://192.0.2.1"),
         ("package-lock.json", "http://localhost:4873"),
     ],
@@ -91,7 +104,9 @@ def test_the_jobs_variables_name_registries_with_their_ports(tmp_path):
         "GOPROXY": "https://go.test,direct",
         "DEPLOY_URL": "https://deploy.test",
     }
-    found = to_read(url for url in job_registries(variables, tmp_path) if ".test" in url or "4873" in url)
+    found = to_read(
+        url for url in job_registries(variables | {"HOME": str(tmp_path)}) if ".test" in url or "4873" in url
+    )
     assert found == Hosts(readable=("a.test", "b.test:8443", "go.test"), ports=(4873,))
 
 
@@ -102,14 +117,27 @@ def test_the_jobs_variables_name_registries_with_their_ports(tmp_path):
         (".npmrc", "registry=https://a.test/\ninit-author-url=https://home.test\n; registry=https://old.test\n"),
         (".config/go/env", "GOPROXY=https://a.test,direct\n"),
         (".bundle/config", 'BUNDLE_MIRROR__ALL: "https://a.test"\n'),
-        (".m2/settings.xml", "<settings><!-- <url>https://old.test</url> --><url>https://a.test/m2</url></settings>"),
+        (
+            ".m2/settings.xml",
+            "<settings><!-- <url>https://old.test</url> --><mirrors><url>https://a.test/m2</url></mirrors></settings>",
+        ),
+        (".config/go/env", "GOSUMDB=sum.example https://a.test\n"),
+        (".config/pnpm/rc", "registry=https://a.test\n"),
+        (
+            ".config/pypoetry/config.toml",
+            '[repositories.own]\nurl = "https://upload.test"\n[pypi]\nurl = "https://a.test"',
+        ),
+        (".bunfig.toml", '[install]\nregistry = "https://a.test"\n'),
+        (".gradle/init.gradle", 'allprojects { repositories { maven { url "https://a.test/m2" } } }'),
+        ("moved/config", '[source.own]\nregistry = "sparse+https://a.test/"\n'),
     ],
 )
 def test_the_users_settings_name_a_mirror(tmp_path, name, text):
     for file, content in ((name, text), (".gitconfig", '[url "https://mirror.test/"]\n')):
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).write_text(content)
-    assert [host for host in to_read(job_registries({}, tmp_path)).readable if host.endswith(".test")] == ["a.test"]
+    variables = {"HOME": str(tmp_path), "CARGO_HOME": str(tmp_path / "moved")}
+    assert [host for host in to_read(job_registries(variables)).readable if host.endswith(".test")] == ["a.test"]
 
 
 def test_the_ports_of_the_jobs_services():

@@ -21,7 +21,7 @@ from handbell.sandbox import self_check
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.layout import AgentPaths, lay_out
 from handbell.sandbox.namespaces import SandboxUnavailable
-from handbell.sandbox.network import DNS, GATEWAY, LOOPBACK, Address, serve_names
+from handbell.sandbox.network import GATEWAY, LOOPBACK, serve_names
 
 pytestmark = pytest.mark.needs_sandbox
 
@@ -31,12 +31,12 @@ class SandboxUnderTest:
         self.job, self.cleanup = job, cleanup
         self.processes = Processes({"PATH": os.environ["PATH"]})
 
-    async def build(self, variables=None, addresses=(), **needs):
+    async def build(self, variables=None, **needs):
         job = replace(self.job, environment={**self.job.environment, **(variables or {})})
         env = {name: job.variable(name) for name in ("PATH", "HOME")}
         needs = AgentPaths(claude=Path(sys.executable), directory=job.workspace, **needs)
-        view, self.private_files = lay_out(job, env, needs, ["ghs_standin"])
-        self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view, addresses)
+        view, self.private_files, self.removed_logins = lay_out(job, env, needs, ["ghs_standin"])
+        self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view)
         self.outside, self.processes = self.processes, replace(self.processes, env=env, sandbox=self.namespaces)
 
     async def sh(self, script, sandboxed=True, **options):
@@ -164,7 +164,14 @@ async def test_the_machines_own_login_has_a_placeholder_or_is_not_there(inside, 
 
 async def test_virtual_environments_outside_the_workspace_work(inside, job):
     home = Path(job.variable("HOME"))
-    places = ["venv", ".virtualenvs/app", "../env", ".local/share/hatch/env/virtual/app", ".local/share/pdm/venvs/app"]
+    places = [
+        "venv",
+        ".virtualenvs/app",
+        "../env",
+        "micromamba/envs/app",
+        ".local/share/hatch/env/virtual/app",
+        ".local/share/pdm/venvs/app",
+    ]
     places += [".cache/pypoetry/virtualenvs/app", ".local/share/virtualenvs/app"]
     folders = [os.path.normpath(home / place) for place in places]
     for folder in folders:
@@ -173,6 +180,19 @@ async def test_virtual_environments_outside_the_workspace_work(inside, job):
 
     script = "; ".join(f"{folder}/bin/python -c 'import sys; print(sys.prefix)'" for folder in folders)
     assert await inside.sh(script) == "\n".join(folders)
+
+
+async def test_a_settings_file_that_loses_a_login_is_named(inside, job):
+    home = Path(job.variable("HOME"))
+    put(home, {".pip/pip.conf": "[global]\nindex-url = https://ci:secret@a.test/", ".npmrc": "fund=false"})
+    await inside.build()
+    assert inside.removed_logins == [home / ".pip/pip.conf"]
+
+
+async def test_pnpm_keeps_the_users_settings_beside_its_store(inside, job):
+    put(Path(job.variable("HOME")), {".config/pnpm/rc": "shamefully-hoist=true"})
+    await inside.build()
+    assert (await inside.sh("cat ~/.config/pnpm/rc")).startswith("shamefully-hoist=true\nstore-dir=/")
 
 
 async def test_only_the_workspace_and_added_folders_last(inside, job, tmp_path):
@@ -205,9 +225,9 @@ async def test_nothing_of_the_machine_answers_but_a_forwarded_port(inside, job, 
     listed, other = (server.sockets[0].getsockname()[1] for server in servers)
     for server in (*servers, await asyncio.start_unix_server(greet, "engine.sock")):
         inside.cleanup.callback(server.close)
-    await inside.build(addresses=[DNS, Address(LOOPBACK, listed)])
-    names, port = inside.namespaces.take_listeners().values()
-    await inside.cleanup.enter_async_context(serve_names(names, lambda name: asyncio.sleep(0, name == "listed.test")))
+    await inside.build()
+    port = await inside.namespaces.listen(LOOPBACK, listed)
+    await serve_names(inside.namespaces, lambda name: asyncio.sleep(0, name == "listed.test"), inside.cleanup)
     await inside.cleanup.enter_async_context(forward(port, Origin("http", "localhost", listed), Upstream({})))
 
     talk = "import os, socket; os.chdir({!r}); s = socket.socket({}); s.connect({!r}); s.send(b'you'); s.shutdown(1)"

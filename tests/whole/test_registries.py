@@ -22,9 +22,13 @@ PAGES = {
     ),
     "wheels.test/a.whl": RedirectResponse("https://storage.test/a.whl"),
     "cargo.test/config.json": JSONResponse({"dl": "https://crates.test/{crate}", "api": "https://home.test"}),
+    "private.test/simple/": HTMLResponse('<a href="/simple/bolts/">bolts</a>'),
+    "private.test/simple/bolts/": HTMLResponse('<a href="https://own-wheels.test/bolts.whl"></a>'),
+    "go.test/rsc.io/quote/@v/v1.5.2.zip": RedirectResponse("https://zips.test/quote.zip"),
     "proxy.golang.org/large.zip": RedirectResponse("https://storage.googleapis.com/proxy-golang-org-prod/large.zip"),
 }
 READABLE = [f"{name}.test" for name in ("npm", "tar", "pip", "wheels", "storage", "cargo", "crates")]
+READABLE += ["own-wheels.test", "zips.test", "registry.yarnpkg.com"]
 JAVA = """class Get { public static void main(String[] urls) throws Exception {
     java.net.URI.create(urls[0]).toURL().openStream().transferTo(System.out); }}"""
 # Its answer follows a file of the workspace and one of the home folder, as a real manager's does.
@@ -34,9 +38,18 @@ NPM = '#!/bin/sh\necho https://npm.test/; cat "$GITHUB_WORKSPACE/.npmrc" ~/.npmr
 @pytest.fixture
 def sites(model):
     async def site(host, scope, receive, send):
-        await PAGES.get(host + scope["path"], PlainTextResponse(f"{scope['method']} {host}"))(scope, receive, send)
+        other = PlainTextResponse(f"{scope['method']} {host}", 404 if host == "private.test" else 200)
+        await PAGES.get(host + scope["path"], other)(scope, receive, send)
 
-    hosts = (*READABLE, "home.test", "planted.test", "proxy.golang.org", "storage.googleapis.com")
+    hosts = (
+        *READABLE,
+        "private.test",
+        "go.test",
+        "home.test",
+        "planted.test",
+        "proxy.golang.org",
+        "storage.googleapis.com",
+    )
     return {"api.anthropic.com": model.app} | {host: partial(site, host) for host in hosts}
 
 
@@ -64,11 +77,23 @@ def test_registries_are_found_by_asking_and_the_agent_cannot_add_one(run, github
         "curl -sS https://proxy.golang.org/large.zip",
         "for host in planted.test home.test storage.googleapis.com; do curl -s https://$host/; done; echo none",
         "curl -sS -T app.py https://tar.test/",
-        env={"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "PIP_INDEX_URL": "https://pip.test/simple"},
+        env={
+            "PATH": f"{tmp_path}/bin:/usr/bin:/bin",
+            "PIP_INDEX_URL": "https://pip.test/simple",
+            "UV_INDEX": "https://private.test/simple",
+            "GOPROXY": "https://go.test",
+        },
     )
     assert read.splitlines() == [f"GET {host}" for host in READABLE]
     assert go == "GET storage.googleapis.com"
     assert refused.startswith("none") and "may only be read" in upload
+
+
+@pytest.mark.sweep
+def test_a_download_host_on_another_port_is_served(run, monkeypatch):
+    monkeypatch.setitem(PAGES, "pip.test/pip/", HTMLResponse('<a href="http://wheels.test:8082/b.whl"></a>'))
+    [said] = run("curl -sS -d x http://wheels.test:8082/", env={"PIP_INDEX_URL": "https://pip.test/"})
+    assert "may only be read" in said
 
 
 def test_commands_see_no_variable_that_would_change_a_test(run):

@@ -13,6 +13,11 @@ _NOT_SOURCE = re.compile(r"(^|/)(\.[^/]*|node_modules|vendor|target|build|dist|v
 _PLAIN = re.compile(r"\w[\w./-]*", re.ASCII)  # a name that means the same in YAML and in a shell
 _PYTEST = re.compile(r"(?<![\w.-])pytest\b", re.IGNORECASE)
 _PYTHON_TESTS = r"(.*/)?(test_[^/]*|[^/]*_test|tests)\.py"
+_FOR_TESTS = re.compile(r"test|dev", re.IGNORECASE)
+# `tox -e py` passes if it has nothing to run, so the default environment must have a test command, behind no factor.
+_TOX_TESTS = re.compile(
+    r"^\[(testenv|.*env_run_base)\](\n(?!\[).*)*?\ncommands *=(.*\n[ \t])*?(?![ \t]*([\w!,{}-]+:|#)).*(test|nose)", re.M
+)
 _VENV = ('python3 -m venv "$RUNNER_TEMP/venv"', 'source "$RUNNER_TEMP/venv/bin/activate"')
 _NODE_LOCKS = {
     "npm": "package-lock.json|npm-shrinkwrap.json",
@@ -86,8 +91,13 @@ def _python(files: _Files) -> Recipe | None:
     has_version = "requires-python" in project or "python" in _table(poetry, "dependencies")
     version = files.find(".python-version") or (["pyproject.toml"] if has_version else [])
     actions = {"actions/setup-python@v6": {"python-version-file": version[0]}} if version else {}
+    setup = files.text("setup.py|setup.cfg")
+    if not version and (required := re.search(r"""python_requires\s*=\s*["']?([^"'\n]*<[^"'\n]*)""", setup)):
+        bounds = re.findall(r"[<>]=?[\d.]+", required[1].replace(" ", ""))
+        actions = {"actions/setup-python@v6": {"python-version": " ".join(bounds)}}
+    extras = dict(re.findall(r"""["'](\w+)["']\s*:\s*\[([^\]]*)""", setup.partition("extras_require")[2]))
     group = _name_with_pytest(_table(pyproject, "dependency-groups") | _table(poetry, "group"))
-    extra = "" if group else _name_with_pytest(_table(project, "optional-dependencies"))
+    extra = "" if group else _name_with_pytest(_table(project, "optional-dependencies") or extras)
     usual = [table.get(key) for table in (project, poetry, uv) for key in ("dependencies", "dev-dependencies")]
     has_pytest = bool(group or extra or _PYTEST.search(str(usual)))
     if has_pytest and (uv or files.find("uv.lock")):
@@ -96,10 +106,11 @@ def _python(files: _Files) -> Recipe | None:
     if has_pytest and (poetry or files.find("poetry.lock")):
         option = f" --with {group}" if group else f" --extras {extra}" if extra else ""
         return Recipe([f"pipx run poetry install{option}", "pipx run poetry run pytest"], actions)
-    if re.search(r"^\[(testenv|.*env_run_base)\]", files.text("tox.ini|tox.toml|pyproject.toml"), re.MULTILINE):
+    if _TOX_TESTS.search(files.text("tox.ini|tox.toml|pyproject.toml")):
         return Recipe([*_VENV, "pip install tox", "tox -e py"], actions)
-    listed = [name for name in requirements if _PYTEST.search(files.text(name))][:1]
-    installs = [f"-r {name}" for name in dict.fromkeys(files.find("requirements.txt") + listed)]
+    listed = _name_with_pytest({name: files.text(name) for name in requirements})
+    for_tests = [listed] if listed else filter(_FOR_TESTS.search, requirements)
+    installs = [f"-r {name}" for name in dict.fromkeys([*files.find("requirements.txt"), *for_tests])]
     if project or poetry or files.find("setup.py"):
         installs.append(f"-e '.[{extra}]'" if extra else "-e .")
     if group:
@@ -109,7 +120,9 @@ def _python(files: _Files) -> Recipe | None:
 
 
 def _name_with_pytest(lists: dict[str, Any]) -> str:
-    return next((name for name in lists if _PLAIN.fullmatch(name) and _PYTEST.search(str(lists[name]))), "")
+    """Lists for type checks or docs may have pytest too, without the rest that the tests need."""
+    names = (name for name in lists if _PLAIN.fullmatch(name) and _PYTEST.search(str(lists[name])))
+    return min(names, key=lambda name: ("test" not in name.lower(), "dev" not in name.lower()), default="")
 
 
 def _unittest(files: _Files) -> str:

@@ -44,10 +44,10 @@ class Evidence:
         # Some runs of this workflow get the sandbox's shell, which an allow list would end.
         may_get_shell = sandbox.applies and not plan.tools.has_allow_list and request.mode.has_tracking_comment
         receipt.obstacles = render("delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=may_get_shell)
-        lines = []
+        lines, lacking = [], {"withheld": sandbox.withheld_variables, "logins": sandbox.removed_logins}
         for checked, version in await self._checks():
-            script, withheld = self.services.secrets.redact(checked.script), sandbox.withheld_variables
-            lines += [render("delivery/checked.md", checked=checked, script=script, version=version, withheld=withheld)]
+            script = self.services.secrets.redact(checked.script)
+            lines += [render("delivery/checked.md", checked=checked, script=script, version=version, **lacking)]
             if not checked.result.passed:
                 receipt.failure_output = last_part(checked.result.output, OUTPUT_SHOWN)
         if not lines and await self._has_work():

@@ -47,3 +47,4 @@ class SandboxPolicy:
     commands_only_push: bool = False  # they write to the forge by `git push` alone
     withheld_variables: tuple[str, ...] = ()  # the names of those that commands lack, since they look like secrets
     hidden_files: tuple[Path, ...] = ()  # private files and folders that commands cannot read
+    removed_logins: tuple[Path, ...] = ()  # settings files whose copies lack what looks like a secret

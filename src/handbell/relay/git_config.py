@@ -84,7 +84,10 @@ def _in_checkout(checkout: Path) -> list[str]:
 
 def _clones(job: Job) -> list[str]:
     """Other checkouts, and what the agent clones from the forge."""
-    return [f"gitdir:{_pattern(job.workspace)}/*/.git", f"hasconfig:remote.*.url:{job.server_url}/**"]
+    return [
+        *(f"gitdir:{_pattern(each)}" for each in job.workspace.glob("*/.git")),
+        f"hasconfig:remote.*.url:{job.server_url}/**",
+    ]
 
 
 def _pattern(folder: Path) -> str:

@@ -79,6 +79,8 @@ def _log_plan(services: Services, facts: Facts, plan: Plan) -> None:
     log.info(describe_sandbox(plan.sandbox, services.job.platform.name))
     if plan.sandbox.withheld_variables:
         log.info(f"Withheld from commands, as they look like secrets: {', '.join(plan.sandbox.withheld_variables)}.")
+    if plan.sandbox.removed_logins:
+        log.info(f"Copied without their logins: {', '.join(map(str, plan.sandbox.removed_logins))}.")
     if plan.sandbox.hidden_files:
         log.group("Private files, hidden from commands", "\n".join(map(str, plan.sandbox.hidden_files)))
 

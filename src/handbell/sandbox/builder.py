@@ -11,7 +11,6 @@ from handbell.domain.job import Job
 from handbell.runner.processes import Processes
 from handbell.sandbox import self_check
 from handbell.sandbox.namespaces import PYTHON, Namespaces, SandboxUnavailable
-from handbell.sandbox.network import Address
 from handbell.sandbox.view import View, ViewEntry
 
 
@@ -28,7 +27,7 @@ class Builder:
             method = self._methods()[0]
             self._prepared = await self._start(method, method)
 
-    async def build(self, view: View, addresses: Sequence[Address]) -> tuple[Namespaces, str]:
+    async def build(self, view: View) -> tuple[Namespaces, str]:
         """The namespaces, and a phrase for the method by which they were made. Raises SandboxUnavailable."""
         job, methods = self._job, self._methods()
         if any(PYTHON.is_relative_to(folder.resolve()) for folder in view.persistent):
@@ -40,7 +39,7 @@ class Builder:
                 namespaces, self._prepared = self._prepared or await self._start(method, method), None
                 with ExitStack() as on_failure:
                     on_failure.callback(namespaces.release)
-                    await namespaces.build(self._entries, addresses)
+                    await namespaces.build(self._entries)
                     await self_check.check(namespaces, job, hidden=namespaces.folder)
                     on_failure.pop_all()
                 return namespaces, method
@@ -55,7 +54,7 @@ class Builder:
         async def build() -> Namespaces:
             shared = [path for kind, path, *_ in self._entries if kind in ("shared", "read_only")]
             kept = [entry for entry in self._entries if not any(map(Path(entry[1]).is_relative_to, shared))]
-            await namespaces.build([*kept, *(("empty", path) for path in shared if Path(path).is_dir())], [])
+            await namespaces.build([*kept, *(("empty", path) for path in shared if Path(path).is_dir())])
             return namespaces
 
         return build

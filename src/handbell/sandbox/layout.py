@@ -19,6 +19,8 @@ from handbell.sandbox import toolchains
 from handbell.sandbox.network import resolver_files
 from handbell.sandbox.private_files import find_private
 from handbell.sandbox.view import View
+from handbell.secrets.credential_files import read_text
+from handbell.secrets.settings_files import without_secrets
 
 _FRESH = tuple(map(Path, ("/home", "/root", "/tmp", "/var/tmp", "/run")))
 _HOSTED_RUNNER_LOGIN = Path("/opt/hca")
@@ -55,13 +57,17 @@ class AgentPaths:
 
 def lay_out(
     job: Job, env: Mapping[str, str], paths: AgentPaths, placeholders: Collection[str]
-) -> tuple[View, list[Path]]:
-    """The view, and the private files that it hides. `env` is the agent's, whose home may not be the job's."""
+) -> tuple[View, list[Path], list[Path]]:
+    """The view, the private files that it hides, and the settings that lose a login. `env` is the agent's."""
     home = Path(job.variable("HOME") or "/home")
     private = {Path(os.path.realpath(folder)) for folder in _private_folders(job, home)}
     claude_home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", home), ".claude"))
     added = [paths.directory / _expand(name, home) for name in paths.added]
-    settings = toolchains.settings(job.environment, home, placeholders, paths.machine_logins)
+    files = (*toolchains.manager_settings(job.environment), *toolchains.git_settings(job.environment))
+    real = {file: Path(os.path.realpath(file)) for file in files}
+    originals = {file: paths.machine_logins.get(target, read_text(target)) for file, target in real.items()}
+    settings = {file: without_secrets(file, text, placeholders) for file, text in originals.items() if text}
+    removed_logins = [file for file, text in settings.items() if text != originals[file]]
     configuration = [
         *_configuration(claude_home),
         *_imported(claude_home / "CLAUDE.md", home),
@@ -70,7 +76,7 @@ def lay_out(
     ]
     programs = [
         *toolchains.folders(job.environment, home, private),
-        *toolchains.virtual_environments((home, job.workspace.parent, job.temp), private),
+        *toolchains.virtual_environments((home, *job.workspace.parents[:2], job.temp), private),
         *toolchains.of_program(paths.claude, private),
     ]
     by_rule = list(_readable_by_rule(paths.rules, home))
@@ -81,6 +87,8 @@ def lay_out(
     # `git stash -u` removes an empty folder, and fails on a mount. It leaves one that holds an ignored file.
     ignores = {path / ".gitignore": "*\n" for path in found if path.is_relative_to(job.workspace) and path.is_dir()}
     job.agent_summary.touch()
+    logins = (home / name for name in toolchains.LOGINS_IN_CACHES)
+    settings = toolchains.with_pnpm_store(settings, job.workspace, {**job.environment, **env})
     view = View(
         empty=[*private, *(Path(env[name]) for name in _FRESH_VARIABLES if env.get(name, "").startswith("/"))],
         visible=[
@@ -92,7 +100,7 @@ def lay_out(
             *(folder for git_dir in paths.git_dirs for folder in _borrowed_objects(git_dir)),
             *(path for path in paths.readable if path != job.downloads),  # which is live, in the job's folder
         ],
-        hidden=[*private_files, *paths.denied, *paths.machine_logins, _HOSTED_RUNNER_LOGIN],
+        hidden=[*private_files, *paths.denied, *paths.machine_logins, *logins, _HOSTED_RUNNER_LOGIN],
         files=settings | ignores | {Path(path): text for path, text in resolver_files().items()},
         persistent=[
             *(job.workspace, paths.directory, *paths.git_dirs, *added),
@@ -100,7 +108,7 @@ def lay_out(
         ],
         read_only=[job.folder, *paths.services],
     )
-    return view, private_files
+    return view, private_files, removed_logins
 
 
 def _private_folders(job: Job, home: Path) -> Iterator[Path]:

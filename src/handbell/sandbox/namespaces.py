@@ -8,14 +8,13 @@ import socket
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from handbell.runner.processes import Processes
 from handbell.sandbox import helper
-from handbell.sandbox.helper.protocol import END_PROCESSES, NAMESPACES, PREFIX, READY, SIZE_BYTES
-from handbell.sandbox.network import Address
+from handbell.sandbox.helper.protocol import NAMESPACES, PREFIX, READY, SIZE_BYTES
 from handbell.sandbox.view import ViewEntry
 
 BUILD_SECONDS = 10
@@ -34,7 +33,7 @@ class Namespaces:
         self.folder, self._channel, self._process = folder, channel, process
         self.pid = 0  # of the first process, as it is known outside
         self.descriptors: Sequence[int] = ()
-        self._listeners: Mapping[Address, socket.socket] = {}
+        self._lock = asyncio.Lock()
 
     @classmethod
     async def start(cls, folder: Path, processes: Processes, *, by_sudo: bool) -> Self:
@@ -52,16 +51,11 @@ class Namespaces:
         processes.spare(process)
         return cls(folder, ours, process)
 
-    async def build(self, view: Sequence[ViewEntry], addresses: Sequence[Address]) -> None:
-        plan = {
-            "layers": str(self.folder / "layers"),
-            "owner": (os.getuid(), os.getgid()),
-            "view": list(view),
-            "listeners": [(int(each.protocol), each.host, each.port) for each in addresses],
-        }
+    async def build(self, view: Sequence[ViewEntry]) -> None:
+        plan = {"layers": str(self.folder / "layers"), "owner": (os.getuid(), os.getgid()), "view": list(view)}
         try:
             async with asyncio.timeout(BUILD_SECONDS):
-                answer, received = await self._ask(marshal.dumps(plan), len(NAMESPACES) + len(addresses))
+                answer, self.descriptors = await self._ask(plan)
                 if not answer.startswith(READY):
                     assert self._process.stderr
                     said = (answer or await self._process.stderr.read()).decode(errors="replace").strip()
@@ -69,9 +63,6 @@ class Namespaces:
         except TimeoutError:
             raise SandboxUnavailable(f"no answer within {BUILD_SECONDS} s") from None
         self.pid = int(answer.removeprefix(READY))
-        self.descriptors = received[: len(NAMESPACES)]
-        sockets = (socket.socket(fileno=each) for each in received[len(NAMESPACES) :])
-        self._listeners = dict(zip(addresses, sockets, strict=True))
 
     def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         command, variables = self.enter_command(self.descriptors, env)
@@ -82,23 +73,18 @@ class Namespaces:
         command = [*_program(self.folder, "enter"), ",".join(map(str, descriptors))]
         return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES
 
-    def take_listeners(self) -> Mapping[Address, socket.socket]:
-        """The sockets that listen inside. They are then the caller's to close."""
-        listeners, self._listeners = self._listeners, {}
-        return listeners
+    async def listen(self, host: str, port: int, kind: int = socket.SOCK_STREAM) -> socket.socket | None:
+        """A socket that listens inside, unless a program there has the port."""
+        received = (await self._ask((host, port, int(kind))))[1]
+        return socket.socket(fileno=received[0]) if received else None
 
     async def end_processes(self) -> None:
-        loop = asyncio.get_running_loop()
-        with suppress(OSError):  # the first process is gone, and took the others with it
-            await loop.sock_sendall(self._channel, END_PROCESSES)
-            await loop.sock_recv(self._channel, 1)
+        await asyncio.shield(self._ask(None))  # or its answer would be taken for the next request's
 
     def release(self) -> None:
         """Ends the first process, and with it all that is inside."""
         for descriptor in self.descriptors:
             os.close(descriptor)
-        for listener in self.take_listeners().values():
-            listener.close()
         self.descriptors = ()
         self._channel.close()
 
@@ -107,17 +93,16 @@ class Namespaces:
         with suppress(TimeoutError):  # the helper goes on removing the layers
             await asyncio.wait_for(self._process.wait(), REMOVE_SECONDS)
 
-    async def _ask(self, plan: bytes, descriptors: int) -> tuple[bytes, list[int]]:
-        loop, answered = asyncio.get_running_loop(), asyncio.Event()
-        try:
-            await loop.sock_sendall(self._channel, len(plan).to_bytes(SIZE_BYTES, "big") + plan)
-            loop.add_reader(self._channel, answered.set)
-            await answered.wait()
-            return socket.recv_fds(self._channel, _MESSAGE_BYTES, descriptors)[:2]
-        except ConnectionError:  # such as when sudo wants a password
-            return b"", []
-        finally:
-            loop.remove_reader(self._channel)
+    async def _ask(self, request: Any) -> tuple[bytes, list[int]]:
+        loop, answered, message = asyncio.get_running_loop(), asyncio.Event(), marshal.dumps(request)
+        with suppress(OSError), ExitStack() as waiting:  # the helper is gone, such as when sudo wants a password
+            async with self._lock:
+                await loop.sock_sendall(self._channel, len(message).to_bytes(SIZE_BYTES, "big") + message)
+                loop.add_reader(self._channel, answered.set)
+                waiting.callback(loop.remove_reader, self._channel.fileno())
+                await answered.wait()
+                return socket.recv_fds(self._channel, _MESSAGE_BYTES, len(NAMESPACES))[:2]
+        return b"", []
 
 
 def _program(folder: Path, name: str) -> list[str]:

@@ -4,34 +4,86 @@ import asyncio
 import re
 import socket
 import struct
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from handbell.domain.ledger import HostRefused, Ledger
+from handbell.domain.origin import Origin
+from handbell.domain.sandbox import Hosts
+from handbell.relay.proxy import Access
+from handbell.relay.server import Relay
+from handbell.relay.tunnel import forward
+from handbell.sandbox.namespaces import Namespaces
 
 GATEWAY = "198.18.0.1"  # every allowed name has this address, from a range that is reserved for tests
 LOOPBACK = "127.0.0.1"
 WEB_PORTS = (443, 80)
+MAX_REFUSALS = 20
+_LOCAL = ("localhost", LOOPBACK, "::1")
 _IP_ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.|$)){4}")
+# The agent chooses the names that it looks up, and the comment shows them. Left out are names that lead nowhere
+# outside either, and those where Claude Code reports and looks for plugins.
+_WORTH_REPORTING = re.compile(
+    r"(?!(.*\.(arpa|invalid|local|localdomain|localhost)|.*intake.*\.datadoghq\.com|.*\.ingest\..*sentry\.io"
+    r"|downloads\.claude\.ai)$)(?=.{1,253}$)[a-z0-9_-]+(\.[a-z0-9_-]+)+"
+)
 _HEADER = struct.Struct("!2sHHHHH")
 _ANSWER, _NO_SUCH_NAME, _ADDRESS_RECORD = 0x8580, 3, b"\0\1\0\1"
 _SAME_NAME, _SECONDS_TO_KEEP = b"\xc0\x0c", 300
 
 
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-    protocol: int = socket.IPPROTO_TCP
+class Gateway:
+    """Serves the sockets that listen in the sandbox: its name server, the relay, and the forwarded ports."""
 
-    @classmethod
-    def of(cls, host: str, port: int) -> Self:
-        """Where a program inside connects to when it wants this host."""
-        is_ip_address = _IP_ADDRESS.fullmatch(host)
-        return cls(host if is_ip_address else LOOPBACK if host in ("localhost", "::1") else GATEWAY, port)
+    def __init__(self, namespaces: Namespaces, relay: Relay, ledger: Ledger, cleanup: AsyncExitStack) -> None:
+        self._namespaces, self._relay, self._ledger, self._cleanup = namespaces, relay, ledger, cleanup
+        self._hosts = Hosts()
 
+    async def serve(self, hosts: Hosts, registries: Callable[[], Awaitable[Hosts]]) -> None:
+        """`registries` is first called when a program looks up a name that is not known yet."""
 
-DNS = Address(GATEWAY, 53, socket.IPPROTO_UDP)
+        async def exists(name: str) -> bool:
+            if any(origin.host == name for origin in self._relay.origins):
+                return True
+            if self._hosts.access(name) == "refuse" and _WORTH_REPORTING.fullmatch(name):
+                await self._allow(await registries())
+            return self._access(name, None) != "refuse"
+
+        await self._allow(hosts)
+        await serve_names(self._namespaces, exists, self._cleanup)
+
+    async def _allow(self, more: Hosts) -> None:
+        hosts = self._hosts | more
+        served = [(origin.host, origin.port) for origin in self._relay.origins]
+        listed = (entry.partition(":") for entry in ("*", *hosts.open, *hosts.readable))
+        targets = [(host, int(each)) for host, _, port in listed for each in ([port] if port else WEB_PORTS)]
+        names: dict[tuple[str, int], set[str]] = {}  # the hosts that each address stands for
+        for host, port in (*served, *targets, *(("localhost", port) for port in hosts.ports)):
+            address = host if _IP_ADDRESS.fullmatch(host) else LOOPBACK if host in _LOCAL else GATEWAY
+            names.setdefault((address, port), set()).add(host)
+        listeners = {address: await self._namespaces.listen(*address) for address in names}
+        self._hosts |= more
+        for (address, port), listener in listeners.items():
+            if not listener:  # it is served already
+                continue
+            # A port that leads to one open host needs no name from the client, and so can carry any protocol.
+            host, *others = names[address, port]
+            if others or "*" in host or (host, port) in served or self._access(host, port) != "tunnel":
+                await self._relay.listen(listener, self._access)
+            else:
+                await self._cleanup.enter_async_context(
+                    forward(listener, Origin("https", host, port), self._relay.upstream)
+                )
+
+    def _access(self, host: str, port: int | None) -> Access:
+        if host in _LOCAL:  # the machine's, and not the sandbox's own
+            return "tunnel" if port in self._hosts.ports else "refuse"
+        access, noted = self._hosts.access(host, port), self._ledger.all(HostRefused)
+        is_new = HostRefused(host) not in noted and len(noted) < MAX_REFUSALS
+        if access == "refuse" and is_new and _WORTH_REPORTING.fullmatch(host):
+            self._ledger.add(HostRefused(host))
+        return access
 
 
 def resolver_files() -> dict[str, str]:
@@ -59,8 +111,9 @@ async def answer_query(query: bytes, exists: Callable[[str], Awaitable[bool]]) -
     return header + question + (record if has_record else b"")
 
 
-@asynccontextmanager
-async def serve_names(listener: socket.socket, exists: Callable[[str], Awaitable[bool]]) -> AsyncIterator[None]:
+async def serve_names(
+    namespaces: Namespaces, exists: Callable[[str], Awaitable[bool]], cleanup: AsyncExitStack
+) -> None:
     replies: set[asyncio.Task[None]] = set()
 
     async def reply(query: bytes, client: Any) -> None:
@@ -72,10 +125,7 @@ async def serve_names(listener: socket.socket, exists: Callable[[str], Awaitable
             replies.add(task := asyncio.create_task(reply(data, addr)))
             task.add_done_callback(replies.discard)
 
+    listener = await namespaces.listen(GATEWAY, 53, socket.SOCK_DGRAM)
     transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(Resolver, sock=listener)
-    with closing(transport):
-        try:
-            yield
-        finally:
-            for task in replies:
-                task.cancel()
+    cleanup.callback(transport.close)
+    cleanup.callback(lambda: [task.cancel() for task in replies])

@@ -20,22 +20,22 @@ from handbell.text.templating import render
 ASK_SECONDS = 15
 INDEX_SECONDS = 8
 MAX_INDEXES = 20
-# The hosts that no command names.
+# The hosts that no command names, or whose manager a project may fetch for itself.
 DEFAULTS = (
     *("proxy.golang.org", "sum.golang.org"),
     *("index.crates.io", "static.crates.io"),
-    "repo.yarnpkg.com",  # where Corepack gets Yarn itself
+    *("registry.yarnpkg.com", "repo.yarnpkg.com"),  # the second is where Corepack gets Yarn itself
     *("rubygems.org", "index.rubygems.org"),
     *("repo.maven.apache.org", "repo1.maven.org"),
-    *("plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"),
+    *("plugins.gradle.org", "plugins-artifacts.gradle.org"),
+    *("services.gradle.org", "downloads.gradle.org"),
     "release-assets.githubusercontent.com",  # where Gradle's wrapper is sent for Gradle itself
 )
-# For each kind of index, a page that no stranger can write to, and where that page names a download.
-_PAGES = {
-    "pip/": re.compile(r"""href=["']([^"'#]+\.whl)[#"']"""),
-    "semver": re.compile(r'"tarball": *"([^"]+)"'),
-}
-_CARGO_PAGES = {"config.json": re.compile(r'"dl": *"([^"{]+)')}
+# For each kind of index, a page or a small package that no stranger can write to.
+_PAGES = ("pip/", "semver", "config.json")
+_PACKAGES = ("rsc.io/quote/@v/v1.5.2.zip", "junit/junit/4.13.2/junit-4.13.2.jar", "gems/rake-13.0.6.gem")
+_DOWNLOAD = re.compile(r"""(?:href=["'](?=[^"'#]+\.whl[#"'])|"(?:tarball|dl)": *")([^"'#{]+)""")
+_PROJECT = re.compile(r"""href=["']((?:/?\w[\w.-]*/)+)["']""")
 
 
 class Registries:
@@ -63,18 +63,14 @@ class Registries:
         return await self._search
 
     async def _find(self) -> Hosts:
-        # A lock file's address comes without a path, and is that of the downloads already.
-        named = (url for url in self._named if url.count("/") > 2)
-        indexes = list(dict.fromkeys([*await self._ask_managers(), *named]))
-        pages = (
-            self._downloads(f"{url.removeprefix('sparse+').rstrip('/')}/{page}", pattern)
-            for url in indexes[:MAX_INDEXES]
-            for page, pattern in (_CARGO_PAGES if url.startswith("sparse+") else _PAGES).items()
-        )
-        downloads = [url for found in await asyncio.gather(*pages) for url in found]
-        hosts = Hosts(readable=to_read([*indexes, *public_names(downloads)]).readable + DEFAULTS)
+        # The other addresses are a lock file's, and so are those of the downloads already.
+        named = (url for url in self._named if url.endswith("/"))
+        indexes = list(dict.fromkeys(f"{url.rstrip('/')}/" for url in (*await self._ask_managers(), *named)))
+        unknown = [url for url in indexes if url.split("/")[2] not in DEFAULTS][:MAX_INDEXES]
+        downloads = [url for found in await asyncio.gather(*map(self._downloads, unknown)) for url in found]
+        hosts = to_read([*indexes, *public_names(downloads)]) | Hosts(readable=DEFAULTS)
         self._log.info(f"Registries that commands can read: {', '.join(hosts.readable)}.")
-        return hosts
+        return Hosts(readable=hosts.readable)
 
     async def _ask_managers(self) -> list[str]:
         answers: list[str] = []
@@ -99,15 +95,24 @@ class Registries:
             namespaces.release()
         return answers
 
-    async def _downloads(self, page: str, pattern: re.Pattern[str]) -> list[str]:
-        """The addresses from the page to its newest download, with each redirect's."""
-        visited: list[str] = []
+    async def _downloads(self, index: str) -> list[str]:
+        """The addresses on the way to one download. A private Python index may lack pip, and lists its projects."""
+        found: list[str] = []
         with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, TimeoutError):
             async with asyncio.timeout(INDEX_SECONDS):
-                answer = await self._http.get(page, follow_redirects=True)
-                if answer.is_success and (links := pattern.findall(answer.text)):
-                    visited += (str(answer.url), urljoin(str(answer.url), links[-1]))
-                    for download in public_names(visited[-1:]):
-                        if (answer := await self._http.head(download)).has_redirect_location:
-                            visited.append(urljoin(download, answer.headers["location"]))
-        return visited
+                pages = [index + name for name in (*_PAGES, *_PACKAGES)] + ([index] if "simple" in index else [])
+                for page in pages:
+                    answer = await self._http.get(page, follow_redirects=True)
+                    if not answer.is_success:
+                        continue
+                    if links := _DOWNLOAD.findall(answer.text):
+                        found += (str(answer.url), *public_names([urljoin(str(answer.url), links[-1])]))
+                        for download in found[1:]:
+                            found.append(urljoin(download, (await self._http.head(download)).headers.get("location")))
+                        break
+                    if page.endswith(_PACKAGES) and "html" not in answer.headers.get("content-type", ""):
+                        found.append(str(answer.url))
+                        break
+                    if page == index:
+                        pages += (urljoin(index, project) for project in _PROJECT.findall(answer.text)[-1:])
+        return found

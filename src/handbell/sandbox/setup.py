@@ -23,12 +23,10 @@ from handbell.runner.services import Services
 from handbell.sandbox.builder import Builder
 from handbell.sandbox.denied_files import denied_files
 from handbell.sandbox.environment import withheld_variables, without_variables
-from handbell.sandbox.gateway import SandboxGateway
-from handbell.sandbox.hosts import from_addresses, job_registries, public_names, service_ports, to_read, urls_in
+from handbell.sandbox.hosts import committed_registries, job_registries, service_ports, to_read, urls_in
 from handbell.sandbox.layout import AgentPaths, lay_out
-from handbell.sandbox.lock_files import registry_lines
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
-from handbell.sandbox.pnpm import pnpm_settings
+from handbell.sandbox.network import Gateway
 from handbell.sandbox.registries import Registries
 from handbell.sandbox.tools_git import path_for_tools
 from handbell.sandbox.withholding import untracked_in_workspace
@@ -61,8 +59,8 @@ class SandboxSetup:
             return []
         job = self._services.job
         trusted = revisions and (revisions.trusted or ("" if fork else revisions.start))
-        committed = urls_in(await registry_lines(checkout.git, trusted)) if checkout and trusted else []
-        return [*job_registries(job.environment, Path(job.variable("HOME"))), *public_names(dict.fromkeys(committed))]
+        committed = await committed_registries(checkout.git, trusted) if checkout and trusted else []
+        return [*job_registries(job.environment), *committed]
 
     async def build(
         self,
@@ -99,16 +97,17 @@ class SandboxSetup:
         self, policy: SandboxPolicy, paths: AgentPaths, named: Sequence[str], model: ModelAccess
     ) -> SandboxPolicy:
         services, job, env = self._services, self._services.job, self._relay.sandbox_env
-        gateway = SandboxGateway(self._relay, policy.hosts, services.ledger)
         self._gh_folder = await self._relay.listen_for_gh(inside=True)
         paths = replace(paths, services=[*paths.services, *filter(None, [self._gh_folder])])
         try:
             self._builder.require_linux()
             await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
-            view, hidden = lay_out(job, self._processes.env, paths, services.secrets.placeholders.values)
-            files = self._relay.sandbox_files(model) | pnpm_settings(self._request.root or paths.directory, env)
+            view, hidden, removed_logins = lay_out(
+                job, self._processes.env, paths, services.secrets.placeholders.values
+            )
+            files = self._relay.sandbox_files(model)
             view = replace(view, files={**view.files, **files})
-            self._namespaces, method = await self._builder.build(view, gateway.addresses)
+            self._namespaces, method = await self._builder.build(view)
             pristine = await self._builder.prepare_pristine(method)
         except (SandboxUnavailable, OSError) as error:
             self._namespaces = None
@@ -125,8 +124,15 @@ class SandboxSetup:
             return without_sandbox(policy, f"this runner cannot build one ({error})")
         self.persistent_folders = view.persistent
         registries = Registries(named, pristine, self._processes, env, services.http, services.log)
-        await gateway.serve(self._namespaces, registries.find, self._cleanup)
-        return replace(policy, reason=f"{policy.reason}; built {method}", hidden_files=tuple(hidden))
+        await Gateway(self._namespaces, self._relay, services.ledger, self._cleanup).serve(
+            policy.hosts, registries.find
+        )
+        return replace(
+            policy,
+            reason=f"{policy.reason}; built {method}",
+            hidden_files=tuple(hidden),
+            removed_logins=tuple(removed_logins),
+        )
 
     def launchers(self, outside: Processes, policy: SandboxPolicy) -> tuple[Processes, Processes]:
         """One for the agent, checks and handbell's git, whose settings the agent can change, and one for tools."""
@@ -165,7 +171,8 @@ class SandboxSetup:
         job = self._services.job
         urls = [model.base_url, *model.fixed.values(), job.variable("ANTHROPIC_BASE_URL")] if model.direct else []
         urls += (job.server_url, job.api_url) if "github" in self._request.inputs.bypass_relay else ()
-        return from_addresses([*urls, *telemetry(tools, job.environment).endpoints])
+        hosts = to_read(urls_in(" ".join([*urls, *telemetry(tools, job.environment).endpoints])))
+        return Hosts(open=hosts.readable, ports=hosts.ports)
 
     def _agent_paths(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> AgentPaths:
         request, env = self._request, self._processes.env

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from handbell.boot.paths import read_plain
 from handbell.sandbox.view import SYSTEM
-from handbell.secrets.credential_files import list_folder, read_text
-from handbell.secrets.settings_files import without_secrets
+from handbell.secrets.credential_files import list_folder
 
 # Below the home folder. None of these holds a login: those lie beside them.
 _CACHES = """
@@ -16,14 +16,21 @@ _CACHES = """
     .nuget/packages .hex/packages .mix .pub-cache .stack .cabal/packages .cabal/store .local/lib .local/pipx
     .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/share/pnpm .local/share/virtualenvs
     .local/share/mise .local/share/gem/ruby .local/share/hatch .local/share/pdm .conda/envs
+    miniconda3/envs anaconda3/envs miniforge3/envs micromamba/envs
 """.split()  # noqa: SIM905
-_LOGINS_IN_CACHES = (".cache/huggingface/token", ".cache/huggingface/stored_tokens")
-_SETTINGS = """
-    .gitconfig .config/git/config .config/git/ignore .config/git/attributes .npmrc .yarnrc .yarnrc.yml .pip/pip.conf
-    .config/pip/pip.conf .config/uv/uv.toml .cargo/config.toml .bundle/config .gemrc .config/go/env .tool-versions
-    .m2/settings.xml .m2/toolchains.xml .config/hatch/config.toml .config/pdm/config.toml .config/pypoetry/config.toml
-""".split()  # noqa: SIM905
-_SETTINGS_VARIABLES = ("GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE")
+LOGINS_IN_CACHES = (".cache/huggingface/token", ".cache/huggingface/stored_tokens")
+# The package managers' settings: the variable that moves a folder, the folder's usual place, and the files in it.
+_SETTINGS = (
+    ("HOME", "", ".npmrc .yarnrc .yarnrc.yml .bunfig.toml .pip/pip.conf .bundle/config .gemrc .tool-versions"),
+    ("HOME", "", ".m2/settings.xml .m2/toolchains.xml"),
+    ("XDG_CONFIG_HOME", ".config", "pip/pip.conf uv/uv.toml go/env pnpm/rc pnpm/config.yaml"),
+    ("XDG_CONFIG_HOME", ".config", "hatch/config.toml pdm/config.toml pypoetry/config.toml"),
+    ("CARGO_HOME", ".cargo", "config config.toml"),
+    ("GRADLE_USER_HOME", ".gradle", "gradle.properties init.gradle* init.d/*"),
+)
+_SETTINGS_VARIABLES = ("NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE")
+_PNPM_STORE = re.compile(r"""^ *"?storeDir"?: *["']?(/[^"'\n]*)/v\d+["',]*$""", re.MULTILINE)  # in YAML or in JSON
+_MAX_PNPM_BYTES = 1 << 24
 _FOLDER_VARIABLE = re.compile(
     r"\w*CACHE(_DIR|_FOLDER|_HOME)?|(JAVA|ANDROID|RUSTUP|GEM|PNPM|PIPX)_HOME\w*|(DOTNET|PYENV|RBENV|SDK|ANDROID_SDK)_ROOT"
     r"|GOROOT|GOPATH|VIRTUAL_ENV|CONDA_PREFIX|UV_(PYTHON_INSTALL|TOOL)_DIR|UV_PROJECT_ENVIRONMENT|BUNDLE_PATH"
@@ -59,19 +66,35 @@ def of_program(program: Path, private: Collection[Path]) -> list[Path]:
     return [program, *_installation(Path(os.path.realpath(program)).parent, private)]
 
 
-def settings(
-    variables: Mapping[str, str], home: Path, placeholders: Collection[str], replaced: Mapping[Path, str]
-) -> dict[Path, str]:
-    """The settings of git and the package managers, without the lines that look like secrets.
+def manager_settings(variables: Mapping[str, str]) -> list[Path]:
+    found = [path for name in _SETTINGS_VARIABLES for path in _paths(variables.get(name, ""))]
+    for variable, usual, names in _SETTINGS:
+        found += (path for name in names.split() for path in _folder(variables, variable, usual).glob(name))
+    return [path for path in found if os.access(path, os.R_OK)]
 
-    `replaced` has the text to use for those that hold one of the run's credentials.
-    """
-    paths = [home / name for name in _SETTINGS]
-    paths += (path for name in _SETTINGS_VARIABLES for path in _paths(variables.get(name, "")))
-    real = {path: Path(os.path.realpath(path)) for path in paths}
-    texts = {path: replaced[file] if file in replaced else read_text(file) for path, file in real.items()}
-    logins = {home / name: "" for name in _LOGINS_IN_CACHES if os.access(home / name, os.R_OK)}
-    return logins | {path: without_secrets(path, text, placeholders) for path, text in texts.items() if text}
+
+def git_settings(variables: Mapping[str, str]) -> list[Path]:
+    folder = _folder(variables, "XDG_CONFIG_HOME", ".config") / "git"
+    named = _paths(variables.get("GIT_CONFIG_GLOBAL", ""))
+    return [*named, _folder(variables) / ".gitconfig", *(folder / name for name in ("config", "ignore", "attributes"))]
+
+
+def with_pnpm_store(settings: Mapping[Path, str], workspace: Path, variables: Mapping[str, str]) -> dict[Path, str]:
+    """In the sandbox pnpm cannot link from its store into the workspace. Left to choose, it would start a new store
+    there, and delete the `node_modules` that came from the old one. A variable would make npm warn."""
+    records = [*workspace.glob("node_modules/.modules.yaml"), *workspace.glob("*/node_modules/.modules.yaml")]
+    used = _PNPM_STORE.search("\n".join(os.fsdecode(read_plain(file, _MAX_PNPM_BYTES)) for file in records))
+    usual = variables.get("PNPM_HOME") or _folder(variables, "XDG_DATA_HOME", ".local/share") / "pnpm"
+    store, folder = used[1] if used else Path(usual, "store"), _folder(variables, "XDG_CONFIG_HOME", ".config") / "pnpm"
+    lines = {folder / "rc": f"store-dir={store}", folder / "config.yaml": f"storeDir: '{store}'"}  # 10, and later ones
+    texts = {file: settings.get(file, "") for file in lines}
+    return {**settings} | {
+        f: f"{text}\n{lines[f]}\n" for f, text in texts.items() if not re.search("store-?[dD]ir", text)
+    }
+
+
+def _folder(variables: Mapping[str, str], variable: str = "HOME", usual: str = "") -> Path:
+    return Path(variables.get(variable) or Path(variables.get("HOME") or "/home", usual))
 
 
 def _installation(programs: Path, private: Collection[Path]) -> list[Path]:

@@ -20,10 +20,10 @@ _SECRET_VALUE = re.compile(
 )
 # Its options lead to no other host, and carry no other address or login.
 _LOCAL_URL = re.compile(
-    r"[\w+:-]+://([^\s/?#@]*@)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?([/?;]((?!://|host(addr)?=)[^\s@])*)?",
+    r"([\w+:-]+://([^\s/?#@]*@)?|[^\s/?#@]*@tcp\()(localhost|127\.0\.0\.1|\[::1\])(:\d+)?\)?"
+    r"([/?;]((?!://|host(addr)?=)[^\s@])*)?",
     re.IGNORECASE,
 )
-_QUOTING = re.compile(r"""[\s"'\\]""")
 _URL_OR_PATH = re.compile(r"(?:[a-z][a-z0-9+.-]*://[\w.:-]+|~|\.{1,2})?(?:/[\w.~-]*)*", re.ASCII)
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _PLAIN_WORDS = re.compile(r"[A-Za-z_ -]+")
@@ -38,13 +38,9 @@ def looks_secret(name: str, value: str) -> bool:
     return bool(named or _SECRET_VALUE.search(value)) or TOKEN_SHAPES.within(value)
 
 
-def needs_withholding(name: str, value: str, workflows: str) -> bool:
-    """Not the login of the job's own test database, nor a value that anyone can read in the `workflows`."""
-    if not looks_secret(name, value) or (_LOCAL_URL.fullmatch(value) and not TOKEN_SHAPES.within(value)):
-        return False
-    # `NAME: value` in YAML or JSON, or `NAME=value` in a script, however it is quoted or wrapped.
-    written = rf"{re.escape(name)}[:=]([|>][-+]?)?{re.escape(_QUOTING.sub('', value))}"
-    return not re.search(written, _QUOTING.sub("", workflows))
+def needs_withholding(name: str, value: str) -> bool:
+    """The login of the job's own test database does not."""
+    return looks_secret(name, value) and (not _LOCAL_URL.fullmatch(value) or TOKEN_SHAPES.within(value))
 
 
 def tool_values(env: Variables, job_variables: Mapping[str, str]) -> Iterator[str]:

@@ -16,7 +16,7 @@ import sys
 
 from . import linux
 from .disk import Disk, mount_own_processes
-from .protocol import END_PROCESSES, NAMESPACES, READY, SIZE_BYTES
+from .protocol import NAMESPACES, READY, SIZE_BYTES
 
 _SYS_ADMIN, _SET_FILE_CAPABILITIES = 21, 31
 _SET_FLAGS, _SET_ADDRESS, _SET_NETMASK, _UP = 0x8914, 0x8916, 0x891C, 1
@@ -24,7 +24,7 @@ _BACKLOG = 1024
 
 
 def main() -> None:
-    if not (message := _receive_plan()):
+    if not (message := _receive()):
         return  # the run needs no sandbox after all
     plan = marshal.loads(message)
     if builder := os.fork():
@@ -43,8 +43,8 @@ def main() -> None:
         pid_outside = os.readlink(b"/proc/self")
         mount_own_processes()
         descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in NAMESPACES]
-        _bring_up_loopback({host for _, host, _ in plan["listeners"] if not host.startswith("127.")})
-        descriptors += [_listen(*address) for address in plan["listeners"]]
+        with socket.socket() as control:
+            fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
         socket.send_fds(channel, [READY + pid_outside], descriptors)
     except Exception as error:
         channel.sendall(os.fsencode(getattr(error, "strerror", None) or repr(error)))
@@ -53,7 +53,7 @@ def main() -> None:
     _serve_as_init(channel)
 
 
-def _receive_plan() -> bytes:
+def _receive() -> bytes:
     size = int.from_bytes(sys.stdin.buffer.read(SIZE_BYTES), "big")
     return sys.stdin.buffer.read(size)
 
@@ -89,39 +89,34 @@ def _unshare_as(uid: int, gid: int) -> None:
             file.write(text.encode())
 
 
-def _bring_up_loopback(other_addresses: set[str]) -> None:
-    with socket.socket() as control:
-        fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
-        for number, own in enumerate(other_addresses):
-            for request, address in ((_SET_ADDRESS, own), (_SET_NETMASK, "255.255.255.255")):
-                packed = struct.pack("16sH2x4s16x", b"lo:%d" % number, socket.AF_INET, socket.inet_aton(address))
-                fcntl.ioctl(control, request, packed)
-
-
-def _listen(protocol: int, address: str, port: int) -> int:
-    is_stream = protocol == socket.IPPROTO_TCP
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM if is_stream else socket.SOCK_DGRAM, protocol)
+def _listen(address: str, port: int, kind: int) -> socket.socket:
+    listener, packed = socket.socket(socket.AF_INET, kind), socket.inet_aton(address)
+    if not address.startswith("127."):  # each other address is an alias of the loopback device
+        for request, value in ((_SET_ADDRESS, packed), (_SET_NETMASK, b"\xff" * 4)):
+            fcntl.ioctl(
+                listener, request, struct.pack("16sH2x4s16x", b"lo:" + packed.hex().encode(), socket.AF_INET, value)
+            )
     listener.bind((address.encode(), port))  # as text, it would make Python import a codec
-    if is_stream:
+    if kind == socket.SOCK_STREAM:
         listener.listen(_BACKLOG)
-    return listener.detach()
+    return listener
 
 
 def _serve_as_init(channel: socket.socket) -> None:
     """Nothing inside can signal or trace this process: it handles no signal, and has capabilities that they lack."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then collects the orphans
+    assert os.getpid() == 1  # anywhere else, the kill would reach all the user's processes
     try:
-        while channel.recv(1) == END_PROCESSES:
-            _kill_all()
-            channel.sendall(END_PROCESSES)
+        while message := _receive():
+            try:
+                if address := marshal.loads(message):
+                    with _listen(*address) as listener:
+                        socket.send_fds(channel, [READY], [listener.fileno()])
+                    continue
+                os.kill(-1, signal.SIGKILL)
+            except OSError:  # the port is taken, or no process is left
+                pass
+            channel.sendall(READY)
     finally:
         os._exit(0)
-
-
-def _kill_all() -> None:
-    assert os.getpid() == 1  # anywhere else, this would reach all the user's processes
-    try:
-        os.kill(-1, signal.SIGKILL)
-    except ProcessLookupError:
-        return
