@@ -85,10 +85,9 @@ def _calls(messages: Sequence[KnownMessage], responses: Sequence[tuple[int, Chat
     listed = {call.tool_use_id: call for result in results for call in result.permission_denials}
     system = (message for message in messages if isinstance(message, SystemMessage))
     announced = {message.tool_use_id for message in system if message.subtype == "permission_denied"}
-    unanswered = ContentBlock()
     for turn, chat in responses:
         for use in (block for block in chat.message.content if block.type == "tool_use"):
-            tool, answer = _tool(use.name), answers.get(use.id, unanswered)
+            tool, answer = _tool(use.name), answers.get(use.id) or ContentBlock()
             yield ToolCall(
                 tool=tool,
                 arguments=use.input if isinstance(use.input, dict) else {},
