@@ -115,7 +115,9 @@ async def test_without_a_branch_the_overlay_is_undone_and_edits_stay(start, gith
             ".mcp.json": Difference(Blob(PLAIN, b"ours"), None),
             ".husky/a": Difference(Blob(PLAIN, b""), None),
         }
-        await Worktree(work.unsaved.clone.checkout, None, work.services.journal).enter(differences)
+        worktree = Worktree(work.unsaved.clone.checkout, None, work.services.journal)
+        await worktree.enter()
+        await worktree.apply_overlay(differences)
         manifest = work.root / ".git" / ASIDE / MANIFEST
         manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../kept", ".git/HEAD", '))
         await work.run("echo changed | tee app.py ../kept")

@@ -50,7 +50,8 @@ def test_the_repository_grants_nothing_and_still_denies_and_instructs(runner, gi
     assert [each.is_error for each in model.results] == [True] * 6 + [False] * 2
     assert set(model.requests[0].tools) == {"Read", "Glob", "Grep", "Bash", "Skill"}
     assert "From the hook" in model.requests[0].everything and "From the skill" in model.requests[-1].everything
-    assert (result.warnings, (job.workspace / LOCAL).read_text()) == ([], local)
+    assert [warning for warning in result.warnings if not warning.startswith("The agent was denied calls")] == []
+    assert (job.workspace / LOCAL).read_text() == local
     assert job.git("status", "--porcelain") == f"?? {LOCAL}"
 
 

@@ -81,5 +81,5 @@ async def test_work_that_cannot_be_collected_stays_in_the_checkout(start, github
         work.write("app.py", "changed\n")
         (work.root / ".git/index").write_text("damaged")
         saved = await work.save()
-    assert saved.receipt.only_in_checkout and saved.failures[0].cause.startswith("Collecting the work failed")
+    assert saved.receipt.only_in_checkout and saved.failures[0].cause.startswith("Collecting what was not committed")
     assert (work.root / "app.py").read_text() == "changed\n" and not github.writes

@@ -1,5 +1,6 @@
 """Where each kind of work ends, and what the comment says of it."""
 
+import asyncio
 import os
 import shutil
 import sys
@@ -335,9 +336,15 @@ async def test_a_tracked_file_that_git_cannot_read_is_named_and_the_rest_is_save
     assert "+uncommitted" in published(github) and saved.named == {"README.md": "unreadable"}
 
 
-@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() == 0, reason="root can read any file")
+@pytest.mark.skipif(sys.platform == "win32", reason="files have no modes")
 @pytest.mark.parametrize("closed", ["new/scratch.txt", "new"])
-async def test_a_new_file_that_cannot_be_read_is_named_and_the_rest_is_saved(start, github, closed):
+async def test_a_new_file_that_cannot_be_read_is_named_and_the_rest_is_saved(start, github, closed, request):
+    if os.geteuid() == 0 and "CANNOT_READ_ALL" not in os.environ:  # root can read any file, unless it gives that up
+        again = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", sys.executable, "-m", "pytest"]
+        env = os.environ | {"CANNOT_READ_ALL": "1"}
+        child = await asyncio.create_subprocess_exec(*again, request.node.nodeid, cwd=request.config.rootpath, env=env)
+        assert await child.wait() == 0
+        return
     async with start() as work:
         work.write("app.py", "uncommitted\n")
         work.write("new/scratch.txt", "locked\n")
