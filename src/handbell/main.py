@@ -76,7 +76,8 @@ async def _run(
         signal.signal(cancel, lambda *_: loop.call_soon_threadsafe(deadlines.cancel))
     if early_cancels:
         deadlines.cancel()
-    loop.set_exception_handler(lambda _, context: _warn_of_lost_error(log, context))
+    # What a cancel cuts short fails in all sorts of ways, and none is news.
+    loop.set_exception_handler(lambda _, context: None if deadlines.is_cancelled else _warn_of_lost_error(log, context))
     journal = Journal(job.folder)
     journal.note_process()
     http = open_http(job.variable("NODE_EXTRA_CA_CERTS"))
