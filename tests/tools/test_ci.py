@@ -88,7 +88,7 @@ async def test_a_log_is_fetched_without_the_token_and_saved_redacted(call, githu
 
 
 async def test_a_long_log_keeps_its_last_whole_lines(call, github, sha, monkeypatch):
-    monkeypatch.setattr(ci, "LOG_BYTES", 12)
+    monkeypatch.setattr("handbell.forge.ci_logs.LOG_BYTES", 12)
     [failed] = github.add_run(sha, [WorkflowJob(name="test", log="a long line\n" * 100 + "Boom\n")]).jobs
     saved = await call("download_job_log", job_id=failed.id)
     assert Path(saved["path"]).read_text() == "[The first 1,200 bytes of this log are left out.]\nBoom\n"

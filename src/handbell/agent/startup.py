@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from handbell.claude.names import OCCASIONAL_TOOLS, RETIRED_TOOLS
+from handbell.claude.names import OCCASIONAL_TOOLS, RETIRED_TOOLS, no_such_tool
 from handbell.claude.project import LOCAL_SETTINGS
 from handbell.claude.rules import Rule, mcp_name
 from handbell.claude.settings import denying_rules, grants_beyond, merge, other_denial, read_settings_file
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
-from handbell.policy.lint import no_such_tool
 
 _REPOSITORY_FILES = {"projectSettings": ".claude/settings.json", "localSettings": LOCAL_SETTINGS}
 

@@ -1,4 +1,4 @@
-"""The `claude_args` input: what handbell acts on, and what it passes to Claude Code remaining."""
+"""The `claude_args` input: what handbell acts on, and what it passes on to Claude Code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -64,26 +64,6 @@ class ClaudeArgs:
         )
 
 
-class _RemainingFlags:
-    """The flags that handbell has not taken for itself."""
-
-    def __init__(self, flags: list[Flag]) -> None:
-        self.flags = flags
-
-    def take(self, name: str) -> tuple[str, ...]:
-        values = tuple(value for flag in self.flags if flag.name == name for value in flag.values)
-        self.flags = [flag for flag in self.flags if flag.name != name]
-        return values
-
-    def take_last(self, name: str) -> str:
-        return ("", *self.take(name))[-1].strip()
-
-    def take_switch(self, name: str) -> bool:
-        given = Flag(name) in self.flags
-        self.take(name)
-        return given
-
-
 def parse_claude_args(text: str) -> ClaudeArgs:
     return interpret_flags(*read_flags(text))
 
@@ -92,28 +72,43 @@ def interpret_flags(flags: list[Flag], warnings: list[str]) -> ClaudeArgs:
     warnings = warnings + [
         _needs_a_shell(flag) for flag in flags if any(value.startswith("$(") for value in flag.values)
     ]
-    remaining = _RemainingFlags(flags)
-    tools = remaining.take("--tools")
-    schema = remaining.take_last("--json-schema")
+    remaining = {flag.name for flag in flags}  # those that handbell has not taken for itself
+
+    def take(name: str) -> tuple[str, ...]:
+        remaining.discard(name)
+        return tuple(value for flag in flags if flag.name == name for value in flag.values)
+
+    def take_last(name: str) -> str:
+        return ("", *take(name))[-1].strip()
+
+    def take_switch(name: str) -> bool:
+        remaining.discard(name)
+        return Flag(name) in flags
+
+    mode = take_last("--permission-mode")
+    if take_switch("--dangerously-skip-permissions"):
+        mode = "bypassPermissions"
+    tools = take("--tools")
+    schema = take_last("--json-schema")
     return ClaudeArgs(
-        allowed=_rules(remaining.take("--allowedTools")),
-        disallowed=_rules(remaining.take("--disallowedTools")),
+        allowed=_rules(take("--allowedTools")),
+        disallowed=_rules(take("--disallowedTools")),
         tools=_rules(tools) if tools else None,
-        mcp_configs=remaining.take("--mcp-config"),
-        strict_mcp=remaining.take_switch("--strict-mcp-config"),
-        settings=remaining.take("--settings"),
-        setting_sources=_setting_sources(remaining.take("--setting-sources")),
-        model=remaining.take_last("--model"),
-        max_turns=_max_turns(remaining.take_last("--max-turns")),
+        mcp_configs=take("--mcp-config"),
+        strict_mcp=take_switch("--strict-mcp-config"),
+        settings=take("--settings"),
+        setting_sources=_setting_sources(take("--setting-sources")),
+        model=take_last("--model"),
+        max_turns=_max_turns(take_last("--max-turns")),
         json_schema=parse_object(schema, "`--json-schema` in `claude_args`") if schema else None,
-        permission_mode=_permission_mode(remaining),
-        system_prompt=remaining.take_last("--system-prompt"),
-        append_system_prompt=_paragraphs(remaining.take("--append-system-prompt")),
-        system_prompt_file=remaining.take_last("--system-prompt-file"),
-        append_system_prompt_files=remaining.take("--append-system-prompt-file"),
-        subagent_prompt=_paragraphs(remaining.take(SUBAGENT_PROMPT)),
-        subagent_prompt_files=remaining.take(f"{SUBAGENT_PROMPT}-file"),
-        rest=tuple(word for flag in remaining.flags for word in flag.argv),
+        permission_mode=mode and _one_of(PERMISSION_MODES, mode, "--permission-mode"),
+        system_prompt=take_last("--system-prompt"),
+        append_system_prompt=_paragraphs(take("--append-system-prompt")),
+        system_prompt_file=take_last("--system-prompt-file"),
+        append_system_prompt_files=take("--append-system-prompt-file"),
+        subagent_prompt=_paragraphs(take(SUBAGENT_PROMPT)),
+        subagent_prompt_files=take(f"{SUBAGENT_PROMPT}-file"),
+        rest=tuple(word for flag in flags if flag.name in remaining for word in flag.argv),
         warnings=tuple(dict.fromkeys(warnings)),
     )
 
@@ -136,13 +131,6 @@ def _max_turns(text: str) -> int | None:
     except ValueError:
         pass
     raise Problem(f"`--max-turns` in `claude_args` is {text!r}, not a whole number of turns.", "Use one such as 30.")
-
-
-def _permission_mode(remaining: _RemainingFlags) -> str:
-    mode = remaining.take_last("--permission-mode")
-    if remaining.take_switch("--dangerously-skip-permissions"):
-        return "bypassPermissions"
-    return mode and _one_of(PERMISSION_MODES, mode, "--permission-mode")
 
 
 def _setting_sources(values: Sequence[str]) -> tuple[str, ...]:

@@ -37,3 +37,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_spelling = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_spelling, n=1, cutoff=max(0.75, 1 - 2 / max(len(name), 1)))
     return f"Did you mean `{by_spelling[nearest[0]]}`?" if nearest else ""
+
+
+def no_such_tool(subject: str, tool: str, known: Iterable[str]) -> str:
+    return f"{subject} names no known tool. {did_you_mean(tool, known) or 'Correct or remove it.'}"

@@ -68,7 +68,7 @@ async def _failed_jobs(ci: CI, commit: str, redact: Callable[[str], str]) -> lis
             return None
         log = ""
         with suppress(Problem):  # it may have expired
-            log = failed_step_output(await end_of_log(ci.log(job.id)), redact)
+            log = await asyncio.to_thread(failed_step_output, await end_of_log(ci.log(job.id)), redact)
         step = next((step.name for step in job.steps if step.conclusion in _RED), "")
         name, step = (redact(sanitise_line(text))[:200] for text in (f"{run.name} / {job.name}", step))
         return FailedJob(id=job.id, name=name, step=step, log=log)

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from handbell.claude.names import GITHUB
+from handbell.claude.names import GITHUB, no_such_tool
 from handbell.claude.rules import Rule, mcp_name
-from handbell.policy.lint import no_such_tool
 
 # Names from before the pinned version, which workflows still allow and prompts still ask for.
 _FORMER_NAMES = {

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from handbell.claude.names import KNOWN_TOOLS, RETIRED_TOOLS, TASK_TOOLS, did_you_mean
+from handbell.claude.names import KNOWN_TOOLS, RETIRED_TOOLS, TASK_TOOLS, did_you_mean, no_such_tool
 from handbell.claude.rules import Rule, mcp_name
 from handbell.domain.policy import PolicyWarning
 from handbell.policy.own_servers import own_servers
@@ -26,10 +26,6 @@ def lint_rules(request: ToolRequest) -> Iterator[PolicyWarning]:
         if request.args.tools != ("default",) and tool not in (*KNOWN_TOOLS, *RETIRED_TOOLS):
             text = no_such_tool(f"`{name}` in `--tools`", tool, KNOWN_TOOLS)
             yield PolicyWarning("unknown_tool", "claude_args", text, name)
-
-
-def no_such_tool(subject: str, tool: str, known: Collection[str]) -> str:
-    return f"{subject} names no known tool. {did_you_mean(tool, known) or 'Correct or remove it.'}"
 
 
 def _about_tool(given: GivenRule, request: ToolRequest) -> Iterator[PolicyWarning]:

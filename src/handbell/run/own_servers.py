@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from handbell.auth.tokens import connect_as_job
 from handbell.checkout.clone import Clone
 from handbell.checks.tool import CheckTool
 from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
@@ -21,6 +20,7 @@ from handbell.git.history import History
 from handbell.policy.github_tools import choose_github_tools
 from handbell.relay.mcp import github_mcp_tools
 from handbell.relay.server import Relay
+from handbell.run.connection import ci_readers
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 from handbell.tools.ci import CIReader
@@ -98,10 +98,7 @@ class OwnServers:
             return pull.head_sha if pushed is None or pull.is_fork else pushed
 
         assert self.forge
-        as_job = [connect_as_job(services.http, job)] if job.token else []
-        # An app's token seldom may read CI, and a person's often sees more of it than the job's.
-        forges = [self.forge, *as_job] if self.request.inputs.github_token else [*as_job, self.forge]
-        return CIReader(forges, head, job.downloads, services.log).tools()
+        return CIReader(ci_readers(services, self.request, self.forge), head, job.downloads, services.log).tools()
 
     async def _review(self) -> list[Tool]:
         job, pull = self.services.job, self._pull

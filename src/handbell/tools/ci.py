@@ -2,16 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-import httpx2
-
 from handbell.domain.checks import FAILED, Check
 from handbell.domain.errors import Problem
 from handbell.domain.tool import Tool, ToolError
+from handbell.forge.ci_logs import LIST_LIMIT, end_of_log
 from handbell.forge.errors import Forbidden, NotFound, Unauthorized
 from handbell.forge.protocol import CI, Forge
 from handbell.runner.log import Log
@@ -19,9 +18,6 @@ from handbell.secrets.matcher import redact_data
 from handbell.text.sanitise import sanitise_line
 from handbell.tools.custom.function import as_tool
 
-LIST_LIMIT = 300  # of runs, checks or jobs; a matrix has at most 256
-LOG_BYTES = 5 * 2**20
-LOG_SECONDS = 120
 HELD = "action_required"
 
 T = TypeVar("T")
@@ -74,7 +70,7 @@ class CIReader:
 
     async def download_job_log(self, job_id: int) -> Record:
         """Save a finished job's log to a file, to Grep or Read."""
-        text = await self._read(lambda ci: _end_of_log(ci.log(job_id)), "actions")
+        text = await self._read(lambda ci: end_of_log(ci.log(job_id)), "actions")
         content = (await asyncio.to_thread(self.log.redact, text)).encode()
         self.downloads.mkdir(parents=True, exist_ok=True)
         path = self.downloads / f"job-{job_id}.log"
@@ -107,23 +103,6 @@ async def _or_note(listing: Awaitable[list[Check]], notes: list[str]) -> list[Ch
     except (ToolError, Problem) as error:
         notes.append(f"Checks from outside Actions may be missing. {error}")
         return []
-
-
-async def _end_of_log(chunks: AsyncIterator[bytes]) -> str:
-    """A failure is at the end of a log, so that is the part to keep."""
-    tail, size = bytearray(), 0
-    try:
-        async with asyncio.timeout(LOG_SECONDS):
-            async for chunk in chunks:
-                size += len(chunk)
-                tail += chunk
-                del tail[:-LOG_BYTES]
-    except (httpx2.RequestError, TimeoutError) as error:
-        raise ToolError(f"The log's download failed ({type(error).__name__}). Try once more.") from error
-    if size > len(tail):
-        del tail[: tail.find(b"\n") + 1]  # half a line may hold half a secret, which would not be recognised
-        tail[:0] = f"[The first {size - len(tail):,} bytes of this log are left out.]\n".encode()
-    return tail.decode("utf-8-sig", errors="replace")
 
 
 def _outcome(check: Check) -> Record:

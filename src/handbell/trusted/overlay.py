@@ -19,7 +19,7 @@ from handbell.checkout.state import Checkout
 from handbell.git.command import Git, path_list
 from handbell.git.files import git_paths, patterns, set_block
 from handbell.git.trees import private_index
-from handbell.trusted.files import LINK, PLAIN, Blob
+from handbell.trusted.files import LINK, PLAIN, Blob, with_parents
 from handbell.trusted.revision import THEIR_COPIES, Difference
 
 ASIDE, MANIFEST = "handbell-aside", "manifest.json"  # in the git folder: what the overlay has moved there, and its list
@@ -214,9 +214,7 @@ async def _read_index(git: Git) -> dict[str, _IndexEntry]:
 
 
 def _is_within(path: str, places: Collection[str]) -> bool:
-    while path and path not in places:
-        path = path.rpartition("/")[0]
-    return bool(path)
+    return any(parent in places for parent in with_parents(path))
 
 
 def _remove(root: Path, name: str) -> bool:

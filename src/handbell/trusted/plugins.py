@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from handbell.boot.pending_sdk import wait_for_sdk
-from handbell.claude.plugins import check_plugins
 from handbell.claude.project import PLUGIN_MANIFEST, Plugin
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
@@ -22,7 +21,6 @@ async def install_plugins(
     inputs: Inputs, cli: Path, processes: Processes, job: Job, directory: Path
 ) -> tuple[Plugin, ...]:
     """The installed plugins, their dependencies included, each ready for `--plugin-dir`."""
-    check_plugins(inputs)
     if not inputs.plugins:
         return ()
     await asyncio.to_thread(wait_for_sdk, job.environment)
