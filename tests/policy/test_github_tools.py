@@ -1,5 +1,5 @@
 from handbell.claude.rules import Rule
-from handbell.policy.github_tools import choose_github_tools
+from handbell.policy.own_servers import choose_github_tools
 
 SERVED = ("get_issue", "list_issues", "add_issue_comment")
 

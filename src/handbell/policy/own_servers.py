@@ -1,15 +1,21 @@
 """Which of handbell's own MCP servers a run gets, and with which tools."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, RUN_CHECK
-from handbell.claude.rules import mcp_name
+from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, RUN_CHECK, no_such_tool
+from handbell.claude.rules import Rule, mcp_name
 from handbell.domain.policy import Offer, Server
 from handbell.policy.tool_request import ToolRequest
 
 _CREATE, _CONCLUDE = "create_inline_comment", "conclude_review"
 _FOLLOW_UPS = ("reply_to_thread", "resolve_thread", _CONCLUDE)
+# Names from before the pinned version, which workflows still allow and prompts still ask for.
+_FORMER_NAMES = {
+    "create_issue_comment": "add_issue_comment",
+    "add_pull_request_review_comment_to_pending_review": "add_comment_to_pending_review",
+    "get_pull_request_comments": "get_pull_request_review_comments",
+}
 
 
 @dataclass(frozen=True)
@@ -123,3 +129,18 @@ def _refusal(own: OwnServer, tool: str, request: ToolRequest) -> str:
 
 def _may_conclude(request: ToolRequest) -> bool:
     return any(verdict != "comment" for verdict in request.verdicts)
+
+
+def choose_github_tools(served: Collection[str], rules: Sequence[Rule]) -> tuple[dict[str, str], list[str]]:
+    """The server's tool for each name to offer, and a warning for each rule that names none."""
+    named = {rule.tool for rule in rules}
+    known = {old: new for old, new in _FORMER_NAMES.items() if new in served and mcp_name(GITHUB, old) in named}
+    known |= {name: name for name in served}
+    offered: dict[str, str] = {}
+    warnings = []
+    for rule in (rule for rule in rules if rule.names_server(GITHUB)):
+        covered = {name: tool for name, tool in known.items() if rule.covers_tool(mcp_name(GITHUB, name))}
+        offered |= covered
+        if not covered:
+            warnings.append(no_such_tool(f"The rule `{rule}`", rule.tool, [mcp_name(GITHUB, name) for name in served]))
+    return offered, warnings

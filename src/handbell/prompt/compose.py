@@ -7,8 +7,7 @@ from handbell.domain.plan import Prompt
 from handbell.events.mode import Mode
 from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
-from handbell.prompt.briefing import Briefing
-from handbell.prompt.commands import AllowedCommands
+from handbell.prompt.briefing import AllowedCommands, Briefing
 from handbell.secrets.matcher import TOKEN_SHAPES
 from handbell.text.invisible import strip_invisible
 from handbell.text.sanitise import defuse_paths, sanitise_line

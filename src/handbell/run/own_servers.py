@@ -17,7 +17,7 @@ from handbell.events.request import Request
 from handbell.forge.protocol import Forge
 from handbell.git.command import Git
 from handbell.git.history import History
-from handbell.policy.github_tools import choose_github_tools
+from handbell.policy.own_servers import choose_github_tools
 from handbell.relay.mcp import github_mcp_tools
 from handbell.relay.server import Relay
 from handbell.run.connection import ci_readers
