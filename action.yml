@@ -178,7 +178,7 @@ outputs:
     description: "`success`, `failure` or `skipped`."
     value: ${{ steps.recover.outputs.conclusion || steps.run.outputs.conclusion || steps.gate.outputs.conclusion || 'failure' }}
   skip_reason:
-    description: "Why nothing ran: `no_trigger`, `unchanged` or `workflow_validation`."
+    description: "Why nothing ran: `no_trigger`, `handed_over`, `unchanged` or `workflow_validation`."
     value: ${{ steps.run.outputs.skip_reason || steps.gate.outputs.skip_reason }}
   result:
     description: "The agent's final message."

@@ -50,6 +50,7 @@ from handbell.runner.services import Services
 from handbell.runner.steps import outcome_of_stop
 from handbell.sandbox.confinement import confine
 from handbell.secrets.matcher import Matcher
+from handbell.text.marker import read_marker
 from handbell.trusted.overlay import undo_overlay
 from handbell.work.unsaved import UnsavedWork
 from handbell.work.worktree import Worktree
@@ -88,6 +89,7 @@ async def _salvage(journal: dict[str, Any], services: Services) -> Result:
             if request.event.subject and (pending.work or "id" in journal.get("comment", {})):
                 reply = _noted_reply(services, forge, request.event, journal.get("comment", {}))
                 due = replace(due, request=request, reply=reply)
+                await _keep_taken_requests(forge, request.event.subject, reply)
             if review := pending.review:
                 for entry in filter(None, (*review.findings, review.verdict)):
                     services.ledger.add(entry)
@@ -159,6 +161,16 @@ def _noted_reply(services: Services, forge: Forge, event: Event, noted: dict[str
     if "id" in noted:
         reply.comment = Comment(int(noted["id"]), "inline" if noted["kind"] == "inline" else "comment", "")
     return reply
+
+
+async def _keep_taken_requests(forge: Forge, subject: Subject, reply: Reply) -> None:
+    """They are read from the comment, since a journal that the agent wrote must make no job skip."""
+    reply.claim(listens=False)
+    with suppress(Problem):
+        thread = await forge.thread(subject.number, is_pull=subject.is_pull)
+        for post in thread.posts:
+            if reply.comment and post.id == reply.comment.id and (marker := read_marker(post.body)):
+                reply.taken = [each for each in thread.posts if each.key in marker.took.split("/")]
 
 
 async def _token(inputs: Inputs, services: Services) -> Token:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,12 @@ def download_attachment(call: ApiCall, name: str) -> Response:
     if name not in call.repo.attachments:
         raise ApiError(404, "Not Found")
     return Response(call.repo.attachments[name], media_type="image/png")
+
+
+@route(r"POST ~/(issues|pulls)/comments/(\d+)/reactions")
+def react(call: ApiCall, family: str, number: str) -> dict:
+    call.repo.post(number, "comment" if family == "issues" else "inline")
+    return {"content": call.json["content"]}
 
 
 @dataclass(kw_only=True)
@@ -150,6 +157,9 @@ class FakeGitHub(LocalGitHub):
         await asyncio.sleep(self.latency)
         faults = [fault for fault in self.faults if fault.applies_to(call)]
         response = await (self._inject(faults[0], request, call) if faults else super().answer(request, call))
+        if call.method == "GET" and isinstance(response, JSONResponse) and response.status_code == 200:
+            response.headers["ETag"] = etag = f'W/"{zlib.crc32(response.body):x}"'
+            response = Response(status_code=304) if call.headers.get("if-none-match") == etag else response
         call.status = response.status_code
         return response
 

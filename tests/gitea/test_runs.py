@@ -4,12 +4,13 @@ import json
 import os
 import re
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import httpx2
 import pytest
-from fakes import update_comment
+from fakes import Hang, update_comment
 from gitea.repository import PERSONAL_TOKEN
 
 from handbell.rehearsal.script import bash, call, say
@@ -244,3 +245,35 @@ def test_a_dispatched_run_gets_its_issue_by_number(repo, runner, model):
     result = runner.next_task().run()
     assert "make zero" in model.requests[0].prompt and "It subtracts." in repo.comments(issue)[0]
     assert "not known when the run began" not in result.log
+
+
+def write_and_wait_for_a_reaction(repo, number, text):
+    def step(_):
+        repo.comment(number, text)
+        comment, deadline = repo("GET", f"issues/{number}/comments")[-1], time.monotonic() + 60
+        while not repo("GET", f"issues/comments/{comment['id']}/reactions"):
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+
+    return step
+
+
+def test_a_second_thought_joins_the_run_and_its_own_job_is_skipped(repo, runner, model):
+    pull = repo.open_pull(CHANGED)
+    repo.use_documented_workflow()
+    repo.comment(pull, "@claude what does it do?")
+    model.script(write_and_wait_for_a_reaction(repo, pull, "@claude and why?"), FIX[0], say("Both answers."))
+
+    assert runner.next_task().run().conclusion == "success" and "and why?" in model.requests[-1].everything
+    assert runner.next_task().run().outputs["skip_reason"] == "handed_over" and len(model.requests) == 2
+
+
+def test_stop_ends_the_run(repo, runner, model):
+    repo.use_documented_workflow()
+    issue = repo.open_issue("@claude fix `add`")
+    model.script(lambda _: repo.comment(issue, "@claude stop") and None, Hang())
+
+    runner.next_task().run()
+
+    assert repo.comments(issue)[0].startswith("**Stopped**")
+    assert runner.next_task().run().outputs["skip_reason"] == "handed_over"

@@ -149,7 +149,7 @@ async def test_nothing_is_supplied_from_a_source_that_is_switched_off(repo):
 async def test_what_the_invoked_command_attaches_is_supplied(repo):
     base = {".claude/commands/pr/review.md": "Follow @guide.md", ".claude/commands/b.md": "@b.md", "guide.md": "Base"}
     repo.propose(base | {"b.md": "Base"}, {"guide.md": "Theirs", "b.md": "Theirs"})
-    assert supplied(await repo.trusted(command="pr:review")) == {"guide.md": "Base"}
+    assert supplied(await repo.trusted(commands=["pr:review"])) == {"guide.md": "Base"}
 
 
 async def test_odd_words_after_an_at_sign_do_no_harm(repo):

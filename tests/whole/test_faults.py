@@ -158,6 +158,8 @@ def test_the_faults_cover_every_request_of_the_run(trial, github):
     # Where `gh` is installed, Claude Code uses it to look for the pull request of a branch that it has pushed.
     for lookup in [seen for seen in github.seen("graphql") if "PullRequestForBranch" in seen.json["query"]]:
         github.requests.remove(lookup)
+    # How often the run looks for new mentions depends on how long it takes. test_conversation.py has those faults.
+    github.requests[:] = [seen for seen in github.requests if seen.query.get("per_page") != "1"]
     assert Counter({pattern: len(github.seen(pattern)) for pattern in REQUESTS}) == Counter(REQUESTS)
     assert len(github.requests) == sum(REQUESTS.values())
 

@@ -42,6 +42,7 @@ class Hooks:
     commits: CommitWatch
     checks: CheckTool
     after_command: Sequence[Callable[[], Awaitable[None]]]  # those who look at what it did to the checkout
+    send_new_messages: Callable[[], Awaitable[None]] | None  # in a run that listens
     is_wrapping_up: bool = False
     is_stopped: bool = False  # between responses, where a background task's end can still start a turn
     is_resumed: bool = False
@@ -65,7 +66,9 @@ class Hooks:
             "PreToolUse": [HookMatcher(hooks=[self._before_call], timeout=CHECK_WAIT_SECONDS)],
             "PostToolUse": [after_edit, *after_call],
             "PostToolUseFailure": [*after_call, HookMatcher(matcher="mcp__.*", hooks=[self._hint_at_relay])],
-            _AFTER_TURN: [HookMatcher(hooks=[self._after_turn])] if self.plan.limits.turns else [],
+            _AFTER_TURN: [HookMatcher(hooks=[self._after_turn])]
+            if self.plan.limits.turns or self.send_new_messages
+            else [],
             "Stop": [HookMatcher(hooks=[self._before_stop])],
         }
 
@@ -122,11 +125,16 @@ class Hooks:
         return not self.plan.limits.turns or self.transcript.turns < self.plan.limits.turns
 
     async def _after_turn(self, hook: Any, *_: object) -> Any:
-        """Claude Code counts the turns of each response anew, and the limit is the run's."""
-        if not self.is_resumed or self.has_turns_left or self.is_wrapping_up or hook.get("agent_id"):
+        if self.is_wrapping_up or hook.get("agent_id"):
             return {}
-        self.ran_out_of_turns = True
-        return {"continue_": False}
+        if self.is_resumed and not self.has_turns_left:
+            # Claude Code counts the turns of each response anew, and the limit is the run's.
+            self.ran_out_of_turns = True
+            return {"continue_": False}
+        if self.send_new_messages and self.has_turns_left and not self.is_stopped:
+            # Sent while Claude Code waits for this hook, they join these tool results and start no new response.
+            await self.send_new_messages()
+        return {}
 
     async def _after_command(self, hook: Any, *_: object) -> Any:
         if hook["tool_name"] == "Bash":

@@ -20,6 +20,7 @@ from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, ask_claude
 from handbell.checks.tool import CheckTool
 from handbell.claude.calls import Activity
+from handbell.claude.models import check_model
 from handbell.claude.names import FILE_OPS
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import CommitDenied
@@ -48,13 +49,16 @@ class Session:
     verbose: bool
     checks: CheckTool
     after_command: Sequence[Callable[[], Awaitable[None]]]
+    new_messages: Callable[[], Sequence[str]] | None  # what people have asked meanwhile, in a run that listens
+    chosen_model: str  # by the asker
 
     def __post_init__(self) -> None:
         self._log = self.services.log
         branch = self.plan.branch.name if self.plan.branch else "HEAD"
         self._commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
+        send = self._send_new_messages if self.new_messages else None
         self._hooks = Hooks(
-            self.plan, self.transcript, self.services, self.cwd, self._commits, self.checks, self.after_command
+            self.plan, self.transcript, self.services, self.cwd, self._commits, self.checks, self.after_command, send
         )
         self._has_started = False
         self._verdict: Message | None = None
@@ -141,18 +145,24 @@ class Session:
         for warning in check_settings(self.plan, report, self.cwd):
             self._log.warning(warning)
         check_grants(self.plan, report, await ask_claude(self._client, "list_permission_rules"))
+        if self.chosen_model:
+            check_model(self.chosen_model, report or {"effective": self.plan.settings})
         self._commits.read_settings(report)
         self.checks.checker.permission.read_settings(report)
         await self._respond(self.plan.prompt.blocks)
 
     async def _respond(self, blocks: Sequence[str]) -> None:
         async def message() -> AsyncIterator[Message]:
-            content = [{"type": "text", "text": block} for block in blocks]
-            yield {"type": "user", "message": {"role": "user", "content": content}, "parent_tool_use_id": None}
+            yield _user_message(blocks)
 
         await self._client.query(message())
         async for _ in self._client.receive_response():
             pass  # `_observe` has seen it already, as Claude Code wrote it
+
+    async def _send_new_messages(self) -> None:
+        """Past the SDK, which would wait for a response of their own."""
+        if self.new_messages and (blocks := self.new_messages()):
+            await self._transport.write(json.dumps(_user_message(blocks)) + "\n")
 
     async def _wait_for(self, responding: asyncio.Task[None], seconds: float | None) -> bool:
         enough = asyncio.create_task(self._enough.wait())
@@ -223,3 +233,8 @@ class Session:
             return {"content": [{"type": "text", "text": self._log.redact(text)}], "is_error": failed}
 
         return SdkMcpTool(tool.name, tool.description, {"type": "object", "properties": {}, **tool.schema}, handle)
+
+
+def _user_message(blocks: Sequence[str]) -> Message:
+    content = [{"type": "text", "text": block} for block in blocks]
+    return {"type": "user", "message": {"role": "user", "content": content}, "parent_tool_use_id": None}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from handbell.delivery.pull_request import Proposal
@@ -11,8 +11,9 @@ from handbell.delivery.reply import PART_LIMIT
 from handbell.domain.job import Job
 from handbell.domain.outcome import Outcome
 from handbell.domain.plan import Branch
-from handbell.domain.thread import Account
+from handbell.domain.thread import Account, Post
 from handbell.domain.unpushed import Patch
+from handbell.events.request import Choices
 from handbell.text.outgoing import outgoing
 from handbell.text.split import split
 from handbell.text.templating import render
@@ -38,6 +39,9 @@ class Closing:
     is_early: bool = False  # the work may still be on its way
     shows_patch: bool = True
     failures: Sequence[str] = ()
+    taken: Sequence[Post] = ()  # the requests that the run took while it worked
+    choices: Choices = field(default_factory=Choices)
+    model: str = ""  # the one that was used, if the asker chose it
 
     @property
     def result(self) -> str:

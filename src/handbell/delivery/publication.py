@@ -13,7 +13,7 @@ from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
 from handbell.domain.ledger import Progress, Published, Pushed, Resolution
-from handbell.domain.outcome import Outcome
+from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.plan import Branch
 from handbell.events.request import Request
 from handbell.forge.errors import ForgeError
@@ -150,6 +150,8 @@ class Publication:
         receipt.unposted = "" if receipt.has_commented else self._answer
         home = work.clone.forge.job if work else job
         pushes = [push for push in ledger.all(Pushed) if push.repository.lower() == home.repository.lower()]
+        messages = self.due.transcript.messages
+        models = (message.get("model", "") for message in messages if message.get("subtype") == "init")
         closing = Closing(
             job=home,
             job_url=job.url,
@@ -167,11 +169,16 @@ class Publication:
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
             pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
+            taken=reply.taken,
+            choices=request.choices,
+            model=next(models, "") if request.choices.model else "",
         )
         first, *rest = closing_parts(closing, self.services.secrets.redact)
         diff = self.due.review.diff if self.due.review and self._verdict.succeeded and not is_early else ""
         findings = ledger.count_findings()
-        receipt.comment_url = await reply.close(first, *self._branch_to_continue, diff=diff, findings=findings)
+        receipt.comment_url = await reply.close(
+            first, *self._branch_to_continue, diff=diff, findings=findings, cost=self._cost
+        )
         if not (is_early and rest):  # the last closing posts them, and only once
             await reply.continue_with(rest)
             receipt.has_commented, receipt.unposted = True, ""
@@ -212,6 +219,15 @@ class Publication:
     @property
     def _verdict(self) -> Outcome:
         return self.steps.verdict(self.outcome)
+
+    @property
+    def _cost(self) -> str:
+        """In dollars. It is empty if the run ended before Claude Code gave its estimate."""
+        transcript = self.due.transcript
+        results = (message for message in transcript.messages if message.get("type") == "result")
+        if cost := max((result.get("total_cost_usd") or 0 for result in results), default=0):
+            return f"{cost:.4f}"
+        return "" if transcript.turns or self.outcome.ending is Ending.KILLED else "0"
 
     @property
     def _answer(self) -> str:

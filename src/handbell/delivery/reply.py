@@ -6,10 +6,11 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from handbell.domain.errors import Problem
 from handbell.domain.event import Event
-from handbell.domain.thread import Comment, Thread
+from handbell.domain.thread import Comment, Post, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.protocol import Forge
 from handbell.forge.summaries import outdated_summaries
@@ -22,6 +23,7 @@ from handbell.text.templating import render
 
 PART_LIMIT = BODY_LIMIT - 4000  # leaves room for the marker and a note
 PROGRESS_SECONDS = 10
+COSTS_KEPT = 200  # of the earlier runs that wrote a sticky comment
 
 
 class Reply:
@@ -45,10 +47,13 @@ class Reply:
         self._marker = Marker("answer", sticky, job=summary_of, run=summary_of and forge.job.attempt)
         self._text = self._activity = ""
         self._quiet_until = -math.inf
-        self._showing: asyncio.Task[None] | None = None
+        self._showing: asyncio.Task[bool] | None = None
         self.comment: Comment | None = None
+        self.taken: Sequence[Post] = ()  # the requests that the run took while it worked
+        self.stopped_by: Post | None = None
         self._forge, self._journal, self._redact = forge, journal, redact
         self._teams = teams or Teams(forge.job.repository.partition("/")[0])
+        self._request = event.post.key if event.post else ""
         self._number = event.subject.number
         self._thread_start = event.position.thread_start if event.position and not sticky else None
         self._old_parts: list[Comment] = []
@@ -59,6 +64,18 @@ class Reply:
     def adopt(self, thread: Awaitable[Thread]) -> None:
         """Has the first write take over an earlier run's sticky comment, with the comments that continued it."""
         self._earlier = thread
+
+    def claim(self, *, listens: bool) -> None:
+        """Has the comment say which request it serves, so that no other run takes that, and whether it takes more."""
+        self._marker = replace(self._marker, request=self._request, listens=self._forge.job.identity if listens else "")
+
+    async def record(self, taken: Sequence[Post]) -> bool:
+        """Tries one edit, after which the comment lists these requests. Returns whether the forge confirmed it."""
+        async with self._turn:
+            if self._showing:
+                await asyncio.wait([self._showing])
+            self.taken = taken
+            return await self._try_edit()
 
     async def has_earlier(self) -> bool:
         """Whether an earlier run left a sticky comment, which would stay stale if this run did not write."""
@@ -78,6 +95,7 @@ class Reply:
                 self._old_parts.append(found)
             elif self.comment is None:
                 self._hold(found)
+                self._marker = replace(self._marker, cost="/".join(marker.cost.split("/")[-COSTS_KEPT:]))
 
     async def show_progress(self, text: str = "") -> Comment | None:
         """With the agent's own text, if it has any."""
@@ -91,23 +109,27 @@ class Reply:
         is_busy = self._turn.locked() or time.monotonic() < self._quiet_until
         if not self.comment or self._forge.is_dry_run or is_busy or activity == self._activity:
             return
-
-        async def edit(comment: Comment) -> None:
-            try:
-                await self._forge.edit_comment(comment, self._working(), retry=False)
-            except Problem:
-                self._quiet_until = math.inf  # a forge in trouble is asked for nothing more but the answer
-
         self._activity = activity
+        if not await self._try_edit():
+            self._quiet_until = math.inf  # a forge in trouble is shown no more activity
+
+    async def _try_edit(self) -> bool:
+        async def edit() -> bool:
+            with suppress(Problem):
+                return bool(self.comment and await self._forge.edit_comment(self.comment, self._working(), retry=False))
+            return False
+
         # It outlives a cancel and the next write waits for it: an abandoned edit could overwrite the answer.
-        self._showing = asyncio.create_task(edit(self.comment))
-        await asyncio.shield(self._showing)
+        self._showing = asyncio.create_task(edit())
+        return await asyncio.shield(self._showing)
 
     def _working(self) -> str:
         activity = outgoing(self._activity, self._redact)
-        first, *rest = split(outgoing(self._text, self._redact), PART_LIMIT - len(activity.encode())) or [""]
-        body = render("delivery/working.md", job=self._forge.job, activity=activity, text=first, is_cut=bool(rest))
-        return f"{self._teams.inert(body)}\n\n{self._marker}"
+        head = partial(render, "delivery/working.md", job=self._forge.job, activity=activity, taken=self.taken)
+        room = PART_LIMIT - len(head(text="", is_cut=False).encode())
+        first, *rest = split(outgoing(self._text, self._redact), room) or [""]
+        body = head(text=first, is_cut=bool(rest))
+        return f"{self._teams.inert(body)}\n\n{replace(self._marker, took=_keys(self.taken))}"
 
     async def fold_earlier(self, thread: Thread) -> None:
         """Folds the job's earlier summaries. A sticky comment has taken their place already."""
@@ -116,13 +138,19 @@ class Reply:
             outdated = outdated_summaries(thread, self._marker.job, self._marker.run, before=before)
             await asyncio.gather(*map(self._forge.fold_comment, outdated))
 
-    async def close(self, text: str, branch: str = "", base: str = "", *, diff: str = "", findings: int = 0) -> str:
+    async def close(
+        self, text: str, branch: str = "", base: str = "", *, diff: str = "", findings: int = 0, cost: str = ""
+    ) -> str:
         """Returns the comment's URL. `branch` is the one that a later mention is to continue, and `base` its base.
 
         `diff` is the fingerprint of the diff on which the run finished.
         """
         text = self._teams.inert(text)
-        marker = replace(self._marker, branch=branch, base=base).finished_on(diff, findings)
+        async with self._turn:
+            await self._find_earlier()
+        took, costs = _keys([*self.taken, self.stopped_by]), "/".join(filter(None, (self._marker.cost, cost)))
+        marker = replace(self._marker, branch=branch, base=base, took=took, listens="", cost=costs)
+        marker = marker.finished_on(diff, findings)
         try:
             await self._write(f"{text}\n\n{marker}")
         except (Unavailable, Invalid):
@@ -135,7 +163,7 @@ class Reply:
 
     async def continue_with(self, parts: Sequence[str]) -> None:
         for part in parts:
-            await self._post(f"{self._teams.inert(part)}\n\n{replace(self._marker, kind='part')}")
+            await self._post(f"{self._teams.inert(part)}\n\n{replace(self._marker, kind='part', listens='', cost='')}")
         with suppress(ForgeError):  # the answer has arrived, and is not to be reported as lost
             while self._old_parts:
                 await self._forge.delete_comment(self._old_parts.pop())
@@ -172,3 +200,7 @@ class Reply:
         self.comment = comment
         if not self._forge.is_dry_run:
             self._journal.note_comment(comment.kind, comment.id, self.sticky)
+
+
+def _keys(posts: Sequence[Post | None]) -> str:
+    return "/".join(post.key for post in posts if post)

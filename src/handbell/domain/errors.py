@@ -1,4 +1,4 @@
-"""The two ways in which a run stops early on purpose."""
+"""The ways in which a run stops early on purpose."""
 
 
 def sentences(*parts: str) -> str:
@@ -14,6 +14,10 @@ class Problem(Exception):
         super().__init__(sentences(cause, remedy))
         self.cause = cause
         self.remedy = remedy
+
+
+class Answered(Exception):
+    """handbell has the answer itself, and no model is needed. The message is that answer."""
 
 
 class Skip(Exception):

@@ -56,6 +56,11 @@ class Job:
         return f"{self.run_id}.{self.variable('GITHUB_RUN_ATTEMPT')}"
 
     @property
+    def is_first_attempt(self) -> bool:
+        """Only that is ever skipped: a person who runs a job again wants it run."""
+        return self.variable("GITHUB_RUN_ATTEMPT") in ("", "1")
+
+    @property
     def agent_summary(self) -> Path:
         """What the agent's processes get as `GITHUB_STEP_SUMMARY`."""
         return self.folder / "summary.md"

@@ -12,6 +12,7 @@ class Ending(StrEnum):
     BUDGET_LIMIT = "budget limit"
     TIME_LIMIT = "time limit"
     CANCELLED = "cancelled"
+    STOPPED = "stopped"  # by a person's comment
     UNVERIFIED = "verify failed"
     KILLED = "killed"
     PROVIDER_ERROR = "provider error"
@@ -52,6 +53,10 @@ CANCELLED = Outcome(Ending.CANCELLED, "The job was cancelled.", "Ask again, or r
 DISK_FULL = Outcome(
     Ending.PROBLEM, "The runner's disk is full.", "Free some space in an earlier step, or use a larger runner."
 )
+
+
+def stopped(login: str) -> Outcome:
+    return Outcome(Ending.STOPPED, f"{login} stopped the run.", "Ask again to go on.")
 
 
 def out_of_time(minutes: float | None) -> Outcome:

@@ -10,7 +10,7 @@ def _output(description: str, *, base: bool = False) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
     conclusion: str = _output("`success`, `failure` or `skipped`.", base=True)
-    skip_reason: str = _output("Why nothing ran: `no_trigger`, `unchanged` or `workflow_validation`.")
+    skip_reason: str = _output("Why nothing ran: `no_trigger`, `handed_over`, `unchanged` or `workflow_validation`.")
     result: str = _output("The agent's final message.", base=True)
     structured_output: str = _output("The result of `--json-schema`, as compact JSON.", base=True)
     execution_file: str = _output("The path of the transcript, a JSON array.", base=True)

@@ -98,5 +98,6 @@ class PushPolicy:
     lease: str = ""  # where the working branch must still be for it to be forced; empty if it never may
     protected_paths: str = ""
     max_writes: int | None = None
+    plans_only: bool = False  # no ref may move, whatever the scope
     commands_only_push: bool = False  # what the agent runs may push with git, and write in no other way
     commands_only_read: bool = False  # nor push, since GitHub is to sign the commits

@@ -35,12 +35,17 @@ class Post:
     created_at: datetime
     edited_at: datetime | None = None
     url: str = ""
-    node: str = ""  # of a comment: what the forge folds it by
+    node: str = ""  # of a comment or a review: its id in GraphQL
     is_own: bool = False  # written by the identity that this run uses
     is_hidden: bool = False
     verdict: str = ""  # of a review: APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED
     commit: str = ""  # the commit that a review or an inline comment was made on
     review_id: int | None = None  # the review that an inline comment came with
+
+    @property
+    def key(self) -> str:
+        """Its anchor on the thread's page. Events and lists agree on that, but on Gitea not on the kind."""
+        return self.url.partition("#")[2] or f"{self.kind}-{self.id}"
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,10 @@ class Thread:
     reviews: tuple[Post, ...] = ()
     review_threads: tuple[ReviewThread, ...] = ()
     unfetched: int = 0  # how many of the oldest comments, reviews and review threads the lists lack
+
+    @property
+    def posts(self) -> tuple[Post, ...]:
+        return (*self.comments, *self.reviews, *(post for thread in self.review_threads for post in thread.posts))
 
     def as_seen_by(self, viewer: Account) -> "Thread":
         """For a thread that was read with another identity than the run's."""

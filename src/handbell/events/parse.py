@@ -12,7 +12,7 @@ from handbell.domain.event import DiffPosition, Event, Subject, UpstreamRun
 from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest
 from handbell.events import payload as webhook
 
-_POST_KINDS: dict[str, PostKind] = {
+POST_KINDS: dict[str, PostKind] = {
     "issue_comment": "comment",
     "pull_request_review": "review",
     "pull_request_review_comment": "inline",
@@ -37,11 +37,11 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
             "If it was written by hand, compare it with a real one.",
         ) from error
     issue = data.pull_request or data.issue
-    comment = (data.comment or data.review) if name in _POST_KINDS else None
+    comment = (data.comment or data.review) if name in POST_KINDS else None
     latest = comment or issue
     actor = _actor(actor_login, data.sender)
     at = _time_of_event(data.action, comment, issue)
-    kind = _POST_KINDS[name] if comment and data.comment else "review"
+    kind = POST_KINDS[name] if comment and data.comment else "review"
     return Event(
         name=name,
         action=data.action or "",

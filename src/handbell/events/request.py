@@ -11,6 +11,16 @@ from handbell.events.mode import Mode
 
 
 @dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the asker chose with `/plan`, `/model` and `/effort`."""
+
+    plans_only: bool = False
+    model: str = ""
+    effort: str = ""
+    were_ignored: bool = False  # a model or an effort was asked for by someone who may not choose
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request:
     """An event that is for us, from someone who may ask."""
 
@@ -23,6 +33,12 @@ class Request:
     root: Path | None = None  # of the checkout, if there is one
     is_base_action: bool = False
     untrusted_actor: bool = False  # let in without write access
+    choices: Choices = field(default_factory=Choices)  # known once the repository's own commands are
+
+    @property
+    def is_by_writer(self) -> bool:
+        """Whether a person with write access asked."""
+        return bool(self.mode.asker) and not (self.untrusted_actor or self.event.actor.is_bot)
 
     @property
     def is_summary(self) -> bool:
@@ -30,6 +46,4 @@ class Request:
         return self.event.post is None and (self.mode.trigger is None or self.event.is_routine)
 
     def may_skip(self, job: Job) -> bool:
-        """A person who runs a job again wants it run."""
-        is_first_attempt = job.variable("GITHUB_RUN_ATTEMPT") in ("", "1")
-        return self.inputs.skip_unchanged and self.is_summary and self.event.is_routine and is_first_attempt
+        return self.inputs.skip_unchanged and self.is_summary and self.event.is_routine and job.is_first_attempt

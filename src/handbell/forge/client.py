@@ -45,6 +45,7 @@ class Client(ABC):
         self.job = job
         self.owner, self.name = job.repository.split("/")
         self.posted: set[int] = set()  # comments known to be this run's
+        self.counted = 0  # the requests that count towards a rate limit: all but those answered "not modified"
         self.gate = gate  # a client without one reads, or makes and revokes tokens
         self.is_dry_run = bool(gate and gate.dry_run)
         self._credential = credential
@@ -85,6 +86,11 @@ class Client(ABC):
             return await self.get(path, **params)
         except NotFound:
             return None
+
+    async def get_if_changed(self, path: str, etag: str, **params: Any) -> tuple[str, Any] | None:
+        """One try. Returns the new ETag and the value, or None if `etag` is still that of the answer."""
+        response = await self._request("GET", self._url(path, params), extra={"If-None-Match": etag})
+        return None if response.status_code == 304 else (response.headers.get("etag", ""), rest_value(response))
 
     async def write(
         self,
@@ -142,15 +148,16 @@ class Client(ABC):
 
     async def _read(self, url: httpx2.URL, parse: Callable[[httpx2.Response], T], accept: str = "") -> T:
         async def attempt() -> T:
-            return parse(await self._request("GET", url, accept=accept))
+            return parse(await self._request("GET", url, extra={"Accept": accept}))
 
         return await self._with_retries(attempt)
 
     async def _request(
-        self, method: str, url: httpx2.URL, body: Mapping[str, Any] | None = None, accept: str = ""
+        self, method: str, url: httpx2.URL, body: Mapping[str, Any] | None = None, extra: Mapping[str, str] = {}
     ) -> httpx2.Response:
         """One try. It follows redirects, as to a renamed repository, for as long as they stay within the API."""
-        headers = {**self.HEADERS, "Content-Type": "application/json"} | ({"Accept": accept} if accept else {})
+        headers = {**self.HEADERS, "Content-Type": "application/json"}
+        headers |= {name: value for name, value in extra.items() if value}
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         for _ in range(REDIRECT_LIMIT + 1):
             response = await self._send(self.http.build_request(method, url, content=content, headers=headers))
@@ -170,6 +177,8 @@ class Client(ABC):
 
     async def _send_as(self, token: str, request: httpx2.Request) -> httpx2.Response:
         request.headers["Authorization"] = f"Bearer {token}"
+        self.counted += 1
         response = await send(self.http, request, self.job.platform.name)
+        self.counted -= response.status_code == 304
         self._clock = server_time(response) - time.monotonic()
         return response

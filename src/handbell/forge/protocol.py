@@ -64,6 +64,12 @@ class Forge(Protocol):
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread: ...
 
+    async def wait_for_posts(self, thread: Thread) -> None:
+        """Returns when there may be a post that `thread` lacks. It slows down if this forge has cost too much."""
+
+    async def react(self, post: Post) -> None:
+        """Shows its author that it was seen."""
+
     async def pull_request(self, number: int) -> PullRequest:
         """As it is now."""
 

@@ -84,6 +84,9 @@ class RestForge(Forge, Generic[C]):
         with suppress(NotFound):
             await self.client.write("DELETE", _path(comment))
 
+    async def _react_to_comment(self, comment: Comment) -> None:
+        await self.client.write("POST", f"{_path(comment)}/reactions", {"content": "eyes"}, retry=False)
+
     async def default_branch(self) -> str:
         return str((await self.client.get(""))["default_branch"])
 

@@ -74,6 +74,8 @@ def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> di
 
 
 def _is_open(write: Write, policy: PushPolicy, _: State) -> str:
+    if policy.plans_only and (write.moves or write.kind == "push" or write.opens_pull):
+        return "This run only plans, so nothing is pushed. Give the plan as your final message."
     is_early = policy.scope == "nothing" and write.author != "handbell" and not write.moves
     return "The repository is read-only at this point of the run." if is_early else ""
 

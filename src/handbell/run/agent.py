@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from handbell.agent.command import start_claude
@@ -12,12 +13,15 @@ from handbell.boot.pending_sdk import wait_for_sdk
 from handbell.checks.checker import Checker
 from handbell.checks.final import FinalChecks
 from handbell.checks.tool import CheckTool
+from handbell.conversation.listener import Listener
+from handbell.conversation.rounds import Rounds
 from handbell.delivery.progress import showing_progress
 from handbell.domain.outcome import DISK_FULL, Ending, Outcome
 from handbell.domain.plan import Plan
 from handbell.events.request import Request
 from handbell.run.apply import Applied
 from handbell.run.connection import Connection
+from handbell.run.conversation import make_listener
 from handbell.run.facts import Facts
 from handbell.run.own_servers import OwnServers
 from handbell.run.preload import load_for_delivery, load_sdk
@@ -44,16 +48,20 @@ async def run_agent(
     cleanup: AsyncExitStack,
 ) -> Outcome:
     """Never raises, and leaves none of the agent's processes."""
-    job = services.job
+    job, listener = services.job, make_listener(services, request, connection, facts)
+    rounds = Rounds(listener) if listener else None
     with hold_spare_space([job.folder, request.directory]):
         try:
             async with (
                 services.deadlines.limit(None, after_cancel=0),
-                _session(services, request, facts, plan, connection, applied, transcript, cleanup) as session,
+                listener.listening() if listener else nullcontext(),
+                _session(services, request, facts, plan, connection, applied, listener, transcript, cleanup) as session,
             ):
-                outcome = await _verify(services, request, applied.work, session, await session.start())
+                outcome, check = await session.start(), partial(_verify, services, request, applied.work, session)
+                outcome = await (rounds.run(outcome, session.resume, check) if rounds else check(outcome))
         except Exception as error:
             outcome = outcome_of_stop(error, services)
+        outcome = rounds.complete(outcome, transcript.answer) if rounds else outcome
         await applied.processes.end_all()
         if outcome.ending in (Ending.CRASH, Ending.BUG) and is_disk_full([job.temp, job.workspace]):
             return replace(DISK_FULL, answer=outcome.answer)
@@ -78,6 +86,7 @@ async def _session(
     plan: Plan,
     connection: Connection,
     applied: Applied,
+    listener: Listener | None,
     transcript: Transcript,
     cleanup: AsyncExitStack,
 ) -> AsyncIterator["Session"]:
@@ -126,6 +135,8 @@ async def _session(
         cwd=request.directory,
         checks=checks,
         after_command=[watcher.after_command for watcher in (worktree, git_hooks) if watcher],
+        new_messages=listener.new_messages if listener else None,
+        chosen_model=request.choices.model,
         verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
     )
     seal_imports(after=load_for_delivery())

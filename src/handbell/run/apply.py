@@ -103,7 +103,7 @@ async def _enter_branch(
             gate=gate,
             worktree=worktree,
             start=facts.revisions.start,
-            branch=plan.branch,
+            branch=None if plan.push.plans_only else plan.branch,  # so that nothing is saved
             subject=request.event.subject,
             mode=request.mode,
             inputs=request.inputs,

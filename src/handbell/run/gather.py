@@ -8,6 +8,7 @@ from secrets import token_hex
 from handbell.auth.model import choose_model_access
 from handbell.checkout.clone import Clone
 from handbell.checkout.forks import is_fork_code
+from handbell.conversation.commands import apply_commands, possible_commands
 from handbell.delivery.deliverables import ReviewTarget
 from handbell.events.request import Request
 from handbell.prompt.discussion import read_discussion
@@ -34,7 +35,8 @@ class Runtime:
 
 async def gather(
     services: Services, request: Request, connection: Connection, cleanup: AsyncExitStack
-) -> tuple[Facts, Runtime]:
+) -> tuple[Request, Facts, Runtime]:
+    """The request comes back with handbell's commands applied, which depends on the repository's own."""
     job, forge, read = services.job, connection.forge, FactReader(services, request, connection)
     job.downloads.mkdir()
     relay, processes = await start_relay(services, request, connection.token, connection.gate, cleanup)
@@ -58,7 +60,7 @@ async def gather(
         services.prefetch.stop()
 
     trusted, diff, registries, pull_template, survey = await asyncio.gather(
-        read_trusted(job, request, clone, revisions, pull),
+        read_trusted(job, request, clone, revisions, pull, possible_commands(request)),
         read.diff(clone, revisions, pull),
         setup.named_registries(checkout, revisions, fork=fork),
         read.pull_template(clone, revisions),
@@ -72,6 +74,7 @@ async def gather(
     configuration, custom_tools = await asyncio.gather(
         read_configuration(job, processes, request, trusted), read.custom_tools(trusted, processes)
     )
+    request, configuration = apply_commands(request, configuration, thread)
     model = choose_model_access(
         request.inputs, job, configuration.settings, services.http, services.secrets, services.log
     )
@@ -107,4 +110,4 @@ async def gather(
         secrets={secret: services.secrets.placeholders.of(secret) for secret in services.secrets.credentials},
         withheld_variables=withheld,
     )
-    return facts, Runtime(relay, processes, clone, setup)
+    return request, facts, Runtime(relay, processes, clone, setup)

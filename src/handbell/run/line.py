@@ -7,13 +7,15 @@ from dataclasses import replace
 
 from handbell.agent.transcript import FILE_NAME, Transcript
 from handbell.delivery.deliverables import Deliverables
-from handbell.domain.errors import Skip
+from handbell.domain.errors import Answered, Skip
+from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.outputs import Result
 from handbell.events.request import Request
 from handbell.run.admission import ExplainedProblem
 from handbell.run.agent import run_agent
 from handbell.run.apply import apply
 from handbell.run.connection import Connection, acknowledge
+from handbell.run.conversation import take_turn
 from handbell.run.deliver import deliver, deliver_nothing
 from handbell.run.gather import gather
 from handbell.run.plan import make_plan
@@ -31,9 +33,11 @@ async def perform(
             request, connection = await admitting
             due = replace(due, request=request, token=connection.token, gate=connection.gate, reply=connection.reply)
             async with deadlines.within(request.inputs.timeout_minutes):
+                request, connection = await take_turn(services, request, connection)
                 # A run that `gather` may yet skip must leave no comment.
                 early = None if request.may_skip(job) else asyncio.create_task(acknowledge(request, connection))
-                facts, runtime = await gather(services, request, connection, cleanup)
+                request, facts, runtime = await gather(services, request, connection, cleanup)
+                due = replace(due, request=request)
                 acknowledged = early or asyncio.create_task(acknowledge(request, connection))
                 plan = make_plan(job, request, facts)
                 applied = await apply(services, request, facts, plan, runtime, cleanup)
@@ -41,6 +45,8 @@ async def perform(
                 await acknowledged
     except Skip as skip:
         return await deliver_nothing(services, skip, cleanup)
+    except Answered as answered:
+        outcome = Outcome(Ending.SUCCESS, answer=str(answered))
     except Exception as error:
         if isinstance(error, ExplainedProblem):
             due = replace(due, request=error.request, reply=error.reply)

@@ -21,7 +21,7 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
     branch = facts.revisions.branch if facts.revisions else None
     tools = _tools(job, facts, branch)
     push = plan_pushes(
-        mode.push_policy(branch, facts.default_branch),
+        replace(mode.push_policy(branch, facts.default_branch), plans_only=request.choices.plans_only),
         inputs,
         job.platform,
         facts.sandbox,

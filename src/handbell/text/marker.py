@@ -28,6 +28,14 @@ class Marker:
     run: str = ""  # the attempt that made a review or a summary, in which other steps may have the same `job`
     diff: str = ""  # with `skip_unchanged`: the fingerprint of the diff on which the run finished
     findings: str = ""  # and how many it made
+    request: str = ""  # the key of the post that started the run
+    took: str = ""  # the keys of those that it took while it worked, with `/` between them
+    listens: str = ""  # while the run works and listens: its `job`
+    cost: str = ""  # in dollars. A sticky comment has one for each of its runs, with `/` between them
+
+    @property
+    def costs(self) -> list[float]:
+        return [float(amount) for amount in self.cost.split("/") if re.fullmatch(r"\d+(\.\d+)?", amount, re.ASCII)]
 
     def finished_on(self, diff: str, findings: int) -> "Marker":
         return replace(self, diff=diff, findings=str(findings)) if diff else self

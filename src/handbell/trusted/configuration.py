@@ -1,7 +1,7 @@
 """Reads all that configures the agent, from the trusted revision."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from handbell.claude.settings import grants_beyond, load_settings, merge
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
-from handbell.events.mode import command_name
 from handbell.events.request import Request
 from handbell.runner.processes import Processes
 from handbell.trusted.note import trust_note
@@ -94,7 +93,12 @@ async def read_configuration(job: Job, processes: Processes, request: Request, t
 
 
 async def read_trusted(
-    job: Job, request: Request, clone: Clone | None, revisions: Revisions | None, pull: PullRequest | None
+    job: Job,
+    request: Request,
+    clone: Clone | None,
+    revisions: Revisions | None,
+    pull: PullRequest | None,
+    commands: Collection[str],
 ) -> Trusted:
     if not clone:
         return Trusted(request.directory, request.directory)
@@ -116,7 +120,7 @@ async def read_trusted(
         folder=job.folder / "trusted",
         directory=request.directory,
         sources=() if reads_none else args.setting_sources,
-        command=command_name(request.mode.command_line),
+        commands=commands,
     )
     for path in trusted.left_out:
         if (request.directory / ".claude/settings.json").is_relative_to(trusted.root / path):

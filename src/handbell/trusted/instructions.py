@@ -42,9 +42,9 @@ class _Import(NamedTuple):
 
 
 async def find_instructions(
-    files: TrustedFiles, directory: str, sources: Collection[str], command: str
+    files: TrustedFiles, directory: str, sources: Collection[str], commands: Collection[str]
 ) -> Instructions:
-    """`directory` is where the agent starts, with a final slash or empty. `command` is the invoked one's name."""
+    """`directory` is where the agent starts, with a final slash or empty. `commands` may be invoked."""
     if not files.changed:
         return Instructions()
     search = _Search(files)
@@ -59,7 +59,8 @@ async def find_instructions(
         is_read = path.endswith(NAMES) or "/rules/" in path
         is_read = is_read and source in sources and not (has_claude_md and path.endswith("AGENTS.md"))
         level.append(_Import(path, "", _Reach.LOADED if is_read else _Reach.POSSIBLE))
-    level += await _attachments(files, directory, command) if command and "project" in sources else ()
+    for command in sorted(commands) if "project" in sources else ():
+        level += await _attachments(files, directory, command)
     for _ in range(IMPORT_DEPTH + 1):
         level = await search.visit(level)
     return search.result()

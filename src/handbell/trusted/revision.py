@@ -97,12 +97,12 @@ async def export_trusted(
     folder: Path,
     directory: Path,
     sources: Collection[str],
-    command: str = "",
+    commands: Collection[str] = (),
 ) -> Trusted:
     """Exports the configuration that executes, and the paths in `also`.
 
     `theirs` are the revisions that the agent may work on, and `directory` is where it starts. `sources` are the setting
-    sources from which it takes instructions, and `command` is the slash command that it runs.
+    sources from which it takes instructions, and `commands` are the slash commands that it may run.
     """
     root = checkout.root
     named = _inside(root, also)
@@ -127,7 +127,7 @@ async def export_trusted(
         folder,
         tracked=frozenset(path for path in files.tree if ".claude" in path),
         differences={path: Difference(blobs.get(path), their_blobs.get(path)) for path in sorted(differing | left_out)},
-        instructions=await find_instructions(files, start, sources, command),
+        instructions=await find_instructions(files, start, sources, commands),
         left_out=tuple(sorted(left_out)),
     )
 

@@ -1,5 +1,6 @@
 """The `Forge` protocol on Gitea."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -28,6 +29,7 @@ from handbell.forge.rest import RestForge
 from handbell.forge.reviews import with_dismissals
 from handbell.policy.writes import Refusal
 
+POLL_SECONDS = 8  # Gitea has no conditional requests, and no rate limit
 _BARE_COMMITS: dict[str, Any] = {"stat": False, "files": False, "verification": False}
 
 
@@ -73,6 +75,22 @@ class GiteaForge(RestForge[Gitea]):
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
         return await with_dismissals(await threads.fetch_thread(self.client, number, is_pull=is_pull), self.can_write)
+
+    async def wait_for_posts(self, thread: Thread) -> None:
+        known = {post.id for post in thread.comments}
+        since = max((post.created_at.isoformat() for post in thread.comments), default=None)
+        on_lines = thread.unfetched + sum(len(each.posts) for each in thread.review_threads)
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            recent = await self.client.get(f"issues/{thread.number}/comments", since=since)
+            listed = await self.client.pages(f"pulls/{thread.number}/reviews") if thread.pull else []
+            counts = [review["comments_count"] for review in listed if threads.is_submitted(review)]
+            if {each["id"] for each in recent} - known or (len(counts), sum(counts)) != (len(thread.reviews), on_lines):
+                return
+
+    async def react(self, post: Post) -> None:
+        """Every kind of post is stored as a comment, whose id is in its address."""
+        await self._react_to_comment(Comment(int(post.key.rpartition("-")[2]), "comment", post.url))
 
     async def pull_request(self, number: int) -> PullRequest:
         return read_pull(pulls.translated(await self.client.get(f"pulls/{number}")))

@@ -18,6 +18,7 @@ from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
 from handbell.forge.github.endpoints import endpoints
 from handbell.forge.github.git_data import GitHubGitData
+from handbell.forge.github.watch import Watch
 from handbell.forge.protocol import GitData, Grant, GraphQLOperation
 from handbell.forge.rest import RestForge
 from handbell.forge.reviews import with_dismissals
@@ -29,6 +30,7 @@ class GitHubForge(RestForge[GitHub]):
         self.ci = GitHubCI(client)
         self.classifier = classify_rest
         self.endpoints = endpoints(self.job)
+        self._watch = Watch(client)
 
     async def complete_job(self) -> Job:
         return self.job
@@ -45,6 +47,15 @@ class GitHubForge(RestForge[GitHub]):
 
     async def thread(self, number: int, *, is_pull: bool) -> Thread:
         return await with_dismissals(await threads.fetch_thread(self.client, number, is_pull=is_pull), self.can_write)
+
+    async def wait_for_posts(self, thread: Thread) -> None:
+        await self._watch.wait(thread)
+
+    async def react(self, post: Post) -> None:
+        if post.kind == "review":  # REST has no reactions for those
+            await self.client.graphql("react", subjectId=post.node)
+        else:
+            await self._react_to_comment(Comment(post.id, post.kind, post.url))
 
     async def pull_request(self, number: int) -> PullRequest:
         return pulls.read_pull(await self.client.get(f"pulls/{number}"))
