@@ -2,10 +2,9 @@
 
 import jwt
 
-from handbell.rehearsal.call import ApiCall
+from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.records import ApiError, Json
 from handbell.rehearsal.rest.credentials import DEFAULT_PERMISSIONS, mint_token
-from handbell.rehearsal.rest.routing import Routes
 
 APP_SLUG = "own-app"
 

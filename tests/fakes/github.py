@@ -13,12 +13,11 @@ from starlette.responses import JSONResponse, Response
 from fakes import apps, ci
 from fakes.ci import WorkflowJob, WorkflowRun
 from fakes.git import FakeGit, Files
-from handbell.rehearsal.call import ApiCall
+from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.records import ApiError
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest.routing import Routes
-from handbell.rehearsal.rest.storage import require_signature
+from handbell.rehearsal.rest.git_data import require_signature
 from handbell.rehearsal.site import MAINTAINER
 
 route = Routes()

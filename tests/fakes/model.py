@@ -9,8 +9,7 @@ from uuid import uuid4
 
 from starlette.responses import JSONResponse, Response
 
-from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.script import ModelRequest, Reply, call, say, text_of
+from handbell.rehearsal.script import ModelRequest, Reply, ScriptedModel, call, say, text_of
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 
 from handbell.rehearsal.checkout import Checkout
-from handbell.rehearsal.log import LogReader
 from handbell.rehearsal.runner import ActionResult, LocalJob, LocalRunner, Running
+from handbell.rehearsal.step import LogReader
 from handbell.runner.inputs import PREFIX
 from handbell.runner.retired import RETIRED
 

@@ -7,6 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from unidiff.patch import PatchedFile, PatchSet
+
+from handbell.rehearsal.records import Json
+
 _SETTINGS = """\
 [http]
 receivepack = true
@@ -95,3 +99,37 @@ class BareRepository(LocalGit):
                 return ""
             tree = self("write-tree", env=env)
         return self("commit-tree", tree, "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
+
+    def changed_files(self, base: str, head: str) -> list[Json]:
+        return [_changed_file(file) for file in PatchSet(self.diff(base, head))]
+
+    def commits(self, base: str, head: str) -> list[Json]:
+        shas = self("rev-list", "--reverse", f"{base}..{head}").split()
+        return [{"sha": sha, "commit": self.describe(sha)} for sha in shas]
+
+    def describe(self, commit: str) -> Json:
+        fields = self("log", "-1", "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%aI%x00%B", commit, "--")
+        sha, tree, parents, name, email, date, message = fields.split("\0")
+        return {
+            "sha": sha,
+            "tree": {"sha": tree},
+            "parents": [{"sha": parent} for parent in parents.split()],
+            "author": {"name": name, "email": email, "date": date},
+            "message": message.rstrip("\n"),
+        }
+
+    def totals(self, base: str, head: str) -> Json:
+        files, commits = self.changed_files(base, head), int(self("rev-list", "--count", f"{base}..{head}"))
+        lines = {kind: sum(file[kind] for file in files) for kind in ("additions", "deletions")}
+        return lines | {"changed_files": len(files), "commits": commits}
+
+
+def _changed_file(file: PatchedFile) -> Json:
+    kinds = {"renamed": file.is_rename, "added": file.is_added_file, "removed": file.is_removed_file}
+    return {
+        "filename": file.path,
+        "status": next((kind for kind, holds in kinds.items() if holds), "modified"),
+        "additions": file.added,
+        "deletions": file.removed,
+        "patch": "".join(map(str, file)).removesuffix("\n"),
+    }

@@ -48,7 +48,7 @@ class Token:
 
     def require(self, scope: str, *, write: bool) -> None:
         level = self.permissions.get(scope, self.permissions.get("*", "read" if scope == "metadata" else "none"))
-        if level not in (("write",) if write else ("read", "write")):
+        if scope and level not in (("write",) if write else ("read", "write")):
             raise ApiError(403, "Resource not accessible by integration")
 
 
@@ -79,6 +79,10 @@ class Pull(Issue):
     pushed_at: datetime
     is_draft: bool = False
     scope = "pull_requests"
+
+    @property
+    def span(self) -> tuple[str, str]:
+        return self.base_sha, self.head_sha
 
 
 @dataclass(kw_only=True, eq=False)

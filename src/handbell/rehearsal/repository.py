@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from unidiff.patch import PatchSet
+
 from handbell.domain.thread import PostKind
-from handbell.rehearsal.anchors import find_hunk
 from handbell.rehearsal.bare import BareRepository
-from handbell.rehearsal.records import Anchor, ApiError, Issue, Post, Pull
+from handbell.rehearsal.records import Anchor, ApiError, Issue, Json, Post, Pull
 from handbell.rehearsal.site import MAINTAINER, Site
 
 BODY_LIMIT = 65_536
@@ -56,6 +57,9 @@ class Repository(Site):
     def posts_on(self, issue: Issue, kind: PostKind = "comment") -> list[Post]:
         return [post for post in self.posts if post.issue is issue and post.kind == kind]
 
+    def comments_of_review(self, review_id: int) -> list[Post]:
+        return [post for post in self.posts if post.review_id == review_id]
+
     def open_issue(self, title: str = "A problem", body: str = "", *, by: str = MAINTAINER, **more: Any) -> Issue:
         """`more` is any other field of an `Issue`, such as `labels`."""
         issue = Issue(**self._new_issue_fields(title, body, by) | more)
@@ -70,6 +74,20 @@ class Repository(Site):
         self.issues[pull.number] = pull
         self._move_pull(pull, head_sha, self.git("rev-parse", base))
         return pull
+
+    def propose(self, head: str, base: str, given: Json, by: str) -> Pull:
+        """Opens a pull request as both APIs do: if there is something to merge, and no open one for it."""
+        head = head.removeprefix(f"{self.owner}:")
+        if not {head, base} <= self.git.refs().keys():
+            reason = "The head or the base is not a branch"
+        elif any((pull.head, pull.base, pull.state, pull.fork) == (head, base, "open", "") for pull in self.pulls):
+            reason = f"A pull request already exists for {self.owner}:{head}."
+        elif not self.git("rev-list", "-1", f"{base}..{head}", "--"):
+            reason = f"No commits between {base} and {head}"
+        else:
+            title, body, is_draft = given["title"], given.get("body") or "", bool(given.get("draft"))
+            return self.open_pull(title=title, body=body, head=head, base=base, by=by, is_draft=is_draft)
+        raise ApiError(422, "Validation Failed", {"resource": "PullRequest", "code": "custom", "message": reason})
 
     def follow_branches(self) -> None:
         """Brings the open pull requests up to date with their branches."""
@@ -89,15 +107,15 @@ class Repository(Site):
         """One misplaced comment rejects the whole review."""
         if event in ("APPROVE", "REQUEST_CHANGES") and self.user(by) is pull.author:
             verb = "approve" if event == "APPROVE" else "request changes on"
-            raise ApiError(422, "Unprocessable Entity", f"Review Can not {verb} your own pull request")
+            raise _unprocessable(f"Review Can not {verb} your own pull request")
         commit = commit or pull.head_sha
         if event not in _VERDICTS or not self.git.find(f"{commit}^{{commit}}"):
-            raise ApiError(422, "Unprocessable Entity", "The event or the commit is not valid")
+            raise _unprocessable("The event or the commit is not valid")
         _checked(body, may_be_blank=bool(comments) or event in ("APPROVE", ""))
         diff = self.git.diff(pull.base_sha, commit) if comments else ""
         for anchor, text in comments:
             _checked(text)
-            anchor.hunk = find_hunk(diff, anchor)
+            anchor.hunk = _find_hunk(diff, anchor)
         review = self._add("review", pull, body, by, verdict=_VERDICTS[event], commit=commit)
         for anchor, text in comments:
             self._add("inline", pull, text, by, anchor=anchor, commit=commit, review_id=review.id)
@@ -151,3 +169,25 @@ def _checked(body: str, *, may_be_blank: bool = False) -> str:
     else:
         return body
     raise ApiError(422, "Validation Failed", {"code": "unprocessable", "field": "data", "message": reason})
+
+
+def _find_hunk(diff: str, anchor: Anchor) -> str:
+    """The hunk up to the anchor's line. As on GitHub, a range must lie, in order, within one hunk."""
+    file = next((file for file in PatchSet(diff) if file.path == anchor.path), None)
+    if file is None:
+        raise _unprocessable("Path could not be resolved")
+    if anchor.line is None:
+        return ""
+    if anchor.start_line is not None and anchor.start_line >= anchor.line:
+        raise _unprocessable("Start line must precede the end line")
+    for hunk in file:
+        numbers = [line.source_line_no if anchor.side == "LEFT" else line.target_line_no for line in hunk]
+        if anchor.line in numbers:
+            if anchor.start_line is not None and anchor.start_line not in numbers:
+                raise _unprocessable("Start line must be part of the same hunk as the line")
+            return "\n".join(str(hunk).split("\n")[: numbers.index(anchor.line) + 2])
+    raise _unprocessable("Line could not be resolved")
+
+
+def _unprocessable(reason: str) -> ApiError:
+    return ApiError(422, "Unprocessable Entity", reason)

@@ -17,8 +17,7 @@ from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.github import LocalGitHub
-from handbell.rehearsal.log import LogReader
-from handbell.rehearsal.step import StepProcess
+from handbell.rehearsal.step import LogReader, StepProcess
 from handbell.runner.inputs import PREFIX
 
 _PACKAGE = Path(handbell.__file__).parent

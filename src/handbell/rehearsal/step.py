@@ -1,10 +1,11 @@
-"""One process of a job, run as GitHub's runner runs a step."""
+"""One process of a job, run as GitHub's runner runs a step, and its log as GitHub shows it."""
 
 import re
 import subprocess
 import threading
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from handbell.domain.job import COMMAND_FILES
@@ -12,6 +13,7 @@ from handbell.runner.command_files import VARIABLES
 
 _LINGER_SECONDS = 5  # how long a leftover process may hold the step's output open
 _ASSIGNMENT = re.compile(r"^([^=\n]+?)(?:<<(.+)\n((?s:.*?))\n?^\2$|=(.*))", re.MULTILINE)
+_COMMAND = re.compile(r"\s*::([\w-]+)(?: [^:]*)?::(.*)")
 
 
 class StepProcess:
@@ -57,3 +59,36 @@ class StepProcess:
         with self.process.stdout as lines:
             for line in lines:
                 on_line(line.removesuffix("\n"))
+
+
+@dataclass(frozen=True)
+class Line:
+    command: str  # error, warning, notice, group, endgroup…; empty for plain text
+    text: str
+
+
+class LogReader:
+    """Obeys the workflow commands, and masks secrets."""
+
+    def __init__(self, on_line: Callable[[Line], object]) -> None:
+        self.masks: list[str] = []
+        self._on_line = on_line
+        self._resume = ""  # the line that ends `stop-commands`, while that is in force
+
+    def feed(self, raw: str) -> None:
+        match = None if self._resume else _COMMAND.fullmatch(raw)
+        command, text = (match[1], _unescape(match[2])) if match else ("", raw)
+        if self._resume and raw == self._resume:
+            self._resume = ""
+        elif command == "stop-commands":
+            self._resume = f"::{text}::"
+        elif command == "add-mask":
+            self.masks += filter(None, map(str.strip, text.splitlines()))
+        else:
+            for secret in self.masks:
+                text = text.replace(secret, "***")
+            self._on_line(Line(command, text))
+
+
+def _unescape(data: str) -> str:
+    return data.replace("%0D", "\r").replace("%0A", "\n").replace("%25", "%")

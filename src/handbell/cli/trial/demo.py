@@ -9,8 +9,7 @@ import yaml
 from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
 from handbell.cli.trial.run import run_trial
 from handbell.rehearsal.bare import LocalGit
-from handbell.rehearsal.model import ScriptedModel
-from handbell.rehearsal.script import ModelRequest, Reply, Step, bash, call, say
+from handbell.rehearsal.script import ModelRequest, Reply, ScriptedModel, Step, bash, call, say
 
 _LAST_TEST = "[300, 300, 300])"
 _NEW_TEST = "\n\n    def test_no_cent_is_lost(self):\n        self.assertEqual(split_bill(1000, 3), [334, 333, 333])"

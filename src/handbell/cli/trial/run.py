@@ -25,9 +25,9 @@ from handbell.cli.trial.user_variables import model_variables, network_variables
 from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem
 from handbell.rehearsal.github import LocalGitHub
-from handbell.rehearsal.log import LogReader
-from handbell.rehearsal.model import ScriptedModel
 from handbell.rehearsal.runner import ActionResult, LocalRunner, Running
+from handbell.rehearsal.script import ScriptedModel
+from handbell.rehearsal.step import LogReader
 from handbell.sandbox.confinement import shield_self
 
 _SCRIPTED = "scripted: it shows how a run works, not what Claude would do (--live uses the real one)"

@@ -15,9 +15,9 @@ from rich.text import Text
 from handbell.cli.console import columns, out
 from handbell.cli.trial.effects import BranchDiff, Effects
 from handbell.cli.trial.select_step import SelectedStep, describe
-from handbell.rehearsal.log import Line
 from handbell.rehearsal.records import Issue, Post, Pull
 from handbell.rehearsal.runner import ActionResult
+from handbell.rehearsal.step import Line
 from handbell.text.templating import plural
 
 WIDTH = 100

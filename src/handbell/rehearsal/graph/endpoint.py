@@ -1,11 +1,10 @@
-"""Where a GraphQL document starts: the fields of Query and Mutation."""
+"""Where a GraphQL document starts: the fields of Query, and the mutations, each a function of its `input`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from graphql import OperationType
 
-from handbell.rehearsal.graph.mutations import MUTATIONS, key
 from handbell.rehearsal.graph.nodes import EMPTY_CONNECTION, Nodes, account, label
 from handbell.rehearsal.graph.walker import Walker, connection
 from handbell.rehearsal.records import ApiError, Issue, Json, Pull, Token
@@ -15,7 +14,7 @@ from handbell.rehearsal.repository import Repository
 def answer_graphql(repo: Repository, token: Token, request: Json) -> Json:
     walker, nodes = Walker(request), Nodes(repo, token)
     if walker.operation.operation is OperationType.MUTATION:
-        return walker.answer({"__typename": "Mutation"} | {name: partial(_mutate, nodes, name) for name in MUTATIONS})
+        return walker.answer({"__typename": "Mutation"} | {name: partial(_mutate, nodes, name) for name in _MUTATIONS})
     return walker.answer(
         {
             "__typename": "Query",
@@ -30,15 +29,15 @@ def answer_graphql(repo: Repository, token: Token, request: Json) -> Json:
 
 
 def _mutate(nodes: Nodes, name: str, **arguments: Json) -> Json:
-    return {"__typename": "Payload", "clientMutationId": None} | MUTATIONS[name](nodes, arguments["input"])
+    return {"__typename": "Payload", "clientMutationId": None} | _MUTATIONS[name](nodes, arguments["input"])
 
 
 def _node(nodes: Nodes, node_id: str) -> Json:
     if node_id == "repository":
         return nodes.identity()
     if node_id.startswith("issue_"):
-        return nodes.issue(nodes.repo.issue(key(node_id)))
-    post = nodes.repo.post(key(node_id))
+        return nodes.issue(nodes.repo.issue(_key(node_id)))
+    post = nodes.repo.post(_key(node_id))
     return nodes.thread(post) if node_id.startswith("thread_") else nodes.post(post)
 
 
@@ -55,11 +54,8 @@ def _repository(nodes: Nodes, owner: str, name: str) -> Json:
 
     return nodes.identity() | {
         "description": "",
-        "hasIssuesEnabled": True,
         "hasWikiEnabled": False,
-        "mergeCommitAllowed": True,
-        "rebaseMergeAllowed": True,
-        "squashMergeAllowed": True,
+        **dict.fromkeys(("hasIssuesEnabled", "mergeCommitAllowed", "rebaseMergeAllowed", "squashMergeAllowed"), True),
         "viewerPermission": "WRITE",
         "parent": None,
         "forks": EMPTY_CONNECTION,
@@ -97,3 +93,94 @@ def _search(nodes: Nodes, query: str, **page: object) -> Json:
 
     found = [issue for issue in nodes.repo.issues.values() if all(matches(issue, term) for term in query.split())]
     return connection("SearchResultItem", found, nodes.issue)(**page) | {"issueCount": len(found)}
+
+
+def _key(node_id: str) -> str:
+    """A node's id is its kind, an underscore, and what finds it."""
+    return node_id.partition("_")[2]
+
+
+def _writable(nodes: Nodes, node_id: str) -> Issue:
+    issue = nodes.repo.issue(_key(node_id))
+    nodes.token.require(issue.scope, write=True)
+    return issue
+
+
+def _add_comment(nodes: Nodes, given: Json) -> Json:
+    post = nodes.repo.comment(_writable(nodes, given["subjectId"]), given["body"], by=nodes.token.user.login)
+    return {"commentEdge": {"node": nodes.post(post)}}
+
+
+def _change_comment(nodes: Nodes, given: Json, *, hide: bool) -> Json:
+    post = nodes.repo.post(_key(given["subjectId" if hide else "id"]))
+    nodes.token.require(post.issue.scope, write=True)
+    if hide:
+        post.is_hidden = True
+    else:
+        nodes.repo.edit(post, given["body"])
+    return {"minimizedComment" if hide else "issueComment": nodes.post(post)}
+
+
+def _create_issue(nodes: Nodes, given: Json) -> Json:
+    nodes.token.require("issues", write=True)
+    labels = [_key(label) for label in given.get("labelIds") or ()]
+    issue = nodes.repo.open_issue(given["title"], given.get("body", ""), by=nodes.token.user.login, labels=labels)
+    return {"issue": nodes.issue(issue)}
+
+
+def _update(nodes: Nodes, given: Json, state: str = "") -> Json:
+    issue = _writable(nodes, given.get("id") or given.get("issueId") or given["pullRequestId"])
+    issue.title, issue.state = given.get("title") or issue.title, state or issue.state
+    if given.get("body") is not None:
+        nodes.repo.edit(issue, given["body"])
+    if given.get("labelIds") is not None:
+        issue.labels = [_key(label) for label in given["labelIds"]]
+    if given.get("assigneeIds") is not None:
+        issue.assignees = [_key(user) for user in given["assigneeIds"]]
+    return dict.fromkeys(("issue", "pullRequest"), nodes.issue(issue))
+
+
+def _relabel(nodes: Nodes, given: Json, *, add: bool) -> Json:
+    issue, names = _writable(nodes, given["labelableId"]), [_key(label) for label in given["labelIds"]]
+    issue.labels = [name for name in issue.labels if name not in names] + (names if add else [])
+    return {"labelable": nodes.issue(issue)}
+
+
+def _create_pull(nodes: Nodes, given: Json) -> Json:
+    nodes.token.require("pull_requests", write=True)
+    pull = nodes.repo.propose(given["headRefName"], given["baseRefName"], given, nodes.token.user.login)
+    return {"pullRequest": nodes.issue(pull)}
+
+
+def _add_review(nodes: Nodes, given: Json) -> Json:
+    pull = nodes.repo.pull(_writable(nodes, given["pullRequestId"]).number)
+    review = nodes.repo.review(pull, given.get("body") or "", given.get("event", ""), by=nodes.token.user.login)
+    return {"pullRequestReview": nodes.post(review)}
+
+
+def _resolve_thread(nodes: Nodes, given: Json) -> Json:
+    for scope in ("pull_requests", "contents"):
+        nodes.token.require(scope, write=True)
+    first = nodes.repo.post(_key(given["threadId"]))
+    if not first.anchor:
+        raise ApiError(404, f"Could not resolve to a node with the global id of '{given['threadId']}'")
+    first.anchor.is_resolved = True
+    return {"thread": nodes.thread(first)}
+
+
+_MUTATIONS: dict[str, Callable[[Nodes, Json], Json]] = {
+    "addComment": _add_comment,
+    "updateIssueComment": partial(_change_comment, hide=False),
+    "minimizeComment": partial(_change_comment, hide=True),
+    "createIssue": _create_issue,
+    "updateIssue": _update,
+    "updatePullRequest": _update,
+    "closeIssue": partial(_update, state="closed"),
+    "closePullRequest": partial(_update, state="closed"),
+    "reopenIssue": partial(_update, state="open"),
+    "addLabelsToLabelable": partial(_relabel, add=True),
+    "removeLabelsFromLabelable": partial(_relabel, add=False),
+    "createPullRequest": _create_pull,
+    "addPullRequestReview": _add_review,
+    "resolveReviewThread": _resolve_thread,
+}

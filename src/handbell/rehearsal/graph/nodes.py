@@ -1,18 +1,22 @@
-"""The records as GraphQL spells them."""
+"""The records as GraphQL spells them. A field that only differs from REST's in its case is taken from there."""
 
 import re
 from dataclasses import dataclass
 from functools import cache
 
-from handbell.rehearsal.changes import changed_files, commits_between, totals
 from handbell.rehearsal.graph.walker import connection
 from handbell.rehearsal.records import Issue, Json, Post, Pull, Token, User
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest.shapes import address, node_id, stamp
+from handbell.rehearsal.rest import shapes
+from handbell.rehearsal.rest.shapes import stamp
 
 _POST_TYPES = {"comment": "IssueComment", "review": "PullRequestReview", "inline": "PullRequestReviewComment"}
 _CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)
 EMPTY_CONNECTION = connection("Empty", [])
+
+
+def _camel_case(shape: Json) -> Json:
+    return {re.sub("_(.)", lambda found: found[1].upper(), name): value for name, value in shape.items()}
 
 
 def account(user: User) -> Json:
@@ -54,45 +58,38 @@ class Nodes:
 
     def issue(self, issue: Issue) -> Json:
         self.token.require(issue.scope, write=False)
+        shape = shapes.pull(self.repo, issue) if isinstance(issue, Pull) else shapes.issue(self.repo, issue)
         renames = [{"__typename": "RenamedTitleEvent", "createdAt": stamp(issue.renamed_at)}]
-        node = self._common_fields(issue) | {
+        node = self._common_fields(issue, shape) | {
             "__typename": "Issue",
-            "number": issue.number,
-            "title": issue.title,
             "state": issue.state.upper(),
-            "stateReason": None,
             "closed": issue.state != "open",
-            "closedAt": None,
             "repository": self.identity(),
             "labels": connection("Label", issue.labels, label),
             "assignees": connection("User", [self.repo.user(login) for login in issue.assignees], account),
             "comments": connection("IssueComment", self.repo.posts_on(issue), self.post),
             "timelineItems": connection("IssueTimelineItems", renames if issue.renamed_at else []),
-            "milestone": None,
-            "issueType": None,
-            "parent": None,
-            "subIssues": EMPTY_CONNECTION,
             "subIssuesSummary": {"total": 0, "completed": 0, "percentCompleted": 0},
-            "projectCards": EMPTY_CONNECTION,
-            "projectItems": EMPTY_CONNECTION,
+            **dict.fromkeys(("stateReason", "closedAt", "milestone", "issueType", "parent")),
+            **dict.fromkeys(("subIssues", "projectCards", "projectItems"), EMPTY_CONNECTION),
         }
         return node | self._pull(issue) if isinstance(issue, Pull) else node
 
     def post(self, post: Post) -> Json:
         commit = {"oid": post.commit}
-        node = self._common_fields(post) | {
+        node = self._common_fields(post, shapes.post(self.repo, post)) | {
             "__typename": _POST_TYPES[post.kind],
             "isMinimized": post.is_hidden,
             "minimizedReason": "outdated" if post.is_hidden else None,
         }
         if post.kind == "review":
-            inline = [other for other in self.repo.posts if other.review_id == post.id]
-            node |= {"state": post.verdict, "commit": commit}
-            node |= {"submittedAt": None if post.verdict == "PENDING" else node["createdAt"]}
-            node |= {"comments": connection("PullRequestReviewComment", inline, self.post)}
+            inline = connection("PullRequestReviewComment", self.repo.comments_of_review(post.id), self.post)
+            node |= {"commit": commit, "comments": inline} | (
+                {"submittedAt": None} if post.verdict == "PENDING" else {}
+            )
         if post.anchor:
             review = next((other for other in self.repo.posts if other.id == post.review_id), None)
-            node |= self._position(post) | {"commit": commit, "originalCommit": commit, "diffHunk": post.anchor.hunk}
+            node |= {"commit": commit, "originalCommit": commit}
             node |= {"state": "PENDING" if review and review.verdict == "PENDING" else "SUBMITTED"}
             node |= {"reactions": connection("Reaction", post.anchor.thumbs_down, lambda by: {"user": account(by)})}
             node |= {"pullRequestReview": lambda: review and self.post(review)}
@@ -101,7 +98,7 @@ class Nodes:
     def thread(self, first: Post) -> Json:
         assert first.anchor
         posts = [post for post in self.repo.posts if post.anchor is first.anchor]
-        return self._position(first) | {
+        return _camel_case(shapes.post(self.repo, first)) | {
             "__typename": "PullRequestReviewThread",
             "id": f"thread_{first.id}",
             "diffSide": first.anchor.side,
@@ -110,43 +107,32 @@ class Nodes:
             "comments": connection("PullRequestReviewComment", posts, self.post),
         }
 
-    def _position(self, post: Post) -> Json:
-        anchor = post.anchor
-        assert anchor
-        line = None if anchor.is_outdated else anchor.line
-        return {"path": anchor.path, "line": line, "originalLine": anchor.line, "startLine": anchor.start_line}
-
-    def _common_fields(self, record: Issue | Post) -> Json:
-        return {
-            "id": node_id(record),
+    def _common_fields(self, record: Issue | Post, shape: Json) -> Json:
+        return _camel_case(shape) | {
+            "id": shape["node_id"],
             "databaseId": record.id,
             "fullDatabaseId": str(record.id),
-            "url": address(self.repo, record),
+            "url": shape["html_url"],
             "author": account(record.author),
-            "authorAssociation": record.author.association,
             "viewerDidAuthor": record.author is self.token.user,
             "body": record.body,
-            "bodyHTML": self.repo.body_html(record.body),
-            "createdAt": stamp(record.created_at),
-            "publishedAt": stamp(record.created_at),
-            "updatedAt": stamp(record.edited_at or record.created_at),
+            "bodyHTML": shape["body_html"],
+            "publishedAt": shape["created_at"],
             "lastEditedAt": stamp(record.edited_at),
             "includesCreatedEdit": bool(record.edited_at),
             "reactionGroups": [],
         }
 
     def _pull(self, pull: Pull) -> Json:
-        git, span = self.repo.git, (pull.base_sha, pull.head_sha)
-        size = cache(lambda: totals(git, pull))
+        git, span = self.repo.git, pull.span
+        size = cache(lambda: git.totals(*span))
         source = self.identity(pull.fork) | {"pushedAt": stamp(pull.pushed_at)}
         reviews = connection("PullRequestReview", self.repo.posts_on(pull, "review"), self.post)
         first_comments = [post for post in self.repo.posts_on(pull, "inline") if not post.reply_to]
-        closed = [self.repo.issues.get(int(number)) for number in _CLOSING.findall(pull.body or "")]
+        named = (self.repo.issues.get(int(number)) for number in _CLOSING.findall(pull.body or ""))
         return {
             "__typename": "PullRequest",
-            "closingIssuesReferences": connection(
-                "Issue", [each for each in closed if type(each) is Issue], self.issue
-            ),
+            "closingIssuesReferences": connection("Issue", [one for one in named if type(one) is Issue], self.issue),
             "headRefName": pull.head,
             "headRefOid": pull.head_sha,
             "baseRefName": pull.base,
@@ -159,13 +145,11 @@ class Nodes:
             "autoMergeRequest": None,
             "mergeable": "MERGEABLE" if pull.merge_sha else "CONFLICTING",
             "mergeStateStatus": "CLEAN" if pull.merge_sha else "DIRTY",
-            "merged": pull.state == "merged",
-            "mergedAt": stamp(pull.pushed_at) if pull.state == "merged" else None,
             "additions": lambda: size()["additions"],
             "deletions": lambda: size()["deletions"],
             "changedFiles": lambda: size()["changed_files"],
-            "files": lambda **page: connection("PullRequestChangedFile", changed_files(git, *span), _file)(**page),
-            "commits": lambda **page: connection("PullRequestCommit", commits_between(git, *span), _commit)(**page),
+            "files": lambda **page: connection("PullRequestChangedFile", git.changed_files(*span), _file)(**page),
+            "commits": lambda **page: connection("PullRequestCommit", git.commits(*span), _commit)(**page),
             "reviews": reviews,
             "latestReviews": reviews,
             "reviewDecision": None,

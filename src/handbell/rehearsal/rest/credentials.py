@@ -6,15 +6,16 @@ from datetime import UTC, datetime, timedelta
 import jwt
 from starlette.responses import JSONResponse, Response
 
-from handbell.rehearsal.call import ApiCall
+from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.records import ApiError, Json, User
 from handbell.rehearsal.rest import shapes
-from handbell.rehearsal.rest.routing import Routes
 
 HOSTED_BOT = "claude[bot]"
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
 
 route = Routes()
+route.table(None, {"GET /meta": lambda _: {"installed_version": "3.17.0"}})  # gh asks which Enterprise Server this is
+route.table("", {"GET /users/([^/]+)": lambda call, login: shapes.user(_existing_user(call, login))})
 
 
 def _existing_user(call: ApiCall, login: str) -> User:
@@ -30,22 +31,11 @@ def mint_token(call: ApiCall, login: str) -> Json:
     return {"token": token, "expires_at": shapes.stamp(expiry), "permissions": permissions}
 
 
-@route("GET /meta", None)
-def get_meta(call: ApiCall) -> Json:
-    """gh asks which version of Enterprise Server this is."""
-    return {"installed_version": "3.17.0"}
-
-
 @route("GET /user")
 def get_viewer(call: ApiCall) -> Json:
     if call.caller.user.is_bot:
         raise ApiError(403, "Resource not accessible by integration")
     return shapes.user(call.caller.user)
-
-
-@route("GET /users/([^/]+)")
-def get_user(call: ApiCall, login: str) -> Json:
-    return shapes.user(_existing_user(call, login))
 
 
 @route("GET ~/collaborators/([^/]+)/permission")

@@ -1,18 +1,20 @@
-"""Refs, commits and their checks, trees, blobs and file contents."""
+"""Refs, commits and their checks, trees, blobs, file contents, and LFS objects behind signed links."""
 
 import base64
 
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from handbell.rehearsal.bare import git_variables
-from handbell.rehearsal.call import ApiCall
-from handbell.rehearsal.changes import changed_files, commits_between, describe_commit
+from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.records import ApiError, Json
-from handbell.rehearsal.rest.routing import Routes
 
 _STATUSES = {(False, False): "identical", (True, False): "ahead", (False, True): "behind", (True, True): "diverged"}
 
 route = Routes()
+# No CI runs on the local GitHub, so these lists are always empty.
+route.table("checks", {"GET ~/commits/.+/check-runs": lambda call: call.page([], "check_runs")})
+route.table("statuses", {"GET ~/commits/.+/status": lambda _: {"state": "pending", "total_count": 0, "statuses": []}})
+route.table("actions", {"GET ~/actions/runs": lambda call: call.page([], "workflow_runs")})
 
 
 def _find(call: ApiCall, revision: str, status: int = 404, message: str = "Not Found") -> str:
@@ -51,8 +53,8 @@ def get_ref(call: ApiCall, name: str) -> Json:
 
 
 @route("GET ~/git/matching-refs/(.+)", "contents")
-def list_refs(call: ApiCall, start: str) -> Response:
-    return call.page([get_ref(call, start + rest) for rest in call.repo.git.refs(f"refs/{start}")])
+def list_refs(call: ApiCall, start: str) -> list[Json]:
+    return [get_ref(call, start + rest) for rest in call.repo.git.refs(f"refs/{start}")]
 
 
 @route("POST ~/git/refs", "contents")
@@ -76,8 +78,8 @@ def delete_ref(call: ApiCall, name: str) -> None:
 
 
 @route("GET ~/branches", "contents")
-def list_branches(call: ApiCall) -> Response:
-    return call.page([get_branch(call, name) for name in call.repo.git.refs()])
+def list_branches(call: ApiCall) -> list[Json]:
+    return [get_branch(call, name) for name in call.repo.git.refs()]
 
 
 @route("GET ~/branches/(.+)", "contents")
@@ -114,23 +116,7 @@ def create_commit(call: ApiCall) -> Json:
 
 @route(r"GET ~/git/commits/(\w+)", "contents")
 def get_git_commit(call: ApiCall, sha: str) -> Json:
-    return describe_commit(call.repo.git, _find_commit(call, sha))
-
-
-@route("GET ~/commits/.+/check-runs", "checks")
-def list_check_runs(call: ApiCall) -> Response:
-    """No CI runs on the local GitHub, so this list and the next two are always empty."""
-    return call.page([], "check_runs")
-
-
-@route("GET ~/commits/.+/status", "statuses")
-def get_status(call: ApiCall) -> Json:
-    return {"state": "pending", "total_count": 0, "statuses": []}
-
-
-@route("GET ~/actions/runs", "actions")
-def list_runs(call: ApiCall) -> Response:
-    return call.page([], "workflow_runs")
+    return call.repo.git.describe(_find_commit(call, sha))
 
 
 @route("GET ~/commits/([^/]+)", "contents")
@@ -151,8 +137,8 @@ def compare(call: ApiCall, base: str, head: str) -> Json | Response:
         "behind_by": behind,
         "total_commits": ahead,
         "merge_base_commit": {"sha": git("merge-base", base, head)},
-        "commits": commits_between(git, base, head),
-        "files": changed_files(git, base, head),
+        "commits": git.commits(base, head),
+        "files": git.changed_files(base, head),
     }
 
 
@@ -160,15 +146,8 @@ def compare(call: ApiCall, base: str, head: str) -> Json | Response:
 def get_file(call: ApiCall, path: str) -> Json | Response:
     sha = _find(call, f"{call.query.get('ref', 'HEAD')}:{path}")
     content = call.repo.git.raw("cat-file", "blob", sha)
-    if call.accepts("raw"):
-        return Response(content)
-    return {
-        "type": "file",
-        "path": path,
-        "sha": sha,
-        "encoding": "base64",
-        "content": base64.b64encode(content).decode(),
-    }
+    encoded = {"encoding": "base64", "content": base64.b64encode(content).decode()}
+    return Response(content) if call.accepts("raw") else {"type": "file", "path": path, "sha": sha} | encoded
 
 
 @route("PUT ~/contents/(.+)", "contents")
@@ -180,3 +159,32 @@ def put_file(call: ApiCall, path: str) -> Json:
     sha = _commit_tree(call, _changed_tree(call, parent, [f"100644 {blob}\t{path}"]), [parent])
     _set_ref(call, branch, sha)
     return {"content": {"path": path}, "commit": get_git_commit(call, sha)}
+
+
+def require_signature(call: ApiCall) -> None:
+    if call.query.get("jwt") != call.repo.signature or call.token:
+        raise ApiError(403, "A signed link takes its signature and no other credential.")
+
+
+@route("POST /.+/info/lfs/objects/batch")
+def locate_objects(call: ApiCall) -> Response:
+    operation = call.json["operation"]
+    call.caller.require("contents", write=operation == "upload")
+
+    def locate(oid: str) -> Json:
+        is_stored = oid in call.repo.lfs_objects
+        if is_stored == (operation == "download"):
+            return {"actions": {operation: {"href": f"{call.repo.url}/storage/lfs/{oid}?jwt={call.repo.signature}"}}}
+        return {} if is_stored else {"error": {"code": 404, "message": "Object does not exist on the server"}}
+
+    objects = [entry | {"authenticated": True} | locate(entry["oid"]) for entry in call.json["objects"]]
+    return JSONResponse({"transfer": "basic", "objects": objects}, media_type="application/vnd.git-lfs+json")
+
+
+@route(r"(?:GET|PUT) /storage/lfs/(\w+)", None)
+def transfer_object(call: ApiCall, oid: str) -> Response:
+    require_signature(call)
+    if call.method == "GET":
+        return Response(call.repo.lfs_objects[oid])
+    call.repo.lfs_objects[oid] = call.body
+    return Response()

@@ -8,18 +8,21 @@ from handbell.rehearsal.repository import Repository
 _FRAGMENTS = {"comment": "issuecomment-", "review": "pullrequestreview-", "inline": "discussion_r"}
 
 
+def of(repo: Repository, value: object) -> object:
+    """A record in its usual shape. Anything else stays as it is."""
+    if isinstance(value, Issue):
+        return pull(repo, value) if isinstance(value, Pull) else issue(repo, value)
+    return post(repo, value) if isinstance(value, Post) else value
+
+
 def stamp(moment: datetime | None) -> str | None:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ") if moment else None
 
 
-def address(repo: Repository, record: Issue | Post) -> str:
+def _address(repo: Repository, record: Issue | Post) -> str:
     if isinstance(record, Post):
-        return f"{address(repo, record.issue)}#{_FRAGMENTS[record.kind]}{record.id}"
+        return f"{_address(repo, record.issue)}#{_FRAGMENTS[record.kind]}{record.id}"
     return f"{repo.html_url}/{'pull' if isinstance(record, Pull) else 'issues'}/{record.number}"
-
-
-def node_id(record: Issue | Post) -> str:
-    return f"post_{record.id}" if isinstance(record, Post) else f"issue_{record.number}"
 
 
 def user(account: User) -> Json:
@@ -50,8 +53,8 @@ def _common_fields(repo: Repository, record: Issue | Post) -> Json:
     pushed_at = record.pushed_at if isinstance(record, Pull) else record.created_at
     return {
         "id": record.id,
-        "node_id": node_id(record),
-        "html_url": address(repo, record),
+        "node_id": f"post_{record.id}" if isinstance(record, Post) else f"issue_{record.number}",
+        "html_url": _address(repo, record),
         "user": user(record.author),
         "author_association": record.author.association,
         "body": record.body or None,
