@@ -10,13 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 from fakes import FakeGitHub, FakeModel, Hang
-from rich.text import Text
 
 import handbell
 from handbell.cli.trial import views
-from handbell.cli.trial.make_event import make_events
-from handbell.cli.trial.mirror import ThreadUrl
-from handbell.cli.trial.options import EventOptions, StepOptions, parse_values
+from handbell.cli.trial.make_event import ThreadUrl, make_events
+from handbell.cli.trial.options import Options
 from handbell.cli.trial.select_step import find_steps, select_step
 from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.domain.errors import Problem
@@ -93,14 +91,10 @@ def local(tmp_path):
 
 @pytest.fixture
 def selected(project, local):
-    def selected(target=None, **asked):
-        target = target or StepOptions()
-        return select_step(
-            find_steps(project.path, target),
-            make_events(EventOptions(**asked), UserCheckout(project.path), local),
-            local,
-            target,
-        )
+    def selected(**asked):
+        options = Options(**asked)
+        steps = find_steps(project.path, options)
+        return select_step(steps, make_events(options, UserCheckout(project.path), local), local, options)
 
     return selected
 
@@ -254,7 +248,7 @@ def test_the_copy_has_what_is_not_committed_but_not_what_is_ignored(project, loc
 
 
 def test_the_step_gets_its_expressions_and_the_jobs_permissions(selected, local, tmp_path):
-    chosen = selected(StepOptions(values=parse_values(["inputs.topic=a=b"])))
+    chosen = selected(assignments=["inputs.topic=a=b"])
     job, inputs = chosen.prepare(LocalRunner(tmp_path, local))
     assert inputs["prompt"] == "Tidy a=b and a=b"
     assert inputs["github_token"] == job.variables["GH_TOKEN"] == job.token
@@ -271,16 +265,16 @@ def test_inputs_have_their_defaults(selected, project, local, tmp_path, event):
     step = {"uses": "acme/handbell@v1", "with": {"prompt": prompt}, "env": {"MODEL": "${{ vars.MODEL || 'opus' }}"}}
     workflow = {"on": {event: {"inputs": inputs}}, "jobs": {"j": {"steps": [step]}}}
     (project.path / ".github/workflows/claude.yml").write_text(json.dumps(workflow))
-    chosen = selected(StepOptions(values=parse_values(["inputs.loud=true"])))
+    chosen = selected(assignments=["inputs.loud=true"])
     assert chosen.prepare(LocalRunner(tmp_path, local))[1]["prompt"] == "3|-|api|-|-|true opus"
     assert chosen.unknown == ["${{ vars.MODEL || 'opus' }}", "${{ inputs.topic || '-' }}"]
 
 
-def test_a_rehearsal_says_that_verify_lacks_the_earlier_steps(selected, project):
+def test_a_rehearsal_says_that_verify_lacks_the_earlier_steps(selected, project, capsys):
     file = project.path / ".github/workflows/claude.yml"
     file.write_text(WORKFLOW + "          verify: make test\n")
-    shown = [part for part in views.introduction(selected(), "a model") if isinstance(part, Text)]
-    assert "`verify` runs without" in str(shown[-1])
+    views.show_start(selected(), is_scripted=False)
+    assert "`verify` runs without" in capsys.readouterr().out
 
 
 def test_a_dispatched_step_gets_the_thread_that_the_options_make(selected, project, local, tmp_path):
@@ -291,7 +285,7 @@ def test_a_dispatched_step_gets_the_thread_that_the_options_make(selected, proje
     number = chosen.prepare(LocalRunner(tmp_path, local))[1]["issue_number"]
     assert (chosen.event.name, local.issue(int(number)).title) == ("workflow_dispatch", "Crash")
     with pytest.raises(Problem, match="no such issue"):
-        selected(StepOptions(values=parse_values(["inputs.number=77"]))).prepare(LocalRunner(tmp_path, local))
+        selected(assignments=["inputs.number=77"]).prepare(LocalRunner(tmp_path, local))
 
 
 @pytest.mark.parametrize(
@@ -329,7 +323,7 @@ def test_a_real_pull_request_is_copied_with_its_discussion(project, github, loca
     pull = github.open_pull({"app.py": "x = 3\n"}, "Three", by="bob", fork=fork, number=12)
     reply = github.reply(github.inline(pull, "Why?", "app.py", 1, by="bob"), "@claude explain")
     monkeypatch.setenv("GH_ENTERPRISE_TOKEN", github.issue_token("maintainer"))
-    asked = EventOptions(url=f"{github.html_url}/pull/12/files#r{reply.id}")
+    asked = Options(named=[f"{github.html_url}/pull/12/files#r{reply.id}"])
     (event,) = make_events(asked, UserCheckout(project.path), local)
     copy = local.pull(12)
     assert (copy.head_sha, copy.base_sha, copy.fork) == (pull.head_sha, pull.base_sha, fork)
@@ -345,7 +339,7 @@ def test_a_token_for_github_com_goes_to_no_other_host(selected, github, monkeypa
     monkeypatch.setattr("shutil.which", lambda _: None)
     monkeypatch.setenv("GH_TOKEN", "made-up")
     with pytest.raises(Problem, match=r"no token for 127\.0\.0\.1"):
-        selected(url=f"{github.html_url}/issues/1")
+        selected(named=[f"{github.html_url}/issues/1"])
     assert not github.requests
 
 
@@ -358,7 +352,7 @@ def test_a_token_for_github_com_goes_to_no_other_host(selected, github, monkeypa
     ],
 )
 def test_an_address_leads_to_its_api(url, api):
-    address = ThreadUrl.parse(url)
+    address = ThreadUrl(url)
     assert (address.as_job().graphql_url, address.number, address.post) == (api, 7, None)
 
 
@@ -366,12 +360,13 @@ def test_an_address_leads_to_its_api(url, api):
     ("asked", "complaint"),
     [
         ({"issue": "Only opened"}, r"job mention: runs only on issue_comment, issues \(labeled, assigned\)"),
-        ({"event": "workflow_dispatch", "target": StepOptions(job="review")}, "`if` is false: github.event_name =="),
+        ({"event": "workflow_dispatch", "job": "review"}, "`if` is false: github.event_name =="),
         ({"issue": "A", "pr": True}, "`--issue` and `--pr` describe different events"),
         ({"comment": "A", "event": "push"}, "make the event `issue_comment`, not `push`"),
+        ({"demo": True, "pr": True}, "brings its own workflow"),
         ({"pr": True}, "no changes against `main`"),
         ({"pr": True, "base": "nowhere"}, "no branch `nowhere`"),
-        ({"url": "https://example.com/acme"}, "not the address of an issue"),
+        ({"named": ["https://example.com/acme"]}, "not the address of an issue"),
         ({"payload": Path("missing.json")}, "cannot be read"),
     ],
 )
@@ -385,4 +380,4 @@ def test_of_several_steps_one_must_be_chosen(selected, project):
     second.write_text(WORKFLOW)
     with pytest.raises(Problem, match=r"several steps:\n  claude.yml:12, job mention.*\n  second.yml:12"):
         selected(comment="@claude hi")
-    assert selected(StepOptions(second), comment="@claude hi").step.file == second
+    assert selected(named=[str(second)], comment="@claude hi").step.file == second

@@ -2,14 +2,13 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from textwrap import wrap
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment, Segments
 from rich.style import Style
-from rich.table import Column, Table
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -65,15 +64,6 @@ def _styled(style: str, text: str) -> str:
 
 def shown_path(file: Path) -> str:
     return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()
-
-
-def columns(rows: Iterable[Sequence[RenderableType]], label_width: int | None = None, *widths: int) -> Table:
-    """Labels, and texts that wrap beside them."""
-    texts = [Column(width=width, overflow="fold") for width in widths or (None,)]
-    table = Table.grid(Column(style="dim", width=label_width, overflow="fold"), *texts, padding=(0, 2))
-    for row in rows:
-        table.add_row(*row)
-    return table
 
 
 out = _TextConsole(stderr=False)

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from handbell.cli.console import out
-
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", hidden=True)],
@@ -18,12 +16,12 @@ def command(
     it. Those of claude-code-action work too. The report shows no file content and no command's arguments.
     """
     from handbell.claude.messages import read_execution_file
-    from handbell.cli.run_views import comparison, single
+    from handbell.cli.run_views import show_comparison, show_run
     from handbell.report.analysis import analyse
 
     run = analyse(read_execution_file(file))
     if other is None:
-        out.print(single(run, out.width))
+        show_run(run)
     else:
         names = (file.name, other.name) if file.name != other.name else (str(file), str(other))
-        out.print(comparison(names, (run, analyse(read_execution_file(other))), out.width))
+        show_comparison(names, (run, analyse(read_execution_file(other))))

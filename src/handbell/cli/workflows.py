@@ -74,6 +74,10 @@ class Step:
         return f"job {self.job}" if self.job else "composite action"
 
     @property
+    def label(self) -> str:
+        return f"{self.file.name}:{self.line}, {self.place}"
+
+    @property
     def is_checkout(self) -> bool:
         return "checkout" in self.uses.lower()
 

@@ -46,3 +46,23 @@ files:
     class SplitBill(unittest.TestCase):
         def test_an_even_bill(self):
             self.assertEqual(split_bill(900, 3), [300, 300, 300])
+
+# What the scripted model does and says.
+edits:
+  - file_path: test_bills.py
+    old_string: "[300, 300, 300])"
+    new_string: |-
+      [300, 300, 300])
+
+          def test_no_cent_is_lost(self):
+              self.assertEqual(split_bill(1000, 3), [334, 333, 333])
+  - file_path: bills.py
+    old_string: return [cents // people] * people
+    new_string: |-
+      share, left_over = divmod(cents, people)
+          return [share + 1] * left_over + [share] * (people - left_over)
+answer: |-
+  `split_bill` rounded every share down and dropped the remainder. It now hands out the left-over cents one each, so
+  `split_bill(1000, 3)` is `[334, 333, 333]`. I added a test for it.
+
+  *Written by the demo's scripted model.*

@@ -1,80 +1,77 @@
-"""What `handbell try` was asked to do."""
+"""What `handbell try` is asked to do. Each field is an option of the command."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Argument, Option
 
 from handbell.claude.settings import merge
 from handbell.domain.errors import Problem
 
-
-@dataclass(frozen=True)
-class StepOptions:
-    """Which step to rehearse, and the values of expressions that only the user can know."""
-
-    workflow: Path | None = None
-    job: str = ""
-    step: str = ""
-    values: dict[str, Any] = field(default_factory=dict)
+_STEP_AND_EVENT = ("named", "job", "step", "values", "issue", "pr", "comment", "label", "assign", "event", "payload")
 
 
-@dataclass(frozen=True)
-class EventOptions:
-    """What happens on the local GitHub."""
-
-    issue: str = ""
-    pr: bool = False
-    base: str = ""
-    url: str = ""
-    comment: str = ""
-    label: str = ""
-    assign: str = ""
-    event: str = ""
-    payload: Path | None = None
+@dataclass(kw_only=True)
+class Options:
+    named: Annotated[list[str] | None, Argument(metavar="WORKFLOW|URL", hidden=True)] = None
+    job: Annotated[str, Option(metavar="ID", help="The job, if several steps would run.")] = ""
+    step: Annotated[str, Option(metavar="NAME", help="The step's id, name or line, likewise.")] = ""
+    issue: Annotated[str, Option(metavar="TEXT", help="Open an issue. The first line is its title.")] = ""
+    pr: Annotated[bool, Option("--pr", help="Open the current branch as a pull request.")] = False
+    base: Annotated[str, Option(metavar="BRANCH", help="Its base. By default, the default branch.")] = ""
+    comment: Annotated[str, Option(metavar="TEXT", help="Comment on the issue or pull request.")] = ""
+    label: Annotated[str, Option(metavar="NAME", help="Put a label on it.")] = ""
+    assign: Annotated[str, Option(metavar="LOGIN", help="Assign it to someone.")] = ""
+    event: Annotated[str, Option(metavar="NAME", help="The event, if it is not the obvious one.")] = ""
+    payload: Annotated[Path | None, Option(metavar="FILE", help="Take the event from a JSON payload.")] = None
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Give an expression its value: inputs.topic=docs.")
+    ] = None
+    patch: Annotated[Path | None, Option(metavar="FILE", help="Keep the changes, for `git apply`.")] = None
+    transcript: Annotated[Path | None, Option(metavar="FILE", help="Keep the transcript, for `handbell report`.")] = (
+        None
+    )
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Unfold the log, and show the step summary.")] = False
+    yes: Annotated[bool, Option("--yes", "-y", help="Start without asking.")] = False
+    demo: Annotated[bool, Option("--demo", help="Fix a bug in a sample repository, with a scripted model.")] = False
+    live: Annotated[bool, Option("--live", help="With --demo: use the real model and your key.")] = False
 
     def __post_init__(self) -> None:
+        """Mistakes are found out now, not after the run has been paid for."""
+        self.job, self.step, self.base = self.job.strip(), self.step.strip(), self.base.strip()
+        self.label, self.assign, self.event = self.label.strip(), self.assign.strip(), self.event.strip().lower()
+        urls = [word.strip() for word in self.named or () if "://" in word]
+        files = [Path(word) for word in self.named or () if "://" not in word]
+        if urls[1:] or files[1:]:
+            named = ", ".join(self.named or ())
+            raise Problem(f"Too much is named: {named}.", "Name one workflow and one URL at most; quote texts.")
+        self.workflow, self.url = next(iter(files), None), "".join(urls)
+        self.values: dict[str, Any] = reduce(merge, map(_nested, self.assignments or ()), {})
         for exclusive in (("issue", "pr", "url", "payload"), ("comment", "label", "assign", "payload")):
             if len(given := [name for name in exclusive if getattr(self, name)]) > 1:
                 given = ["the URL" if name == "url" else f"`--{name}`" for name in given]
                 raise Problem(f"{' and '.join(given)} describe different events.", "Give only one of them.")
         if self.base and not (self.pr or self.payload):
             raise Problem("`--base` is the base of a pull request.", "Add `--pr`.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    patch: Path | None
-    transcript: Path | None
-    verbose: bool
-    confirmed: bool
-
-    def __post_init__(self) -> None:
-        # Found out now, not after the run has been paid for.
         for file in (self.patch, self.transcript):
             if file and (file.is_dir() or not file.parent.is_dir()):
                 raise Problem(f"{file} cannot be written.", "Name a file in a folder that exists.")
-
-
-def parse_names(words: Sequence[str]) -> tuple[Path | None, str]:
-    """The workflow file and the URL, in either order."""
-    urls = [word.strip() for word in words if "://" in word]
-    files = [Path(word) for word in words if "://" not in word]
-    if urls[1:] or files[1:]:
-        raise Problem(f"Too much is named: {', '.join(words)}.", "Name one workflow and one URL at most; quote texts.")
-    return next(iter(files), None), "".join(urls)
-
-
-def parse_values(assignments: Iterable[str]) -> dict[str, Any]:
-    """`inputs.topic=docs` becomes `{"inputs": {"topic": "docs"}}`."""
-    values: dict[str, Any] = {}
-    for assignment in assignments:
-        name, equals, text = assignment.partition("=")
-        if not equals or "." not in name:
+        if self.live and not self.demo:
             raise Problem(
-                f"`--set {assignment}` is not CONTEXT.NAME=VALUE.", "Write it as in `--set inputs.topic=docs`."
+                "`--live` belongs to `--demo`.", "Leave it out: your own workflows always use the real model."
             )
-        value: Any = {"true": True, "false": False}.get(text, text)
-        values = merge(values, reduce(lambda inner, key: {key: inner}, reversed(name.strip().split(".")), value))
-    return values
+        if self.demo and any(getattr(self, name) for name in _STEP_AND_EVENT):
+            raise Problem(
+                "`--demo` brings its own workflow and event.", "Leave out either it or the options for those."
+            )
+
+
+def _nested(assignment: str) -> Any:
+    """`inputs.topic=docs` becomes `{"inputs": {"topic": "docs"}}`."""
+    name, equals, text = assignment.partition("=")
+    if not equals or "." not in name:
+        raise Problem(f"`--set {assignment}` is not CONTEXT.NAME=VALUE.", "Write it as in `--set inputs.topic=docs`.")
+    value: Any = {"true": True, "false": False}.get(text, text)
+    return reduce(lambda inner, key: {key: inner}, reversed(name.strip().split(".")), value)

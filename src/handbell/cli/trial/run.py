@@ -5,41 +5,58 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from shlex import quote
 
 import typer
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.text import Text
+import yaml
+from rich.markdown import Markdown
 
 from handbell.cli.console import out
 from handbell.cli.trial import views
-from handbell.cli.trial.effects import BranchDiff, Effects
-from handbell.cli.trial.make_event import make_events
-from handbell.cli.trial.mirror import ThreadUrl
-from handbell.cli.trial.options import EventOptions, RunOptions, StepOptions
+from handbell.cli.trial.make_event import ThreadUrl, make_events
+from handbell.cli.trial.options import Options
 from handbell.cli.trial.select_step import SelectedStep, find_steps, select_step
 from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.cli.trial.user_variables import model_variables, network_variables
+from handbell.cli.trial.views import BranchDiff, Effects
 from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem
+from handbell.rehearsal.bare import LocalGit
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.runner import ActionResult, LocalRunner, Running
-from handbell.rehearsal.script import ScriptedModel
+from handbell.rehearsal.script import ModelRequest, Reply, ScriptedModel, bash, call, say
 from handbell.rehearsal.step import LogReader
 from handbell.sandbox.confinement import shield_self
 
-_SCRIPTED = "scripted: it shows how a run works, not what Claude would do (--live uses the real one)"
-_CAUTION = (
-    "The agent's commands will run on this machine. If the log says that there is no sandbox, as on any system but "
-    "Linux, they can reach whatever you can."
-)
+
+def run_demo(options: Options) -> bool:
+    """An ordinary rehearsal, in a small repository with a bug."""
+    demo = yaml.safe_load(Path(__file__).with_name("demo.yml").read_bytes())
+
+    def fix_check_and_commit(asked: ModelRequest) -> Reply:
+        reply = call("Edit", **demo["edits"][0]) + call("Edit", **demo["edits"][1])
+        if "run_check" in asked.prompt:  # without a sandbox the agent may run no tests, and only `verify` runs them
+            reply += call("mcp__checks__run_check", command="python3 -m unittest", tests=["test_bills.py"])
+        return reply + bash('git commit -am "Share out the left-over cents of a bill"')
+
+    read = call("Read", file_path="bills.py") + call("Read", file_path="test_bills.py")
+    model = nullcontext() if options.live else ScriptedModel(read, fix_check_and_commit, say(demo["answer"]))
+    with tempfile.TemporaryDirectory(prefix="handbell-demo-") as folder, model as script:
+        git = LocalGit(Path(folder))
+        for name, text in demo["files"].items():
+            (git.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (git.path / name).write_bytes(text.encode())
+        git("init", "--initial-branch=main")
+        git("remote", "add", "origin", "https://example.com/demo/bills")
+        git("add", "--all")
+        git("commit", "--message", "Split a bill between people")
+        options.issue, options.comment = demo["issue"], demo["comment"]
+        return run_trial(git.path, options, script)
 
 
-def run_trial(
-    start: Path, target: StepOptions, described: EventOptions, options: RunOptions, script: ScriptedModel | None = None
-) -> bool:
+def run_trial(start: Path, options: Options, script: ScriptedModel | None = None) -> bool:
     """Whether the step succeeded."""
     shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
     for interruption in (signal.SIGINT, signal.SIGTERM):  # either must cancel the step, not leave it running
@@ -47,22 +64,22 @@ def run_trial(
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # so must a closed terminal
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     source = UserCheckout(repository_root(start))
-    steps = find_steps(source.root, target)
-    name = ThreadUrl.parse(described.url).repository if described.url else source.name
+    steps = find_steps(source.root, options)
+    name = ThreadUrl(options.url).repository if options.url else source.name
     with (
         tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True) as folder,
         LocalGitHub(Path(folder, "github"), name, source.default_branch) as github,
     ):
         runner = LocalRunner(Path(folder), github)
         try:
-            selected = select_step(steps, make_events(described, source, github), github, target)
+            selected = select_step(steps, make_events(options, source, github), github, options)
             return _run_step(selected, runner, options, script)
         except subprocess.CalledProcessError as error:
             cause = f"git could not make the rehearsal's copy: {error.stderr.decode(errors='replace').strip()}"
             raise Problem(cause, "Fetch the commits that the event and the workflow name.") from error
 
 
-def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, script: ScriptedModel | None) -> bool:
+def _run_step(selected: SelectedStep, runner: LocalRunner, options: Options, script: ScriptedModel | None) -> bool:
     if script:
         variables = script.variables | {"ANTHROPIC_API_KEY": script.key, "ANTHROPIC_MODEL": "a-scripted-model"}
     else:
@@ -71,27 +88,25 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: RunOptions, 
     (temporary := runner.folder / "tmp").mkdir()  # else the user's temporary files would count as an earlier step's
     variables["TMPDIR"] = str(temporary)
     job, inputs = selected.prepare(runner, **variables)
-    views.show(*views.introduction(selected, _SCRIPTED if script else "the real one, at your expense"))
-    views.show(Text(f"\n{_CAUTION}", "yellow"))
-    if not (script or options.confirmed) and sys.stdin.isatty():
+    views.show_start(selected, is_scripted=bool(script))
+    if not (script or options.yes) and sys.stdin.isatty():
         typer.confirm("Start?", default=True, abort=True)
 
     effects = Effects(runner.github, job)
     views.show(views.heading("Log (scripted model)" if script else "Log"))
     result = _watch(Running(job, inputs, LogReader(views.LogView(unfold=options.verbose))).start(), effects)
     changes = effects.changes()
-    views.show(*views.results(effects, changes, result))
+    views.show_results(effects, changes, result)
     if options.verbose or inputs.get("dry_run", "").strip().lower() == "true":
-        views.show(*views.summary(result))
-    views.show(views.conclusion(result, is_scripted=bool(script)))
+        views.show(views.heading("Step summary"), Markdown(result.summary))
+    out.show("trial_end.txt", result=result, is_scripted=bool(script))
     _save_files(options, changes, result)
     return result.conclusion == "success"
 
 
 def _watch(running: Running, effects: Effects) -> ActionResult:
     """The first Ctrl-C cancels as GitHub would, so that the work is still delivered. The second kills."""
-    spinner = Spinner("dots", Text("Ctrl-C cancels", "dim"))
-    with Live(console=out, get_renderable=lambda: views.progress(effects, spinner), transient=True):
+    with views.progress(effects):
         for stop in (running.cancel, running.kill):
             try:
                 return running.wait()
@@ -100,7 +115,7 @@ def _watch(running: Running, effects: Effects) -> ActionResult:
         return running.wait()
 
 
-def _save_files(options: RunOptions, changes: list[BranchDiff], result: ActionResult) -> None:
+def _save_files(options: Options, changes: list[BranchDiff], result: ActionResult) -> None:
     transcript = result.outputs.get("execution_file")
     try:
         if options.patch and changes:

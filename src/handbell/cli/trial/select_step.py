@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from handbell.auth.model import CREDENTIAL_VARIABLES
 from handbell.auth.providers import CLOUDS, Cloud
 from handbell.claude.settings import merge
 from handbell.cli.expressions import Context, as_text, complete, may_hold, substitute, substitute_or_unset
-from handbell.cli.trial.options import StepOptions
+from handbell.cli.trial.options import Options
 from handbell.cli.workflows import CALLED, WORKFLOWS, Step, read_steps, workflow_files
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
@@ -29,28 +29,28 @@ _LIKE_OPENED = ("opened", "synchronize", "ready_for_review", "reopened")
 _CHECKOUT_INPUTS = ("repository", "ref", "path", "fetch-depth", "sparse-checkout", "persist-credentials")
 
 
-def find_steps(root: Path, target: StepOptions) -> list[Step]:
-    files = [target.workflow] if target.workflow else workflow_files(root / WORKFLOWS)
+def find_steps(root: Path, options: Options) -> list[Step]:
+    files = [options.workflow] if options.workflow else workflow_files(root / WORKFLOWS)
     steps = [step for file in files for step in read_steps(file, root)]
     if not steps:
-        place = target.workflow or root / WORKFLOWS
+        place = options.workflow or root / WORKFLOWS
         raise Problem(f"No step in {place} uses handbell or claude-code-action.", "`handbell init` writes a workflow.")
-    named = [s for s in steps if target.job in ("", s.job) and target.step in ("", s.id, s.name, str(s.line))]
+    named = [s for s in steps if options.job in ("", s.job) and options.step in ("", s.id, s.name, str(s.line))]
     if not named:
         raise Problem("No step has that `--job` and `--step`.", f"There are:{_listed(steps)}")
     return named
 
 
 def select_step(
-    steps: Sequence[Step], events: Sequence[Delivery], repo: Repository, target: StepOptions
+    steps: Sequence[Step], events: Sequence[Delivery], repo: Repository, options: Options
 ) -> "SelectedStep":
     nearest = []
     for step in steps:
-        candidates = (SelectedStep(step, _fit_event(step, event, target), repo, target.values) for event in events)
+        candidates = (SelectedStep(step, event, repo, options.values) for event in events)
         nearest.append(min(candidates, key=lambda one: (bool(one.why_not), one.event.name not in step.events)))
     starting = [selected for selected in nearest if not selected.why_not]
     if not starting:
-        reasons = "".join(f"\n  {describe(selected.step)}: {selected.why_not}" for selected in nearest)
+        reasons = "".join(f"\n  {selected.step.label}: {selected.why_not}" for selected in nearest)
         raise Problem(
             f"This `{events[0].name}` event starts no step:{reasons}",
             "Describe an event that does, with `--issue`, `--comment`, `--pr`, `--label`, `--event` or `--payload`.",
@@ -61,33 +61,21 @@ def select_step(
     return starting[0]
 
 
-def describe(step: Step) -> str:
-    return f"{step.file.name}:{step.line}, {step.place}"
-
-
 def _listed(steps: Sequence[Step]) -> str:
-    return "".join(f"\n  {describe(step)}, on {', '.join(step.events)}" for step in steps)
+    return "".join(f"\n  {step.label}, on {', '.join(step.events)}" for step in steps)
 
 
-def _fit_event(step: Step, event: Delivery, target: StepOptions) -> Delivery:
-    fields: dict[str, object] = {}
-    if event.name == "workflow_dispatch":
-        given = (step.defaults.get(event.name, {}), event.payload.get("inputs") or {}, target.values.get("inputs", {}))
-        fields["inputs"] = {name: as_text(value) for inputs in given for name, value in inputs.items()}
-    # A workflow that waits for a pull request to be updated or made ready is rehearsed on a new one too.
-    if event.payload.get("pull_request") and event.payload.get("action") == "opened":
-        types = step.events.get(event.name, ())
-        fields["action"] = next((action for action in _LIKE_OPENED if action in types), "opened")
-    return replace(event, payload=event.payload | fields)
-
-
-@dataclass
 class SelectedStep:
-    step: Step
-    event: Delivery
-    repo: Repository
-    values: Mapping[str, Any]
-    unknown: list[str] = field(default_factory=list)  # the expressions with a part that was taken as unset
+    def __init__(self, step: Step, event: Delivery, repo: Repository, values: Mapping[str, Any]) -> None:
+        self.step, self.repo, self.values = step, repo, values
+        self.unknown: list[str] = []  # the expressions with a part that was taken as unset
+        self.event = replace(event, payload=(payload := dict(event.payload)))
+        if event.name == "workflow_dispatch":
+            given = (step.defaults.get(event.name, {}), payload.get("inputs") or {}, values.get("inputs", {}))
+            payload["inputs"] = {name: as_text(value) for inputs in given for name, value in inputs.items()}
+        # A workflow that waits for a pull request to be updated or made ready is rehearsed on a new one too.
+        if payload.get("pull_request") and payload.get("action") == "opened":
+            payload["action"] = next((one for one in _LIKE_OPENED if one in step.events.get(event.name, ())), "opened")
 
     @property
     def why_not(self) -> str:
@@ -105,10 +93,6 @@ class SelectedStep:
     def cloud(self) -> Cloud | None:
         inputs = self._filled({name: value for name, value in self.step.inputs.items() if name.startswith("use_")})
         return next((cloud for cloud in CLOUDS if inputs.get(cloud.input, "").strip().lower() == "true"), None)
-
-    @property
-    def skipped_steps(self) -> list[Step]:
-        return [step for step in self.step.earlier if not step.is_checkout]
 
     def prepare(self, runner: LocalRunner, **forced: str) -> tuple[LocalJob, dict[str, str]]:
         """The job up to the step, and the step's inputs. The `forced` variables win over the workflow's."""
@@ -140,10 +124,9 @@ class SelectedStep:
 
     def _github_token(self, job: LocalJob) -> str:
         """The job's own if the step names that, none if it relies on the exchange, or else one that can do anything."""
-        given = self.step.inputs.get("github_token")
-        if not given and "github_app_id" not in self.step.inputs:
+        if not self.step.inputs.keys() & {"github_token", "github_app_id"}:
             return ""
-        is_the_jobs = given and job.token in substitute(given.text, self._context(job))
+        is_the_jobs = job.token in substitute(self.step.input("github_token"), self._context(job))
         return job.token if is_the_jobs else self.repo.issue_token("your-app[bot]")
 
     def _checkout(self) -> Checkout | None:
@@ -167,45 +150,36 @@ class SelectedStep:
         return filled
 
     def _context(self, job: LocalJob | None = None) -> Context:
-        context = _expression_context(self.step, self.event, self.values, job)
+        """Before there is a `job`, as for an `if:`, only the event is known. The user's `values` win."""
+        event, pull = self.event, self.event.payload.get("pull_request")
+        github = {
+            "event": event.payload,
+            "event_name": event.name,
+            "actor": event.actor,
+            "triggering_actor": event.actor,
+            "ref": event.ref,
+            "repository": self.repo.name,
+            "repository_owner": self.repo.owner,
+            "head_ref": pull["head"]["ref"] if pull else "",
+            "base_ref": pull["base"]["ref"] if pull else "",
+        }
+        context: dict[str, Any] = {"github": github, "inputs": self._inputs()}
+        if job:
+            context["github"] = _section(job, "GITHUB_") | github | {"token": job.token}
+            context |= {"runner": _section(job, "RUNNER_"), "secrets": {"GITHUB_TOKEN": job.token}}
+        context = merge(context, self.values)
+        context["github"]["event"] = complete(context["github"]["event"])
         # The job gets its variables with the unknown taken as unset, and `env.NAME` must agree with them.
         variables = self.step.with_env(complete(context) if job else context)["env"]
         return {**context, "env": variables | context.get("env", {})}
 
-
-def _expression_context(step: Step, event: Delivery, values: Mapping[str, Any], job: LocalJob | None) -> Context:
-    """Before there is a `job`, as for an `if:`, only the event is known. The user's `values` win."""
-    payload = complete(event.payload)
-    repository, pull = payload["repository"], payload["pull_request"]
-    github = {
-        "event": payload,
-        "event_name": event.name,
-        "actor": event.actor,
-        "triggering_actor": event.actor,
-        "ref": event.ref,
-        "repository": repository["full_name"],
-        "repository_owner": repository["owner"]["login"],
-        "head_ref": pull["head"]["ref"] if pull else "",
-        "base_ref": pull["base"]["ref"] if pull else "",
-    }
-    context = {"github": github, "inputs": _inputs(step, event)}
-    if job:
-        context["github"] = _section(job, "GITHUB_") | github | {"token": job.token}
-        context |= {"runner": _section(job, "RUNNER_"), "secrets": {"GITHUB_TOKEN": job.token}}
-    merged = merge(context, values)
-    merged["github"]["event"] = complete(merged["github"]["event"])
-    return merged
-
-
-def _inputs(step: Step, event: Delivery) -> Mapping[str, Any] | None:
-    """A payload has every input as text, whereas `inputs` has real booleans."""
-    if event.name == "workflow_dispatch" and event.name in step.events:
-        declared, given = step.defaults[event.name], event.payload["inputs"]
-        return {name: text == "true" if type(declared.get(name)) is bool else text for name, text in given.items()}
-    return step.defaults.get(CALLED)
+    def _inputs(self) -> Mapping[str, Any] | None:
+        """A payload has every input as text, whereas `inputs` has real booleans."""
+        if self.event.name == "workflow_dispatch" and self.event.name in self.step.events:
+            declared, given = self.step.defaults[self.event.name], self.event.payload["inputs"]
+            return {name: text == "true" if type(declared.get(name)) is bool else text for name, text in given.items()}
+        return self.step.defaults.get(CALLED)
 
 
 def _section(job: LocalJob, prefix: str) -> dict[str, str]:
-    return {
-        name.removeprefix(prefix).lower(): value for name, value in job.variables.items() if name.startswith(prefix)
-    }
+    return {name.removeprefix(prefix).lower(): text for name, text in job.variables.items() if name.startswith(prefix)}

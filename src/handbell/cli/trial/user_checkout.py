@@ -3,41 +3,26 @@
 import os
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from handbell.domain.errors import Problem
 from handbell.rehearsal.repository import Repository
 
 
-@dataclass(frozen=True)
 class UserCheckout:
-    root: Path
-
-    def __post_init__(self) -> None:
+    def __init__(self, root: Path) -> None:
+        self.root = root
         if not (self.root / ".git").exists() or not self._git("rev-parse", "--verify", "HEAD"):
             raise Problem(
                 f"{self.root} is not a git repository with a commit.",
                 "Run this in the repository whose workflow you want to rehearse, or see `handbell try --demo`.",
             )
-
-    @property
-    def name(self) -> str:
         found = re.search(r"[:/](\w[\w.-]*/\w[\w.-]*?)(\.git)?/?$", self._git("remote", "get-url", "origin"))
-        return found[1] if found else "local/repository"
-
-    @property
-    def branch(self) -> str:
-        return self._git("branch", "--show-current") or "detached"
-
-    @property
-    def default_branch(self) -> str:
+        self.name = found[1] if found else "local/repository"
+        self.branch = self._git("branch", "--show-current") or "detached"
+        self.subject = self._git("log", "-1", "--no-show-signature", "--format=%s")
         named = self._git("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
-        return named or next((name for name in ("main", "master") if self._branch_ref(name)), self.branch)
-
-    @property
-    def subject(self) -> str:
-        return self._git("log", "-1", "--no-show-signature", "--format=%s")
+        self.default_branch = named or next(filter(self._branch_ref, ("main", "master")), self.branch)
 
     def copy_branch(self, repo: Repository, branch: str) -> None:
         if not (ref := self._branch_ref(branch)):

@@ -7,12 +7,7 @@ from handbell.auth.providers import Cloud
 from handbell.domain.errors import Problem
 
 _NETWORK = ("HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
-_MODEL = (
-    *CREDENTIAL_VARIABLES,
-    "ANTHROPIC_BASE_URL",
-    "ANTHROPIC_CUSTOM_HEADERS",
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-)
+_ENDPOINT = ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 
 
 def network_variables() -> dict[str, str]:
@@ -23,7 +18,9 @@ def model_variables(cloud: Cloud | None) -> dict[str, str]:
     """A step that uses a cloud is rehearsed there, because its model's name means nothing elsewhere."""
     if cloud:
         return {name: value for name, value in os.environ.items() if name.startswith(cloud.prefixes)}
-    variables = {name: os.environ[name] for name in _MODEL if os.environ.get(name, "").strip()}
+    variables = {
+        name: os.environ[name] for name in (*CREDENTIAL_VARIABLES, *_ENDPOINT) if os.environ.get(name, "").strip()
+    }
     if not variables.keys() & CREDENTIAL_VARIABLES:
         raise Problem(
             "A rehearsal uses the real model, and neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set.",

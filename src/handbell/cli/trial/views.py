@@ -1,9 +1,11 @@
-"""A rehearsal as the terminal shows it."""
+"""A rehearsal as the terminal shows it: the event, the log, and what the run changed."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.constrain import Constrain
+from rich.live import Live
 from rich.markdown import Markdown
 from rich.padding import Padding
 from rich.panel import Panel
@@ -12,11 +14,11 @@ from rich.spinner import Spinner
 from rich.syntax import Syntax
 from rich.text import Text
 
-from handbell.cli.console import columns, out
-from handbell.cli.trial.effects import BranchDiff, Effects
-from handbell.cli.trial.select_step import SelectedStep, describe
+from handbell.cli.console import out
+from handbell.cli.trial.select_step import SelectedStep
 from handbell.rehearsal.records import Issue, Post, Pull
-from handbell.rehearsal.runner import ActionResult
+from handbell.rehearsal.repository import Repository
+from handbell.rehearsal.runner import ActionResult, LocalJob
 from handbell.rehearsal.step import Line
 from handbell.text.templating import plural
 
@@ -24,6 +26,66 @@ WIDTH = 100
 SHOWN_DIFF_LINES = 400
 
 _ANNOTATIONS = {"error": "bold red", "warning": "yellow", "notice": "cyan"}
+
+
+class BranchDiff(NamedTuple):
+    branch: str  # empty for what was left in the workspace
+    commits: str
+    patch: bytes
+
+
+class Effects:
+    """Records the state just before the run. Each property compares the present state with that."""
+
+    def __init__(self, repo: Repository, job: LocalJob) -> None:
+        self._repo, self._job = repo, job
+        self._bodies = {post.id: post.body for post in repo.posts}
+        self._issues = {number: _editable_fields(issue) for number, issue in repo.issues.items()}
+        self._refs_before = repo.git.refs("refs/")
+        self._checked_out = job.git.find("HEAD") if (job.git.path / ".git").exists() else None
+
+    @property
+    def posts(self) -> list[RenderableType]:
+        """The new and the edited ones, except for a review that only carries comments on lines."""
+        changed = (post for post in self._repo.posts if post.body != self._bodies.get(post.id))
+        return [_post(post) for post in changed if post.body.strip() or post.verdict != "COMMENTED"]
+
+    @property
+    def issues(self) -> Iterator[RenderableType]:
+        """Each new issue or pull request, and each field that has changed of an old one."""
+        for number, issue in self._repo.issues.items():
+            now = _editable_fields(issue)
+            if number not in self._issues:
+                yield _issue(issue)
+            changed = (name for name, before in self._issues.get(number, {}).items() if now[name] != before)
+            yield from (Text(f"#{number} {name}: {now[name] or 'none'}") for name in changed)
+
+    def changes(self) -> list[BranchDiff]:
+        """The branches that moved, the one with most commits last. If none did, what is left in the workspace."""
+        heads, before = self._repo.git.refs(), self._refs_before
+        pushed = [self._pushed(branch, head) for branch, head in heads.items() if head != before.get(f"heads/{branch}")]
+        changes = sorted(pushed, key=lambda change: change.commits.count("\n")) or self._left_in_workspace()
+        return [change for change in changes if change.patch]
+
+    def _pushed(self, branch: str, head: str) -> BranchDiff:
+        git = self._repo.git
+        new = "\n".join([head, *(f"^{sha}" for sha in self._refs_before.values())]).encode()
+        reached = git("rev-list", "--boundary", "--stdin", stdin=new).split()
+        start = next((sha.removeprefix("-") for sha in reached if sha.startswith("-")), head)
+        commits = git("log", "--oneline", "--reverse", f"{start}..{head}")
+        return BranchDiff(branch, commits, git.raw("diff", "--binary", start, head))
+
+    def _left_in_workspace(self) -> list[BranchDiff]:
+        if not self._checked_out:
+            return []
+        git = self._job.git
+        git("add", "--all")
+        return [BranchDiff("", "", git.raw("diff", "--cached", "--binary", self._checked_out))]
+
+
+def _editable_fields(issue: Issue) -> dict[str, str]:
+    lists = {"labels": ", ".join(issue.labels), "assignees": ", ".join(issue.assignees)}
+    return {"title": issue.title, "body": issue.body, "state": issue.state} | lists
 
 
 def heading(title: str) -> RenderableType:
@@ -35,31 +97,11 @@ def show(*parts: RenderableType) -> None:
         out.print(part, width=min(out.width, WIDTH))
 
 
-def introduction(selected: SelectedStep, model: str) -> Iterator[RenderableType]:
-    payload = selected.event.payload
-    yield heading("Rehearsal")
-    facts = {
-        "Step": describe(selected.step),
-        "Event": f"{selected.event.name} {payload.get('action', '')}".strip() + f", by {selected.event.actor}",
-        "GitHub": f"{selected.repo.name}, a throwaway copy on this machine",
-        "Model": model,
-    }
-    yield columns(facts.items())
-    yield from map(_issue, selected.repo.issues.values())
-    if request := payload.get("comment") or payload.get("review"):
-        yield _panel(request.get("body") or "", f"{selected.event.actor} wrote")
-    yield from (_annotation("warning", text) for text in _differences(selected))
-
-
-def _differences(selected: SelectedStep) -> Iterator[str]:
-    if selected.step.action == "reference":
-        yield "This step uses claude-code-action. It is rehearsed with handbell."
-    if skipped := selected.skipped_steps:
-        yield f"Only the checkout comes before it here, without the job's {plural(len(skipped), 'other step')}."
-    if skipped and "verify" in selected.step.inputs:
-        yield "`verify` runs without what they would install, and a failure of it costs the agent more turns."
-    if selected.unknown:
-        yield f"Taken as unset, unless given with --set: {', '.join(dict.fromkeys(selected.unknown))}"
+def show_start(selected: SelectedStep, *, is_scripted: bool) -> None:
+    show(heading("Rehearsal"), *map(_issue, selected.repo.issues.values()))
+    if request := selected.event.payload.get("comment") or selected.event.payload.get("review"):
+        show(_panel(request.get("body") or "", f"{selected.event.actor} wrote"))
+    out.show("trial_start.txt", selected=selected, is_scripted=is_scripted)
 
 
 class LogView:
@@ -71,7 +113,7 @@ class LogView:
 
     def __call__(self, line: Line) -> None:
         if line.command in _ANNOTATIONS:
-            show(_annotation(line.command, line.text))
+            show(Text.assemble((f"{line.command}: ", _ANNOTATIONS[line.command]), line.text))
         elif line.command in ("group", "endgroup"):
             self._in_group = line.command == "group"
             if self._in_group:
@@ -82,40 +124,23 @@ class LogView:
             out.print(Text(f"  {line.text}", "dim"), soft_wrap=True)
 
 
-def progress(effects: Effects, spinner: Spinner) -> RenderableType:
-    """The newest comment, as someone who watches the thread would see it."""
-    return Constrain(Group(*map(_post, effects.posts[-1:]), spinner), WIDTH)
+def progress(effects: Effects) -> Live:
+    """Below the log: the newest comment, as someone who watches the thread would see it."""
+    spinner = Spinner("dots", Text("Ctrl-C cancels", "dim"))
+    return Live(
+        console=out, transient=True, get_renderable=lambda: Constrain(Group(*effects.posts[-1:], spinner), WIDTH)
+    )
 
 
-def results(effects: Effects, changes: list[BranchDiff], result: ActionResult) -> Iterator[RenderableType]:
-    posts = [post for post in effects.posts if post.body.strip() or post.verdict != "COMMENTED"]
-    if written := [*map(_post, posts), *map(_issue, effects.opened), *(_edit(*edit) for edit in effects.edits)]:
-        yield from (heading("On the local GitHub"), *written)
-    if not posts and result.outputs.get("result"):
-        yield from (heading("The agent's final message, which was not posted"), Markdown(result.outputs["result"]))
+def show_results(effects: Effects, changes: list[BranchDiff], result: ActionResult) -> None:
+    if written := [*effects.posts, *effects.issues]:
+        show(heading("On the local GitHub"), *written)
+    if not effects.posts and result.outputs.get("result"):
+        show(heading("The agent's final message, which was not posted"), Markdown(result.outputs["result"]))
     if structured := result.outputs.get("structured_output"):
-        yield from (heading("Structured output"), Text(structured))
+        show(heading("Structured output"), Text(structured))
     for change in changes:
-        yield from _change(change)
-
-
-def summary(result: ActionResult) -> Iterator[RenderableType]:
-    yield from (heading("Step summary"), Markdown(result.summary))
-
-
-def conclusion(result: ActionResult, *, is_scripted: bool) -> Text:
-    outputs = result.outputs
-    details = [plural(int(outputs["num_turns"]), "turn")] if outputs.get("num_turns") else []
-    if is_scripted:
-        details.append("scripted model, nothing spent")
-    elif outputs.get("cost_usd"):
-        details.append(f"about ${float(outputs['cost_usd']):.2f}")
-    mark = ("✓ success", "bold green") if result.conclusion == "success" else (f"✗ {result.conclusion}", "bold red")
-    return Text.assemble("\n", mark, *(f" · {detail}" for detail in details))
-
-
-def _annotation(kind: str, text: str) -> Text:
-    return Text.assemble((f"{kind}: ", _ANNOTATIONS[kind]), text)
+        show(*_change(change))
 
 
 def _panel(body: str, title: str) -> Panel:
@@ -134,11 +159,6 @@ def _post(post: Post) -> RenderableType:
     if post.kind == "review":
         return _panel(post.body, f"{author} reviewed #{post.issue.number}: {post.verdict.lower().replace('_', ' ')}")
     return _panel(post.body, f"{author} commented on #{post.issue.number}")
-
-
-def _edit(number: int, name: str, value: object) -> Text:
-    shown = ", ".join(value) if isinstance(value, list) else value
-    return Text(f"#{number} {name}: {shown or 'none'}")
 
 
 def _change(change: BranchDiff) -> Iterator[RenderableType]:
