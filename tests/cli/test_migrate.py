@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from handbell.claude.args import parse_claude_args
 from handbell.cli.app import app
 from handbell.cli.expressions import substitute
-from handbell.cli.migration.rewrite import migrate
+from handbell.cli.migration.rewrite import Migration
 from handbell.cli.yaml_nodes import Document
 from handbell.domain.errors import Problem
 
@@ -276,7 +276,7 @@ def test_any_value_in_any_style_reaches_claude_code_as_it_was(system, model, sty
     inputs |= {"claude_args": "--max-turns 3"} if has_args else {}
     data = {"on": "push", "jobs": {"j": {"steps": [{"uses": f"{OLD}/base-action@v1", "with": inputs}]}}}
     text = yaml.safe_dump(data, default_style=style, default_flow_style=flow, allow_unicode=True, sort_keys=False)
-    after = inputs_of(migrate(Document(Path("w.yml"), text), Path("none"), NEW).after.text)
+    after = inputs_of(Migration(Document(Path("w.yml"), text), Path("none"), NEW).after.text)
     args = parse_claude_args(after["claude_args"])
     assert (args.system_prompt, args.model, args.max_turns) == (system, model, 3 if has_args else None)
     assert after.keys() == {"prompt", "claude_args"}

@@ -112,7 +112,7 @@ class FakeModel(ScriptedModel):
 
     async def _next_step(self, asked):
         step = None
-        while not isinstance(step, Reply | Fail | Hang):
+        while not isinstance(step, tuple | Fail | Hang):
             if step:
                 step = await asyncio.to_thread(step, asked)
             else:

@@ -21,11 +21,11 @@ def command(
     code. Exits with 1 if there is an error; warnings do not count.
     """
     from handbell.cli.checking import display
-    from handbell.cli.checking.step_report import check_step
+    from handbell.cli.checking.step_report import StepReport
     from handbell.cli.workflows import read_each, read_steps
 
     by_file, unreadable = read_each(files or [], read_steps)
-    reports = [check_step(step) for steps in by_file for step in steps]
+    reports = [StepReport(step) for steps in by_file for step in steps]
     diagnostics = [*unreadable, *(diagnostic for report in reports for diagnostic in report.diagnostics)]
     if as_json:
         print(json.dumps([*map(display.as_json, reports), *map(display.unreadable_as_json, unreadable)], indent=2))

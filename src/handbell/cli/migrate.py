@@ -24,11 +24,11 @@ def command(
     what is left for you to decide. Exits with 1 if a step or a file had to be left as it is.
     """
     from handbell.cli.checking.display import with_places
-    from handbell.cli.migration.rewrite import migrate
+    from handbell.cli.migration.rewrite import Migration
     from handbell.cli.workflows import read_each
     from handbell.cli.yaml_nodes import Document
 
-    migrations, unreadable = read_each(files or [], lambda file, root: migrate(Document.read(file), root, action))
+    migrations, unreadable = read_each(files or [], lambda file, root: Migration(Document.read(file), root, action))
     changed = [migration for migration in migrations if migration.changed_steps]
     for migration in changed:
         if not only_check:

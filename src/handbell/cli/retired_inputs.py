@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from handbell.claude.flags import read_flags
 from handbell.claude.words import split_words
@@ -37,24 +37,121 @@ class Undecidable(Exception):
         self.diagnostic = replace(finding(name, **values), rank="breaks")
 
 
-@dataclass
 class Translation:
-    renamed: dict[str, str] = field(default_factory=dict)
-    removed: list[str] = field(default_factory=list)
-    added: dict[str, str] = field(default_factory=dict)  # by input: the lines that go before what it has
-    notes: list[Diagnostic] = field(default_factory=list)
+    """What to rename, remove and add among a step's inputs. Raises `Undecidable`."""
 
-    def applied_to(self, step: Step) -> dict[str, Value]:
-        inputs = {self.renamed.get(name, name): value for name, value in step.inputs.items()}
-        first = inputs[self.removed[0]].line if self.removed else step.line
+    def __init__(self, step: Step) -> None:
+        retired, v0 = retired_inputs(step), is_v0(step)
+        self.step = step
+        self.renamed: dict[str, str] = {}
+        self.removed = [name for name, text in retired.items() if not text or name == "mode"]
+        self.added: dict[str, str] = {}  # by input: the lines that go before what it has
+        self.notes: list[Diagnostic] = []
+        if step.input("experimental_allowed_domains") and step.action == "reference":
+            raise Undecidable("allowed_domains")
+        if v0 and (mixed := _v1_inputs(step)):
+            raise Undecidable("input_of_v1", name=mixed[0])
+        given = {name: text for name, text in retired.items() if text}
+        if v0 and not step.is_base:
+            self._translate_v0_prompt(given)
+        elif not v0:
+            given = dict(self._safe_to_apply(given))
+        self._translate_settings(given)
+        if not v0 and (revived := [name for name in given if name != "mode"]):
+            self.notes.append(finding("inputs_take_effect", inputs=revived))
+        if step.action == "reference" and not v0 and step.input("timeout_minutes"):
+            self.notes.append(finding("timeout_takes_effect"))
+        self.notes += changed_meanings(step)
+        if v0 and not _named_version(step):
+            self.notes.append(finding("taken_for_v0"))
+
+    def inputs(self) -> dict[str, Value]:
+        """As they are afterwards."""
+        inputs = {self.renamed.get(name, name): value for name, value in self.step.inputs.items()}
+        first = inputs[self.removed[0]].line if self.removed else self.step.line
         for name, text in self.added.items():
             before = inputs.get(name, Value("", first))
-            inputs[name] = replace(before, text=f"{text}\n{before.text}".strip(), is_block=False)
+            inputs[name] = Value(f"{text}\n{before.text}".strip(), before.line)
         return {name: value for name, value in inputs.items() if name not in self.removed}
 
-    def add_flag(self, name: str, lines: str) -> None:
+    def _add_flag(self, name: str, lines: str) -> None:
         self.removed.append(name)
         self.added["claude_args"] = f"{self.added.get('claude_args', '')}\n{lines}".strip()
+
+    def _translate_v0_prompt(self, given: dict[str, str]) -> None:
+        mode = given.get("mode", "tag").lower()
+        prompts = [name for name in ("direct_prompt", "override_prompt") if name in given]
+        if mode not in ("tag", "agent"):
+            raise Undecidable("unknown_mode", mode=given["mode"])
+        if len(prompts) > 1 or (mode == "agent" and not prompts):
+            raise Undecidable("unclear_task")
+        in_thread = mode == "tag" and bool(self.step.events.keys() & _THREAD_EVENTS)
+        if "override_prompt" in given and in_thread:
+            raise Undecidable("prompt_waits_for_mention")
+        if variable := _V0_VARIABLE.search(given.get("override_prompt", "")):
+            raise Undecidable("variable_in_prompt", variable=variable[0])
+        if not prompts:
+            return
+        self.renamed[prompts[0]] = "prompt"
+        if in_thread:
+            self.added["track_progress"] = "true"
+        elif not re.search(r"\b(Edit|Write)\b", given.get("allowed_tools", "") + given.get("disallowed_tools", "")):
+            self.notes.append(finding("no_unasked_edits"))
+
+    def _safe_to_apply(self, given: dict[str, str]) -> Iterator[tuple[str, str]]:
+        """v1 ignores the retired inputs, as handbell does. One stays if obeying it would change who can do what."""
+        flags = _flag_names(self.step)
+        for name, text in given.items():
+            if name in ("direct_prompt", "override_prompt"):
+                has_task = {"prompt", "track_progress"} & {*self.step.inputs, *self.renamed.values()}
+                if has_task or self.step.events.keys() & _MENTION_EVENTS or _V0_VARIABLE.search(text):
+                    self.notes.append(finding("ignored_prompt", name=name))
+                    continue
+                self.renamed[name] = "prompt"
+            if name in _GRANTING and "allowed_non_write_users" in self.step.inputs:
+                self.notes.append(finding("ignored_grant", name=name, replacement=RETIRED[name]))
+            elif name not in (*_TOOL_LISTS, "mcp_config", "append_system_prompt") and _FLAGS.get(name) in flags:
+                self.removed.append(name)  # `claude_args` has been deciding this
+            else:
+                yield name, text
+
+    def _translate_settings(self, given: dict[str, str]) -> None:
+        for name, text in given.items():
+            if name == "anthropic_model" and "model" in given:
+                self.removed.append(name)
+            elif name == "custom_instructions":
+                if "instructions" in self.step.inputs:
+                    raise Undecidable("two_instructions")
+                self.renamed[name] = "instructions"
+            elif name == "claude_env":
+                self._translate_variables(text)
+            elif name in _TOOL_LISTS:
+                self._add_flag(name, _tool_list(FLAGS[name], text))
+            elif name in _BASE_FLAGS and EXPRESSION.search(text):
+                raise Undecidable("expression_in_system_prompt", name=name)
+            elif flag := _FLAGS.get(name):
+                self._add_flag(name, f"{flag} {_quoted(text)}")
+            if name in (*_TOOL_LISTS, "mcp_config") and EXPRESSION.search(text):
+                self.notes.append(finding("expression_in_quotes", name=name))
+        if "claude_args" in self.added:
+            _check_that_flags_can_go_first(self.step)
+
+    def _translate_variables(self, text: str) -> None:
+        entries = []
+        for line in (line.strip() for line in text.splitlines()):
+            if not line or line.startswith("#"):
+                continue
+            found = re.fullmatch(r"""(\w+)\s*:\s*(["']?)(.*?)\2""", line)
+            if not found or (found[2] and "\\" in line) or re.search(r"\s#", line):
+                raise Undecidable("env_line_not_plain")
+            entries.append(f"{json.dumps(found[1])}: {_json_string(found[3])}")
+        if "settings" not in self.step.inputs:
+            self.removed.append("claude_env")
+            self.added["settings"] = '{"env": {\n  ' + ",\n  ".join(entries) + "\n}}"
+        elif EXPRESSION.search(text):
+            raise Undecidable("env_expression_beside_settings")
+        else:
+            self._add_flag("claude_env", "--settings " + _quoted('{"env": {' + ", ".join(entries) + "}}"))
 
 
 def is_v0(step: Step) -> bool:
@@ -64,29 +161,6 @@ def is_v0(step: Step) -> bool:
     if version := _named_version(step):
         return version == "v0"
     return not _v1_inputs(step) and any(retired_inputs(step).values())
-
-
-def translate(step: Step) -> Translation:
-    translation, retired, v0 = Translation(), retired_inputs(step), is_v0(step)
-    translation.removed += [name for name, text in retired.items() if not text or name == "mode"]
-    if step.input("experimental_allowed_domains") and step.action == "reference":
-        raise Undecidable("allowed_domains")
-    if v0 and (mixed := _v1_inputs(step)):
-        raise Undecidable("input_of_v1", name=mixed[0])
-    given = {name: text for name, text in retired.items() if text}
-    if v0 and not step.is_base:
-        _translate_v0_prompt(step, given, translation)
-    elif not v0:
-        given = dict(_safe_to_apply(step, given, translation))
-    _translate_settings(step, given, translation)
-    if not v0 and (revived := [name for name in given if name != "mode"]):
-        translation.notes.append(finding("inputs_take_effect", inputs=revived))
-    if step.action == "reference" and not v0 and step.input("timeout_minutes"):
-        translation.notes.append(finding("timeout_takes_effect"))
-    translation.notes += changed_meanings(step)
-    if v0 and not _named_version(step):
-        translation.notes.append(finding("taken_for_v0"))
-    return translation
 
 
 def changed_meanings(step: Step) -> Iterator[Diagnostic]:
@@ -119,71 +193,10 @@ def _named_version(step: Step) -> str:
     return ("v0" if found["v0"] else "v1") if found else ""
 
 
-def _translate_v0_prompt(step: Step, given: dict[str, str], translation: Translation) -> None:
-    mode = given.get("mode", "tag").lower()
-    prompts = [name for name in ("direct_prompt", "override_prompt") if name in given]
-    if mode not in ("tag", "agent"):
-        raise Undecidable("unknown_mode", mode=given["mode"])
-    if len(prompts) > 1 or (mode == "agent" and not prompts):
-        raise Undecidable("unclear_task")
-    in_thread = mode == "tag" and bool(step.events.keys() & _THREAD_EVENTS)
-    if "override_prompt" in given and in_thread:
-        raise Undecidable("prompt_waits_for_mention")
-    if variable := _V0_VARIABLE.search(given.get("override_prompt", "")):
-        raise Undecidable("variable_in_prompt", variable=variable[0])
-    if not prompts:
-        return
-    translation.renamed[prompts[0]] = "prompt"
-    if in_thread:
-        translation.added["track_progress"] = "true"
-    elif not re.search(r"\b(Edit|Write)\b", given.get("allowed_tools", "") + given.get("disallowed_tools", "")):
-        translation.notes.append(finding("no_unasked_edits"))
-
-
-def _safe_to_apply(step: Step, given: dict[str, str], translation: Translation) -> Iterator[tuple[str, str]]:
-    """v1 ignores the retired inputs, as handbell does. One stays if obeying it would change who can do what."""
-    flags = _flag_names(step)
-    for name, text in given.items():
-        if name in ("direct_prompt", "override_prompt"):
-            has_task = {"prompt", "track_progress"} & {*step.inputs, *translation.renamed.values()}
-            if has_task or step.events.keys() & _MENTION_EVENTS or _V0_VARIABLE.search(text):
-                translation.notes.append(finding("ignored_prompt", name=name))
-                continue
-            translation.renamed[name] = "prompt"
-        if name in _GRANTING and "allowed_non_write_users" in step.inputs:
-            translation.notes.append(finding("ignored_grant", name=name, replacement=RETIRED[name]))
-        elif name not in (*_TOOL_LISTS, "mcp_config", "append_system_prompt") and _FLAGS.get(name) in flags:
-            translation.removed.append(name)  # `claude_args` has been deciding this
-        else:
-            yield name, text
-
-
 def _flag_names(step: Step) -> list[str]:
     with suppress(Problem):  # `check` reports it
         return [flag.name for flag in read_flags(EXPRESSION.sub("x", step.input("claude_args")))[0]]
     return []
-
-
-def _translate_settings(step: Step, given: dict[str, str], translation: Translation) -> None:
-    for name, text in given.items():
-        if name == "anthropic_model" and "model" in given:
-            translation.removed.append(name)
-        elif name == "custom_instructions":
-            if "instructions" in step.inputs:
-                raise Undecidable("two_instructions")
-            translation.renamed[name] = "instructions"
-        elif name == "claude_env":
-            _translate_variables(step, text, translation)
-        elif name in _TOOL_LISTS:
-            translation.add_flag(name, _tool_list(FLAGS[name], text))
-        elif name in _BASE_FLAGS and EXPRESSION.search(text):
-            raise Undecidable("expression_in_system_prompt", name=name)
-        elif flag := _FLAGS.get(name):
-            translation.add_flag(name, f"{flag} {_quoted(text)}")
-        if name in (*_TOOL_LISTS, "mcp_config") and EXPRESSION.search(text):
-            translation.notes.append(finding("expression_in_quotes", name=name))
-    if "claude_args" in translation.added:
-        _check_that_flags_can_go_first(step)
 
 
 def _check_that_flags_can_go_first(step: Step) -> None:
@@ -194,24 +207,6 @@ def _check_that_flags_can_go_first(step: Step) -> None:
         raise Undecidable("unreadable_arguments", problem=problem) from problem
     if first and not first[0].startswith("-") and not step.input("claude_args").startswith("${{"):
         raise Undecidable("words_before_flags")
-
-
-def _translate_variables(step: Step, text: str, translation: Translation) -> None:
-    entries = []
-    for line in (line.strip() for line in text.splitlines()):
-        if not line or line.startswith("#"):
-            continue
-        found = re.fullmatch(r"""(\w+)\s*:\s*(["']?)(.*?)\2""", line)
-        if not found or (found[2] and "\\" in line) or re.search(r"\s#", line):
-            raise Undecidable("env_line_not_plain")
-        entries.append(f"{json.dumps(found[1])}: {_json_string(found[3])}")
-    if "settings" not in step.inputs:
-        translation.removed.append("claude_env")
-        translation.added["settings"] = '{"env": {\n  ' + ",\n  ".join(entries) + "\n}}"
-    elif EXPRESSION.search(text):
-        raise Undecidable("env_expression_beside_settings")
-    else:
-        translation.add_flag("claude_env", "--settings " + _quoted('{"env": {' + ", ".join(entries) + "}}"))
 
 
 def _json_string(text: str) -> str:
@@ -234,8 +229,8 @@ def _tool_list(flag: str, text: str) -> str:
     for line in EXPRESSION.sub(lambda found: re.sub(r"\s*\n\s*", " ", found[0]), text).splitlines():
         rules, comment = (line, "") if "${{" in line else _without_comment(line)
         rules = rules.strip(", \t")
-        entries.append(f"{_quoted(rules) if rules else ''} {comment}".strip())
-    entries = list(filter(None, entries))
+        if rules or comment:
+            entries.append(f"{rules and _quoted(rules)} {comment}".strip())
     return f"{flag} {entries[0]}" if len(entries) == 1 else "\n  ".join([flag, *entries])
 
 

@@ -44,7 +44,7 @@ def command(
         launcher = Launcher(read_folder(root / ".handbell"), Processes(dict(os.environ)), Path(folder), root)
         tools = asyncio.run(load_tools(entries, launcher))(launcher.processes)
         if name:
-            asyncio.run(_call(_find(tools, name), arguments or []))
+            asyncio.run(_call(tools, name, arguments or []))
         else:
             _list(tools, as_json)
 
@@ -62,15 +62,11 @@ def _list(tools: list[Tool], as_json: bool) -> None:
         out.print()
 
 
-def _find(tools: list[Tool], name: str) -> Tool:
-    for tool in tools:
-        if name in (tool.name, f"mcp__custom__{tool.name}"):
-            return tool
-    known = ", ".join(f"`{tool.name}`" for tool in tools) or "none"
-    raise Problem(f"There is no tool `{name}` (found: {known}).", "The tools of a `tools` input need --workflow.")
-
-
-async def _call(tool: Tool, words: list[str]) -> None:
+async def _call(tools: list[Tool], name: str, words: list[str]) -> None:
+    tool = next((tool for tool in tools if name in (tool.name, f"mcp__custom__{tool.name}")), None)
+    if not tool:
+        known = ", ".join(f"`{tool.name}`" for tool in tools) or "none"
+        raise Problem(f"There is no tool `{name}` (found: {known}).", "The tools of a `tools` input need --workflow.")
     try:
         out.print(await tool.call(_arguments(tool, words)), soft_wrap=True)
     except ToolError as error:
@@ -86,7 +82,7 @@ def _arguments(tool: Tool, words: list[str]) -> dict[str, Any]:
             if word.lstrip().startswith("{"):
                 arguments |= json.loads(word)
             elif equals:
-                arguments[name] = _value(text, tool.schema.get("properties", {}).get(name))
+                arguments[name] = text if _takes_text(tool.schema.get("properties", {}).get(name)) else json.loads(text)
             else:
                 raise Problem(f"The argument `{word}` has no name.", "Write it as NAME=VALUE.")
         except ValueError as error:
@@ -94,10 +90,9 @@ def _arguments(tool: Tool, words: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _value(text: str, shape: object) -> object:
-    """Text stays text wherever the parameter takes text; otherwise it is read as JSON."""
+def _takes_text(shape: object) -> bool:
     options = shape.get("anyOf", [shape]) if isinstance(shape, dict) else [{}]
-    return text if any("string" in option.get("type", "string") for option in options) else json.loads(text)
+    return any("string" in option.get("type", "string") for option in options)
 
 
 def _tools_input(workflow: Path, root: Path, job: str) -> str:
@@ -106,10 +101,8 @@ def _tools_input(workflow: Path, root: Path, job: str) -> str:
 
     steps = [step for step in read_steps(workflow, root) if "tools" in step.inputs and job in ("", step.job)]
     if not steps:
-        where = f"The job `{job}` of {workflow}" if job else workflow
-        raise Problem(
-            f"{where} has no handbell step with a `tools` input.", "Without --workflow, Python tools are used."
-        )
+        cause = f"{f'The job `{job}` of ' if job else ''}{workflow} has no handbell step with a `tools` input."
+        raise Problem(cause, "Without --workflow, Python tools are used.")
     if len(jobs := {step.job: None for step in steps}) > 1:
         raise Problem(f"Several jobs of {workflow} have tools: {', '.join(jobs)}.", "Choose one with --job.")
     context = steps[0].with_env({"secrets": dict(os.environ), "vars": dict(os.environ)})

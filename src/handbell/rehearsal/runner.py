@@ -106,7 +106,7 @@ class LocalRunner:
 
     def job(self, event: Delivery, checkout: Checkout | None, *, id_token: bool = True, **rights: Any) -> LocalJob:
         """`rights` are those of the job's token: `read_only` or `permissions`."""
-        run_id = self.github.next_id()
+        github, run_id = self.github, self.github.next_id()
         root = self.folder.resolve() / f"job-{run_id}"
         workspace, temp, home = root / "work" / self.github.name.partition("/")[2], root / "temp", root / "home"
         for folder in (workspace, temp, home):
@@ -114,19 +114,9 @@ class LocalRunner:
         token = self.github.issue_token(**rights)
         git = checkout.make(self.github, event.ref, workspace, temp, token) if checkout else LocalGit(workspace)
         (temp / "event.json").write_text(json.dumps(event.payload))
-        variables = system_variables() | self._github_variables(event, id_token)
-        variables |= {"HOME": str(home), "USERPROFILE": str(home), "GITHUB_WORKSPACE": str(workspace)}
-        variables |= {"RUNNER_TEMP": str(temp), "GITHUB_EVENT_PATH": str(temp / "event.json")}
-        variables |= {"GITHUB_RUN_ID": str(run_id), "HANDBELL_JOB_TOKEN": token}
-        return LocalJob(workspace=workspace, temp=temp, home=home, git=git, token=token, variables=variables)
-
-    def _github_variables(self, event: Delivery, id_token: bool) -> dict[str, str]:
-        github = self.github
-        oidc = {
-            "ACTIONS_ID_TOKEN_REQUEST_URL": github.oidc_url,
-            "ACTIONS_ID_TOKEN_REQUEST_TOKEN": github.oidc_request_token,
-        }
-        return (oidc if id_token else {}) | {
+        variables = system_variables() | {
+            "HOME": str(home),
+            "USERPROFILE": str(home),
             "CI": "true",
             "LANG": "C.UTF-8",
             "GITHUB_ACTIONS": "true",
@@ -141,8 +131,17 @@ class LocalRunner:
             "GITHUB_SHA": github.git.find(event.ref) or "",
             "GITHUB_JOB": "claude",
             "GITHUB_WORKFLOW_REF": f"{github.name}/.github/workflows/claude.yml@{event.ref}",
+            "GITHUB_RUN_ID": str(run_id),
             "GITHUB_RUN_ATTEMPT": "1",
+            "GITHUB_WORKSPACE": str(workspace),
+            "GITHUB_EVENT_PATH": str(temp / "event.json"),
+            "RUNNER_TEMP": str(temp),
             "RUNNER_OS": {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, "Linux"),
             "HANDBELL_ACTION": "main",
             "HANDBELL_MATRIX": "null",
+            "HANDBELL_JOB_TOKEN": token,
         }
+        if id_token:
+            variables["ACTIONS_ID_TOKEN_REQUEST_URL"] = github.oidc_url
+            variables["ACTIONS_ID_TOKEN_REQUEST_TOKEN"] = github.oidc_request_token
+        return LocalJob(workspace=workspace, temp=temp, home=home, git=git, token=token, variables=variables)

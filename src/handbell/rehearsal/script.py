@@ -28,25 +28,16 @@ def text_of(content: str | list[Json]) -> str:
     return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)
 
 
-@dataclass(frozen=True)
-class Reply:
-    """One response. `say(…) + call(…) + call(…)` is one too."""
-
-    blocks: tuple[Json, ...]
-
-    def __add__(self, other: "Reply") -> "Reply":
-        return Reply(self.blocks + other.blocks)
-
-
+Reply = tuple[Json, ...]  # the blocks of one response, so `say(…) + call(…) + call(…)` is one too
 Step = Reply | Callable[[ModelRequest], Reply]
 
 
 def say(text: str) -> Reply:
-    return Reply(({"type": "text", "text": text},))
+    return ({"type": "text", "text": text},)
 
 
 def call(tool: str, /, **arguments: Any) -> Reply:
-    return Reply(({"type": "tool_use", "name": tool, "input": arguments},))
+    return ({"type": "tool_use", "name": tool, "input": arguments},)
 
 
 def bash(command: str) -> Reply:
@@ -74,12 +65,10 @@ class ScriptedModel(LocalServer):
             return JSONResponse({"type": "error", "error": error}, 404)
         asked = ModelRequest(await request.json())
         step = self.steps.popleft() if self.steps else say("Done.")
-        return self.respond(step if isinstance(step, Reply) else step(asked), asked)
+        return self.respond(step(asked) if callable(step) else step, asked)
 
     def respond(self, reply: Reply, asked: ModelRequest) -> Response:
-        content = [
-            block | {"id": f"toolu_{secrets.token_hex(8)}"} if "input" in block else block for block in reply.blocks
-        ]
+        content = [block | {"id": f"toolu_{secrets.token_hex(8)}"} if "input" in block else block for block in reply]
         message = {
             "id": f"msg_{secrets.token_hex(8)}",
             "type": "message",

@@ -57,15 +57,14 @@ def _bash_rules(case: Case) -> list[SourcedRule]:
 
 def as_json(report: StepReport) -> dict[str, Any]:
     """A value that cannot be known is its own expression, or null where a number belongs, and is under `unknown`."""
-    step, config = report.step, report.config
     return {
-        "file": shown_path(step.file),
-        "line": step.line,
-        "job": step.job,
-        "uses": step.uses,
-        "allowed_tools": [config.shown(rule) for rule in config.args.allowed],
-        "model": config.shown(config.args.model) or None,
-        "max_turns": config.args.max_turns,
+        "file": shown_path(report.step.file),
+        "line": report.step.line,
+        "job": report.step.job,
+        "uses": report.step.uses,
+        "allowed_tools": [report.shown(rule) for rule in report.args.allowed],
+        "model": report.shown(report.args.model) or None,
+        "max_turns": report.args.max_turns,
         "events": [_case_json(case) for case in report.cases],
         "unknown": report.unknown,
         "problems": [_diagnostic_json(diagnostic) for diagnostic in report.diagnostics],

@@ -1,9 +1,10 @@
 """All that `handbell check` has to say about one step."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from handbell.claude.names import CI, INLINE, did_you_mean
 from handbell.claude.rules import mcp_name
@@ -13,50 +14,45 @@ from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools
 from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
 from handbell.cli.checking.switching import changes, later_steps, missing_programs
 from handbell.cli.diagnostics import Diagnostic, by_importance, finding, from_warning
-from handbell.cli.retired_inputs import Undecidable, changed_meanings, is_v0, retired_inputs, translate
+from handbell.cli.retired_inputs import Translation, Undecidable, changed_meanings, is_v0, retired_inputs
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
 from handbell.runner.retired import RETIRED, check_retired
 
 
-@dataclass(frozen=True)
-class StepReport:
-    step: Step
-    config: StepConfig  # what holds whatever the event
-    cases: Sequence[Case]
-    diagnostics: Sequence[Diagnostic]
-    switching: Sequence[str]
+class StepReport(StepConfig):
+    """What holds whatever the event, and a case for each event.
+
+    A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it.
+    """
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step, {})
+        found = [*self.diagnostics, *_input_names(self), *changed_meanings(step), *later_steps(step)]
+        self.cases: list[Case] = []
+        try:
+            switched = copy(step)
+            switched.inputs = Translation(step).inputs() if is_v0(step) else step.inputs
+        except Undecidable as refusal:
+            found.append(refusal.diagnostic)
+        else:
+            self.cases += cases(switched)
+            found += map(switched.locate, _on_events(self.cases))
+        if is_v0(step):  # it works as it is, and would break only on switching
+            found = [replace(diagnostic, level="warning") for diagnostic in found]
+        self.diagnostics = by_importance(map(step.locate, found))
+        switching = (case for case in self.cases if case.runs and step.action == "reference")
+        self.switching = list(dict.fromkeys(note for case in switching for note in changes(case, step)))
 
     @property
     def unknown(self) -> dict[str, list[str]]:
         """The expressions that no event settles, by input. Credentials and blanks in a prompt change no tool."""
-        found: dict[str, list[str]] = {}
-        running: list[StepConfig] = [case for case in self.cases if case.runs]
-        for config in running or [self.config]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for config in [case for case in self.cases if case.runs] or (self,):
             for name, spec, _ in input_table():
                 if not spec.secret and (name != "prompt" or is_unknown(config.inputs.prompt)):
-                    found[name] = [*found.get(name, ()), *config.unknown_in(name)]
+                    found[name] += config.unknown_in(name)
         return {name: list(dict.fromkeys(expressions)) for name, expressions in found.items() if expressions}
-
-
-def check_step(step: Step) -> StepReport:
-    """A step of the reference action is checked as if it had switched: on v0, as `migrate` would leave it."""
-    config = StepConfig(step, {})
-    diagnostics = [*config.diagnostics, *_input_names(config), *changed_meanings(step), *later_steps(step)]
-    found: list[Case] = []
-    try:
-        switched = copy(step)
-        if is_v0(step):
-            switched.inputs = translate(step).applied_to(step)
-    except Undecidable as refusal:
-        diagnostics.append(refusal.diagnostic)
-    else:
-        found += cases(switched)
-        diagnostics += map(switched.locate, _on_events(found))
-    if is_v0(step):  # it works as it is, and would break only on switching
-        diagnostics = [replace(diagnostic, level="warning") for diagnostic in diagnostics]
-    notes = (note for case in found if case.runs and step.action == "reference" for note in changes(case, step))
-    return StepReport(step, config, found, by_importance(map(step.locate, diagnostics)), list(dict.fromkeys(notes)))
 
 
 def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:

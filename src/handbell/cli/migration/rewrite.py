@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import unified_diff
 from functools import reduce
 from io import StringIO
@@ -13,11 +13,11 @@ from pathlib import Path
 import yaml
 
 from handbell.cli.action_name import PLACEHOLDER, base_action, is_pinned
-from handbell.cli.checking.step_report import check_step
+from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import shown_path
 from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.migration.splices import Entries, Splice, rename, replace_text, spliced
-from handbell.cli.retired_inputs import Translation, Undecidable, translate, words_of
+from handbell.cli.retired_inputs import Translation, Undecidable, words_of
 from handbell.cli.workflows import Step, all_steps
 from handbell.cli.yaml_nodes import Document, Value
 from handbell.domain.errors import Problem
@@ -31,50 +31,40 @@ _PLACEHOLDERS = (PLACEHOLDER, base_action(PLACEHOLDER))
 _GITHUB = "https://github.com/"
 
 
-@dataclass(frozen=True)
+class _StepChange(Translation):
+    def __init__(self, step: Step, action: str) -> None:
+        super().__init__(step)
+        self.uses = _new_uses(step, action)
+        self.splices = list(_splices(self))
+
+
 class Migration:
-    before: Document
-    after: Document
-    changed_steps: int
-    left_steps: int  # those that still run the reference action
-    has_placeholder: bool
-    diagnostics: Sequence[Diagnostic]  # with the lines of `after`
+    def __init__(self, before: Document, root: Path, action: str) -> None:
+        changes, refusals = [], {}
+        for step in (step for step in all_steps(before, root) if step.action != "other"):
+            try:
+                changes.append(_StepChange(step, action))
+            except Undecidable as refusal:
+                refusals[step.path] = refusal.diagnostic
+        after = replace(before, text=spliced(before.text, (one for change in changes for one in change.splices)))
+        if after != before and not _reads_as_intended(before, after, changes, root):
+            refusals |= {change.step.path: finding("shared_anchor") for change in changes if change.splices}
+            after, changes = before, [change for change in changes if not change.splices]
+        self.before, self.after = before, after
+        self.changed_steps = sum(bool(change.splices) for change in changes)
+        self.left_steps = len(refusals)  # those that still run the reference action
+        self.has_placeholder = any(change.uses.removeprefix(_GITHUB) in _PLACEHOLDERS for change in changes)
+        now = {step.path: step for step in all_steps(after, root)}  # for the new lines
+        self.diagnostics = [now[path].locate(finding("left_as_it_is", why=why)) for path, why in refusals.items()]
+        for change in changes:
+            step = now[change.step.path]
+            step.action, step.is_base = "handbell", change.step.is_base  # whatever its new name
+            self.diagnostics += map(step.locate, _left_to_do(change, step))
 
     def diff(self) -> list[str]:
         name = shown_path(self.before.file)
         before, after = (StringIO(each.text, newline="").readlines() for each in (self.before, self.after))
         return [line.rstrip("\r\n") for line in unified_diff(before, after, f"a/{name}", f"b/{name}")]
-
-
-@dataclass(frozen=True)
-class _StepChange:
-    step: Step
-    uses: str
-    translation: Translation
-
-
-def migrate(document: Document, root: Path, action: str) -> Migration:
-    steps = [step for step in all_steps(document, root) if step.action != "other"]
-    changes, refusals = [], {}
-    for step in steps:
-        try:
-            changes.append(_StepChange(step, _new_uses(step, action), translate(step)))
-        except Undecidable as refusal:
-            refusals[step.path] = refusal.diagnostic
-    splices = {change.step.path: list(_splices(change)) for change in changes}
-    after = replace(document, text=spliced(document.text, (one for some in splices.values() for one in some)))
-    if after != document and not _reads_as_intended(document, after, changes, root):
-        refusals |= {path: finding("shared_anchor") for path, some in splices.items() if some}
-        after, changes = document, [change for change in changes if change.step.path not in refusals]
-    now = {step.path: step for step in all_steps(after, root)}
-    diagnostics = [now[path].locate(finding("left_as_it_is", why=why)) for path, why in refusals.items()]
-    for change in changes:
-        step = now[change.step.path]
-        step.action, step.is_base = "handbell", change.step.is_base  # whatever its new name
-        diagnostics += map(step.locate, _left_to_do(change, step))
-    changed = sum(bool(splices[change.step.path]) for change in changes)
-    has_placeholder = any(change.uses.removeprefix(_GITHUB) in _PLACEHOLDERS for change in changes)
-    return Migration(document, after, changed, len(refusals), has_placeholder, diagnostics)
 
 
 def _new_uses(step: Step, action: str) -> str:
@@ -91,10 +81,10 @@ def _splices(change: _StepChange) -> Iterator[Splice]:
         yield replace_text(uses, change.uses)
         if (comment := uses.comment) and _VERSION_COMMENT.search(comment[0]):
             yield Splice(*comment.span(), _without_version(comment[0]))
-    if step.inputs and not change.translation.applied_to(step):  # GitHub refuses an empty `with`
+    if step.inputs and not change.inputs():  # GitHub refuses an empty `with`
         yield from Entries(step.node).remove([step.node["with"]])
     elif step.inputs:
-        yield from _input_splices(step, change.translation)
+        yield from _input_splices(step, change)
 
 
 def _without_version(comment: str) -> str:
@@ -122,8 +112,8 @@ def _reads_as_intended(before: Document, after: Document, changes: Sequence[_Ste
         now = {step.path: step for step in all_steps(after, root)}
         data = [yaml.load(document.text, yaml.CBaseLoader) for document in (before, after)]
         for change in changes:
-            step, new_flags = now[change.step.path], "claude_args" in change.translation.added
-            intended = _meaning(change.translation.applied_to(change.step), new_flags)
+            step, new_flags = now[change.step.path], "claude_args" in change.added
+            intended = _meaning(change.inputs(), new_flags)
             if (step.uses, _meaning(step.inputs, new_flags)) != (change.uses, intended):
                 return False
             for document, key in product(data, ("uses", "with")):
@@ -143,9 +133,9 @@ def _meaning(inputs: Mapping[str, Value], new_flags: bool) -> dict[str, object]:
 
 def _left_to_do(change: _StepChange, step: Step) -> Iterator[Diagnostic]:
     """What the rewrite could not decide, and what `check` expects to break."""
-    yield from change.translation.notes
+    yield from change.notes
     if is_pinned(change.step.uses) and not is_pinned(change.uses):
         yield finding("no_longer_pinned")
     if change.uses.startswith("./") and step.job and not step.checkouts:
         yield finding("local_action_without_checkout", uses=change.uses)
-    yield from (one for one in check_step(step).diagnostics if one.level == "error" or one.rank != "other")
+    yield from (one for one in StepReport(step).diagnostics if one.level == "error" or one.rank != "other")

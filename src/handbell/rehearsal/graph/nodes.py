@@ -15,7 +15,7 @@ _CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", 
 EMPTY_CONNECTION = connection("Empty", [])
 
 
-def _camel_case(shape: Json) -> Json:
+def camel_case(shape: Json) -> Json:
     return {re.sub("_(.)", lambda found: found[1].upper(), name): value for name, value in shape.items()}
 
 
@@ -98,7 +98,7 @@ class Nodes:
     def thread(self, first: Post) -> Json:
         assert first.anchor
         posts = [post for post in self.repo.posts if post.anchor is first.anchor]
-        return _camel_case(shapes.post(self.repo, first)) | {
+        return camel_case(shapes.post(self.repo, first)) | {
             "__typename": "PullRequestReviewThread",
             "id": f"thread_{first.id}",
             "diffSide": first.anchor.side,
@@ -108,7 +108,7 @@ class Nodes:
         }
 
     def _common_fields(self, record: Issue | Post, shape: Json) -> Json:
-        return _camel_case(shape) | {
+        return camel_case(shape) | {
             "id": shape["node_id"],
             "databaseId": record.id,
             "fullDatabaseId": str(record.id),
