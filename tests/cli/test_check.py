@@ -4,12 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 from typer.testing import CliRunner
 
-from handbell.cli import check as check_command
-from handbell.cli import init as init_command
+from handbell.cli.app import app
 
 ROOT = Path(__file__).parents[2]
 CREDENTIALS = {"anthropic_api_key": "${{ secrets.KEY }}", "github_token": "${{ github.token }}"}
@@ -23,9 +21,7 @@ SETUP_BUN = {"uses": "oven-sh/setup-bun@v2"}
 pytestmark = pytest.mark.usefixtures("repository")
 
 
-def invoke(module, *words):
-    app = typer.Typer()
-    app.command()(module.command)
+def invoke(*words):
     return CliRunner().invoke(app, list(words), catch_exceptions=False)
 
 
@@ -41,7 +37,7 @@ def check(
     steps = [*earlier, {"uses": uses, "with": inputs}, *later]
     workflow = {"on": on, "jobs": {"j": {"permissions": permissions, "steps": steps, **dict(job)}}}
     write(".github/workflows/w.yml", yaml.safe_dump(workflow, sort_keys=False))
-    result = invoke(check_command, "--json")
+    result = invoke("check", "--json")
     [step] = json.loads(result.stdout)
     assert result.exit_code == any(problem["level"] == "error" for problem in step["problems"])
     return step
@@ -172,7 +168,7 @@ def messages(**step):
 
 
 def shown():
-    return " ".join(invoke(check_command).stdout.split())
+    return " ".join(invoke("check").stdout.split())
 
 
 OAUTH = "${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }}"
@@ -359,7 +355,7 @@ def test_what_is_likeliest_to_break_is_said_first_and_once():
     inputs = {"show_full_output": True, "github_token": "", "prompt": "Use WebSearch, and bunx.", "dry_run": "maybe"}
     check(permissions={"id-token": "write"}, **inputs)
     write(".github/workflows/x.yml", Path(".github/workflows/w.yml").read_text())
-    said = invoke(check_command).stdout
+    said = invoke("check").stdout
     parts = ["neither true nor", "runs `bunx`", "`WebSearch`", "hosted exchange", "logs every file", "job j"]
     assert sorted(parts, key=said.index) == parts
     assert said.count("hosted exchange") == 1 and "also .github/workflows/x.yml" in said
@@ -381,17 +377,17 @@ def test_a_name_is_suggested_only_if_it_is_near(step):
 def test_a_composite_action_is_not_blamed_for_what_its_caller_gives():
     steps = [{"uses": "acme/handbell@v0", "with": CREDENTIALS | {"settings": "${{ inputs.settings }}"}}]
     write(".github/actions/a/action.yml", yaml.safe_dump({"runs": {"using": "composite", "steps": steps}}))
-    [step] = json.loads(invoke(check_command, "--json").stdout)
+    [step] = json.loads(invoke("check", "--json").stdout)
     assert (step["job"], step["problems"], step["events"][0]["mode"]) == ("", [], "tag")
 
 
 def test_the_text_names_file_line_and_remedy_and_goes_on_after_a_broken_file():
-    invoke(init_command, "review")
+    invoke("init", "review")
     path = Path(".github/workflows/handbell-review.yml")
     write(path, path.read_text().replace("--max-turns 40", "--disallowedTools Wirte"))
     write(".github/workflows/a.yml", "jobs: [")
     line = next(n for n, text in enumerate(path.read_text().splitlines(), 1) if "Wirte" in text)
-    result = invoke(check_command)
+    result = invoke("check")
     assert f"{path}:{line}: warning: The deny rule `Wirte`" in result.stdout
     assert "hint: Did you mean `Write`?" in result.stdout
     assert "pull_request: tag mode" in result.stdout and "a.yml:2: error" in result.stdout
@@ -404,13 +400,13 @@ def test_checking_loads_neither_the_sdk_nor_an_http_client():
 
 
 def test_the_examples_have_no_problem():
-    steps = json.loads(invoke(check_command, "--json", str(ROOT / "examples")).stdout)
+    steps = json.loads(invoke("check", "--json", str(ROOT / "examples")).stdout)
     assert [step["problems"] for step in steps] == [[]] * len(list(ROOT.glob("examples/*.yml")))
 
 
 def test_a_file_that_is_no_workflow_does_not_pass():
     write("w.yml", "on: push\njbos: {}\n")
-    assert invoke(check_command, "w.yml").exit_code == 1
+    assert invoke("check", "w.yml").exit_code == 1
 
 
 @pytest.mark.parametrize(
@@ -421,7 +417,7 @@ def test_a_step_on_gitea_is_held_to_what_works_there(folder, server):
         steps = [CHECKOUT, {"uses": f"{server}acme/handbell@v0", "with": CREDENTIALS | inputs}]
         workflow = {"on": "issue_comment", "permissions": permissions, "jobs": {"j": {"steps": steps}}}
         write(f"{folder}/workflows/w.yml", yaml.safe_dump(workflow))
-        [step] = json.loads(invoke(check_command, "--json").stdout)
+        [step] = json.loads(invoke("check", "--json").stdout)
         return json.dumps(step["problems"])
 
     assert problems("read-all") == problems("write-all") == "[]"

@@ -70,12 +70,8 @@ class Step:
         return self.inputs[name].text.strip() if name in self.inputs else ""
 
     @property
-    def place(self) -> str:
-        return f"job {self.job}" if self.job else "composite action"
-
-    @property
     def label(self) -> str:
-        return f"{self.file.name}:{self.line}, {self.place}"
+        return f"{self.file.name}:{self.line}, {f'job {self.job}' if self.job else 'composite action'}"
 
     @property
     def is_checkout(self) -> bool:

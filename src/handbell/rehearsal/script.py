@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.routing import request_response
 
 from handbell.rehearsal.records import Json
 from handbell.rehearsal.server import LocalServer
@@ -51,13 +51,9 @@ class ScriptedModel(LocalServer):
         self.key = f"sk-ant-api03-scripted{secrets.token_hex(16)}"
         self.usage = {"input_tokens": 1000, "output_tokens": 50}  # of each response
         self.steps = deque(steps)
-        super().__init__(self.app)
+        super().__init__(request_response(self.answer))
         # These keep Claude Code on this model, as on a gateway, and off the network.
         self.variables = {"ANTHROPIC_BASE_URL": self.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-
-    async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await self.answer(Request(scope, receive))
-        await response(scope, receive, send)
 
     async def answer(self, request: Request) -> Response:
         if not request.url.path.endswith("/v1/messages"):

@@ -8,18 +8,14 @@ import uvicorn
 from starlette.types import ASGIApp
 
 
-def _loopback() -> socket.socket:
-    listener = socket.create_server(("127.0.0.1", 0))
-    # Connections inherit this. Without it, a body waits 40 ms for its headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 class LocalServer:
     """Listens from the moment it is made, so nobody has to wait for it to start."""
 
     def __init__(self, app: ASGIApp, listener: socket.socket | None = None) -> None:
-        listener = listener or _loopback()
+        if not listener:
+            listener = socket.create_server(("127.0.0.1", 0))
+            # Connections inherit this. Without it, a body waits 40 ms for its headers to be acknowledged.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         config = uvicorn.Config(
             app, interface="asgi3", lifespan="off", ws="none", log_config=None, log_level="critical", access_log=False

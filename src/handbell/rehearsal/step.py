@@ -7,12 +7,14 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from handbell.domain.job import COMMAND_FILES
 from handbell.runner.command_files import VARIABLES
 
 _LINGER_SECONDS = 5  # how long a leftover process may hold the step's output open
 _ASSIGNMENT = re.compile(r"^([^=\n]+?)(?:<<(.+)\n((?s:.*?))\n?^\2$|=(.*))", re.MULTILINE)
+_ESCAPE = re.compile("%(0D|0A|25)")
 _COMMAND = re.compile(r"\s*::([\w-]+)(?: [^:]*)?::(.*)")
 
 
@@ -77,7 +79,7 @@ class LogReader:
 
     def feed(self, raw: str) -> None:
         match = None if self._resume else _COMMAND.fullmatch(raw)
-        command, text = (match[1], _unescape(match[2])) if match else ("", raw)
+        command, text = (match[1], _ESCAPE.sub(lambda found: unquote(found[0]), match[2])) if match else ("", raw)
         if self._resume and raw == self._resume:
             self._resume = ""
         elif command == "stop-commands":
@@ -88,7 +90,3 @@ class LogReader:
             for secret in self.masks:
                 text = text.replace(secret, "***")
             self._on_line(Line(command, text))
-
-
-def _unescape(data: str) -> str:
-    return data.replace("%0D", "\r").replace("%0A", "\n").replace("%25", "%")

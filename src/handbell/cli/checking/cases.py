@@ -11,8 +11,7 @@ from typing import NamedTuple
 from handbell.auth.providers import CLOUDS
 from handbell.claude.project import read_project
 from handbell.claude.rules import Rule
-from handbell.cli.checking.custom_tools import custom_tool_names
-from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
+from handbell.cli.checking.step_config import StepConfig, custom_tool_names, has_unknown, is_unknown
 from handbell.cli.diagnostics import finding
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step

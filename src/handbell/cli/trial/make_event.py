@@ -161,13 +161,12 @@ def _mirror(address: ThreadUrl, repo: Repository) -> Issue | Post:
         raise Problem(cause, "Check the address, and that the account in `gh auth status` can see it.") from error
 
 
-def _copy_post(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | None = None) -> Post:
+def _copy_post(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | None = None) -> None:
     """A comment on a line replies to the first that has the same anchor."""
     same = ("kind", "id", "body", "created_at", "edited_at", "is_hidden", "verdict", "commit", "review_id")
     first = next((other.id for other in repo.posts if anchor and other.anchor is anchor), None)
     fields = {name: getattr(post, name) for name in same}
     repo.posts.append(Post(issue=issue, author=repo.user(post.author.login), anchor=anchor, reply_to=first, **fields))
-    return repo.posts[-1]
 
 
 def _users_token(address: ThreadUrl) -> str:

@@ -45,10 +45,10 @@ class Effects:
         self._checked_out = job.git.find("HEAD") if (job.git.path / ".git").exists() else None
 
     @property
-    def posts(self) -> list[RenderableType]:
+    def posts(self) -> list[Post]:
         """The new and the edited ones, except for a review that only carries comments on lines."""
         changed = (post for post in self._repo.posts if post.body != self._bodies.get(post.id))
-        return [_post(post) for post in changed if post.body.strip() or post.verdict != "COMMENTED"]
+        return [post for post in changed if post.body.strip() or post.verdict != "COMMENTED"]
 
     @property
     def issues(self) -> Iterator[RenderableType]:
@@ -64,7 +64,10 @@ class Effects:
         """The branches that moved, the one with most commits last. If none did, what is left in the workspace."""
         heads, before = self._repo.git.refs(), self._refs_before
         pushed = [self._pushed(branch, head) for branch, head in heads.items() if head != before.get(f"heads/{branch}")]
-        changes = sorted(pushed, key=lambda change: change.commits.count("\n")) or self._left_in_workspace()
+        changes = sorted(pushed, key=lambda change: change.commits.count("\n"))
+        if not changes and self._checked_out:
+            self._job.git("add", "--all")
+            changes = [BranchDiff("", "", self._job.git.raw("diff", "--cached", "--binary", self._checked_out))]
         return [change for change in changes if change.patch]
 
     def _pushed(self, branch: str, head: str) -> BranchDiff:
@@ -74,13 +77,6 @@ class Effects:
         start = next((sha.removeprefix("-") for sha in reached if sha.startswith("-")), head)
         commits = git("log", "--oneline", "--reverse", f"{start}..{head}")
         return BranchDiff(branch, commits, git.raw("diff", "--binary", start, head))
-
-    def _left_in_workspace(self) -> list[BranchDiff]:
-        if not self._checked_out:
-            return []
-        git = self._job.git
-        git("add", "--all")
-        return [BranchDiff("", "", git.raw("diff", "--cached", "--binary", self._checked_out))]
 
 
 def _editable_fields(issue: Issue) -> dict[str, str]:
@@ -127,13 +123,15 @@ class LogView:
 def progress(effects: Effects) -> Live:
     """Below the log: the newest comment, as someone who watches the thread would see it."""
     spinner = Spinner("dots", Text("Ctrl-C cancels", "dim"))
-    return Live(
-        console=out, transient=True, get_renderable=lambda: Constrain(Group(*effects.posts[-1:], spinner), WIDTH)
-    )
+
+    def content() -> RenderableType:
+        return Constrain(Group(*map(_post, effects.posts[-1:]), spinner), WIDTH)
+
+    return Live(console=out, transient=True, get_renderable=content)
 
 
 def show_results(effects: Effects, changes: list[BranchDiff], result: ActionResult) -> None:
-    if written := [*effects.posts, *effects.issues]:
+    if written := [*map(_post, effects.posts), *effects.issues]:
         show(heading("On the local GitHub"), *written)
     if not effects.posts and result.outputs.get("result"):
         show(heading("The agent's final message, which was not posted"), Markdown(result.outputs["result"]))
