@@ -6,10 +6,9 @@ from datetime import datetime
 
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
-from handbell.rehearsal import events
+from handbell.rehearsal import events, shapes
 from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.records import ApiError, Json, User
-from handbell.rehearsal.rest import shapes
 from handbell.rehearsal.rest.git_data import require_signature
 
 route = Routes()

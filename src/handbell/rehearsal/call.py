@@ -11,9 +11,9 @@ from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
 
+from handbell.rehearsal import shapes
 from handbell.rehearsal.records import ApiError, Issue, Post, Token
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest import shapes
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Route = tuple[str, str | None, Callable[..., Any]]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from handbell.rehearsal import shapes
 from handbell.rehearsal.records import Issue, Json, Post, Pull
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest import shapes
 from handbell.rehearsal.site import MAINTAINER
 
 

@@ -51,7 +51,8 @@ class ScriptedModel(LocalServer):
         self.key = f"sk-ant-api03-scripted{secrets.token_hex(16)}"
         self.usage = {"input_tokens": 1000, "output_tokens": 50}  # of each response
         self.steps = deque(steps)
-        super().__init__(request_response(self.answer))
+        self.app = request_response(self.answer)
+        super().__init__(self.app)
         # These keep Claude Code on this model, as on a gateway, and off the network.
         self.variables = {"ANTHROPIC_BASE_URL": self.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 

@@ -21,12 +21,11 @@ from handbell.events.parse import parse_event, read_payload
 from handbell.forge.connect import connect
 from handbell.forge.errors import ForgeError, NotFound
 from handbell.forge.platforms import GITHUB
-from handbell.rehearsal import events
+from handbell.rehearsal import events, shapes
 from handbell.rehearsal.checkout import authorization
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest import shapes
 from handbell.rehearsal.site import MAINTAINER
 from handbell.runner.http import open_http
 

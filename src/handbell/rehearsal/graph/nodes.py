@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from handbell.rehearsal import shapes
 from handbell.rehearsal.graph.walker import connection
 from handbell.rehearsal.records import Issue, Json, Post, Pull, Token, User
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.rest import shapes
-from handbell.rehearsal.rest.shapes import stamp
+from handbell.rehearsal.shapes import stamp
 
 _POST_TYPES = {"comment": "IssueComment", "review": "PullRequestReview", "inline": "PullRequestReviewComment"}
 _CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)", re.IGNORECASE)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import jwt
 from starlette.responses import JSONResponse, Response
 
+from handbell.rehearsal import shapes
 from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.records import ApiError, Json, User
-from handbell.rehearsal.rest import shapes
 
 HOSTED_BOT = "claude[bot]"
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}

@@ -3,9 +3,9 @@
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from handbell.domain.thread import PostKind
+from handbell.rehearsal import shapes
 from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.records import Anchor, ApiError, Issue, Json, Post, Pull
-from handbell.rehearsal.rest import shapes
 
 _COMMENTS: dict[str, PostKind] = {"issues": "comment", "pulls": "inline"}
 
