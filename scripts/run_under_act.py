@@ -15,7 +15,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the fakes
 
 from fakes import FakeGitHub, FakeModel
 
-from handbell.cli.trial.user_variables import network_variables
+from handbell.cli.trial.from_user import network_variables
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import system_variables
 from handbell.rehearsal.checkout import Checkout

@@ -11,7 +11,7 @@ from fakes import FakeGitHub
 from handbell.boot import recover
 from handbell.boot.fingerprint import fingerprint
 from handbell.boot.git_settings import HIDDEN_MARK
-from handbell.rehearsal.site import ACTIONS_BOT
+from handbell.rehearsal.repository import ACTIONS_BOT
 from handbell.runner.journal import Journal
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.secrets.hiding import hide_credentials

@@ -13,10 +13,10 @@ from fakes import FakeGitHub, FakeModel, Hang
 
 import handbell
 from handbell.cli.trial import views
+from handbell.cli.trial.from_user import UserCheckout
 from handbell.cli.trial.make_event import ThreadUrl, make_events
 from handbell.cli.trial.options import Options
 from handbell.cli.trial.select_step import find_steps, select_step
-from handbell.cli.trial.user_checkout import UserCheckout
 from handbell.domain.errors import Problem
 from handbell.rehearsal import events
 from handbell.rehearsal.bare import LocalGit, system_variables

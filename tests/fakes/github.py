@@ -16,9 +16,8 @@ from fakes.git import FakeGit, Files
 from handbell.rehearsal.call import ApiCall, Routes
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.records import ApiError
-from handbell.rehearsal.repository import Repository
+from handbell.rehearsal.repository import MAINTAINER, Repository
 from handbell.rehearsal.rest.git_data import require_signature
-from handbell.rehearsal.site import MAINTAINER
 
 route = Routes()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx2
 
-from handbell.cli.trial.user_variables import network_variables
+from handbell.cli.trial.from_user import network_variables
 from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.checkout import authorization
 from handbell.runner.job import read_job

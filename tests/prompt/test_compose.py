@@ -19,7 +19,7 @@ from handbell.prompt.briefing import Briefing, EarlierReview
 from handbell.prompt.compose import first_message
 from handbell.prompt.discussion import read_discussion
 from handbell.rehearsal import events
-from handbell.rehearsal.site import ACTIONS_BOT
+from handbell.rehearsal.repository import ACTIONS_BOT
 
 CODE = {"divide.py": "def divide(a, b):\n    return a / b\n"}
 

@@ -10,7 +10,7 @@ from handbell.domain.ledger import Finding, Published, Refused, Withheld
 from handbell.domain.tool import ToolError
 from handbell.forge.errors import Forbidden
 from handbell.forge.reviews import last_reviewed_commit, own_findings
-from handbell.rehearsal.site import ACTIONS_BOT
+from handbell.rehearsal.repository import ACTIONS_BOT
 from handbell.text.marker import Marker, read_marker
 
 BEFORE = "".join(f"step({number})\n" for number in range(1, 61))

@@ -5,8 +5,8 @@ from agent_steps import COMMIT, EDIT, answers
 from fakes import Hang
 
 from handbell.rehearsal import events
+from handbell.rehearsal.repository import ACTIONS_BOT
 from handbell.rehearsal.script import bash, call, say
-from handbell.rehearsal.site import ACTIONS_BOT
 from handbell.text.marker import Marker
 
 REVIEW = {"prompt": "Review it", "claude_args": "--allowedTools mcp__github_inline_comment"}

@@ -100,7 +100,9 @@ class Translation:
 
     def _safe_to_apply(self, given: dict[str, str]) -> Iterator[tuple[str, str]]:
         """v1 ignores the retired inputs, as handbell does. One stays if obeying it would change who can do what."""
-        flags = _flag_names(self.step)
+        flags = []
+        with suppress(Problem):  # `check` reports it
+            flags = [flag.name for flag in read_flags(EXPRESSION.sub("x", self.step.input("claude_args")))[0]]
         for name, text in given.items():
             if name in ("direct_prompt", "override_prompt"):
                 has_task = {"prompt", "track_progress"} & {*self.step.inputs, *self.renamed.values()}
@@ -191,12 +193,6 @@ def _named_version(step: Step) -> str:
         return "v1"
     found = _VERSION.match(ref) or (comment and _VERSION.search(comment[0]))
     return ("v0" if found["v0"] else "v1") if found else ""
-
-
-def _flag_names(step: Step) -> list[str]:
-    with suppress(Problem):  # `check` reports it
-        return [flag.name for flag in read_flags(EXPRESSION.sub("x", step.input("claude_args")))[0]]
-    return []
 
 
 def _check_that_flags_can_go_first(step: Step) -> None:

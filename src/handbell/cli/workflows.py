@@ -115,20 +115,15 @@ def workflow_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.y*ml") if path.suffix in _SUFFIXES)
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """The files that `paths` name. A repository, the default, stands for its workflows and its composite actions."""
-    files: list[Path] = []
+def _named_files(paths: Sequence[Path]) -> Iterator[Path]:
+    """A repository, the default, stands for its workflows and its composite actions."""
     for path in paths or [repository_root(Path.cwd())]:
         if not path.is_dir():
-            found = [path]
-        elif not paths or _has_workflows(path):
-            found = _repository_files(path)
+            yield path
+        elif found := _repository_files(path) if not paths or _has_workflows(path) else workflow_files(path):
+            yield from found
         else:
-            found = workflow_files(path)
-        if not found:
             raise Problem(f"There is no workflow in {path}.", "Name a file, or write one with `handbell init`.")
-        files += found
-    return list({file.resolve(): file for file in files}.values())
 
 
 def _repository_files(root: Path) -> list[Path]:
@@ -148,7 +143,7 @@ def _repository_files(root: Path) -> list[Path]:
 def read_each(paths: Sequence[Path], read: Callable[[Path, Path], T]) -> tuple[list[T], list[Diagnostic]]:
     """What `read(file, root)` gives for each file that `paths` name, and the faults of the unreadable ones."""
     results, unreadable = [], []
-    for file in find_files(paths):
+    for file in {file.resolve(): file for file in _named_files(paths)}.values():
         try:
             results.append(read(file, repository_root(file.absolute().parent)))
         except WorkflowError as error:

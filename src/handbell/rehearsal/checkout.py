@@ -41,11 +41,7 @@ class Checkout:
             git("checkout", "--force", "-B", ref.removeprefix("refs/heads/"), tracking)
         else:
             git("checkout", "--force", "--detach", "FETCH_HEAD")
-        self._keep_credential(git, f"http.{repo.url}/.extraheader", temp, token)
-        return git
-
-    def _keep_credential(self, git: LocalGit, key: str, temp: Path, token: str) -> None:
-        header = authorization(token)
+        key, header = f"http.{repo.url}/.extraheader", authorization(token)
         if self.credentials == "v4":
             git("config", key, header)
         elif self.credentials == "v6":
@@ -53,3 +49,4 @@ class Checkout:
             git("config", "--file", file, key, header)
             for folder in (".git", ".git/worktrees/*"):
                 git("config", f"includeIf.gitdir:{git.path.as_posix()}/{folder}.path", file)
+        return git

@@ -5,8 +5,7 @@ from typing import Any
 
 from handbell.rehearsal import shapes
 from handbell.rehearsal.records import Issue, Json, Post, Pull
-from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.site import MAINTAINER
+from handbell.rehearsal.repository import MAINTAINER, Repository
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
-"""The local GitHub's repository: its issues, pull requests and comments, and the ways to change them."""
+"""The local GitHub's state: accounts and tokens, a repository's issues and comments, and the ways to change them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import html
+import itertools
+import secrets
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +12,19 @@ from unidiff.patch import PatchSet
 
 from handbell.domain.thread import PostKind
 from handbell.rehearsal.bare import BareRepository
-from handbell.rehearsal.records import Anchor, ApiError, Issue, Json, Post, Pull
-from handbell.rehearsal.site import MAINTAINER, Site
+from handbell.rehearsal.records import Anchor, ApiError, Issue, Json, Post, Pull, Token, User
 
+MAINTAINER = "maintainer"
+ACTIONS_BOT = "github-actions[bot]"
 BODY_LIMIT = 65_536
 _VERDICTS = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED", "": "PENDING"}
 
 
-class Repository(Site):
+class Repository:
+    url: str  # set by the server
     git_class = BareRepository
 
     def __init__(self, folder: Path, name: str, default_branch: str) -> None:
-        super().__init__()
         self.name = name
         self.owner = name.partition("/")[0]
         self.default_branch = default_branch
@@ -29,6 +33,55 @@ class Repository(Site):
         self.labels = ["bug", "documentation", "duplicate", "enhancement", "question"]
         self.issues: dict[int, Issue] = {}
         self.posts: list[Post] = []
+        self.users: dict[str, User] = {}
+        self.tokens: dict[str, Token] = {}
+        self.lfs_objects: dict[str, bytes] = {}
+        self.signature = secrets.token_hex(8)  # of links that need no token
+        self.oidc_request_token = secrets.token_hex(16)
+        self.identity_tokens: dict[str, str] = {}  # token → audience
+        self._ids = itertools.count(9_000_001)
+        self._clock = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
+        self.add_user(MAINTAINER, "admin")
+
+    def next_id(self) -> int:
+        return next(self._ids)
+
+    def now(self) -> datetime:
+        """Advances at each reading, so that no two things happen in the same second."""
+        self._clock += timedelta(seconds=1)
+        return self._clock
+
+    def catch_up(self) -> None:
+        """The clock starts an hour ago, so that a prepared thread is older than the run. This sets it to now."""
+        self._clock = max(self._clock, datetime.now(UTC).replace(microsecond=0))
+
+    def add_user(self, login: str, role: str = "write") -> User:
+        user = self.user(login)
+        user.role = role
+        return user
+
+    def user(self, login: str) -> User:
+        """The account of that name. One that was never added is made, and can only read."""
+        return self.users.setdefault(login.casefold(), User(login, self.next_id(), "read"))
+
+    def issue_token(
+        self, login: str = ACTIONS_BOT, *, read_only: bool = False, permissions: Mapping[str, str] | None = None
+    ) -> str:
+        """A new token. As in a workflow, naming any permission (`pull_requests`) takes the others away."""
+        user = self.user(login)
+        value = ("ghs_" if user.is_bot else "ghp_") + secrets.token_hex(18)
+        everything = {"*": "read" if read_only else "write"}
+        self.tokens[value] = Token(value, user, everything if permissions is None else permissions)
+        return value
+
+    def authenticate(self, value: str) -> Token:
+        token = self.tokens.get(value)
+        if not token or not token.is_valid:
+            raise ApiError(401, "Bad credentials" if value else "Requires authentication")
+        return token
+
+    def body_html(self, body: str) -> str:
+        return f"<p>{html.escape(body)}</p>"
 
     @property
     def html_url(self) -> str:
@@ -147,8 +200,8 @@ class Repository(Site):
         return words | {"number": max(self.issues, default=0) + 1, "id": self.next_id(), "created_at": self.now()}
 
     def _add(self, kind: PostKind, issue: Issue, body: str, by: str, **more: Any) -> Post:
-        post = Post(kind=kind, id=self.next_id(), issue=issue, author=self.user(by), body=body, created_at=self.now())
-        self.posts.append(replace(post, **more))
+        written: Json = {"id": self.next_id(), "author": self.user(by), "created_at": self.now()}
+        self.posts.append(Post(kind=kind, issue=issue, body=body, **written, **more))
         return self.posts[-1]
 
     def _move_pull(self, pull: Pull, head: str, base: str) -> None:

@@ -1,6 +1,7 @@
 """The records as the REST API and event payloads spell them."""
 
 from datetime import datetime
+from typing import Any
 
 from handbell.rehearsal.records import Issue, Json, Post, Pull, User
 from handbell.rehearsal.repository import Repository
@@ -8,7 +9,7 @@ from handbell.rehearsal.repository import Repository
 _FRAGMENTS = {"comment": "issuecomment-", "review": "pullrequestreview-", "inline": "discussion_r"}
 
 
-def of(repo: Repository, value: object) -> object:
+def of(repo: Repository, value: object) -> Any:
     """A record in its usual shape. Anything else stays as it is."""
     if isinstance(value, Issue):
         return pull(repo, value) if isinstance(value, Pull) else issue(repo, value)
@@ -93,7 +94,8 @@ def pull(repo: Repository, record: Pull) -> Json:
 def post(repo: Repository, record: Post) -> Json:
     shape = _common_fields(repo, record)
     if record.kind == "review":
-        shape |= {"state": record.verdict, "commit_id": record.commit, "submitted_at": shape["created_at"]}
+        submitted_at = None if record.verdict == "PENDING" else shape["created_at"]
+        shape |= {"state": record.verdict, "commit_id": record.commit, "submitted_at": submitted_at}
     if anchor := record.anchor:
         shape |= {
             "path": anchor.path,

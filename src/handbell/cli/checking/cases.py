@@ -1,5 +1,6 @@
 """What a step does on each event, by the action's own `choose_mode`, `plan_tools` and `choose_sandbox`."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from handbell.auth.providers import CLOUDS
 from handbell.claude.project import read_project
 from handbell.claude.rules import Rule
 from handbell.cli.checking.step_config import StepConfig, custom_tool_names, has_unknown, is_unknown
-from handbell.cli.diagnostics import finding
+from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
@@ -141,12 +142,23 @@ class Case(StepConfig):
         ).for_event(event, self.inputs)
         self.policy = plan_tools(self.request)
         self.sandboxes = self._sandboxes()
+        self.mode, self.why = mode.name, self.shown(mode.why)
         if deciding := self._unknown_deciding_input(event):
             self.mode, self.why = "unknown", f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
-            return
-        self.mode, self.why = mode.name, self.shown(mode.why)
-        for warning, about in unused_inputs(mode, event, self.inputs, self.step.platform).items():
-            self.warn(about, warning)
+        else:
+            for warning, about in unused_inputs(mode, event, self.inputs, self.step.platform).items():
+                self.warn(about, warning)
+        self._report_settings()
+
+    def _report_settings(self) -> None:
+        for fault in self.request.project.faults:
+            if not self.is_written_earlier(os.path.relpath(fault.path, self.directory)):
+                level = "error" if fault.has_denials else "warning"  # Claude Code ignores such a file whole
+                self.diagnostics.append(Diagnostic(fault.cause, fault.remedy, level).at(fault.path, fault.line))
+        for warning in self.policy.warnings:
+            is_a_plugins = self.inputs.plugins and warning.rule.startswith("mcp__plugin_")
+            if warning.kind != "unknown_server" or (self.servers_are_known and not is_a_plugins):
+                self.warn(warning.source, warning.text)
 
     def _unknown_deciding_input(self, event: Event) -> str:
         """The input on whose unknown value the mode depends."""

@@ -39,7 +39,7 @@ def missing_checkout(case: Case) -> Iterator[Diagnostic]:
     step = case.step
     # A script, or an action that is not GitHub's own, may clone the repository.
     may_be_cloned = not all(earlier.uses.startswith("actions/") for earlier in step.earlier)
-    if step.job and not (step.checkouts or may_be_cloned or step.is_base):
+    if step.job and not (step.checkouts or may_be_cloned or (step.is_base and case.mode != "tag")):
         yield finding("no_checkout_in_tag_mode" if case.mode == "tag" else "no_checkout")
 
 

@@ -1,6 +1,5 @@
 """All that `handbell check` has to say about one step."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -11,7 +10,7 @@ from handbell.claude.rules import mcp_name
 from handbell.cli.checking import job
 from handbell.cli.checking.cases import Case, cases
 from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools
-from handbell.cli.checking.step_config import StepConfig, has_unknown, is_unknown
+from handbell.cli.checking.step_config import StepConfig, is_unknown
 from handbell.cli.checking.switching import changes, later_steps, missing_programs
 from handbell.cli.diagnostics import Diagnostic, by_importance, finding, from_warning
 from handbell.cli.retired_inputs import Translation, Undecidable, changed_meanings, is_v0, retired_inputs
@@ -62,11 +61,10 @@ def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:
     if not running and any(case.mode == "skipped" for case in found):
         yield finding("never_runs")
     yield from _tools_that_differ(running)
-    checks = (_broken_files, _rule_warnings, missing_programs, unmet_by_tools, hidden_mention)
     of_job = (job.missing_checkout, job.model_credential, job.forge_credential, job.missing_permissions, job.risks)
     for case in running:
         yield from case.diagnostics
-        for check in (*checks, *of_job):
+        for check in (missing_programs, unmet_by_tools, hidden_mention, *of_job):
             yield from check(case)
 
 
@@ -101,19 +99,3 @@ def _tools_that_differ(running: Sequence[Case]) -> Iterator[Diagnostic]:
     everywhere = set().union(*tools.values())
     if lacking := [(label, sorted(everywhere - own)) for label, own in tools.items() if own < everywhere]:
         yield finding("tools_differ", lacking=lacking)
-
-
-def _rule_warnings(case: Case) -> Iterator[Diagnostic]:
-    for warning in case.policy.warnings:
-        is_a_plugins = bool(case.inputs.plugins) and warning.rule.startswith("mcp__plugin_")
-        may_appear = warning.kind == "unknown_server" and (is_a_plugins or not case.servers_are_known)
-        if not (may_appear or has_unknown(warning.text)):
-            yield from_warning(warning.source, warning.text)
-
-
-def _broken_files(case: Case) -> Iterator[Diagnostic]:
-    """Claude Code ignores such a file whole, which is an error if denials go with it."""
-    for fault in case.request.project.faults:
-        if not case.is_written_earlier(os.path.relpath(fault.path, case.directory)):
-            level = "error" if fault.has_denials else "warning"
-            yield Diagnostic(fault.cause, fault.remedy, level).at(fault.path, fault.line)

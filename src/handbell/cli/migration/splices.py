@@ -96,13 +96,17 @@ class Entries:
         first_line = _INDENT.search(self._text, start, end)
         survives_folding = all(_WHOLE_FLAG.fullmatch(line) for line in text.split("\n"))
         is_block = entry.style == "|" or (entry.style == ">" and survives_folding)
-        if is_block and first_line and not self._alias(entry):
+        if is_block and first_line and not _alias(entry):
             return Splice(first_line.start(), first_line.start(), self._lines(text.split("\n"), first_line[1]))
         return self.replace(entry, {name: f"{text}\n{entry.text}".strip()})
 
     def _comments(self, entry: Node) -> list[str]:
-        after_value = self._text[self._value_end(entry) : self._line_end(entry)]
-        return [*_COMMENT.findall(self._before_value(entry)), *_COMMENT.findall(after_value)]
+        """Those between the key and the value's own text, and after the value."""
+        key_end, start = _span(entry.key)[1], _span(entry.node)[0]
+        if entry.style in ("|", ">"):
+            start = cast(re.Match[str], _LINE_END.search(self._text, start)).start()
+        before = "" if _alias(entry) else self._text[key_end:start]
+        return _COMMENT.findall(f"{before}\n{self._text[self._value_end(entry) : self._line_end(entry)]}")
 
     def _comments_above(self, entry: Node) -> tuple[int, list[str]]:
         """Where they start, and their text."""
@@ -121,21 +125,11 @@ class Entries:
     def _line_end(self, entry: Node) -> int:
         return cast(re.Match[str], _LINE_END.search(self._text, self._value_end(entry))).end()
 
-    def _alias(self, entry: Node) -> re.Match[str] | None:
-        return _ALIAS.match(self._text, _span(entry.key)[1])
-
     def _value_end(self, entry: Node) -> int:
-        if alias := self._alias(entry):
+        if alias := _alias(entry):
             return alias.end()
         start, end = _span(entry.node)
         return start + len(self._text[start:end].rstrip())  # the empty lines after a block are layout
-
-    def _before_value(self, entry: Node) -> str:
-        """What stands between the key and the value's own text, where a `#` starts a comment."""
-        key_end, start = _span(entry.key)[1], _span(entry.node)[0]
-        if entry.style in ("|", ">"):
-            start = cast(re.Match[str], _LINE_END.search(self._text, start)).start()
-        return "" if self._alias(entry) else self._text[key_end:start]
 
     def _line_start(self, position: int) -> int:
         return max(self._text.rfind(line_end, 0, position) for line_end in "\r\n") + 1
@@ -150,11 +144,12 @@ def _span(node: yaml.Node | None) -> tuple[int, int]:
 
 
 def _flow(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{name}: {_scalar(text)}" for name, text in values.items())
+    scalars = {name: text if text == "true" else json.dumps(text, ensure_ascii=False) for name, text in values.items()}
+    return ", ".join(f"{name}: {scalar}" for name, scalar in scalars.items())
 
 
-def _scalar(text: str) -> str:
-    return text if text == "true" else json.dumps(text, ensure_ascii=False)
+def _alias(entry: Node) -> re.Match[str] | None:
+    return _ALIAS.match(entry.document.text, _span(entry.key)[1])
 
 
 def _block(values: Mapping[str, str]) -> Iterator[str]:

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from handbell.auth.tokens import GivenToken
+from handbell.cli.trial.from_user import UserCheckout, network_variables
 from handbell.cli.trial.options import Options
-from handbell.cli.trial.user_checkout import UserCheckout
-from handbell.cli.trial.user_variables import network_variables
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
@@ -25,8 +24,7 @@ from handbell.rehearsal import events, shapes
 from handbell.rehearsal.checkout import authorization
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.records import Anchor, Issue, Json, Post, Pull
-from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.site import MAINTAINER
+from handbell.rehearsal.repository import MAINTAINER, Repository
 from handbell.runner.http import open_http
 
 _EVENT_BY_KEYS = {

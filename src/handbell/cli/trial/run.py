@@ -15,11 +15,10 @@ from rich.markdown import Markdown
 
 from handbell.cli.console import out
 from handbell.cli.trial import views
+from handbell.cli.trial.from_user import UserCheckout, model_variables, network_variables
 from handbell.cli.trial.make_event import ThreadUrl, make_events
 from handbell.cli.trial.options import Options
 from handbell.cli.trial.select_step import SelectedStep, find_steps, select_step
-from handbell.cli.trial.user_checkout import UserCheckout
-from handbell.cli.trial.user_variables import model_variables, network_variables
 from handbell.cli.trial.views import BranchDiff, Effects
 from handbell.cli.workflows import repository_root
 from handbell.domain.errors import Problem

@@ -58,9 +58,8 @@ class Nodes:
 
     def issue(self, issue: Issue) -> Json:
         self.token.require(issue.scope, write=False)
-        shape = shapes.pull(self.repo, issue) if isinstance(issue, Pull) else shapes.issue(self.repo, issue)
         renames = [{"__typename": "RenamedTitleEvent", "createdAt": stamp(issue.renamed_at)}]
-        node = self._common_fields(issue, shape) | {
+        node = self._common_fields(issue) | {
             "__typename": "Issue",
             "state": issue.state.upper(),
             "closed": issue.state != "open",
@@ -77,16 +76,14 @@ class Nodes:
 
     def post(self, post: Post) -> Json:
         commit = {"oid": post.commit}
-        node = self._common_fields(post, shapes.post(self.repo, post)) | {
+        node = self._common_fields(post) | {
             "__typename": _POST_TYPES[post.kind],
             "isMinimized": post.is_hidden,
             "minimizedReason": "outdated" if post.is_hidden else None,
         }
         if post.kind == "review":
             inline = connection("PullRequestReviewComment", self.repo.comments_of_review(post.id), self.post)
-            node |= {"commit": commit, "comments": inline} | (
-                {"submittedAt": None} if post.verdict == "PENDING" else {}
-            )
+            node |= {"commit": commit, "comments": inline}
         if post.anchor:
             review = next((other for other in self.repo.posts if other.id == post.review_id), None)
             node |= {"commit": commit, "originalCommit": commit}
@@ -107,7 +104,8 @@ class Nodes:
             "comments": connection("PullRequestReviewComment", posts, self.post),
         }
 
-    def _common_fields(self, record: Issue | Post, shape: Json) -> Json:
+    def _common_fields(self, record: Issue | Post) -> Json:
+        shape = shapes.of(self.repo, record)
         return camel_case(shape) | {
             "id": shape["node_id"],
             "databaseId": record.id,

@@ -1,12 +1,17 @@
-"""The user's checkout, which is only ever read."""
+"""All that a rehearsal takes from the user: the checkout, only ever read, and the variables that reach the model."""
 
 import os
 import re
 import subprocess
 from pathlib import Path
 
+from handbell.auth.model import CREDENTIAL_VARIABLES
+from handbell.auth.providers import Cloud
 from handbell.domain.errors import Problem
 from handbell.rehearsal.repository import Repository
+
+_NETWORK = ("HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
+_ENDPOINT = ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 
 
 class UserCheckout:
@@ -55,3 +60,22 @@ class UserCheckout:
         """With the user's own settings, which say what is ignored; without locks, which would rewrite the index."""
         done = subprocess.run(["git", "--no-optional-locks", *args], cwd=self.root, capture_output=True)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def network_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.upper() in _NETWORK}
+
+
+def model_variables(cloud: Cloud | None) -> dict[str, str]:
+    """A step that uses a cloud is rehearsed there, because its model's name means nothing elsewhere."""
+    if cloud:
+        return {name: value for name, value in os.environ.items() if name.startswith(cloud.prefixes)}
+    variables = {
+        name: os.environ[name] for name in (*CREDENTIAL_VARIABLES, *_ENDPOINT) if os.environ.get(name, "").strip()
+    }
+    if not variables.keys() & CREDENTIAL_VARIABLES:
+        raise Problem(
+            "A rehearsal uses the real model, and neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set.",
+            "Set one of them: `claude setup-token` makes the second. `handbell try --demo` needs neither.",
+        )
+    return variables
