@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.claude.args import ClaudeArgs, parse_claude_args
-from handbell.claude.words import split_words
+from handbell.claude.flags import split_words
 from handbell.domain.errors import Problem
 
 

@@ -10,11 +10,10 @@ from typing import Any
 
 from handbell.claude.args import ClaudeArgs, interpret_flags
 from handbell.claude.documents import read_file
-from handbell.claude.flags import read_flags
+from handbell.claude.flags import read_flags, split_words
 from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings, merge
-from handbell.claude.words import split_words
 from handbell.cli.diagnostics import Diagnostic, finding, from_warning
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
