@@ -5,7 +5,6 @@ import json
 import pytest
 
 from handbell.claude.args import parse_claude_args
-from handbell.claude.plugins import check_plugins
 from handbell.claude.project import Command, Plugin, read_project
 from handbell.claude.servers import expand, load_servers, variables
 from handbell.claude.settings import load_settings
@@ -13,6 +12,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import Server
 from handbell.runner.retired import RESTRICTING, RETIRED, check_retired
+from handbell.trusted.plugins import check_plugins
 
 
 def write(folder, files):

@@ -10,7 +10,6 @@ from handbell.checkout.branch_names import branch_name
 from handbell.checkout.state import find_directory, find_root
 from handbell.claude import script_caps
 from handbell.claude.args import ClaudeArgs, parse_claude_args
-from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import load_servers
 from handbell.claude.settings import load_settings
 from handbell.domain.errors import Problem
@@ -21,6 +20,7 @@ from handbell.events.mode import Mode, unused_inputs
 from handbell.events.request import Request
 from handbell.policy.protected import protected_by
 from handbell.runner.log import Log
+from handbell.trusted.plugins import check_plugins
 
 
 def make_request(job: Job, log: Log, inputs: Inputs, event: Event, mode: Mode) -> Request:

@@ -1,7 +1,8 @@
-"""Installs plugins with Claude Code itself, into a folder that ends with the run."""
+"""Checks the inputs for plugins, and installs those with Claude Code itself, into a folder that ends with the run."""
 
 import asyncio
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,17 @@ from handbell.runner.processes import Processes
 INSTALL_SECONDS = 180
 _SHOWN_CHARACTERS = 1000
 _COMPONENTS = ("commands", "skills", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
+MAX_PLUGIN_CHARACTERS = 512
+_PLUGIN = re.compile(r"[\w@][\w@./-]*", re.ASCII)
+_TRAVERSAL = re.compile(r"\.\.|\./|/\.")
+_MARKETPLACE = re.compile(
+    r"""
+      https://[^\s/]+/\S+                     # a git repository, or a marketplace.json
+    | \w[\w.-]*/[\w.-]+ (?:[@\#]\S+)?         # owner/repo, perhaps at a ref
+    | (?: \.\.?[/\\] | / | [A-Za-z]:[/\\] ).* # a path
+    """,
+    re.VERBOSE | re.ASCII,
+)
 
 
 async def install_plugins(
@@ -62,3 +74,18 @@ def _self_contained(identifier: str, installation: dict[str, Any]) -> Plugin:
 def _load(path: Path) -> dict[str, Any]:
     document: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
     return document
+
+
+def check_plugins(inputs: Inputs) -> None:
+    for entry in inputs.plugin_marketplaces:
+        if not _MARKETPLACE.fullmatch(entry):
+            raise Problem(
+                f"`{entry}` in `plugin_marketplaces` is not a marketplace.",
+                "Give an `https://` URL, `owner/repo`, or a path that starts with `./`, `../` or `/`.",
+            )
+    for entry in inputs.plugins:
+        if len(entry) > MAX_PLUGIN_CHARACTERS or not _PLUGIN.fullmatch(entry) or _TRAVERSAL.search(entry):
+            raise Problem(
+                f"`{entry[:MAX_PLUGIN_CHARACTERS]}` in `plugins` is not a plugin's name.",
+                f"Write `name@marketplace`, in at most {MAX_PLUGIN_CHARACTERS} ASCII letters, digits and `@-_/.`.",
+            )

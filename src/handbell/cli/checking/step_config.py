@@ -11,7 +11,6 @@ from typing import Any
 from handbell.claude.args import ClaudeArgs, interpret_flags
 from handbell.claude.documents import read_file
 from handbell.claude.flags import read_flags, split_words
-from handbell.claude.plugins import check_plugins
 from handbell.claude.servers import Configs, load_servers
 from handbell.claude.settings import load_settings, merge
 from handbell.cli.diagnostics import Diagnostic, finding, from_warning
@@ -21,6 +20,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.policy.sandbox import parse_allowed_hosts
 from handbell.runner.inputs import parse_inputs
+from handbell.trusted.plugins import check_plugins
 
 # An unknown expression is parsed as one plain word, and put back before anything is shown.
 _UNKNOWN_WORD = re.compile(r"xUnknown(\d+)x")
