@@ -8,7 +8,7 @@ from handbell.domain.job import Job
 from handbell.domain.plan import Branch, Limits, Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.events.request import Request
-from handbell.policy.push import plan_pushes
+from handbell.policy.refs import plan_pushes
 from handbell.policy.tools import plan_tools
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.compose import first_message

@@ -10,7 +10,7 @@ from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import out, shown_path
 from handbell.cli.diagnostics import Diagnostic, by_importance
 from handbell.domain.policy import SourcedRule
-from handbell.policy.push import UNTRUSTED_WRITE_LIMIT
+from handbell.policy.refs import UNTRUSTED_WRITE_LIMIT
 from handbell.report.tool_table import offered
 from handbell.text.templating import render
 
