@@ -5,8 +5,7 @@ import pytest
 from handbell.domain.errors import Problem
 from handbell.domain.policy import PushPolicy
 from handbell.domain.write import File, Move, Write
-from handbell.policy.protected import protected_by
-from handbell.policy.writes import State, judge
+from handbell.policy.writes import State, judge, protected_by
 from handbell.runner.inputs import parse_inputs
 from handbell.secrets.matcher import Matcher
 

@@ -1,15 +1,17 @@
 """The verdict on a write: one pure function, of which each rule is a clause."""
 
 import os
+import posixpath
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
 from handbell.domain.errors import Problem
 from handbell.domain.policy import PushPolicy
 from handbell.domain.write import File, Write
 from handbell.policy import refs
-from handbell.policy.protected import protected_by
 
 MOVE_LIMIT = 100
 PATHS_SHOWN = 5
@@ -116,3 +118,23 @@ def _about_paths(paths: Mapping[str, str], *, is_push: bool) -> str:
 def _shown(path: str) -> str:
     """On one line, and as code, since it ends up in git's report and in a comment."""
     return "`" + "".join(char if char.isprintable() and char != "`" else "?" for char in path[:200]) + "`"
+
+
+@cache
+def protected_by(text: str) -> Callable[[str], bool]:
+    """Whether a path is protected by an input's patterns. Letter case is ignored, as some file systems ignore it."""
+    lines = [line.strip() for line in text.lower().splitlines()]
+    patterns = [part.strip() for line in lines if not line.startswith("#") for part in line.split(",")]
+    if not any(patterns):
+        return lambda path: False
+    from pathspec import GitIgnoreSpec  # most runs have no patterns
+
+    try:
+        # In a .gitignore, a pattern that starts with ./ would match nothing.
+        spec = GitIgnoreSpec.from_lines(re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns)
+    except (ValueError, re.error) as error:
+        raise Problem(
+            f"The input `protected_paths` has a pattern that cannot be read ({error}).",
+            "Write one pattern a line, as in .gitignore.",
+        ) from error
+    return lambda path: bool(path) and spec.match_file(posixpath.normpath(f"/{path.lower()}").lstrip("/"))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from handbell.claude.instructions import is_instructions
 from handbell.claude.rules import Rule
 from handbell.domain.policy import ToolPolicy
-from handbell.policy.protected import protected_by
+from handbell.policy.writes import protected_by
 from handbell.text.invisible import strip_invisible
 from handbell.text.sanitise import sanitise_line
 from handbell.trusted.revision import Trusted

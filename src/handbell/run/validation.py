@@ -18,7 +18,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.events.mode import Mode, unused_inputs
 from handbell.events.request import Request
-from handbell.policy.protected import protected_by
+from handbell.policy.writes import protected_by
 from handbell.runner.log import Log
 from handbell.trusted.plugins import check_plugins
 
