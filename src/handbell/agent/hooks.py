@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from claude_agent_sdk import HookMatcher
 
-from handbell.agent.coach import Coach
+from handbell.agent.coach import Coach, RelayHint
 from handbell.agent.commit_watch import CommitWatch
-from handbell.agent.relay_hint import RelayHint
 from handbell.agent.transcript import Message, Transcript
 from handbell.checks.permission import Capped
 from handbell.checks.tool import CheckTool
