@@ -12,7 +12,7 @@ from handbell.checkout.state import inspect
 from handbell.git.command import Git
 from handbell.rehearsal import bare
 from handbell.runner.processes import Processes
-from handbell.trusted.note import INLINE_CHARACTERS, trust_note
+from handbell.trusted.instructions import INLINE_CHARACTERS, trust_note
 from handbell.trusted.overlay import ConfigOverlay
 from handbell.trusted.revision import export_trusted
 

@@ -19,7 +19,7 @@ from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
 from handbell.events.request import Request
 from handbell.runner.processes import Processes
-from handbell.trusted.note import trust_note
+from handbell.trusted.instructions import trust_note
 from handbell.trusted.plugins import install_plugins
 from handbell.trusted.revision import Trusted, export_trusted, trust_checkout
 

@@ -7,6 +7,7 @@ import os
 import posixpath
 from collections.abc import Collection, Iterator
 from enum import IntEnum
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,9 +23,13 @@ from handbell.claude.instructions import (
     scope_of,
 )
 from handbell.git.trees import SUBMODULE_MODE
+from handbell.text.templating import render
 from handbell.trusted.files import LINK, Blob, TrustedFiles, mode_in, with_parents
 
 _USUAL_SPELLING = {name.lower(): name for name in NAMES}
+INLINE_CHARACTERS = 40_000  # the size from which Claude Code itself warns of a CLAUDE.md
+_FRAME_CHARACTERS = 200  # of the tags around a text
+_MOST_NAMED = 30
 
 
 class _Reach(IntEnum):
@@ -180,3 +185,45 @@ class _Search:
         file = self._files.git.root / path
         is_ours = self._files.is_untouched(path) and ".git" not in Path(path).parts
         return Blob.read(file) if is_ours and "\0" not in path and os.path.realpath(file) == str(file) else None
+
+
+def trust_note(
+    instructions: Instructions, *, root: Path, unwanted: Collection[str], has_overlay: bool, overflow: Path
+) -> tuple[str, str]:
+    """The text for the system prompt, and what does not fit there, to be written to `overflow`.
+
+    `unwanted` are the trusted settings' own `claudeMdExcludes`.
+    """
+    inline: list[Instruction] = []
+    rest: list[Instruction] = []
+    room = INLINE_CHARACTERS
+    for instruction in _wanted(instructions, root, unwanted):
+        size = len(instruction.text) + _FRAME_CHARACTERS
+        if size <= room:
+            inline.append(instruction)
+            room -= size
+        else:
+            rest.append(instruction)
+    text = render(
+        "trusted/note.md",
+        differs=bool(instructions.excluded),
+        has_overlay=has_overlay,
+        inline=render("trusted/instructions.md", instructions=inline),
+        named=rest[:_MOST_NAMED],
+        unnamed=len(rest[_MOST_NAMED:]),
+        overflow=overflow,
+    )
+    return text, render("trusted/instructions.md", instructions=rest)
+
+
+def _wanted(instructions: Instructions, root: Path, unwanted: Collection[str]) -> Iterator[Instruction]:
+    dropped: set[str] = set()
+
+    def is_dropped(path: str) -> bool:
+        return path in dropped or any(fnmatchcase((root / path).as_posix(), pattern) for pattern in unwanted)
+
+    for instruction in instructions.supplied:  # an importer comes before what it imports
+        if is_dropped(instruction.path) or (instruction.importers and all(map(is_dropped, instruction.importers))):
+            dropped.add(instruction.path)
+        else:
+            yield instruction
