@@ -1,4 +1,4 @@
-"""The verdict on a write: one pure function, of which each rule is a clause."""
+"""The verdict on a write: one pure function, of which each rule is a clause, and the protected paths."""
 
 import os
 import posixpath
