@@ -184,6 +184,27 @@ def test_a_job_that_claims_its_request_first_keeps_it(talk, github):
 
 
 @sweep
+def test_a_tracked_review_of_another_workflow_holds_up_no_mention(talk, runner, github):
+    other = {"GITHUB_WORKFLOW_REF": f"{github.name}/.github/workflows/review.yml@refs/heads/main"}
+    talk.model.script(Hang(), say("Renamed."))
+    runner.job(events.happened(github, talk.pull), env=other).start(prompt="Review it.", track_progress=True)
+    until(talk.model.hanging.is_set)
+    talk.write()
+
+    result = runner.run(talk.later[0])
+
+    assert result.outputs["result"] == "Renamed." and "Waiting" not in str(result.log)
+
+
+@sweep
+def test_a_stop_that_came_while_the_job_was_queued_ends_it(talk, github):
+    talk.write("@claude stop")
+    assert talk.runner.run(talk.later[0]).conclusion == "success" and "nothing to stop" in answers(github)[0]
+    talk.start(Hang()).wait()
+    assert answers(github)[1].startswith("**Stopped**")
+
+
+@sweep
 def test_a_job_that_is_run_again_is_not_skipped(talk):
     talk.start(talk.write_and_wait, READ).wait()
     assert talk.runner.job(talk.later[0], env={"GITHUB_RUN_ATTEMPT": "2"}).run().conclusion == "success"
@@ -211,7 +232,7 @@ def test_a_mention_during_the_last_response_loses_no_answer(talk, github):
 
 @sweep
 def test_a_mention_during_verify_is_served_and_verified(talk, github):
-    steps = (*EDIT, say("Fixed."), call("Write", file_path="more.md", content="More\n"), say("Renamed."))
+    steps = (*EDIT, COMMIT, say("Fixed."), bash("git mv notes.md more.md && git commit -m Rename"), say("Renamed."))
     job = talk.runner.job(talk.first)
     started, go = job.workspace / ".git/verifying", job.workspace / ".git/go"
     talk.model.script(*steps)
@@ -236,7 +257,7 @@ def test_a_mention_during_delivery_waits_and_goes_on_from_the_first_runs_work(ta
         is_waiting.set()
 
     github.fail("POST .*/git-receive-pack", None, then=write_on_a_line)
-    talk.start(*EDIT, say("Fixed."), call("Read", file_path="app.py"), say("Seen.")).wait()
+    talk.start(*EDIT, COMMIT, say("Fixed."), call("Read", file_path="app.py"), say("Seen.")).wait()
 
     assert is_waiting.is_set() and second[0].wait().conclusion == "success"
     assert FIXED in talk.model.results[0].text and talk.times_heard() == 1

@@ -30,10 +30,11 @@ async def wait_for_other_runs(request: Request, forge: Forge, thread: Thread, lo
     job, post, trigger = forge.job, request.event.post, request.mode.trigger
     assert post and trigger
     stops = is_stop(trigger.words)
-    may_be_taken = job.is_first_attempt and request.event.action != "edited"
-    deadline = time.monotonic() + (WAIT_SECONDS if listens(request) else 0)
+    may_be_taken = listens(request) or (stops and request.is_by_writer)
+    may_skip = may_be_taken and job.is_first_attempt and request.event.action != "edited"
+    deadline = time.monotonic() + (WAIT_SECONDS if may_be_taken else 0)
     while True:
-        if may_be_taken and not request.inputs.prompt and (taken := taking(thread, post)):
+        if may_skip and (taken := taking(thread, post)):
             raise Skip("handed_over", f"A run that was already working took this request: {taken[0].url}")
         working = listening(thread, "" if stops else job.identity)
         # A run that is run again does not wait for the comment that its vanished first attempt left open.

@@ -1,6 +1,7 @@
 """Listens to the thread while the agent works, and takes each new request exactly once."""
 
 import asyncio
+import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ class Listener:
                 pause = FIRST_PAUSE
             except (Problem, TimeoutError) as error:
                 self.services.log.info(f"Listening failed, so a new mention may be left to its own job. {error}")
-                await asyncio.sleep(max(pause, error.wait if isinstance(error, RateLimited) else 0))
+                await asyncio.sleep(max(pause, error.wait if isinstance(error, RateLimited) else 0) + random.random())
                 pause = min(2 * pause, LONGEST_PAUSE)
 
     async def _read_thread(self) -> Thread:
@@ -111,13 +112,13 @@ class Listener:
         taken = [post for post in requests if is_recorded and not self._is_claimed_elsewhere(post)]
         if taken != requests:
             await self.reply.record([*before, *taken])
-        if not is_recorded:
-            raise Problem("The run's comment could not be edited.")
         for post in taken:
             self._settled.add(post.key)
             self._inbox.append(message_for(post, self.request, self.services.job, seen, self.nonce))
             self.services.log.info(f"Taking another request, by {post.author.login}: {post.url}")
         await asyncio.gather(*map(self._react, taken))
+        if taken != requests:  # two runs may both have given way, so look again
+            raise Problem("Another run claimed it too." if is_recorded else "The run's comment could not be edited.")
 
     async def _react(self, post: Post) -> None:
         with suppress(Problem, TimeoutError):  # the comment's link says the same

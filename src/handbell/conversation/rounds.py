@@ -33,7 +33,7 @@ class Rounds:
 
     def complete(self, outcome: Outcome, last_text: str) -> Outcome:
         """The run's outcome, with the answers of all rounds."""
-        if (stop := self.listener.reply.stopped_by) and outcome.ending is Ending.CANCELLED:
+        if stop := self.listener.reply.stopped_by:
             outcome = stopped(stop.author.login)
         return replace(outcome, answer=_joined([*self.answers, outcome.answer or last_text]))
 
