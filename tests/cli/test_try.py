@@ -151,6 +151,12 @@ def test_a_pipe_gets_no_escape_sequences(demo):
     assert "\x1b" not in demo.output
 
 
+def test_a_command_of_handbells_can_be_rehearsed(tmp_path):
+    with FakeModel() as model:
+        output = finish(start_try(make_project(tmp_path), model, "--comment", "@claude /help"))
+    assert "/effort LEVEL" in output and not model.requests
+
+
 @pytest.fixture(scope="module")
 def real_issue(tmp_path_factory):
     """A mention on an issue that is given by its URL, from a checkout with a change that is not committed."""
