@@ -4,6 +4,7 @@ import pytest
 
 from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Finding
+from handbell.forge.ci_logs import failed_jobs
 from handbell.forge.connect import connect
 from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.gitea import ci
@@ -133,7 +134,9 @@ async def test_a_run_is_found_among_those_of_other_repositories(repo, people, ru
         repo("POST", f"statuses/{sha}", {"context": "scan", "state": state})
 
     for login in ("owner", ""):  # the first may list runs, and the job must search
-        job_ci = (await connect_as(login)).ci
+        forge = await connect_as(login)
+        job_ci, [failed] = forge.ci, await failed_jobs([forge], sha, str)
+        assert "It broke." in failed.log
         assert [(run.id, run.conclusion) for run in await job_ci.runs(sha, 10)] == [
             (int(task.context["run_id"]), "failure")
         ]
