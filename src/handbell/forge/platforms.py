@@ -18,7 +18,7 @@ GITHUB = Platform(
 )
 
 
-def _like_gitea(name: str) -> Platform:
+def _like_gitea(name: str, *, grant_in_workflow: str = "") -> Platform:
     return Platform(
         name=name,
         folder=f".{name.lower()}",
@@ -29,14 +29,14 @@ def _like_gitea(name: str) -> Platform:
             "graphql": f"{name} has no GraphQL API, which this command of gh needs. Use handbell's tools or `gh api`.",
             "identity_tokens": f"{name} gives this job none: use an API key.",
             "mcp_server": f"GitHub's MCP server does not work with {name}.",
-            "permissions": f"{name} ignores a job's `permissions`.",
+            "permissions": f"Not every version of {name} enforces a job's `permissions`.",
             "resolving": f"{name}'s API cannot resolve a thread.",
             "summaries": f"Not every version of {name} shows a step's summary.",
         },
         grant=(
-            "Check that the repository has that unit turned on under Settings, and that the token's account may use "
-            "it. A personal token in `github_token` needs the scopes `write:repository`, `write:issue` and "
-            "`read:user`. On a fork's pull request, the job's own token cannot push."
+            f"{grant_in_workflow}Check that the repository has that unit turned on under Settings, and that the "
+            "token's account may use it. A personal token in `github_token` needs the scopes `write:repository`, "
+            "`write:issue` and `read:user`. On a fork's pull request, the job's own token cannot push."
         ),
         establish_access=(
             f"Ask in a comment, for which {name} says so itself, or set `github_token` to the personal token of one of "
@@ -51,7 +51,14 @@ def _like_gitea(name: str) -> Platform:
     )
 
 
-GITEA, FORGEJO = _like_gitea("Gitea"), _like_gitea("Forgejo")
+GITEA = _like_gitea(
+    "Gitea",
+    grant_in_workflow=(
+        "From Gitea 1.26, the job's `permissions` must have `contents: write` to push, `issues: write` and "
+        "`pull-requests: write` to comment, and `actions: read` to read CI. "
+    ),
+)
+FORGEJO = _like_gitea("Forgejo")  # which ignores `permissions`
 PLATFORMS = (GITHUB, GITEA, FORGEJO)
 
 
