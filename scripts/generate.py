@@ -8,7 +8,7 @@ import jinja2
 
 from handbell.domain.inputs import INPUTS_AFTER_A_KILL, input_table
 from handbell.domain.outputs import Outputs
-from handbell.runner.retired import RETIRED
+from handbell.runner.inputs import RETIRED
 
 ROOT = Path(__file__).resolve().parent.parent
 

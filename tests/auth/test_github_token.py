@@ -9,8 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from handbell.auth import tokens
-from handbell.auth.exchange import exchange_url
-from handbell.auth.github import choose_token, read_permissions
+from handbell.auth.github import choose_token, exchange_url, read_permissions
 from handbell.auth.oidc import identity_token
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs

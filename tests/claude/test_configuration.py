@@ -11,7 +11,7 @@ from handbell.claude.settings import load_settings
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import Server
-from handbell.runner.retired import RESTRICTING, RETIRED, check_retired
+from handbell.runner.inputs import RESTRICTING, RETIRED, check_retired
 from handbell.trusted.plugins import check_plugins
 
 

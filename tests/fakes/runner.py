@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.runner import ActionResult, LocalJob, LocalRunner, Running
 from handbell.rehearsal.step import LogReader
-from handbell.runner.inputs import PREFIX
-from handbell.runner.retired import RETIRED
+from handbell.runner.inputs import PREFIX, RETIRED
 
 STEP_SECONDS = 90
 _USUAL_CHECKOUT = Checkout()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from handbell.domain.thread import GHOST, Post, ReviewThread, Thread
-from handbell.forge.summaries import finished_on, outdated_summaries
+from handbell.forge.reviews import finished_on, outdated_summaries
 from handbell.text.marker import Marker
 
 

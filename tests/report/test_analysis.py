@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from transcripts import Transcript, converging, wandering
 
 from handbell.report.analysis import analyse
-from handbell.report.figures import strip
-from handbell.report.patterns import find_patterns
+from handbell.report.figures import find_patterns, strip
 from handbell.report.summary import render_report
 
 

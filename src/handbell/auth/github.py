@@ -1,20 +1,35 @@
 """Chooses the run's token for the forge: `github_token`, else the user's own app, else the Claude app."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 
 import httpx2
 
-from handbell.auth.exchange import CLAUDE_APP, check_exchange, exchange
+from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
 from handbell.auth.tokens import GivenToken, MintedToken, Token
-from handbell.domain.errors import Problem
+from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
+from handbell.domain.origin import Origin
+from handbell.domain.thread import Account
+from handbell.forge.answers import detail_of, json_object
+from handbell.forge.protocol import Grant
+from handbell.forge.retries import raise_if_transient, transmit, with_retries
 from handbell.runner.log import Log
 from handbell.secrets.store import Secrets
 
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
 LEVELS = ("none", "read", "write", "admin")
+EXCHANGE_PATH = "/api/github/github-app-token-exchange"
+EXCHANGE_URL = f"https://api.anthropic.com{EXCHANGE_PATH}"
+AUDIENCE = "claude-code-github-action"
+CLAUDE_APP = Account("claude[bot]", 209825114, is_bot=True)
+
+_SERVICE = "Anthropic's token exchange"
+_ALTERNATIVES = (
+    "set `github_token` (to `${{ github.token }}`, for one), or `github_app_id` and `github_app_private_key`"
+)
 
 
 def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, secrets: Secrets, log: Log) -> Token:
@@ -61,3 +76,61 @@ def read_permissions(additional: str) -> dict[str, str]:
             )
         permissions[name.replace("-", "_")] = level
     return {name: level for name, level in permissions.items() if level != "none"}
+
+
+def exchange_url(job: Job) -> str:
+    """A GitHub on this machine, as in a rehearsal, serves the exchange too."""
+    return job.server_url + EXCHANGE_PATH if Origin.of(job.server_url).is_loopback else EXCHANGE_URL
+
+
+def check_exchange(job: Job) -> None:
+    """Raises if it is already clear that the exchange cannot serve this job."""
+    if job.host != "github.com" and not Origin.of(job.server_url).is_loopback:
+        raise Problem(
+            f"No `github_token` is given, and the Claude app, which would stand in, does not serve {job.host}.",
+            f"On GitHub Enterprise, {_ALTERNATIVES}.",
+        )
+    if not can_prove_identity(job):
+        raise Problem(
+            "No `github_token` is given, and the job may not ask for the identity token that the Claude app needs.",
+            f"{GRANT_IDENTITY}, or {_ALTERNATIVES}.",
+        )
+
+
+async def exchange(
+    job: Job, http: httpx2.AsyncClient, secrets: Secrets, permissions: Mapping[str, str] | None
+) -> Grant:
+    async def attempt() -> Grant:
+        headers = {"Authorization": f"Bearer {await identity_token(job, http, secrets, AUDIENCE)}"}
+        body = None if permissions is None else {"permissions": permissions}
+        request = http.build_request("POST", exchange_url(job), headers=headers, json=body)
+        return _read_grant(await transmit(http, request, _SERVICE), job)
+
+    return await with_retries(_SERVICE, attempt)
+
+
+def _read_grant(response: httpx2.Response, job: Job) -> Grant:
+    body = json_object(response)
+    token = body.get("token") or body.get("app_token")
+    if response.is_success and isinstance(token, str):
+        return Grant(token)
+    if _workflow_is_declined(response):
+        raise Skip(
+            "workflow_validation",
+            "The Claude app serves a workflow only as it stands on the default branch, and this run's differs. "
+            "That is expected when a pull request adds or changes the workflow: it will run once that is merged. "
+            f"To run it before then, {_ALTERNATIVES}.",
+            surprising=True,
+        )
+    raise_if_transient(response, _SERVICE)
+    raise Problem(
+        f"{_SERVICE} gave no GitHub token (HTTP {response.status_code}: {detail_of(response)}).",
+        f"Install the Claude app (https://github.com/apps/claude) on {job.repository}, or {_ALTERNATIVES}.",
+    )
+
+
+def _workflow_is_declined(response: httpx2.Response) -> bool:
+    match json_object(response):
+        case {"error": {"details": {"error_code": "workflow_not_found_on_default_branch"}}}:
+            return True
+    return response.status_code == 401 and "workflow validation failed" in detail_of(response).lower()

@@ -14,7 +14,7 @@ from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import input_table
 from handbell.policy.refs import UNTRUSTED_WRITE_LIMIT
-from handbell.runner.retired import FLAGS, RETIRED
+from handbell.runner.inputs import FLAGS, RETIRED
 
 _BASE_FLAGS = {"system_prompt": "--system-prompt", "append_system_prompt": "--append-system-prompt"}
 _FLAGS = FLAGS | _BASE_FLAGS

@@ -11,7 +11,7 @@ from handbell.claude.calls import Activity
 from handbell.cli.console import out
 from handbell.report import figures
 from handbell.report.analysis import Analysis
-from handbell.report.patterns import find_patterns
+from handbell.report.figures import find_patterns
 from handbell.text.templating import plural
 
 _COMPARED_TOOLS = 8  # so that a comparison fits one screen

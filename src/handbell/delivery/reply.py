@@ -13,7 +13,7 @@ from handbell.domain.event import Event
 from handbell.domain.thread import Comment, Post, Thread
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.protocol import Forge
-from handbell.forge.summaries import outdated_summaries
+from handbell.forge.reviews import outdated_summaries
 from handbell.runner.journal import Journal
 from handbell.text.inert import Teams
 from handbell.text.marker import Marker, read_marker

@@ -1,22 +1,98 @@
-"""From a webhook payload to an `Event`."""
+"""From a webhook payload to an `Event`. The models have the parts that handbell reads, and all else is ignored."""
 
 import json
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from handbell.boot.prefetch import MEMBERS
 from handbell.domain.errors import Problem
 from handbell.domain.event import DiffPosition, Event, Subject, UpstreamRun
 from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest
-from handbell.events import payload as webhook
 
 POST_KINDS: dict[str, PostKind] = {
     "issue_comment": "comment",
     "pull_request_review": "review",
     "pull_request_review_comment": "inline",
 }
+
+
+class User(BaseModel):
+    login: str
+    id: int | None = None
+    type: str = "User"
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Repository(BaseModel):
+    full_name: str = ""
+    default_branch: str = ""
+
+
+class Ref(BaseModel):
+    ref: str
+    sha: str
+    repo: Repository | None = None
+
+
+class Authored(BaseModel):
+    """What issues, pull requests, comments and reviews have in common."""
+
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+    author_association: str = "NONE"
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+class Issue(Authored):
+    """An issue or a pull request. On a comment event a pull request comes as an issue with `pull_request` set."""
+
+    number: int
+    title: str = ""
+    labels: list[Label] | None = None
+    pull_request: object = None
+    state: str = "open"
+    head: Ref | None = None
+    base: Ref | None = None
+
+
+class Comment(Authored):
+    """A comment, a review, or a comment on a line."""
+
+    id: int
+    submitted_at: datetime | None = None
+    path: str | None = None
+    line: int | None = None
+    original_line: int | None = None
+    diff_hunk: str = ""
+    in_reply_to_id: int | None = None
+
+
+class WorkflowRun(BaseModel):
+    head_sha: str
+    head_repository: Repository | None = None
+    actor: User | None = None
+
+
+class Payload(BaseModel):
+    action: str | None = None
+    sender: User | None = None
+    repository: Repository | None = None
+    issue: Issue | None = None
+    pull_request: Issue | None = None
+    comment: Comment | None = None
+    review: Comment | None = None
+    label: Label | None = None
+    added_labels: list[Label] = []  # for a forge that reports several in one event
+    assignee: User | None = None
+    changes: dict[str, object] | None = None
+    workflow_run: WorkflowRun | None = None
 
 
 def read_payload(path: Path) -> object:
@@ -28,7 +104,7 @@ def read_payload(path: Path) -> object:
 
 def parse_event(name: str, payload: object, actor_login: str) -> Event:
     try:
-        data = webhook.Payload.model_validate(payload)
+        data = Payload.model_validate(payload)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "its top level"
@@ -59,15 +135,15 @@ def parse_event(name: str, payload: object, actor_login: str) -> Event:
     )
 
 
-def _account(user: webhook.User | None) -> Account:
+def _account(user: User | None) -> Account:
     return Account(user.login, user.id, user.type == "Bot" or user.login.endswith("[bot]")) if user else GHOST
 
 
-def _actor(login: str, sender: webhook.User | None) -> Account:
-    return _account(sender if sender and sender.login == login else webhook.User(login=login))
+def _actor(login: str, sender: User | None) -> Account:
+    return _account(sender if sender and sender.login == login else User(login=login))
 
 
-def _time_of_event(action: str | None, comment: webhook.Comment | None, issue: webhook.Issue | None) -> datetime | None:
+def _time_of_event(action: str | None, comment: Comment | None, issue: Issue | None) -> datetime | None:
     """When the actor acted, and so the last state of the thread that they can have seen."""
     if comment:
         written = comment.submitted_at or comment.created_at
@@ -78,7 +154,7 @@ def _time_of_event(action: str | None, comment: webhook.Comment | None, issue: w
     return None
 
 
-def _subject(issue: webhook.Issue, *, is_pull: bool) -> Subject:
+def _subject(issue: Issue, *, is_pull: bool) -> Subject:
     return Subject(
         number=issue.number,
         is_pull=is_pull,
@@ -90,7 +166,7 @@ def _subject(issue: webhook.Issue, *, is_pull: bool) -> Subject:
     )
 
 
-def _pull(issue: webhook.Issue) -> PullRequest | None:
+def _pull(issue: Issue) -> PullRequest | None:
     head, base = issue.head, issue.base
     if not head or not base:
         return None
@@ -105,12 +181,12 @@ def _pull(issue: webhook.Issue) -> PullRequest | None:
     )
 
 
-def _post(kind: PostKind, comment: webhook.Comment, at: datetime) -> Post:
+def _post(kind: PostKind, comment: Comment, at: datetime) -> Post:
     author = _account(comment.user)
     return Post(kind=kind, id=comment.id, author=author, body=comment.body or "", created_at=at, url=comment.html_url)
 
 
-def _position(comment: webhook.Comment) -> DiffPosition | None:
+def _position(comment: Comment) -> DiffPosition | None:
     if not comment.path:
         return None
     return DiffPosition(
@@ -121,11 +197,11 @@ def _position(comment: webhook.Comment) -> DiffPosition | None:
     )
 
 
-def _before_edit(data: webhook.Payload) -> dict[str, str]:
+def _before_edit(data: Payload) -> dict[str, str]:
     changes = (data.changes or {}).items()
     return {part: change["from"] or "" for part, change in changes if isinstance(change, dict) and "from" in change}
 
 
-def _upstream(run: webhook.WorkflowRun) -> UpstreamRun:
+def _upstream(run: WorkflowRun) -> UpstreamRun:
     source = run.head_repository.full_name if run.head_repository else ""
     return UpstreamRun(actor=_account(run.actor), head_sha=run.head_sha, head_repository=source)

@@ -1,16 +1,18 @@
 """The calls that are the same on every forge whose REST API is modelled on GitHub's."""
 
 import time
+from abc import abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from handbell.domain.thread import Account, Comment, CommentKind
-from handbell.forge.accounts import from_rest, is_same
 from handbell.forge.client import Client
-from handbell.forge.errors import Forbidden, NotFound
+from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.protocol import Forge
+from handbell.forge.shapes import from_rest, is_same
+from handbell.text.split import BODY_LIMIT
 
 SEARCH_LIMIT = 10_000  # comments to look through for one whose answer was lost
 
@@ -87,6 +89,34 @@ class RestForge(Forge, Generic[C]):
     async def _react_to_comment(self, comment: Comment) -> None:
         await self.client.write("POST", f"{_path(comment)}/reactions", {"content": "eyes"}, retry=False)
 
+    @abstractmethod
+    async def _pulls_from(self, branch: str, state: str) -> list[Any]:
+        """The pull requests whose head is that branch of this repository."""
+
+    async def _open_or_update(self, head: str, base: str, title: str, body: str, draft: bool) -> dict[str, Any]:
+        """Returns the pull request, which is empty if the gate withheld its opening.
+
+        One that is open already keeps its title, base, state and text, which people may have changed. If the token's
+        account opened it, `body` is added to its text.
+        """
+
+        async def find() -> Any:
+            pulls = await self._pulls_from(head, "open")
+            return min(pulls, key=lambda pull: pull["base"]["ref"] != base, default=None)
+
+        if pull := await find():
+            text = _with_addition(pull["body"] or "", body)
+            if text and is_same(from_rest(pull["user"]), await self.viewer()):
+                await self.client.write("PATCH", f"pulls/{pull['number']}", {"body": text})
+            return dict(pull)
+        fields = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
+        try:
+            pull = await self.client.write("POST", "pulls", fields, find_existing=find, shown=f"**{title}**\n\n{body}")
+        except Invalid:
+            if not (pull := await find()):  # else it was opened meanwhile
+                raise
+        return dict(pull)
+
     async def default_branch(self) -> str:
         return str((await self.client.get(""))["default_branch"])
 
@@ -96,3 +126,11 @@ class RestForge(Forge, Generic[C]):
 
 def _path(comment: Comment) -> str:
     return f"{_COLLECTIONS[comment.kind]}/comments/{comment.id}"
+
+
+def _with_addition(old: str, new: str) -> str:
+    """Empty if there is nothing to add, or no room. The first paragraph, which links the issue, is needed once."""
+    link, _, rest = new.partition("\n\n")
+    addition = rest if link in old else new
+    text = f"{old}\n\n---\n\n{addition}" if old.strip() else new
+    return text if addition not in old and len(text.encode()) <= BODY_LIMIT else ""

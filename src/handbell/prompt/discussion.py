@@ -8,7 +8,7 @@ from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.thread import Account, Post, ReviewThread, Thread, account_key
-from handbell.text.fix_link import without_fix_links
+from handbell.forge.reviews import without_fix_links
 from handbell.text.invisible import strip_invisible
 from handbell.text.marker import read_marker
 from handbell.text.sanitise import sanitise, sanitise_line

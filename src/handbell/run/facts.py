@@ -24,8 +24,7 @@ from handbell.events.mode import command_name
 from handbell.events.request import Request
 from handbell.forge.ci_logs import failed_jobs
 from handbell.forge.errors import Forbidden, NotFound
-from handbell.forge.reviews import last_reviewed_commit, own_findings
-from handbell.forge.summaries import finished_on
+from handbell.forge.reviews import finished_on, last_reviewed_commit, own_findings
 from handbell.git.command import Git, GitError
 from handbell.policy.tool_request import ToolRequest
 from handbell.prompt.briefing import EarlierReview

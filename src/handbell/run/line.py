@@ -11,7 +11,7 @@ from handbell.domain.errors import Answered, Skip
 from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.outputs import Result
 from handbell.events.request import Request
-from handbell.run.admission import ExplainedProblem
+from handbell.run.admit import ExplainedProblem
 from handbell.run.agent import run_agent
 from handbell.run.apply import apply
 from handbell.run.connection import Connection, acknowledge

@@ -10,9 +10,8 @@ from handbell.domain.errors import Problem
 from handbell.domain.ledger import Finding
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.diff import Diff
-from handbell.forge.reviews import findings_in_text, fingerprint, own_findings, own_posts
+from handbell.forge.reviews import findings_in_text, fingerprint, own_findings, own_posts, without_fix_links
 from handbell.git.command import Git, GitError
-from handbell.text.fix_link import without_fix_links
 from handbell.text.sanitise import sanitise
 from handbell.text.split import BODY_LIMIT
 from handbell.tools.paths import repository_path

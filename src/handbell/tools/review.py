@@ -13,8 +13,7 @@ from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.domain.tool import Tool, ToolError
 from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge
-from handbell.forge.reviews import open_findings, own_findings, own_posts
-from handbell.text.fix_link import with_fix_link
+from handbell.forge.reviews import open_findings, own_findings, own_posts, with_fix_link
 from handbell.text.inert import Teams
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing

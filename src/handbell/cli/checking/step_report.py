@@ -16,7 +16,7 @@ from handbell.cli.diagnostics import Diagnostic, by_importance, finding, from_wa
 from handbell.cli.retired_inputs import Translation, Undecidable, changed_meanings, is_v0, retired_inputs
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
-from handbell.runner.retired import RETIRED, check_retired
+from handbell.runner.inputs import RETIRED, check_retired
 
 
 class StepReport(StepConfig):

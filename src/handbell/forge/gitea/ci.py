@@ -7,9 +7,9 @@ from itertools import count, islice, takewhile
 from typing import Any
 
 from handbell.domain.checks import Check
-from handbell.forge.checks import read_check, read_status
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.gitea.client import Gitea
+from handbell.forge.shapes import read_check, read_status
 
 SEARCH_LIMIT = 100  # requests to find one run
 

@@ -7,9 +7,9 @@ from typing import Any
 import httpx2
 
 from handbell.domain.thread import Account
-from handbell.forge.accounts import from_rest
 from handbell.forge.answers import rest_value
 from handbell.forge.client import ITEM_LIMIT, Client
+from handbell.forge.shapes import from_rest
 
 PAGE_SIZE = 50
 

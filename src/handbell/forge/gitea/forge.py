@@ -19,17 +19,19 @@ from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thr
 from handbell.domain.write import Write
 from handbell.forge import images
 from handbell.forge.errors import Forbidden, ForgeError, NotFound, Unsupported
-from handbell.forge.gitea import classify, events, pulls, reviews, threads
-from handbell.forge.gitea.access import proven_access
+from handbell.forge.gitea import classify, events, reviews, threads
 from handbell.forge.gitea.ci import GiteaCI
 from handbell.forge.gitea.client import Gitea
+from handbell.forge.gitea.events import proven_access
 from handbell.forge.protocol import GitData, Grant, GraphQLOperation
-from handbell.forge.pulls import read_pull
 from handbell.forge.rest import RestForge
 from handbell.forge.reviews import with_dismissals
+from handbell.forge.shapes import read_pull
 from handbell.policy.writes import Refusal
 
 POLL_SECONDS = 8  # Gitea has no conditional requests, and no rate limit
+SEARCH_LIMIT = 500  # of the most recently changed pull requests
+DRAFT_PREFIX = "WIP: "  # Gitea tells a draft by its title
 _BARE_COMMITS: dict[str, Any] = {"stat": False, "files": False, "verification": False}
 
 
@@ -93,7 +95,7 @@ class GiteaForge(RestForge[Gitea]):
         await self._react_to_comment(Comment(int(post.key.rpartition("-")[2]), "comment", post.url))
 
     async def pull_request(self, number: int) -> PullRequest:
-        return read_pull(pulls.translated(await self.client.get(f"pulls/{number}")))
+        return read_pull(threads.translated(await self.client.get(f"pulls/{number}")))
 
     async def download_images(
         self, number: int, sources: Sequence[tuple[Post | None, str]], warn: Callable[[str], None]
@@ -112,7 +114,26 @@ class GiteaForge(RestForge[Gitea]):
         return await images.download(images.find_attachments(address, sources), fetch, job.downloads, warn)
 
     async def open_pull_request(self, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
-        return await pulls.open_pull(self.client, head=head, base=base, title=title, body=body, draft=draft)
+        name, title = self.job.platform.name, DRAFT_PREFIX + title if draft else title
+        try:
+            pull = await self._open_or_update(head, base, title, body, draft)
+        except (Forbidden, NotFound) as error:
+            if not error.status or not (await self.viewer()).is_bot:
+                raise
+            remedy = f"On {name} the job's token cannot open a pull request: set `github_token` to a personal token."
+            raise Forbidden(error.cause, remedy) from error
+        if draft and pull.get("title") == title and not pull["draft"]:
+            raise ForgeError(
+                f"{pull['html_url']} is open, but {name} does not take it for a draft.",
+                f"Have `{DRAFT_PREFIX.strip()}` added to the server's `WORK_IN_PROGRESS_PREFIXES`.",
+            )
+        return str(pull.get("html_url", ""))
+
+    async def _pulls_from(self, branch: str, state: str) -> list[Any]:
+        """Gitea cannot filter the list by branch."""
+        listed = await self.client.pages("pulls", limit=SEARCH_LIMIT, state=state, sort="recentupdate")
+        pulls = map(threads.translated, filter(None, listed))
+        return [pull for pull in pulls if pull["head"]["ref"] == branch and threads.has_branch_here(pull)]
 
     async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
         if reply_to:
@@ -147,7 +168,7 @@ class GiteaForge(RestForge[Gitea]):
         return not missing
 
     async def was_merged(self, branch: str) -> bool:
-        return any(pull["merged"] for pull in await pulls.pulls_from(self.client, branch, "closed"))
+        return any(pull["merged"] for pull in await self._pulls_from(branch, "closed"))
 
     @property
     def git_data(self) -> GitData:

@@ -8,11 +8,11 @@ from typing import Any
 
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, Side
-from handbell.forge.accounts import from_rest, is_same
 from handbell.forge.errors import ForgeError, Invalid, NotFound
 from handbell.forge.gitea.client import Gitea
 from handbell.forge.gitea.threads import fetch_thread, is_submitted
 from handbell.forge.reviews import marked_body
+from handbell.forge.shapes import from_rest, is_same
 
 # Any other word leaves the review as a draft, and is answered with success.
 _EVENTS = {"comment": "COMMENT", "approve": "APPROVED", "request_changes": "REQUEST_CHANGES"}

@@ -9,12 +9,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from handbell.domain.thread import Account, Description, LinkedIssue, Post, PostKind, PullRequest, ReviewThread, Thread
-from handbell.forge.accounts import from_rest, is_same
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.gitea.client import Gitea
-from handbell.forge.gitea.pulls import translated
-from handbell.forge.pulls import read_pull
 from handbell.forge.reviews import is_finding
+from handbell.forge.shapes import from_rest, is_same, read_pull
 
 REVIEW_LIMIT = 70  # the comments on lines take a request for each review, and those of the newest are fetched
 CLOSED_LIMIT = 5
@@ -167,3 +165,21 @@ def _new_thread(node: Node, is_on_head: bool) -> ReviewThread:
 
 def _time(text: str) -> datetime:
     return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def translated(pull: Mapping[str, Any]) -> dict[str, Any]:
+    """With the head that GitHub would report.
+
+    Anyone who can read a repository can open a pull request by pushing to `refs/for/BRANCH`. Its head is said to be in
+    the repository, but is no more to be trusted than a fork's. A deleted branch looks alike, and keeps its label.
+    """
+    head = pull["head"]
+    if not head["ref"].startswith("refs/pull/"):
+        return dict(pull)
+    was_deleted = head.get("label") and pull["state"] != "open"
+    return {**pull, "head": head | ({"ref": head["label"]} if was_deleted else {"repo": None})}
+
+
+def has_branch_here(pull: Mapping[str, Any]) -> bool:
+    source = translated(pull)["head"]["repo"]
+    return bool(source) and source["full_name"] == pull["base"]["repo"]["full_name"]

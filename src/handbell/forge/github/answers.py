@@ -1,4 +1,4 @@
-"""Reads an answer of GitHub's GraphQL API. No I/O."""
+"""Reads GitHub's answers: GraphQL's values and errors, and the permission that a 403 asks for. No I/O."""
 
 import re
 from collections.abc import Mapping
@@ -9,10 +9,31 @@ import httpx2
 from handbell.domain.thread import GHOST, Account
 from handbell.forge.answers import LIMIT_WORDS, detail_of, rate_limited, refusal, rest_value, unavailable
 from handbell.forge.errors import ForgeError
-from handbell.forge.github.permissions import remedy_for_refusal
 
 _BOT = "[bot]"
 _TRANSIENT_WORDS = re.compile(r"something went wrong|timed ?out|in time", re.IGNORECASE)
+# Refusals that no permission would prevent, by GitHub's words for them.
+_SETTINGS = {
+    "not permitted to create or approve": (
+        'Turn on "Allow GitHub Actions to create and approve pull requests" under Settings > Actions > General, '
+        "or use an app's token."
+    ),
+    "is locked": "Unlock the conversation.",
+    "was archived": "Unarchive the repository.",
+    "saml enforcement": "Authorize the token for the organization's single sign-on.",
+    "ip allow list": "Use a runner whose address is on the organization's IP allow list.",
+}
+
+# By the start of the path below the repository. The first match counts.
+_PERMISSIONS = {
+    r"issues": "`issues: {level}` (on a pull request, `pull-requests: {level}`)",
+    r"pulls": "`pull-requests: {level}`",
+    r"actions": "`actions: {level}`",
+    r"check-|commits/.+/check-": "`checks: {level}`",
+    r"commits/.+/status": "`statuses: {level}`",
+    r"": "`contents: {level}`",
+}
+_BELOW_REPOSITORY = re.compile(r"/(?:repos/[^/]+/[^/]+|repositories/\d+)/(.*)")
 
 
 def graphql_value(response: httpx2.Response, *, strict: bool = False) -> Any:
@@ -52,3 +73,24 @@ def _has_subject_despite(error: Mapping[str, Any], data: Any) -> bool:
 
 def _refusal(response: httpx2.Response, status: int) -> ForgeError:
     return refusal(response, status, "GitHub", remedy_for_refusal(response.request, detail_of(response)))
+
+
+def remedy_for_refusal(request: httpx2.Request, detail: str) -> str:
+    for words, remedy in _SETTINGS.items():
+        if words in detail.lower():
+            return remedy
+    return (
+        f"The token needs {_needed(request)}: grant that under the workflow's `permissions`, or to the app or "
+        "personal token in use. Pull requests from forks and from Dependabot get a read-only token whatever the "
+        "workflow says."
+    )
+
+
+def _needed(request: httpx2.Request) -> str:
+    if request.url.path.endswith("/graphql"):
+        if re.search(rb'"query": ?"mutation', request.content):
+            return "`pull-requests: write` and `contents: write`"
+        return "`contents: read`, `issues: read` and `pull-requests: read`"
+    below = _BELOW_REPOSITORY.search(request.url.path)
+    names = next(names for start, names in _PERMISSIONS.items() if re.match(start, below[1] if below else ""))
+    return names.format(level="read" if request.method == "GET" else "write")

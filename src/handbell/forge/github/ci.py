@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from handbell.domain.checks import Check
-from handbell.forge.checks import read_check, read_status
 from handbell.forge.errors import Unavailable
 from handbell.forge.github.client import GitHub
+from handbell.forge.shapes import read_check, read_status
 
 
 @dataclass(frozen=True)

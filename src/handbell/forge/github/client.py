@@ -10,8 +10,7 @@ from handbell.domain.thread import Account
 from handbell.domain.write import Write
 from handbell.forge.answers import redirect_target, rest_value
 from handbell.forge.client import ITEM_LIMIT, Client
-from handbell.forge.github.answers import from_graphql, graphql_value
-from handbell.forge.github.permissions import remedy_for_refusal
+from handbell.forge.github.answers import from_graphql, graphql_value, remedy_for_refusal
 
 PAGE_SIZE = 100
 

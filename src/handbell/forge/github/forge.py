@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +10,19 @@ from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
 from handbell.domain.write import Write
-from handbell.forge import pulls
-from handbell.forge.errors import Forbidden, NotFound
-from handbell.forge.github import classify_mcp, classify_rest, images, reviews, threads
+from handbell.forge.errors import Forbidden, NotFound, Unavailable
+from handbell.forge.github import classify_mcp, classify_rest, images, threads
 from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.endpoints import endpoints
 from handbell.forge.github.git_data import GitHubGitData
 from handbell.forge.github.watch import Watch
-from handbell.forge.protocol import GitData, Grant, GraphQLOperation
+from handbell.forge.protocol import GitData, Grant, GraphQLOperation, Service
 from handbell.forge.rest import RestForge
-from handbell.forge.reviews import with_dismissals
+from handbell.forge.reviews import marked_body, with_dismissals
+from handbell.forge.shapes import from_rest, is_same, read_pull
+
+_CONTENT = ("raw", "media", "objects", "release-assets")
+_REGISTRIES = ("npm", "maven", "nuget", "rubygems", "docker")
 
 
 class GitHubForge(RestForge[GitHub]):
@@ -29,7 +30,7 @@ class GitHubForge(RestForge[GitHub]):
         super().__init__(client)
         self.ci = GitHubCI(client)
         self.classifier = classify_rest
-        self.endpoints = endpoints(self.job)
+        self.endpoints = _endpoints(self.job)
         self._watch = Watch(client)
 
     async def complete_job(self) -> Job:
@@ -58,7 +59,7 @@ class GitHubForge(RestForge[GitHub]):
             await self._react_to_comment(Comment(post.id, post.kind, post.url))
 
     async def pull_request(self, number: int) -> PullRequest:
-        return pulls.read_pull(await self.client.get(f"pulls/{number}"))
+        return read_pull(await self.client.get(f"pulls/{number}"))
 
     async def download_images(
         self, number: int, sources: Sequence[tuple[Post | None, str]], warn: Callable[[str], None]
@@ -66,11 +67,10 @@ class GitHubForge(RestForge[GitHub]):
         return await images.download_images(self.client, number, sources, warn)
 
     async def open_pull_request(self, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
-        already_open = partial(self.client.pages, "pulls", head=f"{self.client.owner}:{head}", state="open")
-        pull = await pulls.open_or_update(
-            self.client, already_open, head=head, base=base, title=title, body=body, draft=draft
-        )
-        return str(pull.get("html_url", ""))
+        return str((await self._open_or_update(head, base, title, body, draft)).get("html_url", ""))
+
+    async def _pulls_from(self, branch: str, state: str) -> list[Any]:
+        return await self.client.pages("pulls", head=f"{self.client.owner}:{branch}", state=state)
 
     async def fold_comment(self, post: Post) -> None:
         await self.client.graphql("fold_comment", subjectId=post.node)
@@ -78,10 +78,35 @@ class GitHubForge(RestForge[GitHub]):
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
     ) -> str:
-        return await reviews.post_review(self.client, thread, commit, verdict, body, findings, shown=shown)
+        newest_before = max((review.id for review in thread.reviews), default=0)
+
+        async def find_existing() -> Any:
+            reviews = await self._own(thread, "reviews")
+            return next((review for review in reviews if review["id"] > newest_before and review["body"] == body), None)
+
+        path, comments = f"pulls/{thread.number}/reviews", [_comment(each, self.job.identity) for each in findings]
+        request = {"commit_id": commit, "event": verdict.upper(), "body": body, "comments": comments}
+        try:
+            review = await self.client.write("POST", path, request, find_existing=find_existing, shown=shown)
+        except Unavailable:
+            if not (review := await find_existing()):  # a large one is often made although the request times out
+                raise
+        return str(review.get("html_url", ""))
 
     async def post_finding(self, thread: Thread, commit: str, finding: Finding) -> Comment:
-        return await reviews.post_finding(self.client, thread, commit, finding)
+        request = {"commit_id": commit, **_comment(finding, self.job.identity)}
+
+        async def find_existing() -> Any:
+            own = await self._own(thread, "comments")
+            return next((c for c in own if (c["body"], c["original_line"]) == (request["body"], finding.line)), None)
+
+        path, shown = f"pulls/{thread.number}/comments", f"{finding.place}\n\n{finding.body}"
+        posted = await self.client.write("POST", path, request, find_existing=find_existing, shown=shown)
+        return Comment(posted.get("id", 0), "inline", posted.get("html_url", ""))
+
+    async def _own(self, thread: Thread, collection: str) -> list[Any]:
+        posts = await self.client.pages(f"pulls/{thread.number}/{collection}")
+        return [post for post in posts if is_same(from_rest(post["user"]), thread.viewer)]
 
     async def resolve_thread(self, opened: ReviewThread) -> None:
         await self.client.graphql("resolve_thread", threadId=opened.id)
@@ -95,7 +120,7 @@ class GitHubForge(RestForge[GitHub]):
 
     async def was_merged(self, branch: str) -> bool:
         try:
-            closed = await self.client.pages("pulls", head=f"{self.client.owner}:{branch}", state="closed")
+            closed = await self._pulls_from(branch, "closed")
         except Forbidden:  # a workflow for issues need not grant `pull-requests: read`
             return False
         return any(pull["merged_at"] for pull in closed)
@@ -132,3 +157,38 @@ class GitHubForge(RestForge[GitHub]):
             case {"headRepository": {"nameWithOwner": repository}, "headRefName": name}:
                 return repository, f"refs/heads/{name}"
         return None
+
+
+def _comment(finding: Finding, job: str) -> dict[str, Any]:
+    comment = {"path": finding.path, "line": finding.line, "side": finding.side, "body": marked_body(finding, job)}
+    return comment | ({"start_line": finding.start_line, "start_side": finding.side} if finding.start_line else {})
+
+
+def _endpoints(job: Job) -> dict[str, Service]:
+    """GitHub's services have hosts of their own in the cloud, and mostly lie under paths on Enterprise Server."""
+
+    def below(name: str) -> str:
+        return job.server_url.replace("://", f"://{name}.", 1)
+
+    found: dict[str, Service] = {job.server_url: "site", job.api_url: "api", job.graphql_url: "graphql"}
+    if job.host == "github.com":
+        return found | {
+            below("uploads"): "uploads",
+            below("codeload"): "content",
+            **dict.fromkeys((f"https://{name}.githubusercontent.com" for name in _CONTENT), "content"),
+            "https://api.githubcopilot.com/mcp": "mcp",
+            "https://ghcr.io": "packages",
+            **dict.fromkeys((below(f"{name}.pkg") for name in _REGISTRIES), "packages"),
+        }
+    if job.api_url == below("api"):  # with data residency
+        found |= {f"{below('copilot-api')}/mcp": "mcp"}
+    else:
+        found |= {f"{job.server_url}/api/uploads": "uploads", f"{job.server_url}/_registry": "packages"}
+        found |= {f"{job.server_url}/raw": "content", f"{job.server_url}/codeload": "content"}
+    if ":" in job.host:  # no server with a port in its address has subdomains
+        return found
+    return found | {
+        below("uploads"): "uploads",
+        **dict.fromkeys(map(below, ("raw", "codeload", "media")), "content"),
+        **dict.fromkeys(map(below, (*_REGISTRIES, "containers")), "packages"),
+    }
