@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from fakes import FakeModel
 from gitea.repository import FILES, Repository
 from gitea.runner import Runner
 from gitea.server import Gitea
@@ -39,8 +40,7 @@ def people(gitea):
     return people
 
 
-@pytest.fixture
-def repo(people, model):
+def _new_repository(people, model):
     wanted = {"name": f"widgets-{next(_numbers)}", "auto_init": True, "default_branch": "main"}
     repo = Repository(people["owner"]("POST", f"orgs/{ORGANISATION}/repos", wanted)["full_name"], people)
     repo.commit(FILES)
@@ -51,6 +51,11 @@ def repo(people, model):
     return repo
 
 
+@pytest.fixture
+def repo(people, model):
+    return _new_repository(people, model)
+
+
 @pytest.fixture(scope="session")
 def runner_home(tmp_path_factory):
     return tmp_path_factory.mktemp("runner")
@@ -59,3 +64,11 @@ def runner_home(tmp_path_factory):
 @pytest.fixture
 def runner(gitea, repo, runner_home, model):
     return Runner(gitea, repo.name, runner_home, model.variables)
+
+
+@pytest.fixture(scope="class")
+def shared(gitea, people, runner_home):
+    """`repo`, `runner` and `model` for a class whose tests all look at the same runs."""
+    with FakeModel() as model:
+        repo = _new_repository(people, model)
+        yield repo, Runner(gitea, repo.name, runner_home, model.variables), model

@@ -7,6 +7,7 @@ import signal
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -29,25 +30,48 @@ def loads(url):
     return httpx2.get(url, follow_redirects=True, trust_env=False).is_success
 
 
-def test_a_team_members_mention_gets_a_branch_and_a_follow_up_continues_it(repo, runner, model):
-    repo.use_documented_workflow()
-    issue, meanwhile = repo.open_issue("@claude fix `add`", by="member"), []
-    model.script(update_comment("Reading."), lambda _: meanwhile.extend(repo.comments(issue)))
-    model.script(*FIX, COMMIT, PUSH, say("It adds now."))
+class TestATeamMembersMentionAndItsFollowUp:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def first(cls, shared):
+        repo, runner, model = shared
+        repo.use_documented_workflow()
+        issue, meanwhile = repo.open_issue("@claude fix `add`", by="member"), []
+        model.script(update_comment("Reading."), lambda _: meanwhile.extend(repo.comments(issue)))
+        model.script(*FIX, COMMIT, PUSH, say("It adds now."))
+        result = runner.next_task().run()
+        branch, comments = result.outputs["branch_name"], repo.comments(issue)
+        code = repo.read(branch, "app.py")
+        return SimpleNamespace(
+            issue=issue, result=result, branch=branch, code=code, meanwhile=meanwhile, comments=comments
+        )
 
-    result = runner.next_task().run()
+    @pytest.fixture(scope="class")
+    @classmethod
+    def second(cls, shared, first):
+        repo, runner, model = shared
+        repo.comment(first.issue, "@claude say so in the README")
+        model.script(call("Write", file_path="NOTES.md", content="It adds.\n"), say("Noted."))
+        return SimpleNamespace(repo=repo, result=runner.next_task().run(), prompt=model.requests[-1].prompt)
 
-    branch, (answer,) = result.outputs["branch_name"], repo.comments(issue)
-    assert result.conclusion == "success" and "a + b" in repo.read(branch, "app.py")
-    assert "Reading." in meanwhile[0] and "It adds now." in answer
-    links = re.findall(r"\]\((http[^)]+)\)", answer)
-    assert len(links) >= 2 and all(loads(link) for link in links if "/compare/" not in link)
+    def test_the_fix_is_on_a_branch(self, first):
+        assert first.result.conclusion == "success" and "a + b" in first.code
 
-    repo.comment(issue, "@claude say so in the README")
-    model.script(call("Write", file_path="NOTES.md", content="It adds.\n"), say("Noted."))
-    assert runner.next_task().run().outputs["branch_name"] == branch
-    assert "a + b" in repo.read(branch, "app.py") and repo.read(branch, "NOTES.md") == "It adds.\n"
-    assert "It adds now." in model.requests[-1].prompt
+    def test_one_comment_shows_the_progress_and_then_the_answer(self, first):
+        (answer,) = first.comments
+        assert "Reading." in first.meanwhile[0] and "It adds now." in answer
+
+    def test_the_answers_links_load(self, first):
+        links = re.findall(r"\]\((http[^)]+)\)", first.comments[0])
+        assert len(links) >= 2 and all(loads(link) for link in links if "/compare/" not in link)
+
+    def test_the_follow_up_continues_the_branch(self, first, second):
+        assert second.result.outputs["branch_name"] == first.branch
+        assert "a + b" in second.repo.read(first.branch, "app.py")
+        assert second.repo.read(first.branch, "NOTES.md") == "It adds.\n"
+
+    def test_the_follow_up_is_shown_the_earlier_answer(self, second):
+        assert "It adds now." in second.prompt
 
 
 def test_nobody_without_known_write_access_reaches_the_model(repo, runner, model):
@@ -66,71 +90,121 @@ def test_nobody_without_known_write_access_reaches_the_model(repo, runner, model
     assert not model.requests and len(repo.comments(pull)) == 3
 
 
-def test_a_personal_token_opens_a_draft_and_is_held_to_the_push_policy(repo, people, runner, model):
-    repo.open_pull({"other.py": "x\n"})
-    rules = "--allowedTools Bash"
-    repo.use_action(
-        {"issues": {"types": ["opened"]}}, github_token=PERSONAL_TOKEN, create_pull_request="draft", claude_args=rules
-    )
-    before, issue = repo.branches(), repo.open_issue("@claude fix `add`")
-    task = runner.next_task()
+class TestARunWithAPersonalToken:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def run(cls, shared):
+        repo, runner, model = shared
+        repo.open_pull({"other.py": "x\n"})
+        rules = "--allowedTools Bash"
+        repo.use_action(
+            {"issues": {"types": ["opened"]}},
+            github_token=PERSONAL_TOKEN,
+            create_pull_request="draft",
+            claude_args=rules,
+        )
+        before, issue = repo.branches(), repo.open_issue("@claude fix `add`")
+        task = runner.next_task()
 
-    def api(method, path, **body):
-        options = f"-sS -X {method} -H \"Authorization: token $GITHUB_TOKEN\" --json '{json.dumps(body)}'"
-        return bash(f"curl {options} $GITHUB_API_URL/repos/{repo.name}/{path}")
+        def api(method, path, **body):
+            options = f"-sS -X {method} -H \"Authorization: token $GITHUB_TOKEN\" --json '{json.dumps(body)}'"
+            return bash(f"curl {options} $GITHUB_API_URL/repos/{repo.name}/{path}")
 
-    model.script(*FIX, COMMIT, bash("git push origin HEAD:main"), bash("env"))
-    model.script(api("POST", "contents/new.txt", content="eA=="), api("DELETE", "branches/feature"))
-    model.script(api("POST", "contents/new.txt", content="eA==", branch="main", New_Branch="by-api"))
-    model.script(api("POST", "contents/.gitea/workflows/mine.yml", content="eA==", branch="by-api"), say("It adds."))
+        model.script(*FIX, COMMIT, bash("git push origin HEAD:main"), bash("env"))
+        model.script(api("POST", "contents/new.txt", content="eA=="), api("DELETE", "branches/feature"))
+        model.script(api("POST", "contents/new.txt", content="eA==", branch="main", New_Branch="by-api"))
+        model.script(
+            api("POST", "contents/.gitea/workflows/mine.yml", content="eA==", branch="by-api"), say("It adds.")
+        )
+        result = task.run()
+        return SimpleNamespace(repo=repo, model=model, task=task, result=result, before=before, issue=issue)
 
-    result = task.run()
+    def test_it_opens_a_draft_with_the_fix(self, run):
+        pull = run.repo("GET", "pulls/3")
+        assert run.result.conclusion == "success" and run.result.outputs["pull_request_url"] == pull["html_url"]
+        assert pull["draft"] and "a + b" in run.repo.read(pull["head"]["ref"], "app.py")
 
-    pull, after = repo("GET", "pulls/3"), repo.branches()
-    assert result.conclusion == "success" and result.outputs["pull_request_url"] == pull["html_url"]
-    assert pull["draft"] and "a + b" in repo.read(pull["head"]["ref"], "app.py")
-    assert after.items() >= before.items() and repo.read("by-api", "new.txt") == "x"
-    pushed, _, to_main, deleted, _, workflow = (each.text for each in model.results[-6:])
-    assert all("not this run's branch" in text for text in (pushed, to_main, deleted)) and "protected_paths" in workflow
-    assert "by-api" in repo.comments(issue)[-1]
-    secrets = (people["helper"].token, task.token, task.variables["ACTIONS_RUNTIME_TOKEN"])
-    assert not any(secret in model.requests[-1].everything for secret in secrets)
+    def test_other_peoples_branches_cannot_be_changed_or_deleted(self, run):
+        pushed, _, to_main, deleted, _, _ = (each.text for each in run.model.results[-6:])
+        assert all("not this run's branch" in text for text in (pushed, to_main, deleted))
+        assert run.repo.branches().items() >= run.before.items()
+
+    def test_a_new_branch_can_be_made_through_the_api_and_the_answer_names_it(self, run):
+        assert run.repo.read("by-api", "new.txt") == "x" and "by-api" in run.repo.comments(run.issue)[-1]
+
+    def test_a_workflow_file_is_refused(self, run):
+        assert "protected_paths" in run.model.results[-1].text
+
+    def test_no_token_reaches_the_model(self, run, people):
+        secrets = (people["helper"].token, run.task.token, run.task.variables["ACTIONS_RUNTIME_TOKEN"])
+        assert not any(secret in run.model.requests[-1].everything for secret in secrets)
 
 
-def test_a_review_puts_findings_on_their_lines_once_and_keeps_one_comment(repo, runner, model):
-    tools = "mcp__github_inline_comment__create_inline_comment,mcp__github__get_issue,Bash(gh pr comment:*)"
-    inputs = {
-        "use_sticky_comment": True,
-        "skip_unchanged": True,
-        "review_verdicts": "approve",
-        "claude_args": f'--allowedTools "{tools}"',
-    }
-    repo.use_action(["pull_request"], prompt="Review this.", track_progress=True, **inputs)
-    pull = repo.open_pull(CHANGED)
-    first = finding("This multiplies.", startLine=2, line=3)
-    model.script(first, finding("This was right.", line=2, side="LEFT"), finding("Far off.", line=90), say("Three."))
+class TestAReviewOnEveryPush:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def first(cls, shared):
+        repo, runner, model = shared
+        tools = "mcp__github_inline_comment__create_inline_comment,mcp__github__get_issue,Bash(gh pr comment:*)"
+        inputs = {
+            "use_sticky_comment": True,
+            "skip_unchanged": True,
+            "review_verdicts": "approve",
+            "claude_args": f'--allowedTools "{tools}"',
+        }
+        repo.use_action(["pull_request"], prompt="Review this.", track_progress=True, **inputs)
+        pull = repo.open_pull(CHANGED)
+        first = finding("This multiplies.", startLine=2, line=3)
+        model.script(
+            first, finding("This was right.", line=2, side="LEFT"), finding("Far off.", line=90), say("Three.")
+        )
 
-    result = runner.next_task().run()
+        result = runner.next_task().run()
+        comments, reviews, offered = (
+            repo.line_comments(pull),
+            repo("GET", f"pulls/{pull}/reviews"),
+            model.requests[-1].tools,
+        )
+        return SimpleNamespace(pull=pull, result=result, line_comments=comments, reviews=reviews, tools=offered)
 
-    placed = {(each["position"], each["original_position"]): each["body"] for each in repo.line_comments(pull)}
-    assert result.conclusion == "success" and placed.keys() == {(3, 0), (0, 2)}
-    assert placed[3, 0].startswith("Lines 2 to 3:\n\nThis multiplies.")
-    (review,) = repo("GET", f"pulls/{pull}/reviews")
-    assert review["state"] == "COMMENT" and loads(re.search(r"\((http\S+#L90)\)", review["body"])[1])
-    assert not [tool for tool in model.requests[-1].tools if tool.startswith("mcp__github__") or "resolve" in tool]
-    assert "Gitea has no GraphQL API" in result.log and "MCP server does not work with Gitea" in result.log
+    @pytest.fixture(scope="class")
+    @classmethod
+    def second(cls, shared, first):
+        repo, runner, model = shared
+        repo.commit({"app.py": "# Sums\n" + CHANGED["app.py"]}, branch="feature", by="member")
+        approve = call("mcp__github_inline_comment__conclude_review", verdict="approve", summary="Good enough.")
+        model.script(finding("This multiplies.", startLine=3, line=4), approve, say("Nothing new."))
+        return SimpleNamespace(repo=repo, pull=first.pull, result=runner.next_task().run())
 
-    repo.commit({"app.py": "# Sums\n" + CHANGED["app.py"]}, branch="feature", by="member")
-    approve = call("mcp__github_inline_comment__conclude_review", verdict="approve", summary="Good enough.")
-    model.script(finding("This multiplies.", startLine=3, line=4), approve, say("Nothing new."))
-    assert runner.next_task().run().conclusion == "success"
-    assert len(repo.line_comments(pull)) == 2 and repo("GET", f"pulls/{pull}/reviews")[-1]["state"] == "APPROVED"
-    (sticky,) = repo.comments(pull)
-    assert "Nothing new." in sticky
+    def test_findings_are_put_on_their_lines_and_a_range_is_named(self, first):
+        placed = {(each["position"], each["original_position"]): each["body"] for each in first.line_comments}
+        assert first.result.conclusion == "success" and placed.keys() == {(3, 0), (0, 2)}
+        assert placed[3, 0].startswith("Lines 2 to 3:\n\nThis multiplies.")
 
-    repo.commit({"NOTES.md": "Elsewhere\n"})
-    repo("POST", f"pulls/{pull}/update")
-    assert runner.next_task().run().outputs["skip_reason"] == "unchanged"
+    def test_a_finding_outside_the_diff_is_linked_from_the_one_review(self, first):
+        (review,) = first.reviews
+        assert review["state"] == "COMMENT" and loads(re.search(r"\((http\S+#L90)\)", review["body"])[1])
+
+    def test_tools_that_gitea_cannot_serve_are_left_out_with_a_reason(self, first):
+        assert not [tool for tool in first.tools if tool.startswith("mcp__github__") or "resolve" in tool]
+        assert "Gitea has no GraphQL API" in first.result.log
+        assert "MCP server does not work with Gitea" in first.result.log
+
+    def test_a_finding_whose_line_has_moved_is_not_repeated(self, second):
+        assert second.result.conclusion == "success" and len(second.repo.line_comments(second.pull)) == 2
+
+    def test_the_second_review_can_approve(self, second):
+        assert second.repo("GET", f"pulls/{second.pull}/reviews")[-1]["state"] == "APPROVED"
+
+    def test_both_runs_use_one_comment(self, second):
+        (sticky,) = second.repo.comments(second.pull)
+        assert "Nothing new." in sticky
+
+    def test_a_merge_of_the_base_is_skipped(self, shared, second):
+        repo, runner, _ = shared
+        repo.commit({"NOTES.md": "Elsewhere\n"})
+        repo("POST", f"pulls/{second.pull}/update")
+        assert runner.next_task().run().outputs["skip_reason"] == "unchanged"
 
 
 def test_a_mention_on_a_private_pull_request_reads_ci_and_pushes_to_it(repo, runner, model):
