@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from handbell.domain.inputs import INPUTS_AFTER_A_KILL, input_table
-from handbell.domain.outputs import Outputs
+from handbell.domain.outcome import Outputs
 from handbell.runner.inputs import RETIRED
 
 ROOT = Path(__file__).resolve().parent.parent

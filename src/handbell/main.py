@@ -17,7 +17,7 @@ from handbell.boot.prefetch import Prefetch
 from handbell.domain.errors import Skip
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
-from handbell.domain.outputs import Result
+from handbell.domain.outcome import Result
 from handbell.run.admit import admit
 from handbell.run.preload import load_stages
 from handbell.runner.command_files import CommandFiles

@@ -29,8 +29,7 @@ from handbell.domain.errors import Problem, Skip
 from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.domain.outcome import Ending, Outcome
-from handbell.domain.outputs import Result
+from handbell.domain.outcome import Ending, Outcome, Result
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import GHOST, Comment
 from handbell.events.mode import TagMode

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from handbell.auth import tokens
+from handbell.auth.federation import identity_token
 from handbell.auth.github import choose_token, exchange_url, read_permissions
-from handbell.auth.oidc import identity_token
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs
 from handbell.forge.github.client import GitHub

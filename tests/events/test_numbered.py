@@ -4,8 +4,7 @@ import pytest
 
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
-from handbell.events.numbered import about_number, issue_number, with_description
-from handbell.events.parse import parse_event
+from handbell.events.parse import about_number, issue_number, parse_event, with_description
 from handbell.events.trigger import find_trigger
 from handbell.rehearsal import events
 

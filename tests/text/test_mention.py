@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.text.mention import find_request
+from handbell.events.trigger import find_request
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Workload identity federation: the job's identity token is exchanged for a short-lived token for the model."""
+"""The job's identity token, and workload identity federation, which exchanges it for a token for the model."""
 
 import asyncio
 import time
@@ -6,13 +6,16 @@ from collections.abc import Mapping
 
 import httpx2
 
-from handbell.auth.oidc import can_prove_identity, how_to_prove_identity, identity_token
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
+from handbell.forge.errors import ForgeError
 from handbell.forge.retries import send, with_retries
 from handbell.secrets.store import Secrets
 
+_IDENTITY_SERVICE = "The job's identity service"
+_URL, _BEARER = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+GRANT_IDENTITY = "Add `id-token: write` to the workflow's `permissions` (a fork's pull request never gets it)"
 RULE, _ORGANIZATION = "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_ORGANIZATION_ID"
 IDENTIFIERS = (RULE, _ORGANIZATION, "ANTHROPIC_SERVICE_ACCOUNT_ID", "ANTHROPIC_WORKSPACE_ID")
 AUDIENCE = "ANTHROPIC_OIDC_AUDIENCE"
@@ -20,6 +23,35 @@ BETA = "oauth-2025-04-20"  # every request with such a token must name it
 RENEW_AT = 0.8  # of a token's life
 
 _SERVICE = "The model's token service"
+
+
+def can_prove_identity(job: Job) -> bool:
+    return bool(job.variable(_URL) and job.variable(_BEARER))
+
+
+def how_to_prove_identity(job: Job) -> str:
+    return job.platform.lacks.get("identity_tokens", f"{GRANT_IDENTITY}.")
+
+
+async def identity_token(job: Job, http: httpx2.AsyncClient, secrets: Secrets, audience: str) -> str:
+    """A fresh, masked token. Some services accept each only once."""
+    if not can_prove_identity(job):
+        raise Problem("The job may not ask for an identity token.", how_to_prove_identity(job))
+    request = http.build_request(
+        "GET",
+        httpx2.URL(job.variable(_URL)).copy_set_param("audience", audience),
+        headers={"Authorization": f"Bearer {job.variable(_BEARER)}"},
+    )
+    try:
+        response = await with_retries(_IDENTITY_SERVICE, lambda: send(http, request, _IDENTITY_SERVICE))
+    except ForgeError as error:  # tried long enough: a caller's own retries must not start it over
+        raise Problem(error.cause, error.remedy) from error
+    token = json_object(response).get("value")
+    if not response.is_success or not isinstance(token, str) or not token:
+        cause = f"{_IDENTITY_SERVICE} gave no identity token (HTTP {response.status_code}: {detail_of(response)})."
+        raise Problem(cause, how_to_prove_identity(job))
+    secrets.add(token)
+    return token
 
 
 def federation_faults(variables: Mapping[str, str], job: Job, *, bypasses: bool) -> list[str]:

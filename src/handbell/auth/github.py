@@ -6,7 +6,7 @@ from functools import partial
 
 import httpx2
 
-from handbell.auth.oidc import GRANT_IDENTITY, can_prove_identity, identity_token
+from handbell.auth.federation import GRANT_IDENTITY, can_prove_identity, identity_token
 from handbell.auth.tokens import GivenToken, MintedToken, Token
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs

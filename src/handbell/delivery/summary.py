@@ -8,8 +8,7 @@ from handbell.delivery.deliverables import Deliverables
 from handbell.delivery.receipt import Receipt
 from handbell.domain.evidence import Checked
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
-from handbell.domain.outcome import Outcome
-from handbell.domain.outputs import Outputs, Result
+from handbell.domain.outcome import Outcome, Outputs, Result
 from handbell.events.request import Request
 from handbell.report.analysis import Analysis, analyse
 from handbell.report.denials import Reason

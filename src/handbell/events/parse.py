@@ -1,6 +1,8 @@
-"""From a webhook payload to an `Event`. The models have the parts that handbell reads, and all else is ignored."""
+"""Makes the `Event` from a webhook payload, and from `issue_number` if that names another thread."""
 
 import json
+import re
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from handbell.boot.prefetch import MEMBERS
 from handbell.domain.errors import Problem
 from handbell.domain.event import DiffPosition, Event, Subject, UpstreamRun
-from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest
+from handbell.domain.inputs import Inputs
+from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest, Thread
 
 POST_KINDS: dict[str, PostKind] = {
     "issue_comment": "comment",
@@ -205,3 +208,41 @@ def _before_edit(data: Payload) -> dict[str, str]:
 def _upstream(run: WorkflowRun) -> UpstreamRun:
     source = run.head_repository.full_name if run.head_repository else ""
     return UpstreamRun(actor=_account(run.actor), head_sha=run.head_sha, head_repository=source)
+
+
+def issue_number(inputs: Inputs) -> int:
+    """Zero if there is none."""
+    if not inputs.issue_number:
+        return 0
+    if not (match := re.fullmatch(r"#?0*([1-9][0-9]{0,8})", inputs.issue_number)):
+        raise Problem(
+            f"The input `issue_number` is {inputs.issue_number!r}, not the number of an issue or pull request.",
+            "Give one number, such as 12, or leave it empty.",
+        )
+    return int(match[1])
+
+
+def about_number(event: Event, inputs: Inputs) -> Event:
+    """Points the event at `issue_number`. Its own comment is dropped, since that was written on another thread."""
+    number = issue_number(inputs)
+    if not (number and inputs.prompt) or (event.subject and event.subject.number == number):
+        return event
+    subject = Subject(number=number, is_pull=False, title="", body="", author=GHOST)
+    return replace(event, action="", subject=subject, is_by_number=True, post=None, position=None)
+
+
+def with_description(event: Event, thread: Thread, began: datetime) -> Event:
+    """Fills in the title and body. They are left out if edited after the event, as the payload has no earlier copy."""
+    assert thread.description
+    at, current = event.at or began, thread.description
+    is_late = current.was_edited_since(at)
+    subject = Subject(
+        number=thread.number,
+        is_pull=thread.pull is not None,
+        title="" if is_late else current.title,
+        body="" if is_late else current.body,
+        is_withheld=is_late,
+        author=current.author,
+        labels=current.labels,
+    )
+    return replace(event, at=at, subject=subject)

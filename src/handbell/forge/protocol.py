@@ -11,6 +11,8 @@ from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Account, Comment, Post, PullRequest, ReviewThread, Thread
 from handbell.domain.write import Write
+from handbell.forge.errors import Unsupported
+from handbell.policy.writes import Refusal
 
 Service = Literal["site", "api", "graphql", "uploads", "content", "packages", "mcp"]
 
@@ -23,7 +25,7 @@ class Credential(Protocol):
 
 
 class Forge(Protocol):
-    """One repository, with one credential."""
+    """One repository, with one credential. A forge leaves out the methods for the features that it lacks."""
 
     job: Job
     is_dry_run: bool
@@ -41,9 +43,11 @@ class Forge(Protocol):
 
     async def complete_job(self) -> Job:
         """The job with the addresses that its runner does not know. Never raises."""
+        return self.job
 
     async def translate_event(self, payload: object) -> object:
         """The payload of the job's event in the shape that GitHub gives it."""
+        return payload
 
     async def run_created_at(self) -> datetime | None:
         """When the job's run began, by the forge's clock. None if the credential may not know."""
@@ -93,6 +97,7 @@ class Forge(Protocol):
 
     async def fold_comment(self, post: Post) -> None:
         """Hides it as outdated."""
+        raise Unsupported(self.job.platform.lacks["folding"])
 
     # Reviews
 
@@ -104,7 +109,8 @@ class Forge(Protocol):
     async def post_finding(self, thread: Thread, commit: str, finding: Finding) -> Comment:
         """Posts a finding by itself."""
 
-    async def resolve_thread(self, opened: ReviewThread) -> None: ...
+    async def resolve_thread(self, opened: ReviewThread) -> None:
+        raise Unsupported(self.job.platform.lacks["resolving"])
 
     # Refs
 
@@ -121,26 +127,32 @@ class Forge(Protocol):
         """Whether a pull request from the branch was merged, which after a squash git cannot tell."""
 
     @property
-    def git_data(self) -> "GitData": ...
+    def git_data(self) -> "GitData":
+        raise Unsupported(self.job.platform.lacks["api_commits"])
 
     # An app's tokens
 
     async def mint_token(self, permissions: Mapping[str, str]) -> "Grant":
         """A token for this repository. The credential must be the app's JWT."""
+        raise Unsupported(self.job.platform.lacks["apps"])
 
     async def revoke_token(self) -> None:
         """Revokes the credential, which must be a minted token."""
+        raise Unsupported(self.job.platform.lacks["apps"])
 
     # Requests that the relay passes on
 
     def read_graphql(self, request: Any, clean: Callable[[str], str]) -> "GraphQLOperation":
         """Raises `Refusal` for one that cannot be judged."""
+        raise Refusal(self.job.platform.lacks["graphql"], 404)
 
     def classify_tool(self, tool: str, arguments: Any) -> Write | None:
         """A call to the forge's own MCP server. None for a read."""
+        raise Unsupported(self.job.platform.lacks["mcp_server"])
 
     async def locate_node(self, node: str) -> tuple[str, str] | None:
         """The repository that a GraphQL id belongs to, and its ref, which is empty for the repository's own id."""
+        raise Unsupported(self.job.platform.lacks["graphql"])
 
 
 class CI(Protocol):

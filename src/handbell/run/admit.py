@@ -15,8 +15,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account
 from handbell.events.access import Lookups, check_access
 from handbell.events.mode import AgentMode, choose_mode
-from handbell.events.numbered import about_number
-from handbell.events.parse import parse_event, read_payload
+from handbell.events.parse import about_number, parse_event, read_payload
 from handbell.events.request import Request
 from handbell.events.trigger import mentions_elsewhere
 from handbell.forge.connect import connect

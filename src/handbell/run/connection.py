@@ -10,7 +10,7 @@ from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Thread
-from handbell.events.numbered import issue_number, with_description
+from handbell.events.parse import issue_number, with_description
 from handbell.events.request import Request
 from handbell.forge.connect import connect
 from handbell.forge.errors import Forbidden, Invalid, NotFound

@@ -9,8 +9,7 @@ from handbell.delivery.publication import Publication
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.summary import summarise
 from handbell.domain.errors import Skip
-from handbell.domain.outcome import Outcome
-from handbell.domain.outputs import Outputs, Result
+from handbell.domain.outcome import Outcome, Outputs, Result
 from handbell.runner.services import Services
 from handbell.runner.steps import REVOKE_FROM, TIDY_BY, Steps
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 from handbell.agent.transcript import FILE_NAME, Transcript
 from handbell.delivery.deliverables import Deliverables
 from handbell.domain.errors import Answered, Skip
-from handbell.domain.outcome import Ending, Outcome
-from handbell.domain.outputs import Result
+from handbell.domain.outcome import Ending, Outcome, Result
 from handbell.events.request import Request
 from handbell.run.admit import ExplainedProblem
 from handbell.run.agent import run_agent

@@ -22,7 +22,7 @@ from handbell.domain.policy import ToolPolicy
 from handbell.domain.sandbox import SandboxPolicy
 from handbell.domain.thread import Account, Post, PostKind
 from handbell.events.mode import choose_mode, command_name, unused_inputs
-from handbell.events.numbered import about_number
+from handbell.events.parse import about_number
 from handbell.policy.sandbox import choose_sandbox, without_sandbox
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools

@@ -15,7 +15,7 @@ from handbell.cli.workflows import CALLED, WORKFLOWS, Step, read_steps, workflow
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
-from handbell.events.numbered import issue_number
+from handbell.events.parse import issue_number
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.repository import Repository

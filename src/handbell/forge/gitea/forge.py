@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -14,20 +14,16 @@ from urllib.parse import quote
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
-from handbell.domain.platform import Feature
-from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
-from handbell.domain.write import Write
+from handbell.domain.thread import Comment, Post, PullRequest, Thread
 from handbell.forge import images
-from handbell.forge.errors import Forbidden, ForgeError, NotFound, Unsupported
+from handbell.forge.errors import Forbidden, ForgeError, NotFound
 from handbell.forge.gitea import classify, events, reviews, threads
 from handbell.forge.gitea.ci import GiteaCI
 from handbell.forge.gitea.client import Gitea
 from handbell.forge.gitea.events import proven_access
-from handbell.forge.protocol import GitData, Grant, GraphQLOperation
 from handbell.forge.rest import RestForge
 from handbell.forge.reviews import with_dismissals
 from handbell.forge.shapes import read_pull
-from handbell.policy.writes import Refusal
 
 POLL_SECONDS = 8  # Gitea has no conditional requests, and no rate limit
 SEARCH_LIMIT = 500  # of the most recently changed pull requests
@@ -140,9 +136,6 @@ class GiteaForge(RestForge[Gitea]):
             return await reviews.post_reply(self.client, number, reply_to, body)
         return await super().post_comment(number, body)
 
-    async def fold_comment(self, post: Post) -> None:
-        raise self._unsupported("folding")
-
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
     ) -> str:
@@ -150,9 +143,6 @@ class GiteaForge(RestForge[Gitea]):
 
     async def post_finding(self, thread: Thread, commit: str, finding: Finding) -> Comment:
         return await reviews.post_finding(self.client, thread.number, commit, finding)
-
-    async def resolve_thread(self, opened: ReviewThread) -> None:
-        raise self._unsupported("resolving")
 
     async def ref_tip(self, ref: str) -> str | None:
         found = await self.client.find(f"git/{quote(ref)}") or []  # every ref whose name starts with this one
@@ -169,25 +159,3 @@ class GiteaForge(RestForge[Gitea]):
 
     async def was_merged(self, branch: str) -> bool:
         return any(pull["merged"] for pull in await self._pulls_from(branch, "closed"))
-
-    @property
-    def git_data(self) -> GitData:
-        raise self._unsupported("api_commits")
-
-    async def mint_token(self, permissions: Mapping[str, str]) -> Grant:
-        raise self._unsupported("apps")
-
-    async def revoke_token(self) -> None:
-        raise self._unsupported("apps")
-
-    def read_graphql(self, request: Any, clean: Callable[[str], str]) -> GraphQLOperation:
-        raise Refusal(self.job.platform.lacks["graphql"], 404)
-
-    def classify_tool(self, tool: str, arguments: Any) -> Write | None:
-        raise self._unsupported("mcp_server")
-
-    async def locate_node(self, node: str) -> tuple[str, str] | None:
-        raise self._unsupported("graphql")
-
-    def _unsupported(self, feature: Feature) -> Unsupported:
-        return Unsupported(self.job.platform.lacks[feature])

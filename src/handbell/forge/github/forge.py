@@ -33,12 +33,6 @@ class GitHubForge(RestForge[GitHub]):
         self.endpoints = _endpoints(self.job)
         self._watch = Watch(client)
 
-    async def complete_job(self) -> Job:
-        return self.job
-
-    async def translate_event(self, payload: object) -> object:
-        return payload
-
     async def run_created_at(self) -> datetime | None:
         try:
             created = (await self.client.get(f"actions/runs/{self.job.run_id}")).get("created_at")
