@@ -44,7 +44,7 @@ async def identity_token(job: Job, http: httpx2.AsyncClient, secrets: Secrets, a
     )
     try:
         response = await with_retries(_IDENTITY_SERVICE, lambda: send(http, request, _IDENTITY_SERVICE))
-    except ForgeError as error:  # tried long enough: a caller's own retries must not start it over
+    except ForgeError as error:  # as a plain Problem, so that a caller's own retries do not repeat these
         raise Problem(error.cause, error.remedy) from error
     token = json_object(response).get("value")
     if not response.is_success or not isinstance(token, str) or not token:

@@ -38,9 +38,9 @@ class ModelAccess:
     description: str
     needs: tuple[str, ...] = ()  # variables that Claude Code needs even in an untrusted actor's run
     fixed: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables that no repository may change
-    network: Mapping[str, str] = field(default_factory=dict, repr=False)  # its proxy and authorities
+    network: Mapping[str, str] = field(default_factory=dict, repr=False)  # the proxy and certificate authorities
 
-    # Past the relay, Claude Code is handed `variables`.
+    # When it bypasses the relay, Claude Code is handed `variables`.
     direct: bool = False
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 

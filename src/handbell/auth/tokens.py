@@ -110,7 +110,7 @@ class MintedToken:
             raise Problem("The run is over, so it gets no new GitHub token.")
         try:
             grant = await self._mint()
-        except ForgeError as error:  # not the fault of the request that needed a token, which must not retry it
+        except ForgeError as error:  # as a plain Problem, so that the request that needed a token does not retry
             raise Problem(error.cause, error.remedy) from error
         except Skip as skip:
             if not self.current:

@@ -2,7 +2,7 @@
 
 
 def sentences(*parts: str) -> str:
-    """Joins them so that none runs into the next, even if it ends in somebody else's words."""
+    """Joins sentences, and adds a full stop to any that lacks one, such as a quoted error message."""
     texts = [text for part in parts if (text := part.strip())]
     return " ".join(text if text.endswith((".", "!", "?", ".)", '."')) else f"{text}." for text in texts)
 
@@ -27,4 +27,4 @@ class Skip(Exception):
         super().__init__(message)
         self.reason = reason
         self.surprising = surprising
-        self.findings = findings  # of the earlier run that stands for this one
+        self.findings = findings  # the `findings` output of the earlier run whose result still holds

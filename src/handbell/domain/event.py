@@ -63,5 +63,5 @@ class Event:
 
     @property
     def is_routine(self) -> bool:
-        """Whether a push or the clock caused it, and not a person who wants something of this thread."""
+        """Whether a push or the clock caused it, and not a person's request on this thread."""
         return self.action == "synchronize" or self.name in ("push", "schedule", "workflow_run")

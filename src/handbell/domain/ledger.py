@@ -24,7 +24,7 @@ class Edited:
     """A file that the agent wrote with its editing tools."""
 
     path: Path
-    digest: str  # of its content afterwards, by which it is known if it is moved
+    digest: str  # of its content after the edit, so that the file is recognised if it is moved
     created: bool
 
 
@@ -62,7 +62,7 @@ class Refused:
     reason: str
     publishes: bool = False  # it would have been `Published`
     author: Author = "agent"
-    paths: Mapping[str, str] = field(default_factory=dict, hash=False)  # that it was refused for, each with its reason
+    paths: Mapping[str, str] = field(default_factory=dict, hash=False)  # each refused path, with the reason
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class EarlierFinding:
-    """A finding of this job's earlier runs. It is not made again, so it is counted for as long as it stands."""
+    """A finding of this job's earlier runs. It is not posted again, so it is counted for as long as it applies."""
 
     thread_id: str
     stands: bool

@@ -35,7 +35,9 @@ class Prompt:
     """The first message. Claude Code looks for a slash command, and for `@path`, in the last block alone."""
 
     blocks: tuple[str, ...]
-    files: Mapping[Path, str] = field(default_factory=dict, repr=False)  # what it points to for the text that was cut
+    files: Mapping[Path, str] = field(
+        default_factory=dict, repr=False
+    )  # the full texts, where the prompt has a cut one
 
 
 @dataclass(frozen=True)

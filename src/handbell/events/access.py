@@ -22,7 +22,7 @@ class Lookups:
 
 async def check_access(event: Event, trigger: Trigger | None, inputs: Inputs, lookups: Lookups) -> list[Account]:
     """Raises unless everyone behind the event may ask. Returns those who were let in without write access."""
-    waived = []
+    without_write_access = []
     for account in _responsible_accounts(event, trigger):
         if account.is_bot:
             _check_bot(account, inputs)
@@ -31,9 +31,9 @@ async def check_access(event: Event, trigger: Trigger | None, inputs: Inputs, lo
         elif (found := await lookups.find_account(account.login)) is None or found.is_bot:
             _check_bot(account, inputs)  # some apps, such as Copilot, act under a name that no user has
         else:
-            _check_waiver(account, inputs, lookups.remedy if may_write is None else "")
-            waived.append(account)
-    return waived
+            _check_non_write_user(account, inputs, lookups.remedy if may_write is None else "")
+            without_write_access.append(account)
+    return without_write_access
 
 
 def _responsible_accounts(event: Event, trigger: Trigger | None) -> list[Account]:
@@ -55,7 +55,7 @@ def _check_bot(account: Account, inputs: Inputs) -> None:
         )
 
 
-def _check_waiver(account: Account, inputs: Inputs, remedy_if_unknown: str) -> None:
+def _check_non_write_user(account: Account, inputs: Inputs, remedy_if_unknown: str) -> None:
     lacks = "is not known to have" if remedy_if_unknown else "has no"
     cause = f"{account.login} {lacks} write access to this repository."
     if not _is_listed(account, inputs.allowed_non_write_users):

@@ -147,7 +147,7 @@ def _actor(login: str, sender: User | None) -> Account:
 
 
 def _time_of_event(action: str | None, comment: Comment | None, issue: Issue | None) -> datetime | None:
-    """When the actor acted, and so the last state of the thread that they can have seen."""
+    """When the actor acted, which is also the latest state of the thread that they can have seen."""
     if comment:
         written = comment.submitted_at or comment.created_at
         # A comment on a line dates from its drafting, and is updated when its review is submitted.

@@ -22,7 +22,7 @@ class Choices:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """An event that is for us, from someone who may ask."""
+    """An event that asks for the agent, from someone who is allowed to ask."""
 
     inputs: Inputs
     event: Event
@@ -33,7 +33,7 @@ class Request:
     root: Path | None = None  # of the checkout, if there is one
     is_base_action: bool = False
     untrusted_actor: bool = False  # let in without write access
-    choices: Choices = field(default_factory=Choices)  # known once the repository's own commands are
+    choices: Choices = field(default_factory=Choices)  # set once the repository's own commands have been read
 
     @property
     def is_by_writer(self) -> bool:
@@ -42,7 +42,7 @@ class Request:
 
     @property
     def is_summary(self) -> bool:
-        """Whether the result is the job's own word, which its next run outdates, and not an answer to a person."""
+        """Whether the result is a report that the job's next run replaces, and not an answer to a person."""
         return self.event.post is None and (self.mode.trigger is None or self.event.is_routine)
 
     def may_skip(self, job: Job) -> bool:

@@ -69,13 +69,13 @@ class Forge(Protocol):
     async def thread(self, number: int, *, is_pull: bool) -> Thread: ...
 
     async def wait_for_posts(self, thread: Thread) -> None:
-        """Returns when there may be a post that `thread` lacks. It slows down if this forge has cost too much."""
+        """Returns when there may be a post that `thread` lacks. It slows down to stay within rate limits."""
 
     async def react(self, post: Post) -> None:
-        """Shows its author that it was seen."""
+        """Adds a reaction, which shows the post's author that it was seen."""
 
     async def pull_request(self, number: int) -> PullRequest:
-        """As it is now."""
+        """The pull request as it is now, and not as the event had it."""
 
     async def download_images(
         self, number: int, sources: Sequence[tuple[Post | None, str]], warn: Callable[[str], None]
@@ -161,10 +161,10 @@ class CI(Protocol):
     async def runs(self, commit: str, limit: int) -> list[Check]: ...
 
     async def checks(self, commit: str, limit: int) -> list[Check]:
-        """Those of other services than the forge's own."""
+        """The check runs of services other than the forge's own CI."""
 
     async def statuses(self, commit: str, limit: int) -> list[Check]:
-        """Those of other services than the forge's own."""
+        """The commit statuses of services other than the forge's own CI."""
 
     async def jobs(self, run: int, limit: int) -> list[Check]: ...
 
@@ -214,7 +214,7 @@ class Classifier(Protocol):
 class GraphQLOperation(Protocol):
     @property
     def request(self) -> dict[str, Any]:
-        """What to send."""
+        """The body to send to the forge."""
 
     @property
     def writes(self) -> Mapping[str, Write]:

@@ -73,7 +73,7 @@ def strip(run: Analysis, turns_per_cell: int) -> list[Activity]:
 
 
 def scale(turns: int, width: int) -> int:
-    """How many turns each of `width` cells must stand for."""
+    """How many turns each of `width` cells represents."""
     return max(ceil(turns / width), 1)
 
 

@@ -67,7 +67,7 @@ async def admit(services: Services, cleanup: AsyncExitStack) -> tuple[Request, C
 
 
 def _admit_base_action(services: Services, inputs: Inputs) -> tuple[Request, Connection]:
-    """The agent alone. It reaches GitHub only with a token that the workflow put in the environment."""
+    """The base action reaches GitHub only with a token that the workflow put in the environment."""
     job = services.job
     if token := job.variable("GH_TOKEN") or job.variable("GITHUB_TOKEN"):
         services.secrets.add(token)
@@ -105,7 +105,7 @@ class Admission:
         return token
 
     async def check_actors(self, token: Token, forge: Forge) -> list[Account]:
-        """Asks with the job's own token, so that a refusal mints nothing and a member's token is minted meanwhile."""
+        """Checks with the job's own token, so a refused actor causes no minting. A member's is minted meanwhile."""
         job, request, clients = self.services.job, self.request, [forge]
         if job.token and not token.current:
             clients.insert(0, connect_as_job(self.services.http, job))
@@ -130,7 +130,7 @@ class Admission:
 
     @asynccontextmanager
     async def explaining_problems(self, token: Token | None = None) -> AsyncIterator[None]:
-        """A person with write access who asked is told of a `Problem` in a comment, by any token that works."""
+        """If a person with write access asked, a `Problem` is reported in a comment, with any token that works."""
         try:
             yield
         except Problem as problem:

@@ -1,4 +1,4 @@
-"""The run's way to the forge: the write gate, the comment, and the thread, which is read as early as it can be."""
+"""The run's connection to the forge: the write gate, the comment, and the thread, which is read early."""
 
 import asyncio
 from contextlib import suppress
@@ -37,7 +37,7 @@ def open_gate(services: Services, token: Token, inputs: Inputs, kind: type[Write
 
 
 async def look_up_number(services: Services, request: Request, connection: Connection) -> tuple[Request, Connection]:
-    """Completes an event of whose subject only `issue_number` is known."""
+    """Fetches the issue or pull request that `issue_number` names, and puts it into the event."""
     job, forge, number = services.job, connection.forge, issue_number(request.inputs)
     assert forge
     as_job = connect_as_job(services.http, job) if job.token else forge
@@ -63,7 +63,9 @@ def read_ahead(services: Services, request: Request, token: Token, forge: Forge)
 
     async def read() -> Thread:
         if own and job.token and not token.current:
-            with suppress(Forbidden, NotFound, Invalid):  # the job's token need not have the right to read it all
+            with suppress(
+                Forbidden, NotFound, Invalid
+            ):  # the job's token may lack the permission to read the whole thread
                 as_job = connect_as_job(services.http, job, strict=True)
                 return (await as_job.thread(subject.number, is_pull=subject.is_pull)).as_seen_by(own)
         return await forge.thread(subject.number, is_pull=subject.is_pull)
@@ -78,7 +80,7 @@ def ci_readers(services: Services, request: Request, forge: Forge) -> list[Forge
 
 
 async def acknowledge(request: Request, connection: Connection) -> None:
-    """The first sign of life, and the proof that the token may write, before the model is paid for."""
+    """Posts the tracking comment, which also proves that the token may write before the model is paid for."""
     if connection.reply and request.mode.has_tracking_comment:
         await connection.reply.show_progress()
 

@@ -1,4 +1,4 @@
-"""Deliver: the one way out of a run, however it ended. Each part is tried whatever became of the others."""
+"""Deliver: every run ends here, however it went. Each part is tried even if another has failed."""
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
@@ -28,7 +28,7 @@ async def deliver(services: Services, due: Deliverables, outcome: Outcome, clean
                 services.journal.note_delivered()
 
     async def revoke() -> None:
-        """The exit stack would do it last of all, which may be too late after a cancel."""
+        """The exit stack would revoke the token last, which may be too late after a cancel."""
         await services.deadlines.wait(publishing, after_cancel=REVOKE_FROM)
         if due.token:
             await steps.attempt("Revoking the token", due.token.revoke(), after_cancel=TIDY_BY, matters=False)

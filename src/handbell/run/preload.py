@@ -10,7 +10,7 @@ _SHARED = ("anyio._backends._asyncio", "anyio._core._sockets")
 
 
 async def load_stages() -> None:
-    """Those after `admit`. `mcp` follows, which is most of the SDK's import and is installed before the SDK."""
+    """Imports the stages after `admit`, then `mcp`, which takes most of the SDK's import and is installed first."""
     for module in _SHARED:
         import_module(module)
     await asyncio.sleep(0)  # `admit` checks the inputs first, for which it may import libraries too
@@ -24,7 +24,7 @@ async def load_sdk() -> None:
 
 
 def load_for_delivery() -> asyncio.Future[None]:
-    """What is needed only once the agent is at work."""
+    """Loads the modules and templates that are needed only after the agent has started."""
 
     def load() -> None:
         import_module("graphql")

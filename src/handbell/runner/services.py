@@ -1,4 +1,4 @@
-"""What every stage may use. Made once, and passed down."""
+"""The objects that every stage may use. They are made once, and passed down."""
 
 from dataclasses import dataclass
 

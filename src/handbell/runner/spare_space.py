@@ -20,7 +20,7 @@ def hold_spare_space(folders: Iterable[Path]) -> ExitStack:
     files = ExitStack()
     if hasattr(os, "posix_fallocate"):
         for folder in {folder.stat().st_dev: folder for folder in folders}.values():
-            with suppress(OSError):  # it is too full already, or cannot allocate ahead
+            with suppress(OSError):  # the disk is too full already, or its file system cannot reserve space
                 file = files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
                 os.posix_fallocate(file.fileno(), 0, SPARE_BYTES)
     return files

@@ -1,4 +1,4 @@
-"""Turns whatever goes wrong into an `Outcome`, so that nothing ends a run but delivery."""
+"""Turns whatever goes wrong into an `Outcome`, so that every run reaches delivery."""
 
 import errno
 import traceback
@@ -17,7 +17,7 @@ T = TypeVar("T")
 STEP_SECONDS = 600
 
 # Delivery's timetable, in seconds after a cancel. The runner kills the step at ten.
-EARLY_COMMENT_AT = 1.0  # for the work, before the comment is closed without waiting for it
+EARLY_COMMENT_AT = 1.0  # how long the comment waits for the work to be pushed
 PUSH_BY = 6.5
 REVOKE_FROM = 6.7
 LOCAL_BY = 8.5
@@ -44,7 +44,7 @@ def outcome_of_error(error: Exception, log: Log) -> Outcome:
 
 
 class Steps:
-    """Runs delivery's steps, each whatever became of the others, and keeps their failures."""
+    """Runs delivery's steps, each of them even if another has failed, and keeps their failures."""
 
     def __init__(self, services: Services) -> None:
         self._services = services

@@ -72,7 +72,7 @@ async def _submit(
 
 
 async def _check_drafts(gitea: Gitea, path: str) -> None:
-    """Gitea adds a review's comments to the account's draft one by one, and then submits all that the draft holds.
+    """Gitea adds a review's comments to the account's draft one by one, and then submits the whole draft.
 
     For the job's token it takes anyone's draft, and submits it in their name. Others' drafts are counted, not listed.
     """

@@ -14,7 +14,7 @@ from handbell.forge.github.client import GitHub
 
 POLL_SECONDS = 4
 REREAD_SECONDS = 300  # for whatever the pages do not show
-BURST, PER_HOUR = 60, 120  # counted requests. The last look may overdraw, so these leave room below 200 an hour
+BURST, PER_HOUR = 60, 120  # counted requests. The last poll may exceed them, so they leave room below 200 an hour
 
 _LISTS = {"comment": "issues/{}/comments", "inline": "pulls/{}/comments", "review": "pulls/{}/reviews"}
 
@@ -23,7 +23,7 @@ class Watch:
     def __init__(self, github: GitHub) -> None:
         self._github = github
         self._pages: dict[tuple[str, int], tuple[str, int | None]] = {}  # each with its ETag and its post's id
-        self._paid_until, self._counted = time.monotonic(), 0
+        self._budget_used_until, self._counted = time.monotonic(), 0
 
     async def wait(self, thread: Thread) -> None:
         for _ in range(REREAD_SECONDS // POLL_SECONDS):
@@ -33,9 +33,11 @@ class Watch:
 
     def _seconds_over_budget(self) -> float:
         now, seconds_each = time.monotonic(), 3600 / PER_HOUR
-        self._paid_until = max(self._paid_until, now) + (self._github.counted - self._counted) * seconds_each
+        self._budget_used_until = (
+            max(self._budget_used_until, now) + (self._github.counted - self._counted) * seconds_each
+        )
         self._counted = self._github.counted
-        return self._paid_until - now - BURST * seconds_each
+        return self._budget_used_until - now - BURST * seconds_each
 
     async def _has_changed(self, path: str, page: int, expected: int | None) -> bool:
         etag, known = self._pages.get((path, page), ("", expected))
