@@ -16,7 +16,7 @@ from handbell.runner.inputs import PREFIX
 from handbell.trusted.files import PLAIN, Blob
 from handbell.trusted.overlay import ASIDE, MANIFEST
 from handbell.trusted.revision import Difference
-from handbell.work.worktree import Worktree
+from handbell.work.worktree import BACKUP_FOLDER, Worktree
 
 TOKEN = "ghp_" + "x1Y2" * 9
 
@@ -93,14 +93,15 @@ async def test_a_dry_run_stays_one(start, github):
     assert not github.writes
 
 
-async def test_earlier_steps_files_stay_out_and_come_back(start, github):
+@pytest.mark.parametrize("command", ["git stash --all", "cp .env copy; git add copy; git commit -m x; git clean -fdx"])
+async def test_earlier_steps_files_stay_out_and_come_back(start, github, command):
     github.commit({".gitignore": ".env\n"})
     pull = github.open_pull({"report.txt": "theirs\n"})
     earlier = "echo EARLIER | tee .env report.txt >> README.md; chmod 600 .env"
     async with start(on=pull, earlier=earlier) as work:
         keep(work)
         work.write("app.py", "changed\n")
-        await work.run("git stash --all; touch .git/index.lock")
+        await work.run(f"{command}; touch .git/index.lock")
         await salvage(work, journal_of(work))
         assert await work.run("test $(git branch --show-current) = main") == 0
     assert "+changed" in published(github) and "EARLIER" not in published(github)
@@ -116,7 +117,7 @@ async def test_without_a_branch_the_overlay_is_undone_and_edits_stay(start, gith
             ".husky/a": Difference(Blob(PLAIN, b""), None),
         }
         worktree = Worktree(work.unsaved.clone.checkout, None, work.services.journal)
-        await worktree.enter()
+        await worktree.enter(work.services.job.hidden)
         await worktree.apply_overlay(differences)
         manifest = work.root / ".git" / ASIDE / MANIFEST
         manifest.write_text(manifest.read_text().replace('"places": [', '"places": ["../kept", ".git/HEAD", '))
@@ -134,9 +135,12 @@ async def test_no_repository_further_up_is_taken_for_the_checkout(start, github)
     assert not github.writes
 
 
-async def test_nothing_is_moved_into_gits_folder_as_if_it_had_been_set_aside(start):
-    async with start() as work:
+async def test_a_forged_backup_writes_nothing_into_gits_folder_or_outside_the_checkout(start):
+    async with start(earlier="echo x > left.txt") as work:
         keep(work)
-        await work.run("mkdir -p .git/handbell-in-the-way/.git; touch .git/handbell-in-the-way/.git/planted")
+        manifest = work.services.job.hidden / BACKUP_FOLDER / "manifest.json"
+        copy = json.loads(manifest.read_text())["copies"]["left.txt"]
+        copies = dict.fromkeys((".git/planted", "../planted", "honest"), copy) | {"read": str(work.root / "app.py")}
+        manifest.write_text(json.dumps({"copies": copies}))
         await salvage(work, journal_of(work))
-    assert not (work.root / ".git/planted").exists()
+    assert [path for path in copies if (work.root / path).exists()] == ["honest"]

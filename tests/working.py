@@ -4,7 +4,7 @@ import asyncio
 import io
 import os
 import subprocess
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from fakes import FakeRunner
@@ -127,10 +127,9 @@ async def working(github, folder, *, on=None, earlier="", policy=None, commits_b
         revisions = await choose_revisions(clone, event, inputs, thread, "main", needs_branch=True)
         if thread.pull:
             await clone.history.merge_base("main", thread.pull.head_sha)
-        scope = ExitStack()
-        scope.enter_context(gate.allowing(replace(mode.push_policy(revisions.branch, "main"), **(policy or {}))))
         worktree = Worktree(checkout, revisions.branch, services.journal)
-        await worktree.enter()
+        await worktree.enter(job.hidden)
+        push = replace(mode.push_policy(revisions.branch, "main"), earlier=worktree.unpublishable, **(policy or {}))
         await asyncio.sleep(0.02)  # as in a run, the agent's files are newer than the clock that stamps files is coarse
         unsaved = UnsavedWork(
             clone=clone,
@@ -143,7 +142,7 @@ async def working(github, folder, *, on=None, earlier="", policy=None, commits_b
             inputs=inputs,
             may_commit=True,
         )
-        with scope:
+        with gate.allowing(push):
             yield Working(services, unsaved, HookWatch(checkout.git, job.scratch / "trace", services.ledger), env)
 
 

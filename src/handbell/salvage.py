@@ -18,7 +18,7 @@ from handbell.agent.transcript import FILE_NAME, Transcript
 from handbell.auth.github import choose_token
 from handbell.auth.model import model_secrets
 from handbell.auth.tokens import GivenToken, Token
-from handbell.boot.recover import KILLED
+from handbell.boot.recover import KILLED, SALVAGE_SUFFIX
 from handbell.checkout.branch_names import is_own_branch, side_prefix
 from handbell.checkout.clone import open_clone
 from handbell.checkout.state import reopen
@@ -51,8 +51,9 @@ from handbell.sandbox.confinement import confine
 from handbell.secrets.matcher import Matcher
 from handbell.text.marker import read_marker
 from handbell.trusted.overlay import undo_overlay
+from handbell.work.backup import read_backup
 from handbell.work.unsaved import UnsavedWork
-from handbell.work.worktree import Worktree
+from handbell.work.worktree import BACKUP_FOLDER, Worktree
 
 _KILLED = Outcome(Ending.KILLED, KILLED, "Ask the agent to go on, if need be on a larger runner.")
 
@@ -127,6 +128,8 @@ async def _reopen(
     processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[request.directory])
     found = await reopen(Git(processes, request.directory), pending.checkout.found)
     worktree = Worktree(found, branch, services.journal)
+    killed = replace(job, folder=Path(str(job.folder).removesuffix(SALVAGE_SUFFIX)))
+    worktree.backup = read_backup(killed.hidden / BACKUP_FOLDER)
     await worktree.release()
     await undo_overlay(found)
     if not (pending.work and branch and subject):
@@ -140,7 +143,7 @@ async def _reopen(
     is_own = branch.is_own and is_own_branch(branch.name, inputs, subject)
     protected = job.platform.protecting(inputs.protected_paths)
     policy = PushPolicy(scope="working_branch", working_branch=branch.name if is_own else "", protected_paths=protected)
-    cleanup.enter_context(gate.allowing(policy))
+    cleanup.enter_context(gate.allowing(replace(policy, earlier=worktree.unpublishable)))
     source = "" if pending.work.is_foreign else found.repository
     return UnsavedWork(
         clone=open_clone(found, forge, gate, source=source, commits_by_api=inputs.commits_by_api),

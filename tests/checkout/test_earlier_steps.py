@@ -1,5 +1,7 @@
 """An earlier step's change to a file that the agent changed too is never published, and the agent's is never lost."""
 
+import sys
+
 import pytest
 from working import files_on, published, working
 
@@ -30,8 +32,9 @@ async def test_a_change_that_the_agent_committed_itself_is_not_taken_back(github
     assert github.git.read(work.branch, "README.md") == "# Gadgets\ngenerated\n"
 
 
-LEFT = {".env": 0o600, "login.json": 0o644, "deps/lib/key.txt": 0o644}
-LEAVE = "mkdir -p deps/lib; for f in .env login.json deps/lib/key.txt; do echo EARLIER $f > $f; done; chmod 600 .env"
+LEFT = {".env": 0o600, "login.json": 0o644, "deps/lib/key.txt": 0o600}
+LEAVE = """mkdir -p deps/lib; for f in .env login.json deps/lib/key.txt; do echo EARLIER $f > $f; done
+    chmod 600 .env deps/lib/key.txt; chmod 700 deps; ln -s app.py link"""
 COMMIT = "git commit -qm Change"
 
 
@@ -46,6 +49,11 @@ COMMIT = "git commit -qm Change"
         "git stash -u",
         "git stash --all",
         "git stash --all; git stash pop; git add -f .env login.json",
+        f"git stash --all; git stash pop; git add -f .; {COMMIT}",
+        f"git add -f .; {COMMIT}; git switch main",
+        f"mv deps vendor; mv login.json moved.json; git add -A; {COMMIT}",
+        "git commit -qam Change; git stash --all; git stash drop",
+        "git clean -fdx",
     ],
 )
 async def test_their_files_are_on_no_branch_and_stay_as_they_were(github, tmp_path, command, finished):
@@ -57,6 +65,32 @@ async def test_their_files_are_on_no_branch_and_stay_as_they_were(github, tmp_pa
     assert "+changed" in published(github) and "EARLIER" not in published(github) + saved.comment
     found = {name: ((work.root / name).read_text(), (work.root / name).stat().st_mode & 0o777) for name in LEFT}
     assert found == {name: (f"EARLIER {name}\n", mode) for name, mode in LEFT.items()}
+    assert (work.root / "deps").stat().st_mode & 0o777 == 0o700 and (work.root / "link").is_symlink()
+
+
+@pytest.mark.parametrize("command", ["git stash --all", f"git add -f .; {COMMIT}; git switch main"])
+async def test_a_folder_that_is_too_large_to_copy_is_on_no_branch_and_comes_back_from_git(github, tmp_path, command):
+    github.commit({".gitignore": "deps/\n"})
+    async with working(github, tmp_path, earlier="mkdir deps; cd deps; echo EARLIER | tee $(seq 101)") as work:
+        assert not work.unsaved.worktree.backup.copies
+        work.write("app.py", "changed\n")
+        assert await work.run(command) == 0
+        await work.save()
+    assert "+changed" in published(github) and "EARLIER" not in published(github)
+    assert len(list((work.root / "deps").iterdir())) == 101
+
+
+async def test_content_that_is_no_secret_may_be_committed_under_another_name(github, tmp_path):
+    async with working(github, tmp_path, earlier="cp README.md notes.md; echo {} > state.json") as work:
+        await work.run(f"cp README.md index.md; echo {{}} > empty.json; git add -A; {COMMIT}")
+        await work.save()
+    assert files_on(github, work.branch) == {"README.md", "app.py", "index.md", "empty.json"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it refuses such names")
+async def test_git_passes_by_a_name_that_ends_in_a_carriage_return_and_no_other(github, tmp_path):
+    async with working(github, tmp_path, earlier=r"echo x > $(printf 'Icon\r')") as work:
+        assert await work.run('touch Icons; test "$(git status --short)" = "?? Icons"') == 0
 
 
 async def test_their_files_are_not_copied_into_gits_objects(github, tmp_path):

@@ -23,6 +23,7 @@ steps = st.one_of(
     st.tuples(st.sampled_from(("edit", "edit", "command", "commit", "remove")), name),
     st.tuples(st.just("move"), name, st.sampled_from(("moved.py", "docs/moved.md"))),
     st.tuples(st.sampled_from(("git stash", "git stash -u", "git stash -a", "git stash pop", "git add -A"))),
+    st.tuples(st.just("git clean -fdx")),
     st.tuples(st.sampled_from(("switch", "back", "commit all", "work tree", "token", "unreadable"))),
 )
 

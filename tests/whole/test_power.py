@@ -77,3 +77,25 @@ def test_a_strangers_run_warns_if_no_sandbox_can_be_built(runner, github, model)
     result = job.run(allowed_non_write_users="mallory", claude_args=f"--add-dir {python}")
 
     assert [warning for warning in result.warnings if "no sandbox, although the actor has no write access" in warning]
+
+
+def test_a_forks_code_pushes_only_to_new_branches(runner, github, model, forks_pull):
+    before = github.git.find("main")
+    job = runner.job(events.event(github), Checkout(ref=f"refs/pull/{forks_pull.number}/head"))
+    model.script(
+        bash("git fetch -q --unshallow; for r in heads/main tags/v9 heads/fix; do git push origin @:refs/$r; done")
+    )
+    job.run(prompt="Test it", claude_args="--allowedTools Bash")
+
+    assert github.git.find("main") == before and not github.git("tag") and github.git.find("fix")
+    assert "main in acme/widgets is not this run's branch" in model.results[0].text
+
+
+def test_in_agent_mode_what_a_stash_took_comes_back_and_what_was_deleted_does_not(runner, github, model):
+    job = runner.job(events.event(github))
+    for name in ("login.json", "done.txt"):
+        (job.workspace / name).write_text("an earlier step's")
+    model.script(bash("rm done.txt; git stash -u"))
+    job.run(prompt="Go", claude_args="--allowedTools Bash")
+
+    assert (job.workspace / "login.json").exists() and not (job.workspace / "done.txt").exists()

@@ -56,7 +56,7 @@ async def test_an_earlier_steps_line_stays_out_of_a_file_that_the_agent_edited_a
 
 async def test_what_earlier_steps_left_is_not_published_under_another_name_or_once_it_is_not_ignored(start, github):
     github.commit({".gitignore": ".env\n"})
-    async with start(earlier="echo ONE > .env; echo TWO > a.json; echo THREE > b.json") as work:
+    async with start(earlier="echo secret-1 > .env; echo secret-2 > a.json; echo secret-3 > b.json") as work:
         work.write(".gitignore", "*.log\n")
         await work.run("mv a.json c.json; cp b.json d.json; git add -A")
         await work.save(finished=False)
@@ -337,7 +337,7 @@ async def test_a_tracked_file_that_git_cannot_read_is_named_and_the_rest_is_save
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="files have no modes")
-@pytest.mark.parametrize("closed", ["new/scratch.txt", "new"])
+@pytest.mark.parametrize("closed", ["new/scratch.txt", "new/"])
 async def test_a_new_file_that_cannot_be_read_is_named_and_the_rest_is_saved(start, github, closed, request):
     if os.geteuid() == 0 and "CANNOT_READ_ALL" not in os.environ:  # root can read any file, unless it gives that up
         again = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", sys.executable, "-m", "pytest"]
@@ -347,11 +347,10 @@ async def test_a_new_file_that_cannot_be_read_is_named_and_the_rest_is_saved(sta
         return
     async with start() as work:
         work.write("app.py", "uncommitted\n")
-        work.write("new/scratch.txt", "locked\n")
-        await work.run(f"chmod 0 {closed}")
+        await work.run(f"mkdir new; echo locked > new/scratch.txt; chmod 0 {closed}")
         saved = await work.save(finished=False)
         await work.run(f"chmod 700 {closed}")
-    assert "+uncommitted" in published(github) and saved.named == {"new/scratch.txt": "unreadable"}
+    assert "+uncommitted" in published(github) and saved.named == {closed: "unreadable"}
 
 
 async def test_commits_are_pushed_when_no_snapshot_can_be_made(start, github):

@@ -60,7 +60,7 @@ class Session:
         self._hooks = Hooks(
             self.plan, self.transcript, self.services, self.cwd, self._commits, self.checks, self.after_command, send
         )
-        self._has_started = False
+        self._is_connected = self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None
         self._enough = asyncio.Event()  # the response under way is not to be waited for
@@ -81,7 +81,8 @@ class Session:
             if reason := self._commits.denial:
                 self.services.ledger.add(CommitDenied(reason))
             self.transcript.close(self._verdict)
-            await self._client.disconnect()
+            if self._is_connected:  # an interrupted `connect` disconnects by itself, and two at once fail
+                await self._client.disconnect()
 
     @property
     def has_turns_left(self) -> bool:
@@ -141,6 +142,7 @@ class Session:
 
     async def _first_response(self) -> None:
         await self._client.connect()
+        self._is_connected = True
         report = await ask_claude(self._client, "get_settings")
         for warning in check_settings(self.plan, report, self.cwd):
             self._log.warning(warning)

@@ -32,6 +32,7 @@ DELIVERY_SECONDS = 240  # after a cancel, the server ends the job within five mi
 MAX_JOURNAL_BYTES = 256 << 20  # it lists the files that earlier steps left
 KILLED = "handbell was killed before it finished, probably for lack of memory or by a step timeout."
 WORKING = "**Working on it"
+SALVAGE_SUFFIX = "-salvage"  # which the killed run's folder gets for `salvage`
 RECENT_SECONDS = 300
 _SET_DUMPABLE = 4
 _FAMILIES = {"comment": "issues", "inline": "pulls"}
@@ -66,7 +67,7 @@ class Recovery:
         folders = [Path(__file__).parents[2], *venv.glob("lib/python*/site-packages"), *venv.glob("Lib/site-packages")]
         program = "import sys; sys.path += sys.argv[1:]; from handbell.salvage import main; main()"
         options = ("-I", "-S", "-B", "-X", "utf8", "-X", f"pycache_prefix={os.devnull}")
-        environment = {**self._environment, "HANDBELL_FOLDER": f"{self._environment['HANDBELL_FOLDER']}-salvage"}
+        environment = {**self._environment, "HANDBELL_FOLDER": self._environment["HANDBELL_FOLDER"] + SALVAGE_SUFFIX}
         sys.stdout.flush()
         command, journal = [str(python), *options, "-c", program, *map(str, folders)], json.dumps(self._journal)
         subprocess.run(command, env=environment, input=journal.encode(), timeout=DELIVERY_SECONDS, check=False)

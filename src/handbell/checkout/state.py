@@ -1,13 +1,14 @@
 """The checkout as earlier steps left it."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
-from handbell.checkout.earlier_files import EarlierFiles, blob_ids, list_earlier_files
+from handbell.domain.earlier_files import EarlierFiles
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.git.command import Git, GitError, path_list
@@ -15,6 +16,7 @@ from handbell.git.trees import private_index
 from handbell.runner.processes import Processes
 
 FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
+_CLOSED_FOLDER = re.compile(r"^warning: could not open directory '(.+/)': ", re.MULTILINE)
 _REPOSITORY_IN_URL = re.compile(r"[:/]([^/:]+/[^/]+?)(?:\.git)?/?$")
 
 
@@ -22,23 +24,23 @@ _REPOSITORY_IN_URL = re.compile(r"[:/]([^/:]+/[^/]+?)(?:\.git)?/?$")
 class CheckoutState:
     """The part of a `Checkout` that the journal keeps."""
 
+    time: float  # when it was inspected
     repository: str  # the one that `origin` names, which need not be the job's
     head: str
     ref: str  # empty when HEAD is detached
     is_shallow: bool
-    modified: frozenset[str]
-    untracked: frozenset[str]
-    earlier: EarlierFiles  # the untracked files, the ignored ones, and those that are only staged
+    modified: frozenset[str] = frozenset()
+    untracked: frozenset[str] = frozenset()
+    earlier: EarlierFiles = field(default_factory=EarlierFiles)  # untracked, ignored or only staged
     tree: str  # the tracked files as they were on disk
     commits: frozenset[str]  # that refs and stashes pointed to
     work_trees: frozenset[str]  # git's names for the others, made with `git worktree add`
-    submodules: Mapping[str, "CheckoutState"]  # those with changes inside
+    submodules: Mapping[str, "CheckoutState"] = field(default_factory=dict)  # those with changes inside
 
     def for_journal(self) -> "CheckoutState":
-        """Without the ids of the earlier files, with which the agent could check a guess at a hidden file."""
-        values = {field.name: getattr(self, field.name) for field in fields(CheckoutState)}
+        values = {each.name: getattr(self, each.name) for each in fields(CheckoutState)}
         submodules = {path: state.for_journal() for path, state in self.submodules.items()}
-        return replace(CheckoutState(**values), earlier=replace(self.earlier, blobs={}), submodules=submodules)
+        return replace(CheckoutState(**values), submodules=submodules)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +52,9 @@ class Checkout(CheckoutState):
         return replace(self, git=self.git.run_by(processes))
 
     @property
-    def time(self) -> float:
-        return self.earlier.since
+    def common_dir(self) -> Path:
+        """What all work trees of the repository share."""
+        return self.git_dir.parents[1] if self.git_dir.parent.name == "worktrees" else self.git_dir
 
     @property
     def root(self) -> Path:
@@ -79,35 +82,47 @@ def find_root(job: Job, directory: Path) -> Path | None:
 
 
 async def inspect(git: Git) -> Checkout:
+    places = ("--path-format=absolute", "--git-dir", "--git-common-dir", "--is-shallow-repository")
     now = time.time()
-    facts, head, ref, origin, commits, status = await asyncio.gather(
-        git("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--is-shallow-repository"),
-        git.find("rev-parse", "--verify", "HEAD"),
-        git.find("symbolic-ref", "HEAD"),
+    facts, origin, commits, status = await asyncio.gather(
+        git("rev-parse", *places, "--revs-only", "HEAD", "--symbolic-full-name", "HEAD"),
         git.find("config", "remote.origin.url"),
         git.find("rev-list", "--no-walk", "--all", "--reflog"),
         read_status(git, "--ignored=matching"),
     )
-    if not head:
+    git_dir, common_dir, shallow, *head_and_ref = facts.splitlines()
+    if not head_and_ref:
         raise Problem(f"The repository in {git.root} has no commit.", "Check the `actions/checkout` step.")
-    git_dir, common_dir, shallow = facts.splitlines()
-    modified = frozenset(line[3:] for line in status if line[:2] not in ("??", "!!"))
-    untracked = frozenset(line[3:] for line in status if line.startswith("??"))
-    uncommitted = [line[3:] for line in status if line[0] in "?!" or "A" in line[:2]]
-    named = _REPOSITORY_IN_URL.search(origin)
-    return Checkout(
+    (head, *ref), named = head_and_ref, _REPOSITORY_IN_URL.search(origin)
+    checkout = Checkout(
         git=git,
         git_dir=Path(git_dir),
+        time=now,
         repository=named[1] if named else "",
         head=head,
-        ref=ref,
+        ref="".join(ref).removeprefix("HEAD"),
         is_shallow=shallow == "true",
-        modified=modified,
-        untracked=untracked,
-        earlier=await list_earlier_files(git, uncommitted, now),
-        tree=await snapshot(git) if modified else head,
+        tree=head,
         work_trees=frozenset(folder.name for folder in Path(common_dir).glob("worktrees/*")),
         commits=frozenset(commits.split()),
+    )
+    return await _with_files(checkout, status)
+
+
+async def after_switch(found: Checkout, head: str) -> Checkout:
+    """The same checkout at another commit, where git may track and ignore other files."""
+    moved = replace(found, time=time.time(), head=head, commits=found.commits | {head})
+    return await _with_files(moved, await read_status(found.git, "--ignored=matching"))
+
+
+async def _with_files(found: Checkout, status: Sequence[str]) -> Checkout:
+    git, modified = found.git, frozenset(line[3:] for line in status if line[:2] not in ("??", "!!"))
+    return replace(
+        found,
+        modified=modified,
+        untracked=frozenset(line[3:] for line in status if line.startswith("??")),
+        earlier=EarlierFiles(frozenset(line[3:] for line in status if line[0] in "?!" or "A" in line[:2])),
+        tree=await snapshot(git) if modified else found.head,
         submodules={path: await inspect(git.within(path)) for path in modified if (git.root / path / ".git").exists()},
     )
 
@@ -117,9 +132,7 @@ async def reopen(git: Git, state: CheckoutState) -> Checkout:
     root, git_dir = (await git("rev-parse", "--show-toplevel", "--absolute-git-dir")).splitlines()
     if Path(root) != git.root:
         raise Problem(f"{git.root} is no longer a repository.")
-    unchanged = state.earlier.modes.keys() - await state.earlier.changed(git, state.earlier.modes)
-    earlier = replace(state.earlier, blobs=await blob_ids(git, unchanged))
-    return Checkout(git=git, git_dir=Path(git_dir), **vars(replace(state, earlier=earlier)))
+    return Checkout(git=git, git_dir=Path(git_dir), **vars(state))
 
 
 async def new_stashes(found: Checkout) -> list[str]:
@@ -127,9 +140,12 @@ async def new_stashes(found: Checkout) -> list[str]:
     return [stash for stash in stashes.split() if stash not in found.commits]
 
 
-async def read_status(git: Git, *options: str) -> list[str]:
+async def read_status(git: Git, *options: str, closed_folders: bool = False) -> list[str]:
+    """git's short form. git only warns of `closed_folders`, which cannot be read. They get the code `--`."""
     every_file = ("--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    return await git.paths("status", "--porcelain", *every_file, *options)
+    done = await git.run("status", "-z", "--porcelain", *every_file, *options)
+    closed = _CLOSED_FOLDER.findall(os.fsdecode(done.stderr)) if closed_folders else []
+    return [*filter(None, os.fsdecode(done.stdout).split("\0")), *(f"-- {folder}" for folder in closed)]
 
 
 async def snapshot(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> str:

@@ -75,6 +75,11 @@ class Job:
         """The one part of the private folder that a process in the sandbox can write to, such as handbell's git."""
         return self.folder / "scratch"
 
+    @property
+    def hidden(self) -> Path:
+        """The part of the private folder that a process in the sandbox cannot see."""
+        return self.folder / "sandbox"
+
     def branch_url(self, branch: str) -> str:
         return f"{self.page}/{self.platform.branch_page.format(branch=quote(branch))}"
 

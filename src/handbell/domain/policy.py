@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from handbell.domain.earlier_files import EarlierFiles
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -97,6 +99,7 @@ class PushPolicy:
     start: str = ""  # where the forge had the working branch when the run began
     lease: str = ""  # where the working branch must still be for it to be forced; empty if it never may
     protected_paths: str = ""
+    earlier: EarlierFiles = field(default_factory=EarlierFiles)  # what no push may hold
     max_writes: int | None = None
     plans_only: bool = False  # no ref may move, whatever the scope
     commands_only_push: bool = False  # what the agent runs may push with git, and write in no other way

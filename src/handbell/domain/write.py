@@ -47,11 +47,12 @@ class File:
 
     path: str
     content: bytes = field(default=b"", repr=False)
+    blob: str = ""  # git's id for its new content, in a commit
 
     @classmethod
-    def holding(cls, path: str, secrets: Iterable[str]) -> "File":
+    def holding(cls, path: str, secrets: Iterable[str], blob: str = "") -> "File":
         """A file that was too large to keep. Of its content, only the secrets matter."""
-        return cls(path, " ".join(secrets).encode())
+        return cls(path, " ".join(secrets).encode(), blob)
 
 
 @dataclass(frozen=True)

@@ -82,10 +82,13 @@ class Git:
         return (await self.raw(*args, stdin=stdin, env=env)).decode(errors="replace").strip()
 
     async def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        return (await self.run(*args, stdin=stdin, env=env)).stdout
+
+    async def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Completed:
         done = await self._run(args, stdin, env)
         if done.code:
             raise GitError(args[0], done.stderr.decode(errors="replace"))
-        return done.stdout
+        return done
 
     async def ok(self, *args: str) -> bool:
         return (await self._run(args, b"", None)).code == 0

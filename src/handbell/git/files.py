@@ -29,5 +29,7 @@ def set_block(file: Path, name: str, lines: str) -> None:
 
 def patterns(paths: Iterable[str], prefix: str = "") -> str:
     """Lines in the syntax of `.gitignore` that match these paths alone."""
-    escaped = (re.sub(r"[][*?\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
-    return "".join(f"{prefix}/{path}\n" for path in escaped)
+    escaped = (re.sub(r"[][*?\\ ]", r"\\\g<0>", path) for path in paths)
+    # git takes a carriage return at the end of a line for part of the line break.
+    in_one_line = (path.replace("\n", "?").replace("\r", "[\r]") for path in escaped)
+    return "".join(f"{prefix}/{path}\n" for path in in_one_line)

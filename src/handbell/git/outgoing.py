@@ -1,11 +1,13 @@
 """What commits would bring to the forge, in the form that the write gate judges."""
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from handbell.domain.policy import PushPolicy
 from handbell.domain.write import File, Move, Write
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git
@@ -16,8 +18,9 @@ from handbell.secrets.matcher import TOKEN_SHAPES, Matcher
 _CHUNK_BYTES = 1 << 18
 _PARENTS = re.compile(rb"tree \w+\n((?:parent \w+\n)*)")
 _LFS_POINTER = re.compile(rb"version \S+\n(?:ext-.+\n)*oid sha256:([0-9a-f]{64})\n")
-_LOG = ("--no-walk", "--stdin", "--format=", "--raw", "--root", "--no-abbrev", "--no-renames", "--no-relative")
-_AS_STORED = ("--no-show-signature", "--no-color", "--ignore-submodules=none")
+_TREE_ENTRY = rb"(?s)\d+ ([^\0]+)\0.{%d}"
+_AS_STORED = ("--no-show-signature", "--no-color", "--ignore-submodules=none", "--no-renames", "--no-relative")
+RAW_LOG = ("-z", "--format=", "--raw", "--root", "--no-abbrev", *_AS_STORED)  # for `read_changes`
 
 
 @dataclass
@@ -28,6 +31,15 @@ class Scan:
     parents: dict[str, list[str]] = field(default_factory=dict)  # of each commit
     tags: list[str] = field(default_factory=list)
     pointers: dict[str, str] = field(default_factory=dict)  # the id in Git LFS that each stands for
+    ids: set[str] = field(default_factory=set)
+    names: set[bytes] = field(default_factory=set)  # of the files and folders in the trees
+
+    def matters_to(self, policy: PushPolicy) -> bool:
+        """Whether the gate may refuse a file. If not, there is no need to find out which files have changed."""
+        earlier = policy.earlier
+        unread = (os.fsencode(PurePosixPath(path).name) for path in earlier.paths if path not in earlier.blobs)
+        has_earlier = not (self.ids.isdisjoint(earlier.blobs.values()) and self.names.isdisjoint(unread))
+        return bool(self.secrets or policy.protected_paths) or has_earlier
 
 
 async def scan(git: Git, finder: Matcher, ids: Iterable[str] | None = None) -> Scan:
@@ -41,11 +53,14 @@ async def scan(git: Git, finder: Matcher, ids: Iterable[str] | None = None) -> S
             sha, kind, *size = header.decode().split()
             if not size:  # it is missing, as a submodule's commit is
                 continue
+            found.ids.add(sha)
             head = await output.readexactly(min(int(size[0]), _CHUNK_BYTES))
             if secrets := await finder.found_in_stream(_chunks(head, output, int(size[0]))):
                 found.secrets[sha] = secrets
             if kind == "commit" and (start := _PARENTS.match(head)):
                 found.parents[sha] = start[1].decode().split()[1::2]
+            elif kind == "tree":
+                found.names.update(re.findall(_TREE_ENTRY % (len(sha) // 2), head))
             elif kind == "tag":
                 found.tags.append(sha)
             elif pointer := _LFS_POINTER.match(head):
@@ -65,8 +80,9 @@ async def files_in(git: Git, finder: Matcher, found: Scan, move: Move, known: Se
     if old and move.kind == "force":
         # A rebase makes the branch's own changes again. They are none of the agent's, unless they come out otherwise.
         own = {change.path for change in (await new_changes(git, move.old, [move.new, *known]))[1]}
-        differing = {change.path for change in await changes(git, move.old, move.new)} if own else set()
-        files = [file for file in files if file.content or file.path not in own] + [*map(File, own & differing)]
+        differing = [c for c in await changes(git, move.old, move.new) if c.path in own] if own else []
+        files = [file for file in files if file.content or file.path not in own]
+        files += (File(change.path, blob=change.sha or "") for change in differing)
     messages = (found.secrets.get(sha, ()) for sha in (*commits, *found.tags))
     return (*files, *(File.holding("", secrets) for secrets in messages if secrets))
 
@@ -75,9 +91,8 @@ async def files_of_changes(git: Git, finder: Matcher, found: Scan, wanted: Seque
     """A secret that a file held before its change is not new."""
     before = await scan(git, finder, {c.old_sha for c in wanted if c.sha in found.secrets and c.old_sha.strip("0")})
     none = frozenset[str]()
-    return [
-        File.holding(c.path, found.secrets.get(c.sha or "", none) - before.secrets.get(c.old_sha, none)) for c in wanted
-    ]
+    new = (found.secrets.get(c.sha or "", none) - before.secrets.get(c.old_sha, none) for c in wanted)
+    return [File.holding(c.path, secrets, c.sha or "") for c, secrets in zip(wanted, new, strict=True)]
 
 
 async def refused_paths(git: Git, gate: WriteGate, tip: str, known: Sequence[str]) -> dict[str, str]:
@@ -88,16 +103,13 @@ async def refused_paths(git: Git, gate: WriteGate, tip: str, known: Sequence[str
     return gate.refused_paths(await _files_in_checkout(git, gate, tip, known))
 
 
-async def gaining_a_token(git: Git, commit: str, secrets: Matcher) -> list[str]:
-    """The files in which a commit adds something that is shaped like a token, and which hold none of `secrets`.
-
-    A token that was only moved is published already.
-    """
+async def gaining_a_token(git: Git, commit: str) -> list[str]:
+    """The files in which a commit adds something shaped like a token. One that was only moved is published already."""
     made, finder = await changes(git, f"{commit}^", commit), TOKEN_SHAPES
     found = (await scan(git, finder, {change.sha for change in made if change.sha})).secrets
     before = (await scan(git, finder, {change.old_sha for change in made if found and change.was_file})).secrets
-    known, real = frozenset[str]().union(*before.values()), (await scan(git, secrets, found)).secrets
-    return [change.path for change in made if change.sha in found.keys() - real and found[str(change.sha)] - known]
+    known = frozenset[str]().union(*before.values())
+    return [change.path for change in made if change.sha in found and found[str(change.sha)] - known]
 
 
 async def admit_push(git: Git, gate: WriteGate, repository: str, branch: str, tip: str, known: Sequence[str]) -> None:
@@ -119,7 +131,7 @@ async def _files_in_checkout(git: Git, gate: WriteGate, tip: str, known: Sequenc
         for sha, oid in found.pointers.items():
             if secrets := await gate.matcher.found_in_stream(_read(store / oid[:2] / oid[2:4] / oid)):
                 found.secrets[sha] = secrets
-    if not (found.secrets or gate.policy.protected_paths):
+    if not found.matters_to(gate.policy):
         return ()
     return await files_in(git, gate.matcher, found, Move("forward", new=tip), known)
 
@@ -132,7 +144,7 @@ async def new_changes(git: Git, tip: str, known: Sequence[str]) -> tuple[Collect
     found = []
     for how, is_merge in (("-m", False), ("--remerge-diff", True)):  # git cannot redo a merge of three
         if commits := _lines(sha for sha, count in parents.items() if (count == 2) == is_merge):
-            output = await git.raw("log", "-z", how, *_LOG, *_AS_STORED, stdin=commits)
+            output = await git.raw("log", *RAW_LOG, how, "--no-walk", "--stdin", stdin=commits)
             found += read_changes(output)
     return parents, found
 

@@ -118,6 +118,8 @@ def plan_pushes(
         commands_only_push=sandbox.commands_only_push,
         commands_only_read=sandbox.shell and inputs.commits_by_api,
     )
+    if sandbox.fork and policy.scope == "any_branch":  # its code could otherwise merge its own pull request
+        policy = replace(policy, scope="working_branch")
     if branch:
         policy = replace(policy, base_branch=branch.base, start=branch.tip)
     if thread and thread.pull:

@@ -16,6 +16,7 @@ from handbell.policy import refs
 MOVE_LIMIT = 100
 PATHS_SHOWN = 5
 
+_EARLIER = "An earlier step of the job made this file, or one with the same content."  # one note for many files
 _UNNAMED = "A commit message, or an upload that names no file,"
 
 
@@ -70,6 +71,8 @@ def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> di
         name = _shown(file.path) if file.path else _UNNAMED
         if state.secrets_in(os.fsencode(file.path) + b" " + file.content):
             leaks[file.path] = f"{name} holds one of this run's credentials."
+        elif file.blob and policy.earlier.would_publish(file.path, file.blob):
+            leaks.setdefault(file.path, _EARLIER)
         elif is_protected(file.path):
             protected[file.path] = f"{name} is one of this run's `protected_paths`."
     return leaks | {path: why for path, why in protected.items() if path not in leaks}
@@ -112,7 +115,8 @@ def _moves_allowed_refs(write: Write, policy: PushPolicy, state: State) -> str:
 def _about_paths(paths: Mapping[str, str], *, is_push: bool) -> str:
     more = [f"{len(paths) - PATHS_SHOWN:,} more files are refused too."] if len(paths) > PATHS_SHOWN else []
     remedy = "Take that out of every commit, not only the last, and push the rest." if is_push else "Leave that out."
-    return " ".join([*list(paths.values())[:PATHS_SHOWN], *more, remedy])
+    reasons = [f"{_shown(path)}: {why}" if why == _EARLIER else why for path, why in paths.items()]
+    return " ".join([*reasons[:PATHS_SHOWN], *more, remedy])
 
 
 def _shown(path: str) -> str:

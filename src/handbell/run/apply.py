@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from handbell.checkout.clone import Clone
 from handbell.delivery.pending import keep_in_journal, keep_review_in_journal
@@ -58,11 +58,12 @@ async def apply(
     processes, for_tools = runtime.sandbox_setup.launchers(confined, plan.sandbox)
     cleanup.push_async_callback(processes.end_all)
 
-    work = None
-    if gate:
-        cleanup.enter_context(gate.allowing(plan.push))
+    work, policy = None, plan.push
     if gate and runtime.clone:
         work = await _enter_branch(services, request, facts, plan, runtime.clone, gate, processes)
+        policy = replace(policy, earlier=work.worktree.unpublishable)
+    if gate:
+        cleanup.enter_context(gate.allowing(policy))
     return Applied(runtime.relay, processes, facts.custom_tools(for_tools), work)
 
 
@@ -91,7 +92,9 @@ async def _enter_branch(
     assert facts.revisions
     worktree = Worktree(found.checkout, plan.branch, services.journal)
     try:
-        await worktree.enter()  # outside the sandbox, which hides some of the files that it must note
+        await worktree.enter(
+            services.job.hidden
+        )  # outside the sandbox, which hides some of the files that it must note
         if worktree.set_aside_changes:
             services.log.warning(
                 "Earlier steps changed files that differ on the branch. They are set aside until the run ends."

@@ -49,8 +49,8 @@ class Journal:
     def _note(self, **notes: object) -> None:
         self._notes |= notes
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        replace_file(self._path, json.dumps(self._notes, default=_plain).encode(), 0o600)
+        replace_file(self._path, json.dumps(self._notes, default=as_json).encode(), 0o600)
 
 
-def _plain(value: Path | frozenset[object]) -> object:
+def as_json(value: Path | frozenset[object]) -> object:
     return str(value) if isinstance(value, Path) else list(value)

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handbell.checkout.earlier_files import untracked_in_stash
 from handbell.checkout.state import Checkout, new_stashes, snapshot_readable
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Edited, HookRefused
 from handbell.domain.unpushed import LeftOut
 from handbell.git.command import Git
-from handbell.git.trees import Change, changes, private_index, reverted, with_changes
+from handbell.git.trees import changes, private_index, reverted, with_changes
 from handbell.work.earlier_changes import without_earlier_changes
 from handbell.work.new_files import sort_new_files, written_files
 from handbell.work.other_work_trees import OtherWorkTree, added_work_trees
@@ -101,7 +100,8 @@ class Collector:
 
     async def _from_stash(self, made: _Uncommitted, stash: str) -> None:
         git, parent = self.found.git, await self.found.git("rev-parse", f"{stash}^")
-        untracked = await untracked_in_stash(git, stash)
+        third_parent = await git.find("rev-parse", "--verify", f"{stash}^3")  # which has the untracked files
+        untracked = await changes(git, await git("mktree"), third_parent) if third_parent else []
         async with private_index(git, await with_changes(git, stash, untracked)) as env:
             ignored = set(await git.paths("ls-files", "--cached", "--ignored", "--exclude-standard", env=env))
         kept = [each for each in untracked if each.path not in ignored and not self.found.earlier.covers(each.path)]
@@ -140,13 +140,8 @@ class Collector:
             for change in changed
             if (change.path, change.sha) in refused or (change.is_added and change.sha in contents)
         }
-        added = [change for change in changed if change.is_added and change.path not in self.found.modified]
-        theirs = [change for change in added if change.path in earlier.paths]
-        reasons |= {change.path: "earlier" for change in theirs if not earlier.holds_as_found(git.root, change)}
-        reasons |= dict.fromkeys(
-            await _copies(self.found, [change for change in added if change not in theirs]), "copy"
-        )
-        tree = await with_changes(git, tree, [change.undone() for change in theirs])
+        theirs = earlier.paths - self.found.modified
+        reasons |= {change.path: "earlier" for change in changed if change.is_added and change.path in theirs}
         tree, mixed = await without_earlier_changes(self.found, tree, changed)
         reasons |= dict.fromkeys(mixed, "mixed")
         tree, other_halves = await reverted(git, tree, reasons, to=parent)
@@ -158,13 +153,6 @@ class Collector:
         commit = await git("commit-tree", signing, *parents, tree, stdin=f"{self.message}\n".encode())
         made.commits.add(commit)
         return commit
-
-
-async def _copies(found: Checkout, added: Sequence[Change]) -> list[str]:
-    """Of earlier steps' files, unless the repository has that content too, as after `cp .env.example .env`."""
-    copies = [change for change in added if found.earlier.has_copy_in(change)]
-    public = await found.git("ls-tree", "-r", found.head) if copies else ""
-    return [change.path for change in copies if str(change.sha) not in public]
 
 
 async def made_here(git: Git, commits: Sequence[str]) -> list[str]:

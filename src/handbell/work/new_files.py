@@ -40,10 +40,8 @@ def edited(path: Path, *, created: bool) -> Edited:
 
 async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: bool) -> NewFiles:
     written = written_files(found, edits)
-    lines, ignored, changed_earlier = await asyncio.gather(
-        read_status(found.git),
-        _ignored(found, written.keys() - found.untracked),
-        found.earlier.changed(found.git, found.untracked),
+    lines, ignored = await asyncio.gather(
+        read_status(found.git, closed_folders=True), _ignored(found, written.keys() - found.untracked)
     )
     untracked = [line[3:] for line in lines if line[:2] == "??"]
     staged = [line[3:] for line in lines if line[:2] in ("A ", "AM", "AT", " A")]
@@ -55,11 +53,11 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
 
     ignored = [path for path in ignored if path not in kept]
     created = written_files(found, [edit for edit in edits if edit.created])
+    closed = _stat(found, (line[3:] for line in lines if line[:2] == "--"))
     reasons = {
         "uncommitted": sorted(new.keys() - kept),
-        "earlier": changed_earlier,
         "ignored": ignored,
-        "unreadable": [path for path in written if _is_in_closed_folder(found.root / path)],
+        "unreadable": [path for path, status in closed.items() if status.st_ctime >= found.time],
     }
     return NewFiles(
         kept=sorted(kept),
@@ -68,10 +66,6 @@ async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: 
         left_out=[LeftOut(path, reason) for reason, paths in reasons.items() for path in paths],
         is_clean=not (lines or kept),
     )
-
-
-def _is_in_closed_folder(path: Path) -> bool:
-    return any(os.path.lexists(folder) and not os.access(folder, os.X_OK) for folder in path.parents)
 
 
 async def _agents_own(

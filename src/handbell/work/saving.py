@@ -11,7 +11,7 @@ from handbell.domain.unpushed import FilePatch, LeftOut, Patch
 from handbell.domain.write import File
 from handbell.git.command import Git
 from handbell.git.history import tracking
-from handbell.git.outgoing import gaining_a_token, new_changes, refused_paths
+from handbell.git.outgoing import gaining_a_token, refused_paths
 from handbell.git.patches import make_patch
 from handbell.git.trees import changes, reverted
 from handbell.runner.services import Services
@@ -98,12 +98,16 @@ class Saving:
 
     async def _prepare(self, facts: RoutingFacts) -> tuple[Delivered, Work]:
         """Where things stand before handbell pushes anything, and the work before any file was taken out of it."""
-        history, branch = self.source.clone.history, facts.branch
-        await self.source.worktree.release()
+        history, worktree, branch = self.source.clone.history, self.source.worktree, facts.branch
+        await worktree.release()
         original = await self._collect()
         work, reasons = await self._without_refused_files(original)
         self.saved.left_out += [
             *work.left_out,
+            *(
+                LeftOut(path, "earlier")
+                for path in worktree.backup.changed(self._git.root, worktree.baseline.untracked)
+            ),
             *(LeftOut(path, why) for path, why in sorted(reasons.items()) if path),
         ]
 
@@ -176,15 +180,10 @@ class Saving:
 
     async def _objections(self, own_commits: Collection[str], tip: str, known: Sequence[str]) -> dict[str, str]:
         """Why each file may not be pushed, in the commits up to `tip` that `known` lacks."""
-        git, gate, earlier = self._git, self.source.gate, self.source.worktree.baseline.earlier
+        git = self._git
         reasons = dict.fromkeys(await unfetchable_pointers(git, tip, known), "pointer")
-        reasons |= await refused_paths(git, gate, tip, known)
-        if tip in own_commits:
-            secrets = gate.secrets.refused
-            reasons |= dict.fromkeys(await gaining_a_token(git, tip, secrets), "token")
-        # git passes these files by, but not after `git add --force`, or if a `.gitignore` negates their names.
-        changed = (await new_changes(git, tip, known))[1] if earlier.paths else []
-        return reasons | {change.path: "as found" for change in changed if earlier.holds_as_found(git.root, change)}
+        reasons |= dict.fromkeys(await gaining_a_token(git, tip) if tip in own_commits else (), "token")
+        return reasons | await refused_paths(git, self.source.gate, tip, known)
 
     async def _patches(self, delivered: Delivered, original: Work) -> list[Patch]:
         """Of all that is on no branch, but for the files that hold a secret."""
@@ -225,8 +224,7 @@ class Saving:
         taken = [change.path for change in await changes(self._git, allowed, original)]
         by_path = self.source.gate.refused_paths([File(path, b"") for path in taken])
         reasons = {each.path: each.reason for each in self.saved.left_out}
-        shown = {path for path in taken if reasons.get(path) in ("renamed", "token")}
-        shown |= {path for path in by_path if reasons.get(path) != "as found"}
+        shown = {path for path in taken if reasons.get(path, "") in ("renamed", "token", by_path.get(path))}
         return (await reverted(self._git, original, set(taken) - shown, to=allowed))[0]
 
     async def _patch_of_all_work(self) -> list[Patch]:

@@ -1,25 +1,26 @@
 """What a run changes in the checkout (the branch, the configuration), and how it is undone."""
 
-import os
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from handbell.boot.paths import is_plain, lies_in
-from handbell.checkout.state import FROM_STDIN, Checkout, inspect, new_stashes
+from handbell.checkout.state import FROM_STDIN, Checkout, after_switch
+from handbell.domain.earlier_files import EarlierFiles
 from handbell.domain.plan import Branch
 from handbell.git.command import GitError, path_list
-from handbell.git.files import git_paths, patterns, set_block
+from handbell.git.files import patterns, set_block
 from handbell.git.history import tracking
 from handbell.runner.journal import Journal
 from handbell.runner.processes import Processes
 from handbell.trusted.overlay import ConfigEdit, ConfigOverlay
 from handbell.trusted.revision import Difference
+from handbell.work.backup import Backup, make_backup
 from handbell.work.set_aside import put_back_interrupted
 
-_IN_THE_WAY = "handbell-in-the-way"  # in the git folder: earlier steps' files whose paths the branch needs
+BACKUP_FOLDER = "earlier-files"  # in the job's hidden folder
+MOST_PATTERNS = 2000  # git compares every path with every pattern
 
 
 class Worktree:
@@ -31,23 +32,43 @@ class Worktree:
         self._branch = branch
         self._journal = journal
         self._overlay: ConfigOverlay | None = None
+        self.backup = Backup()
         self.set_aside_changes = False
         self.config_edits: list[ConfigEdit] = []
 
     def run_by(self, processes: Processes) -> "Worktree":
         confined = Worktree(self._found.run_by(processes), self._branch, self._journal)
-        confined.baseline = self.baseline.run_by(processes)
+        confined.baseline, confined.backup = self.baseline.run_by(processes), self.backup
         return confined
 
-    async def enter(self) -> None:
-        shutil.rmtree(self._found.git_dir / _IN_THE_WAY, ignore_errors=True)  # of a runner that died
-        found, branch = asdict(self._found.for_journal()), self._branch and asdict(self._branch)
-        self._journal.note("checkout", {"root": self._found.root, "found": found, "branch": branch})
-        if self._branch:
-            await self._switch(self._branch)
-            if self._branch.start != self._found.head or self.set_aside_changes:
-                self.baseline = await inspect(self._git)
-            await self._exclude(self.baseline.earlier.to_exclude)
+    async def enter(self, hidden: Path) -> None:
+        git, found, branch = self._git, self._found, self._branch
+        noted = {"root": found.root, "found": asdict(found.for_journal()), "branch": branch and asdict(branch)}
+        self._journal.note("checkout", noted)
+        start, paths = branch.start if branch else found.head, set(found.earlier.paths)
+        # Plumbing, because `git checkout -B` refuses some names that the forge accepts.
+        detach = ("--quiet", "--detach", start, "--")
+        if start != found.head and not await git.ok("checkout", "--no-overwrite-ignore", *detach):
+            self.set_aside_changes = True  # `leave` brings them back
+            added = await git.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", start)
+            paths.update(filter(found.earlier.covers, added))
+        self.backup = await make_backup(hidden / BACKUP_FOLDER, found, paths)
+        if self.set_aside_changes:
+            await git("checkout", "--force", *detach)
+        if branch:
+            await self._name_branch(branch)
+            if start != found.head:
+                self.baseline = await after_switch(found, start)
+            self._exclude(sorted(self.baseline.earlier.paths, key=lambda path: path.rstrip("/").count("/")))
+
+    @property
+    def unpublishable(self) -> EarlierFiles:
+        """In agent mode, committing what earlier steps made may be the very task."""
+        if not self._branch:
+            return EarlierFiles()
+        # The branch may track a file where an earlier step had one.
+        earlier = self.backup.earlier
+        return replace(earlier, paths=frozenset(filter(earlier.covers, self.baseline.earlier.paths)))
 
     async def apply_overlay(self, differences: Mapping[str, Difference]) -> None:
         if differences:
@@ -62,19 +83,18 @@ class Worktree:
     async def leave(self, *, keep_work: bool = False) -> None:
         """The working branch stays as a local branch, and untracked files stay where they are."""
         await self.release()
-        if self._branch:
-            await self._exclude(())
-            try:
+        try:
+            if self._branch:
+                self._exclude(())
                 if not keep_work:
                     await self._switch_back()
-            finally:
-                await self.baseline.earlier.put_back(self._git, await new_stashes(self.baseline))
+        finally:
+            await self.backup.put_back(self._found, only_stashed=not self._branch)
 
-    async def _exclude(self, paths: Sequence[str]) -> None:
+    def _exclude(self, paths: Sequence[str]) -> None:
         """Has git ignore earlier steps' files, so that `git add -A` and `git stash -u` pass them by."""
         if self.baseline.earlier.paths:
-            [exclude] = await git_paths(self._git, "info/exclude")
-            set_block(exclude, "earlier steps", patterns(paths))
+            set_block(self._found.common_dir / "info/exclude", "earlier steps", patterns(paths[:MOST_PATTERNS]))
 
     async def _switch_back(self) -> None:
         git, found, earlier = self._git, self._found, self.baseline.earlier
@@ -88,38 +108,15 @@ class Worktree:
             await git("symbolic-ref", "HEAD", found.ref)
         if found.modified and (changed := await git.paths("diff-tree", "-r", "--name-only", found.head, found.tree)):
             await git("restore", f"--source={found.tree}", *FROM_STDIN, stdin=path_list(changed))
-        _move_back(found.git_dir / _IN_THE_WAY, found.root)
 
-    async def _switch(self, branch: Branch) -> None:
+    async def _name_branch(self, branch: Branch) -> None:
         git, ref = self._git, f"refs/heads/{branch.name}"
-        # Plumbing, because `git checkout -B` refuses some names that the forge accepts.
-        detach = ("checkout", "--quiet", "--no-overwrite-ignore", "--detach", branch.start, "--")
-        if not await git.ok(*detach):
-            self.set_aside_changes = True
-            await git("reset", "--quiet", "--hard")  # `leave` brings the changes back
-            await self._set_aside_untracked(branch.start)
-            await git(*detach)
         # `git push --force-with-lease` takes its lease from the tracking ref.
         refs = {ref: branch.start} | ({tracking(branch.name): branch.tip} if branch.tip and not branch.is_own else {})
         await git(
             "update-ref", "--stdin", stdin="".join(f"update {name} {sha}\n" for name, sha in refs.items()).encode()
         )
         await git("symbolic-ref", "HEAD", ref)
-
-    async def _set_aside_untracked(self, start: str) -> None:
-        """Those that are in the way of the branch's files."""
-        root = self._found.root
-        tracked = {root / path for path in await self._git.paths("ls-files")}
-        tracked |= {folder for path in tracked for folder in path.parents}
-        for name in await self._git.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", start):
-            for path in (*(root / folder for folder in reversed(Path(name).parents)), root / name):
-                is_in_the_way = path.is_symlink() or path.is_file() or (path == root / name and path.exists())
-                if is_in_the_way and path not in tracked:
-                    aside = self._found.git_dir / _IN_THE_WAY / path.relative_to(root)
-                    aside.parent.mkdir(parents=True, exist_ok=True)
-                    path.rename(aside)
-                if is_in_the_way:
-                    break
 
     async def release(self) -> None:
         """Ends the overlay. For after the agent's processes have ended."""
@@ -131,14 +128,3 @@ class Worktree:
         overlay, self._overlay = self._overlay, None
         if overlay:
             self.config_edits = await overlay.undo()
-
-
-def _move_back(aside: Path, path: Path) -> None:
-    """Replaces nothing, adds nothing to a git folder, and follows no link on either side."""
-    if os.path.lexists(aside) and not os.path.lexists(path):
-        aside.rename(path)
-    elif path.name.lower() != ".git" and all(each.is_dir() and not each.is_symlink() for each in (aside, path)):
-        for child in list(aside.iterdir()):
-            _move_back(child, path / child.name)
-        with suppress(OSError):
-            aside.rmdir()
