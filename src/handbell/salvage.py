@@ -124,7 +124,7 @@ async def _reopen(
     """Takes the trusted configuration out of the checkout, and returns the work that is left in it."""
     assert pending.checkout
     job, inputs, subject, branch = services.job, request.inputs, request.event.subject, pending.checkout.branch
-    _, processes = await start_relay(services, request, token, gate, cleanup)
+    _, processes, _ = await start_relay(services, request, token, gate, cleanup)
     processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=False, writable=[request.directory])
     found = await reopen(Git(processes, request.directory), pending.checkout.found)
     worktree = Worktree(found, branch, services.journal)

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from handbell.domain.origin import Origin
 from handbell.relay.authority import Authority
-from handbell.relay.proxy import Access, Proxy
+from handbell.relay.proxy import Access, Listener, Proxy
 from handbell.relay.tunnel import Upstream
 
 
@@ -44,7 +44,7 @@ class LocalInternet:
     async def _serve(self) -> None:
         served = {Origin("https", host, 443) for host in self._sites}
         proxy = Proxy(self._app, served.__contains__, self._authority.context, Upstream({}))
-        await proxy.listen(self._socket, self._refuse)
+        await proxy.listen(self._socket, Listener(self._refuse))
         await self._stopped.wait()
         await proxy.stop()
 

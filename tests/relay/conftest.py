@@ -17,7 +17,7 @@ from handbell.events.request import Request
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
 from handbell.relay.git_config import set_git_identity
-from handbell.relay.route import Route
+from handbell.relay.route import Route, to_model
 from handbell.relay.server import Relay
 from handbell.run.relay import start_relay
 from handbell.runner.journal import Journal
@@ -96,11 +96,13 @@ async def start(github, job, http, log, secrets):
         services = Services(own, secrets, log, http, None, ledger, Journal(job.folder))
         unused = dict.fromkeys(("args", "event", "mode", "claude"))
         request = Request(inputs=inputs, directory=job.workspace, root=job.workspace, **unused)
-        relay, _ = await start_relay(services, request, credential, gate, relays)
+        relay, *_ = await start_relay(services, request, credential, gate, relays)
         set_git_identity(own, Account("agent"))
         relays.enter_context(gate.allowing(policy))
         planted = json.loads(read_text(job.workspace / ".claude/settings.json") or "{}").get("env", {})
-        return Agent(relay, relay.model_route(model, in_sandbox=private, settings_env=planted), gate, ledger, http)
+        return Agent(
+            relay, to_model(relay, model, relays, in_sandbox=private, settings_env=planted), gate, ledger, http
+        )
 
     async with AsyncExitStack() as relays:
         yield start

@@ -227,7 +227,7 @@ async def test_the_relay_leaves_signals_alone_and_stops_with_a_request_hanging(g
     while not github.requests:  # noqa: ASYNC110
         await asyncio.sleep(0.01)
     assert signal.getsignal(signal.SIGTERM) is handler
-    await agent.relay.__aexit__()
+    await agent.relay.proxy.stop()
     with pytest.raises(httpx2.TransportError):
         await hanging
     assert capfd.readouterr() == ("", "")

@@ -19,6 +19,7 @@ from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Published, Refused, Withheld
 from handbell.domain.policy import PushPolicy
 from handbell.relay.call import basic
+from handbell.relay.proxy import Listener
 from handbell.runner.http import ssl_context
 
 HOSTS = (
@@ -156,13 +157,13 @@ async def test_java_is_led_to_the_relay_if_its_build_names_a_registry_of_the_for
 async def test_the_authority_can_vouch_for_no_other_host(behind):
     agent = await behind()
     [authority] = agent.relay.trust._authorities
-    agent.relay._proxy._context_for = authority.context  # as if its key had been stolen
-    agent.relay._proxy._serves = lambda origin: origin.scheme == "https"
+    agent.relay.proxy._context_for = authority.context  # as if its key had been stolen
+    agent.relay.proxy._serves = lambda origin: origin.scheme == "https"
     async with client(agent) as script:
         for host in ("paste.example.com", "notgithub.com", "127.0.0.1"):
             with pytest.raises(httpx2.ConnectError, match="permitted subtree violation"):
                 await script.get(f"https://{host}/")
-    assert b"PRIVATE" not in b"".join(path.read_bytes() for path in agent.relay.folder.iterdir())
+    assert b"PRIVATE" not in b"".join(path.read_bytes() for path in agent.relay.trust.folder.iterdir())
 
 
 @needs_curl
@@ -303,9 +304,9 @@ async def confined(behind):
     agent, inside = await behind(private=True), socket.create_server(("127.0.0.1", 0))
     access = {"paste.example.com": "tunnel", "packages.example.com": "read"}
     for path, text in agent.relay.trust.sandbox_files().items():
-        if path.is_relative_to(agent.relay.folder):
+        if path.is_relative_to(agent.relay.trust.folder):
             path.write_text(text)
-    await agent.relay.listen(inside, lambda host, port: access.get(host, "refuse"))
+    await agent.relay.proxy.listen(inside, Listener(lambda host, port: access.get(host, "refuse"), in_sandbox=True))
     return agent, f"127.0.0.1:{inside.getsockname()[1]}"
 
 

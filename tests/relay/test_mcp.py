@@ -1,6 +1,6 @@
 import shlex
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -10,7 +10,7 @@ from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.tool import ToolError
 from handbell.domain.write import Move
 from handbell.forge.github.classify_mcp import classify
-from handbell.relay.mcp import github_mcp_tools
+from handbell.relay.container import Container
 
 HOME = {"owner": "acme", "repo": "widgets"}
 FILE = HOME | {"path": "x", "message": "Add", "content": "eA=="}
@@ -25,8 +25,8 @@ def serve(tmp_path):
             (tmp_path / "docker").write_text(f"#!/bin/sh\n{docker}\n")
             (tmp_path / "docker").chmod(0o755)
         agent.relay.processes.env |= dict.fromkeys(("PATH", "HOME"), str(tmp_path))
-        async with github_mcp_tools(agent.relay) as tools:
-            yield {tool.name: tool.call for tool in tools}
+        async with AsyncExitStack() as cleanup:
+            yield {tool.name: tool.call for tool in await Container(agent.relay, cleanup).tools()}
 
     return serve
 

@@ -10,9 +10,9 @@ if sys.platform != "linux":
 from fakes import FakeModel
 
 from handbell.rehearsal.script import bash
-from handbell.sandbox import kernel
+from handbell.sandbox import confinement
 
-landlock = pytest.mark.skipif(not kernel.landlock_abi(), reason="the kernel has no Landlock")
+landlock = pytest.mark.skipif(not confinement.landlock_abi(), reason="the kernel has no Landlock")
 STRANGER = """
         processes.env.update(private_home(job))
         writable = [job.workspace, Path("/absent")]
@@ -91,7 +91,7 @@ def test_a_strangers_run_still_reaches_a_unix_socket(in_child):
     """)
 
 
-@pytest.mark.skipif(kernel.landlock_abi() < kernel.SIGNAL_SCOPE_ABI, reason="the kernel cannot scope signals")
+@pytest.mark.skipif(confinement.landlock_abi() < confinement.SIGNAL_SCOPE_ABI, reason="the kernel cannot scope signals")
 def test_a_strangers_run_can_signal_its_children_but_not_handbell(in_child):
     in_child(f"""{STRANGER}
         assert await sh(f"kill -0 {{os.getpid()}}") is None
@@ -101,7 +101,7 @@ def test_a_strangers_run_can_signal_its_children_but_not_handbell(in_child):
 
 def test_a_missing_landlock_is_said(in_child):
     line = in_child(f"""
-        sys.modules["handbell.sandbox.kernel"].landlock_abi = lambda: 0{STRANGER}""")
+        sys.modules["handbell.sandbox.confinement"].landlock_abi = lambda: 0{STRANGER}""")
     assert "Landlock is not available" in line
 
 

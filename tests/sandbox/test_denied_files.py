@@ -3,7 +3,7 @@ import os
 from handbell.claude.rules import Rule
 from handbell.git.command import Git
 from handbell.runner.processes import Processes
-from handbell.sandbox.denied_files import MAX_IN_FOLDER, denied_files
+from handbell.sandbox.hidden_files import MAX_IN_FOLDER, denied_files
 
 
 async def test_untracked_files_that_a_rule_covers_but_for_a_builds_bulk(job, clone):

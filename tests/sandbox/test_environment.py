@@ -2,8 +2,7 @@ import pytest
 
 from handbell import __version__
 from handbell.runner.job import read_job
-from handbell.sandbox.environment import agent_environment
-from handbell.sandbox.withholding import is_written_out, workflow_values
+from handbell.sandbox.environment import agent_environment, is_written_out, workflow_values
 from handbell.secrets.guessing import needs_withholding
 
 SECRETS = {
@@ -33,8 +32,8 @@ ORDINARY = {
 
 @pytest.fixture
 def given(variables):
-    def make(more, secrets=(), untrusted_actor=False, **options):
-        return agent_environment(read_job(variables | more), secrets, untrusted_actor=untrusted_actor, **options)
+    def make(more, secrets=(), untrusted_actor=False):
+        return agent_environment(read_job(variables | more), secrets, untrusted_actor=untrusted_actor)
 
     return make
 
@@ -47,12 +46,12 @@ def test_credentials_and_command_files_are_withheld(given):
         "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
         "ACTIONS_RUNTIME_TOKEN",
     ]
-    assert not given(dict.fromkeys(names, "value"), keep=names).keys() & {*names, "HANDBELL_JOB_TOKEN"}
+    assert not given(dict.fromkeys(names, "value")).keys() & {*names, "HANDBELL_JOB_TOKEN"}
 
 
 def test_a_copy_of_a_secret_is_withheld_under_any_name(given, job, header):
     copies = {"A": "key=model/secret!", "B": header(job.token), "C": "model%2Fsecret", "D": "first line\r\nsecond line"}
-    assert not given(copies, [job.token, "model/secret", "first line\nsecond line"], keep=copies).keys() & copies.keys()
+    assert not given(copies, [job.token, "model/secret", "first line\nsecond line"]).keys() & copies.keys()
 
 
 def test_a_dummy_key_takes_nothing_with_it(given):
@@ -63,9 +62,9 @@ def test_a_writers_run_keeps_the_jobs_other_secrets(given):
     assert given(SECRETS).items() >= SECRETS.items()
 
 
-def test_a_strangers_run_loses_what_looks_secret_unless_it_is_needed(given):
-    environment = given(SECRETS | ORDINARY, untrusted_actor=True, keep=["AWS_SECRET_ACCESS_KEY"])
-    assert environment.keys() & SECRETS.keys() == {"AWS_SECRET_ACCESS_KEY"}
+def test_a_strangers_run_loses_what_looks_secret(given):
+    environment = given(SECRETS | ORDINARY, untrusted_actor=True)
+    assert not environment.keys() & SECRETS.keys()
     assert environment.items() >= ORDINARY.items()
 
 

@@ -15,10 +15,10 @@ import pytest
 
 from handbell.claude.rules import Rule
 from handbell.domain.origin import Origin
-from handbell.relay.tunnel import Upstream, forward
+from handbell.relay.proxy import Listener, Proxy
+from handbell.relay.tunnel import Upstream
 from handbell.runner.processes import Processes
-from handbell.sandbox import self_check
-from handbell.sandbox.builder import Builder
+from handbell.sandbox.builder import Builder, self_check
 from handbell.sandbox.layout import AgentPaths, lay_out
 from handbell.sandbox.namespaces import SandboxUnavailable
 from handbell.sandbox.network import GATEWAY, LOOPBACK, serve_names
@@ -36,7 +36,7 @@ class SandboxUnderTest:
         env = {name: job.variable(name) for name in ("PATH", "HOME")}
         needs = AgentPaths(claude=Path(sys.executable), directory=job.workspace, **needs)
         view, self.private_files, self.removed_logins = lay_out(job, env, needs, ["ghs_standin"])
-        self.namespaces, _ = await Builder(job, self.processes, self.cleanup).build(view)
+        self.namespaces = await Builder(job, self.processes, self.cleanup).build(view)
         self.outside, self.processes = self.processes, replace(self.processes, env=env, sandbox=self.namespaces)
 
     async def sh(self, script, sandboxed=True, **options):
@@ -228,7 +228,8 @@ async def test_nothing_of_the_machine_answers_but_a_forwarded_port(inside, job, 
     await inside.build()
     port = await inside.namespaces.listen(LOOPBACK, listed)
     await serve_names(inside.namespaces, lambda name: asyncio.sleep(0, name == "listed.test"), inside.cleanup)
-    await inside.cleanup.enter_async_context(forward(port, Origin("http", "localhost", listed), Upstream({})))
+    inside.cleanup.push_async_callback((proxy := Proxy(None, None, None, Upstream({}))).stop)
+    await proxy.listen(port, Listener(destination=Origin("http", "localhost", listed)))
 
     talk = "import os, socket; os.chdir({!r}); s = socket.socket({}); s.connect({!r}); s.send(b'you'); s.shutdown(1)"
     talk += "; print(s.makefile().read())"
@@ -280,10 +281,10 @@ async def test_a_child_inside_ends_with_the_sandbox(inside, job):
 
 async def test_the_self_check_notices_a_child_that_is_not_inside(inside, job):
     class Open:
-        descriptors = ()
+        descriptors, folder = (), job.temp
 
         def wrap(self, argv, cwd, env):
             return argv, env
 
     with pytest.raises(SandboxUnavailable, match="the self-check failed"):
-        await self_check.check(Open(), job, hidden=job.temp)
+        await self_check(Open(), job)

@@ -3,10 +3,12 @@
 import secrets
 import ssl
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -39,35 +41,26 @@ class Authority:
         self._hosts = hosts
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _name(f"handbell relay {secrets.token_hex(4)}")
-        self._contexts: dict[str, ssl.SSLContext] = {}
+        self.context = cache(self._new_context)
         draft = (
             self._draft(self._name, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(_SIGNS_CERTIFICATES, critical=True)
         )
         if hosts is not None:
-            permitted = [*_NO_NAMES, *map(_subtree, sorted(hosts))]
+            permitted = [*_NO_NAMES, *(_general_name(host, ip_network) for host in sorted(hosts))]
             draft = draft.add_extension(x509.NameConstraints(permitted, None), critical=True)
-        self.certificate = draft.sign(self._key, hashes.SHA256())
-
-    @property
-    def pem(self) -> bytes:
-        return self.certificate.public_bytes(_PEM)
+        self.pem = draft.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
 
     def covers(self, host: str) -> bool:
         return self._hosts is None or any(f".{host}".endswith(f".{name}") for name in self._hosts)
 
-    def context(self, host: str) -> ssl.SSLContext:
-        """What a server needs to be taken for `host`. It is made at first use."""
-        if host not in self._contexts:
-            self._contexts[host] = self._new_context(host)
-        return self._contexts[host]
-
     def _new_context(self, host: str) -> ssl.SSLContext:
+        """What a server needs to be taken for `host`."""
         key = ec.generate_private_key(ec.SECP256R1())
         certificate = (
             self._draft(_name(_SUBJECT), key)
-            .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
+            .add_extension(x509.SubjectAlternativeName([_general_name(host, ip_address)]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
             .sign(self._key, hashes.SHA256())
@@ -102,15 +95,8 @@ def _name(text: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
 
-def _subtree(host: str) -> x509.GeneralName:
+def _general_name(host: str, parse_address: Callable[[str], Any]) -> x509.GeneralName:
     try:
-        return x509.IPAddress(ip_network(host))
-    except ValueError:
-        return x509.DNSName(host)
-
-
-def _alternative_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ip_address(host))
+        return x509.IPAddress(parse_address(host))
     except ValueError:
         return x509.DNSName(host)

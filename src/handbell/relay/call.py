@@ -17,7 +17,9 @@ from handbell.domain.origin import Origin
 from handbell.domain.write import Author
 from handbell.forge.protocol import Credential
 from handbell.policy.writes import Refusal
-from handbell.relay.proxy import HostPolicy
+from handbell.relay.proxy import Listener
+
+Scheme = Callable[[str], str]  # from a token, the header that presents it
 
 REDIRECT_LIMIT = 5
 JSON_LIMIT = 16 << 20
@@ -48,8 +50,7 @@ class Body:
     """A request's body, which streams through and can be read again from the start."""
 
     def __init__(self, source: AsyncIterator[bytes], copy: IO[bytes]) -> None:
-        self._source = source
-        self._copy = copy
+        self._source, self._copy = source, copy
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         self._copy.seek(0)
@@ -98,11 +99,10 @@ class Call:
         self.query: str = scope["query_string"].decode("latin-1")
         self.headers = request.headers
         self.body = Body(request.stream(), resources.enter_context(SpooledTemporaryFile(MEMORY_LIMIT)))  # noqa: SIM115
-        self.policy: HostPolicy | None = scope["state"]["policy"]  # of a client in the sandbox
+        self.listener: Listener = scope["state"]["listener"]
         self.author: Author = "agent"  # of what it writes
         self.credential: Credential | None = None  # that its placeholder stands for
-        self._http = http
-        self._resources = resources
+        self._http, self._resources = http, resources
         # Inside TLS, no header leads elsewhere than the connection does.
         self.move_to(scope["state"]["origin"] or Origin.of(address or f"http://{self.headers.get('host', '')}"))
 
@@ -135,20 +135,14 @@ class Call:
         if readable:
             headers.pop("accept-encoding", None)
         is_bearer = self.headers.get("authorization", "").lower().startswith(("bearer ", "token "))
-        return await self.send(
-            self.method,
-            self.at(self.url),
-            headers,
-            self._own_body() if content is None and not self.is_read else content,
-            credential=self.credential,
-            authorization=bearer if is_bearer else basic,
-        )
+        body = self._own_body() if content is None and not self.is_read else content
+        return await self.send(self.at(self.url), headers, body, authorization=bearer if is_bearer else basic)
 
     async def forward(self) -> Response:
         """What a proxy does that adds nothing. A read from the sandbox carries no body out."""
-        headers, body = self._end_to_end(), None if self.policy and self.is_read else self._own_body()
+        headers, body = self._end_to_end(), None if self.listener.policy and self.is_read else self._own_body()
         headers.pop("content-length", None)
-        response = await self.send(self.method, self.at(self.url), headers, body)
+        response = await self.send(self.at(self.url), headers, body, authorization=None)
         answer = StreamingResponse(response.aiter_raw(), response.status_code)
         returned = ((name.lower(), value) for name, value in response.headers.raw)
         answer.raw_headers = [pair for pair in returned if not _HOP_BY_HOP.fullmatch(pair[0].decode())]
@@ -156,11 +150,11 @@ class Call:
 
     async def follow_redirects(self, answer: Response, is_wanted: Callable[[str], bool]) -> Response:
         """Fetches a file from its storage, with no credential, for a client in the sandbox that may not go there."""
-        for _ in range(REDIRECT_LIMIT if self.policy and self.is_read else 0):
+        for _ in range(REDIRECT_LIMIT if self.listener.policy and self.is_read else 0):
             location = answer.headers.get("location", "")
             if answer.status_code // 100 != 3 or "://" not in location or not is_wanted(location):
                 break
-            answer = untouched(await self.send(self.method, location, {}))
+            answer = untouched(await self.send(location, {}, authorization=None))
         return answer
 
     def _end_to_end(self) -> dict[str, str]:
@@ -170,28 +164,20 @@ class Call:
         return self.body if self.only(["content-length", "transfer-encoding"]) else None
 
     async def send(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        content: bytes | Body | None = None,
-        *,
-        credential: Credential | None = None,
-        authorization: Callable[[str], str] = bearer,
+        self, url: str, headers: Mapping[str, str], content: bytes | Body | None = None, *, authorization: Scheme | None
     ) -> httpx2.Response:
-        """Sends a request upstream, and once more if its token has expired. The answer's body is yet to be read."""
+        """Sends the request upstream, and once more if its token has expired. The answer's body is yet to be read.
+
+        It has the call's credential only if `authorization` says how to spell that.
+        """
+        credential = self.credential if authorization else None
         if isinstance(content, Body):
             headers = {**headers, **self.only(["content-length"])}
 
         async def attempt(token: str) -> httpx2.Response:
-            proof = {"authorization": authorization(token)} if token else {}
-            request = self._http.build_request(
-                method,
-                url,
-                headers=httpx2.Headers({"accept-encoding": "identity", **headers, **proof}, encoding="latin-1"),
-                content=content,
-                timeout=TIMEOUT,
-            )
+            proof = {"authorization": authorization(token)} if token and authorization else {}
+            sent = httpx2.Headers({"accept-encoding": "identity", **headers, **proof}, encoding="latin-1")
+            request = self._http.build_request(self.method, url, headers=sent, content=content, timeout=TIMEOUT)
             response = await self._http.send(request, stream=True, follow_redirects=False)
             self._resources.push_async_callback(response.aclose)
             return response

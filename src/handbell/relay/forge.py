@@ -1,37 +1,80 @@
 """The forge's hosts: which service a request is for, and which credential its placeholder stands for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from starlette.responses import PlainTextResponse, Response
 
+from handbell.auth.tokens import GivenToken, Token
 from handbell.domain.origin import Origin
-from handbell.forge.protocol import Service
+from handbell.forge.protocol import Credential, Service
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
-from handbell.relay.api import Api
+from handbell.relay import api
 from handbell.relay.call import Call, basic, plain_path, untouched
 from handbell.relay.git import GitHttp, repository_of
-from handbell.relay.hosted_mcp import ask_hosted_server
 from handbell.relay.lfs import TRANSFERS, Lfs
-from handbell.relay.packages import ask_registry
+from handbell.relay.mcp import ask_hosted_server
 from handbell.relay.quarantine import Quarantine
-from handbell.relay.tokens import ForgeTokens
+from handbell.runner.processes import Processes
+from handbell.secrets.matcher import Matcher
+from handbell.secrets.store import Placeholders, looks_like_placeholder
 
 # The API at the relay's own address has Enterprise Server's paths, as gh expects of any host that it does not know.
 REST, GRAPHQL, SITE = "/api/v3", "/api/graphql", "/site"
 # The run's git always sends its placeholder in this header, though like any git it first asks without credentials.
 GIT_HEADER = "x-handbell-git"
+_UNMINTED = "ghs_" + "0" * 36
+
+
+class ForgeTokens:
+    """A token serves as itself only where the workflow meant it to. Elsewhere its placeholder stands for the run's."""
+
+    def __init__(self, run: Token, job_token: str, placeholders: Placeholders) -> None:
+        self.run = run
+        self.placeholder = placeholders.of(run.current or _UNMINTED)
+        self.by_repository: Mapping[str, str] = {}
+        self._job_token, self._placeholders = job_token, placeholders
+        self._others: dict[str, str] = {}  # by placeholder
+        self._handed_over: set[str] = set()
+        self._for_registries = {job_token}
+
+    def add(self, tokens: Collection[str], by_repository: Mapping[str, str], handed_over: str) -> None:
+        """`handed_over` is the text of the agent's variables and of its package managers' logins."""
+        self.by_repository = by_repository
+        for token in filter(None, {*tokens, self._job_token}):
+            self._others[placeholder := self._placeholders.of(token)] = token
+            if Matcher([placeholder]).within(handed_over):
+                self._handed_over.add(token)
+
+    def add_for_registries(self, token: str) -> str:
+        """Takes a token that a registry has issued, and returns its placeholder."""
+        self._for_registries.add(token)
+        self._others[placeholder := self._placeholders.of(token)] = token
+        return placeholder
+
+    def credential_for(self, offered: Collection[str], service: Service | None, repository: str) -> Credential | None:
+        """None unless a placeholder or one of the tokens is offered. `repository` is given for git's requests."""
+        if held := next((each for each in (self.run.current, *self._others.values()) if each and each in offered), ""):
+            return GivenToken(held)  # by a custom tool, or from a copy that was missed: it passes the gate too
+        token = next((self._others[each] for each in offered if each in self._others), "")
+        if not token and self.placeholder not in offered:
+            return None
+        if repository and (token not in self._handed_over or token == self._job_token):
+            token = self.by_repository.get(repository, "")
+        elif token not in self._handed_over and not (service == "packages" and token in self._for_registries):
+            token = ""
+        return GivenToken(token) if token else self.run
 
 
 class ForgeRouter:
-    def __init__(self, gate: WriteGate, tokens: ForgeTokens, quarantine: Quarantine, relay_url: str) -> None:
-        self.gate, self.tokens = gate, tokens
+    def __init__(self, gate: WriteGate, token: Token, processes: Processes, relay_url: str) -> None:
         self._job = job = gate.forge.job
-        self._relay_url = relay_url
-        self._api = Api(job, gate)
-        self._lfs = Lfs(job, gate, relay_url)
-        self._git = GitHttp(job, gate, self._lfs, quarantine)
+        self.gate, self._relay_url = gate, relay_url
+        self.tokens = ForgeTokens(token, job.token, gate.secrets.placeholders)
+        self._lfs, quarantine = Lfs(gate, relay_url), Quarantine(processes, gate)
+        self._git = GitHttp(gate, self._lfs, quarantine)
+        gate.files_of = quarantine.files_of
         self._services = gate.forge.endpoints
         self.origins = {Origin.of(url) for url in self._services}
         aliases = {relay_url + REST: job.api_url, job.server_url + REST: job.api_url, relay_url + SITE: job.server_url}
@@ -46,9 +89,9 @@ class ForgeRouter:
         came_by_alias = call.url.startswith(f"{self._relay_url}/")
         service = self._locate(call)
         repository = repository_of(call.path) if service == "site" else ""
-        offered = call.offered()
+        unknown = (offered := call.offered()) - self.gate.secrets.placeholders.values
         # A URL may have its token from a variable that is not set, or from a file that a killed run has left.
-        if call.headers.get("authorization") == basic("") or any(map(self.tokens.is_stale, offered)):
+        if call.headers.get("authorization") == basic("") or any(map(looks_like_placeholder, unknown)):
             offered.add(call.headers.get(GIT_HEADER, ""))
         call.credential = self.tokens.credential_for(offered, service, repository)
         if not (call.credential and service):
@@ -78,7 +121,7 @@ class ForgeRouter:
         """It uses no credential of the run's, so the write gate does not apply."""
         if is_git and GIT_HEADER in call.headers and "authorization" not in call.headers:
             return PlainTextResponse("", 401, {"www-authenticate": 'Basic realm="handbell"'})
-        if call.policy and not (call.is_read or (is_git and call.path.endswith("/git-upload-pack"))):
+        if call.listener.policy and not (call.is_read or (is_git and call.path.endswith("/git-upload-pack"))):
             raise Refusal(f"From the sandbox, {call.origin.host} can be written to only with $GITHUB_TOKEN.")
         return await call.forward()
 
@@ -86,13 +129,14 @@ class ForgeRouter:
         path = plain_path(call.path)
         match service:
             case "api":
-                return await call.follow_redirects(await self._api.rest(call), self._is_elsewhere)
+                return await call.follow_redirects(await api.rest(call, self.gate), self._is_elsewhere)
             case "graphql":
-                return await self._api.graphql(call)
+                return await api.graphql(call, self.gate)
             case "uploads":
-                return await self._api.upload(call)
+                return await api.upload(call, self.gate)
             case "packages":
-                return await call.follow_redirects(await ask_registry(call, self.gate, self.tokens), self._is_elsewhere)
+                answer = await api.packages(call, self.gate, self.tokens.add_for_registries)
+                return await call.follow_redirects(answer, self._is_elsewhere)
             case "mcp":
                 return await ask_hosted_server(call, self.gate)
         if not call.is_read or (service == "site" and re.match(r"/*api\b", path, re.IGNORECASE)):

@@ -8,7 +8,6 @@ import httpx2
 from starlette.responses import Response
 
 from handbell.domain.errors import Problem
-from handbell.domain.job import Job
 from handbell.domain.write import Author, Move, Write
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.refs import is_repository
@@ -41,11 +40,8 @@ def repository_of(path: str) -> str:
 
 
 class GitHttp:
-    def __init__(self, job: Job, gate: WriteGate, lfs: Lfs, quarantine: Quarantine) -> None:
-        self._job = job
-        self._gate = gate
-        self._lfs = lfs
-        self._quarantine = quarantine
+    def __init__(self, gate: WriteGate, lfs: Lfs, quarantine: Quarantine) -> None:
+        self._job, self._gate, self._lfs, self._quarantine = gate.forge.job, gate, lfs, quarantine
 
     async def answer(self, call: Call) -> Response:
         found = _PATH.fullmatch(call.path)
@@ -69,7 +65,7 @@ class GitHttp:
     async def _send(self, call: Call, url: str, *also_passed: str) -> httpx2.Response:
         headers = call.only([*_PASSED, *also_passed])
         body = call.body if call.method == "POST" else None
-        response = await call.send(call.method, url, headers, body, credential=call.credential, authorization=basic)
+        response = await call.send(url, headers, body, authorization=basic)
         if response.status_code == 401:  # git would take that for a request to ask someone for a password
             raise Refusal(f"{self._job.platform.name} did not accept this run's token for the repository.")
         return response
@@ -84,8 +80,7 @@ class GitHttp:
 
     async def _refs_for_dry_run(self, call: Call, url: str) -> Response:
         """A dry run needs no permission to write, so it does not ask GitHub whether it has one."""
-        url, headers = f"{url}?service=git-upload-pack", call.only(["user-agent"])
-        response = await call.send("GET", url, headers, credential=call.credential, authorization=basic)
+        response = await call.send(f"{url}?service=git-upload-pack", call.only(["user-agent"]), authorization=basic)
         content = await response.aread()
         if not response.is_success:
             return rewritten(response, content)

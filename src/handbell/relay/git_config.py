@@ -8,11 +8,14 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
+from handbell.relay.call import basic
+from handbell.relay.forge import GIT_HEADER, SITE
 from handbell.runner.processes import Processes
 
 Settings = Sequence[tuple[str, str]]
@@ -23,20 +26,48 @@ GIT_SECONDS = 10
 async def write_git_settings(job: Job, processes: Processes, checkout: Path, settings: Settings) -> dict[str, str]:
     """Returns the variables that lead git to the file."""
     host, server = Origin.of(job.server_url).host, f"url.{job.server_url}/.insteadOf"
-    in_workspace = f"gitdir:{_pattern(job.workspace)}/"
-    short_ssh = _write(job, "ssh", [(server, f"git@{host}:")])
     own = [
         *(("include.path", file) for file in await _system_file(job, processes)),
         ("push.default", "current"),
         ("safe.directory", str(checkout)),  # in a container job it is another user's
         # Lock files spell an address in this way. Tests give their repositories the short form, and read it back.
         *((server, f"ssh://git@{host}{port}/") for port in ("", ":22")),
-        (f"includeIf.{in_workspace}.path", str(short_ssh)),
-        *((f"includeIf.{clone}.path", str(_file(job, "user"))) for clone in _clones(job)),
-        *((f"includeIf.{condition}.path", str(_file(job, "author"))) for condition in _in_checkout(checkout)),
+        (f"includeIf.gitdir:{_pattern(job.workspace)}/.path", _write(job, "ssh", [(server, f"git@{host}:")])),
+        *((f"includeIf.{clone}.path", _write(job, "user", [])) for clone in _clones(job)),
+        *((f"includeIf.{condition}.path", _write(job, "author", [])) for condition in _in_checkout(checkout)),
     ]
-    variables = {"GIT_CONFIG_SYSTEM": str(_write(job, "system", [*own, *settings]))}
+    variables = {"GIT_CONFIG_SYSTEM": _write(job, "system", [*own, *settings])}
     return variables | ({"GIT_CONFIG_NOSYSTEM": "0"} if job.variable("GIT_CONFIG_NOSYSTEM") else {})
+
+
+def through_relay(job: Job, url: str, placeholder: str, bundle: Path) -> Settings:
+    """git signs in through a helper and not with a fixed header, so that a token in a remote's URL wins."""
+    server, site, own = f"{job.server_url}/", f"{url}{SITE}/", (job.repository_url, f"{job.repository_url}.git")
+    helper = f"!printf 'username=x-access-token\\npassword=%s\\n' {placeholder} #"
+    settings = [
+        # git prefers the longest address, so the repository's own also clear the header that actions/checkout has left.
+        *_only_headers(dict.fromkeys((server, *own), f"{GIT_HEADER}: {placeholder}")),
+        *((f"credential.{server}.helper", value) for value in ("", helper)),
+        (f"http.{server}.proxy", url),
+        (f"http.{server}.sslCAInfo", str(bundle)),
+        (f"http.{server}.schannelUseSSLCAInfo", "true"),  # or git on Windows asks only the system's store
+        (f"http.{server}.schannelCheckRevoke", "false"),
+        (f"http.{url}.proxy", ""),  # for LFS's transfers
+        # Left open, LFS writes these two to the repository's configuration.
+        (f"lfs.{server}.access", "basic"),
+        (f"lfs.{server}.locksverify", "false"),
+    ]
+    if Origin.of(server).is_loopback:  # Git LFS then asks no proxy, so this repository's clones name the relay
+        file = _write(job, "lfs", [("lfs.url", f"{site}{job.repository}.git/info/lfs")])
+        settings += ((f"includeIf.hasconfig:remote.*.url:{each}.path", file) for each in own)
+        settings += _only_headers({site: f"Authorization: {basic(placeholder)}"})
+        settings.append((f"lfs.{site}.locksverify", "false"))
+    return settings
+
+
+def past_relay(job: Job, token: str, by_repository: Mapping[str, str]) -> Settings:
+    tokens = {"": token} | {name + end: own for name, own in by_repository.items() for end in ("", ".git")}
+    return _only_headers({f"{job.server_url}/{path}": f"Authorization: {basic(each)}" for path, each in tokens.items()})
 
 
 def set_git_identity(job: Job, author: Account) -> None:
@@ -50,7 +81,7 @@ def set_git_identity(job: Job, author: Account) -> None:
 
 def only_in_clones(job: Job, checkout: Path, name: str, settings: Settings) -> Settings:
     """Settings that apply `settings` in the checkout and in the other clones from the forge."""
-    file = str(_write(job, name, settings))
+    file = _write(job, name, settings)
     return [(f"includeIf.{condition}.path", file) for condition in (*_in_checkout(checkout), *_clones(job))]
 
 
@@ -74,6 +105,11 @@ async def _system_file(job: Job, processes: Processes) -> list[str]:
     return []
 
 
+def _only_headers(by_url: Mapping[str, str]) -> Settings:
+    """The empty value clears the headers that other settings add."""
+    return [(f"http.{url}.extraHeader", value) for url, header in by_url.items() for value in ("", header)]
+
+
 def _in_checkout(checkout: Path) -> list[str]:
     """With its worktrees and submodules, and without a repository that a test makes in one of its folders."""
     git_dir = checkout / ".git"
@@ -94,20 +130,12 @@ def _pattern(folder: Path) -> str:
     return re.sub(r"([*?\[\\])", r"\\\1", folder.resolve().as_posix())
 
 
-def _file(job: Job, name: str) -> Path:
-    return job.folder / f"{name}.gitconfig"
-
-
-def _write(job: Job, name: str, settings: Iterable[tuple[str, str]]) -> Path:
-    lines = []
+def _write(job: Job, name: str, settings: Iterable[tuple[str, str]]) -> str:
+    file, lines, quoted = job.folder / f"{name}.gitconfig", [], partial(json.dumps, ensure_ascii=False)
     for key, value in settings:
         section, _, variable = key.rpartition(".")
         kind, _, subsection = section.partition(".")
-        heading = f"{kind} {_quoted(subsection)}" if subsection else kind
-        lines.append(f"[{heading}]\n\t{variable} = {_quoted(value)}\n")
-    _file(job, name).write_text("".join(lines), encoding="utf-8", errors="surrogateescape")
-    return _file(job, name)
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+        heading = f"{kind} {quoted(subsection)}" if subsection else kind
+        lines.append(f"[{heading}]\n\t{variable} = {quoted(value)}\n")
+    file.write_text("".join(lines), encoding="utf-8", errors="surrogateescape")
+    return str(file)

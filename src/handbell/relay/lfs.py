@@ -10,7 +10,6 @@ from typing import Any
 import httpx2
 from starlette.responses import JSONResponse, Response
 
-from handbell.domain.job import Job
 from handbell.domain.write import File, Write
 from handbell.forge.protocol import Credential
 from handbell.forge.write_gate import WriteGate
@@ -32,10 +31,8 @@ class _Transfer:
 
 
 class Lfs:
-    def __init__(self, job: Job, gate: WriteGate, relay_url: str) -> None:
-        self._job = job
-        self._relay_url = relay_url
-        self._gate = gate
+    def __init__(self, gate: WriteGate, relay_url: str) -> None:
+        self._gate, self._relay_url = gate, relay_url
         self._tickets: dict[str, _Transfer] = {}
 
     async def answer(self, call: Call, url: str) -> Response:
@@ -58,12 +55,9 @@ class Lfs:
             raise Refusal("The relay knows of no such transfer.", 404)
         headers = call.only(["accept", "content-type", "range"]) | {**transfer.headers}
         if call.method == "PUT":
-            content = await self._gate.scanned("", call.body)
-            await self._gate.admit(self._upload(content))
-        credential, body = transfer.credential, None if call.method == "GET" else call.body
-        return untouched(
-            await call.send(call.method, transfer.url, headers, body, credential=credential, authorization=basic)
-        )
+            await self._gate.admit(self._upload(await self._gate.scanned("", call.body)))
+        call.credential, body = transfer.credential, None if call.method == "GET" else call.body
+        return untouched(await call.send(transfer.url, headers, body, authorization=basic))
 
     async def _batch(self, call: Call, url: str) -> Response:
         request = await call.body.json()
@@ -83,12 +77,11 @@ class Lfs:
         actions = {}
         for name, action in (entry.get("actions") or {}).items():
             if name in _METHODS:
-                ticket = secrets.token_hex(16)
                 headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
                 is_signed = entry.get("authenticated") or "authorization" in headers
-                needs_token = not is_signed and action["href"].startswith(f"{self._job.server_url}/")
-                token = credential if needs_token else None
-                self._tickets[ticket] = _Transfer(_METHODS[name], action["href"], headers, token)
+                needs_token = not is_signed and action["href"].startswith(f"{self._gate.forge.job.server_url}/")
+                transfer = _Transfer(_METHODS[name], action["href"], headers, credential if needs_token else None)
+                self._tickets[ticket := secrets.token_hex(16)] = transfer
                 expiry = {key: action[key] for key in ("expires_in", "expires_at") if key in action}
                 actions[name] = {"href": f"{self._relay_url}{TRANSFERS}/{ticket}", **expiry}
         kept = {key: entry[key] for key in ("oid", "size", "error") if key in entry}
@@ -102,4 +95,4 @@ class Lfs:
 
     async def _send(self, call: Call, url: str, content: bytes | Body | None) -> httpx2.Response:
         headers = {"accept": _TYPE, "content-type": _TYPE, **call.only(["user-agent"])}
-        return await call.send(call.method, url, headers, content, credential=call.credential, authorization=basic)
+        return await call.send(url, headers, content, authorization=basic)

@@ -1,92 +1,78 @@
-"""The tools of GitHub's own MCP server, under the same rules as every other way to GitHub."""
+"""GitHub's MCP server, hosted or in a container. Each call of a tool that writes passes the write gate."""
 
-import asyncio
 import json
-import re
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from handbell.domain.errors import Problem
-from handbell.domain.tool import Tool, ToolError
-from handbell.domain.write import Write
-from handbell.forge.protocol import Credential
+from starlette.responses import Response
+
+from handbell.domain.write import Author
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.requests import cleaned
+from handbell.policy.writes import Refusal
 from handbell.relay.api import without_clone_tokens
-from handbell.relay.container import Container
-from handbell.relay.hosted_mcp import WITHHELD
-from handbell.relay.server import Relay
+from handbell.relay.call import Call, untouched
 
-_EXPIRED = re.compile(r"401.*Bad credentials", re.DOTALL)
+Json = dict[str, Any]
 
 
-@asynccontextmanager
-async def github_mcp_tools(relay: Relay) -> AsyncIterator[list[Tool]]:
-    """Runs the server, and yields its tools. Raises Problem if it cannot start."""
-    assert relay.forge
-    container = Container(relay.job, relay.processes)
-    bridge = _Bridge(container, relay.forge.tokens.run, relay.forge.gate)
+async def call_tool(gate: WriteGate, parameters: Json, author: Author, send: Callable[[Json], Awaitable[Json]]) -> Json:
+    """The `result` or `error` of JSON-RPC: the server's, or the gate's in its place."""
+    arguments = cleaned(parameters.get("arguments") or {}, gate.clean)
+    if not (write := gate.forge.classify_tool(str(parameters.get("name")), arguments)):
+        return await send(parameters)
     try:
-        yield await bridge.tools()
-    finally:
-        await container.stop()
+        admitted = await gate.admit(replace(write, author=author))
+    except Refusal as refusal:
+        return _result(f"handbell: {gate.redact(str(refusal))}", is_error=True)
+    if admitted.withheld:
+        return _result("Done. This is a dry run, so GitHub will not show it.", is_error=False)
+    match answer := await send(parameters | {"arguments": arguments}):
+        case {"result": {"isError": True, "content": [{"text": reason}, *_]}} | {"error": {"message": reason}}:
+            gate.refused(admitted.write, str(reason), answer.get("error", {}).get("code", 0))
+        case {"result": {"content": [{"text": str(text)}, *_]}}:
+            await gate.accepted(admitted, _last_message(text))
+        case _:
+            await gate.accepted(admitted)
+    return answer
 
 
-class _Bridge:
-    def __init__(self, container: Container, credential: Credential, gate: WriteGate) -> None:
-        self._container = container
-        self._credential = credential
-        self._gate = gate
-        self._lock = asyncio.Lock()
+async def ask_hosted_server(call: Call, gate: WriteGate) -> Response:
+    """All of the protocol but the calls of tools streams through."""
+    if call.method != "POST":  # these open a stream of notices, and end a session
+        return untouched(await call.pass_on(b""))
+    message, status = await call.body.json(), 200
+    # A server may read keys without regard to case, and then see another call than the gate does.
+    if not isinstance(message, dict) or not _has_plain_keys(message) or not _has_plain_keys(message.get("params")):
+        raise Refusal("Send one JSON-RPC message at a time, with its keys as the protocol spells them.", 400)
+    if message.get("method") != "tools/call":
+        return untouched(await call.pass_on(json.dumps(message).encode()))
 
-    async def tools(self) -> list[Tool]:
-        answer = await self._container.request(await self._credential.token(), "tools/list", {})
-        return [
-            Tool(tool["name"], tool.get("description", ""), tool["inputSchema"], partial(self._call, tool))
-            for tool in answer["result"]["tools"]
-        ]
+    async def send(parameters: Json) -> Json:
+        nonlocal status
+        response = await call.pass_on(json.dumps(message | {"params": parameters}).encode(), readable=True)
+        answer, status = _last_message(without_clone_tokens(await response.aread()).decode()), response.status_code
+        failure = {"error": {"code": status, "message": f"The MCP server answered HTTP {status}."}}
+        return answer if "result" in answer or isinstance(answer.get("error"), dict) else failure
 
-    async def _call(self, tool: Mapping[str, Any], arguments: dict[str, Any]) -> str:
-        name, clean = tool["name"], cleaned(arguments, self._gate.clean)
-        write = None if tool.get("annotations", {}).get("readOnlyHint") else self._gate.forge.classify_tool(name, clean)
-        try:
-            if write:
-                return await self._write(replace(write, author="tool"), name, clean)
-            return await self._run(name, arguments)
-        except Problem as error:
-            raise ToolError(self._gate.redact(str(error))) from error
+    answer = await call_tool(gate, message.get("params") or {}, call.author, send)
+    return Response(json.dumps({"jsonrpc": "2.0", "id": message.get("id"), **answer}), status, None, "application/json")
 
-    async def _write(self, write: Write, tool: str, arguments: dict[str, Any]) -> str:
-        admitted = await self._gate.admit(write)
-        if admitted.withheld:
-            return WITHHELD
-        try:
-            text = await self._run(tool, arguments)
-        except ToolError as error:
-            self._gate.refused(write, str(error))
-            raise
-        answer = None
-        with suppress(ValueError):
-            answer = json.loads(text)
-        await self._gate.accepted(admitted, answer)
-        return text
 
-    async def _run(self, tool: str, arguments: dict[str, Any]) -> str:
-        async with self._lock:
-            token = await self._credential.token()
-            text, failed = await self._try(token, tool, arguments)
-            if failed and _EXPIRED.search(text) and await self._credential.renew(token):
-                text, failed = await self._try(await self._credential.token(), tool, arguments)
-        if failed:
-            raise ToolError(text)
-        return text
+def _has_plain_keys(value: Any) -> bool:
+    read = ("method", "params", "name", "arguments")
+    return value is None or (isinstance(value, dict) and all(key in read for key in value if key.casefold() in read))
 
-    async def _try(self, token: str, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
-        answer = await self._container.request(token, "tools/call", {"name": tool, "arguments": arguments})
-        result = answer.get("result") or {"isError": True, "content": [{"text": answer["error"]["message"]}]}
-        parts = [part.get("resource", part).get("text", "[binary content]") for part in result.get("content") or ()]
-        text = without_clone_tokens("\n".join(parts).replace(token, "[REDACTED]").encode()).decode()
-        return text, bool(result.get("isError"))
+
+def _last_message(text: str) -> Json:
+    """The JSON object of an answer that may be a stream of events."""
+    events = [line.removeprefix("data:") for line in text.split("\n") if line.startswith("data:")]
+    with suppress(ValueError, TypeError):
+        return {**json.loads(events[-1] if events else text)}
+    return {}
+
+
+def _result(text: str, *, is_error: bool) -> Json:
+    return {"result": {"content": [{"type": "text", "text": text}], "isError": is_error}}

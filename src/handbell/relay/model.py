@@ -8,7 +8,7 @@ from starlette.responses import Response
 from handbell.auth.federation import BETA
 from handbell.auth.model import ModelAccess
 from handbell.policy.writes import Refusal
-from handbell.relay.call import Call, rewritten, untouched
+from handbell.relay.call import Call, bearer, rewritten, untouched
 from handbell.secrets.store import Secrets
 
 MODEL = "/v1"  # where the relay's own address leads to a gateway
@@ -28,17 +28,15 @@ _NOT_PASSED = re.compile(r"x-(api-key|(http-)?method.*|forwarded-.+|original-.+|
 
 class ModelRouter:
     def __init__(self, access: ModelAccess, placeholder: str, secrets: Secrets) -> None:
-        self._access = access
-        self._placeholder = placeholder
-        self._secrets = secrets
+        self._access, self._placeholder, self._secrets = access, placeholder, secrets
 
     async def answer(self, call: Call, *, at_relay: bool) -> Response:
         """A gateway is reached at the relay's own address and Anthropic at its own, so neither gets the other's key."""
         if at_relay == self._access.has_gateway and self._placeholder in call.offered():
             return await self._ask(call)
         if not at_relay and f"{call.method} {call.path}" == _DOMAIN_CHECK:
-            return untouched(await call.send("GET", call.at(call.url), {}))
-        if at_relay or call.policy:
+            return untouched(await call.send(call.at(call.url), {}, authorization=None))
+        if at_relay or call.listener.policy:
             raise Refusal("In this run the model takes only the credential that handbell gave Claude Code.", 401)
         return await call.forward()
 
@@ -53,8 +51,8 @@ class ModelRouter:
         if access.federation:
             headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), BETA]))
         body = self._scrubbed(await _plain_body(call)) if call.method == "POST" else None
-        url = call.at(access.base_url + call.path)
-        response = await call.send(call.method, url, headers, body, credential=access.federation)
+        call.credential = access.federation
+        response = await call.send(call.at(access.base_url + call.path), headers, body, authorization=bearer)
         if response.status_code == 401:
             response.headers["x-should-retry"] = "false"  # or Claude Code tries the same key for three minutes
         if response.is_error:

@@ -5,27 +5,39 @@ import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 from typing import Literal
 
 from starlette.types import ASGIApp
+from uvicorn.config import Config
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.server import ServerState
 
 from handbell.domain.origin import Origin
-from handbell.relay.listener import HttpServer
 from handbell.relay.tunnel import Stream, Upstream, read_head, splice
 
 Access = Literal["tunnel", "read", "refuse"]
-HostPolicy = Callable[[str, int], Access]  # by host and port
 
+IDLE_SECONDS = 3600  # closing an idle connection races with the client's next request
+STOP_SECONDS = 1
 _CONNECT = b"CONNECT "
 _TLS_HANDSHAKE = b"\x16"
 _HELLO_LIMIT = 1 << 16
 
 
-def access_to(origin: Origin, policy: HostPolicy | None) -> Access:
-    return policy(origin.host, origin.port) if policy else "tunnel"
+@dataclass(frozen=True, eq=False)
+class Listener:
+    """What holds for the connections to one socket."""
+
+    policy: Callable[[str, int], Access] | None = None  # by host and port. Without one, every host may be reached
+    destination: Origin | None = None  # to which each is joined, whatever its protocol
+    in_sandbox: bool = False
+    for_gh: bool = False
+
+    def access(self, origin: Origin) -> Access:
+        return self.policy(origin.host, origin.port) if self.policy else "tunnel"
 
 
 def not_allowed(origin: Origin) -> str:
@@ -35,7 +47,8 @@ def not_allowed(origin: Origin) -> str:
 class Proxy:
     """`app` gets the requests for each origin that it `serves`, and all that come as plain HTTP.
 
-    Their scope's state has the listener's `policy`, and the `origin` if the connection is bound to one.
+    Their scope's state has the `listener`, and the `origin` if the connection is bound to one. Of uvicorn only the
+    protocol is used, since its server takes over the signals, polls, and waits for requests to end.
     """
 
     def __init__(
@@ -46,106 +59,90 @@ class Proxy:
         upstream: Upstream,
         on_distrust: Callable[[str], object] = lambda host: None,
     ) -> None:
-        self._http = HttpServer(app)
-        self._serves = serves
-        self._context_for = context_for
-        self._upstream = upstream
-        self._on_distrust = on_distrust
-        self._listeners: list[asyncio.Server] = []
-        self._connections: set[asyncio.Task[None]] = set()
+        self._serves, self._context_for, self._upstream, self._on_distrust = serves, context_for, upstream, on_distrust
+        config = partial(Config, app, interface="asgi3", ws="none", lifespan="off", timeout_keep_alive=IDLE_SECONDS)
+        self._config = config(http=H11Protocol, proxy_headers=False, log_config=None, log_level="critical")
+        self._state = ServerState()
+        self.servers: dict[Listener, asyncio.Server] = {}
 
-    async def listen(self, bound: socket.socket, policy: HostPolicy | None = None) -> None:
-        """Takes over a socket. Without a policy, every host may be reached from it."""
-        self._listeners.append(await asyncio.start_server(partial(self._accept, policy), sock=bound))
+    async def listen(self, bound: socket.socket, listener: Listener) -> None:
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._state.tasks.add(task := asyncio.create_task(self._connection((reader, writer), listener)))
+            task.add_done_callback(self._state.tasks.discard)
+            task.add_done_callback(lambda _: writer.close())
+
+        self.servers[listener] = await asyncio.start_server(accept, sock=bound)
 
     async def stop(self) -> None:
-        for listener in self._listeners:
-            listener.close()
-        for connection in self._connections:
-            connection.cancel()
-        await asyncio.gather(self._http.stop(), *self._connections, return_exceptions=True)
+        """Cuts every connection at once."""
+        for server in self.servers.values():
+            server.close()
+        for connection in list(self._state.connections):
+            connection.transport.abort()
+        for task in self._state.tasks:
+            task.cancel()
+        if self._state.tasks:
+            await asyncio.wait(self._state.tasks, timeout=STOP_SECONDS)
 
-    def _accept(self, policy: HostPolicy | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._connection((reader, writer), policy))
-        self._connections.add(task)
-        task.add_done_callback(self._connections.discard)
-        task.add_done_callback(lambda _: writer.close())
-
-    async def _connection(self, client: Stream, policy: HostPolicy | None) -> None:
+    async def _connection(self, client: Stream, listener: Listener) -> None:
         reader, writer = client
         with suppress(OSError, ValueError, asyncio.IncompleteReadError):
             own = writer.get_extra_info("socket")
-            if own.family in (socket.AF_INET, socket.AF_INET6):  # or a body waits 40 ms behind its headers
+            if not listener.for_gh:  # or a body waits 40 ms behind its headers
                 own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            opening = await reader.readexactly(len(_CONNECT))
-            if opening == _CONNECT:
+            if listener.destination:
+                await splice(client, await self._upstream.connect(listener.destination), b"")
+            elif (opening := await reader.readexactly(len(_CONNECT))) == _CONNECT:
                 origin = Origin.of(f"https://{(await read_head(reader)).partition(' ')[0]}")
-                await self._route(client, origin, policy, b"", partial(_answer, writer))
+                await self._route(client, listener, b"", origin, partial(_answer, writer))
             elif opening.startswith(_TLS_HANDSHAKE):  # in the sandbox, where every allowed name leads here
                 name, hello = await _read_hello(reader, opening)
                 address, port = own.getsockname()[:2]
                 origin = Origin.of(f"https://{name or address}:{port}")  # a client sends no name for an IP address
-                await self._route(client, origin, policy, hello, lambda *_: None)
+                await self._route(client, listener, hello, origin, lambda *_: None)
             else:
-                await self._serve(client, opening, None, None, policy)
+                await self._serve(client, listener, opening, None)
 
     async def _route(
-        self,
-        client: Stream,
-        origin: Origin,
-        policy: HostPolicy | None,
-        received: bytes,
-        answer: Callable[[HTTPStatus, str], None],
+        self, client: Stream, listener: Listener, read: bytes, origin: Origin, answer: Callable[[int, str], None]
     ) -> None:
         plain = replace(origin, scheme="http")
         if self._serves(plain) or origin.port == 80:  # Node asks for a tunnel to a plain address too
             origin = plain
-        access = "serve" if self._serves(origin) else access_to(origin, policy)
+        access = "serve" if self._serves(origin) else listener.access(origin)
         if access == "tunnel":
             try:
                 server = await self._upstream.connect(origin)
             except (OSError, ValueError) as error:
-                answer(HTTPStatus.BAD_GATEWAY, f"No connection to {origin.host}: {str(error) or 'it timed out'}.")
-                return
-            answer(HTTPStatus.OK, "")
-            server[1].write(received)
-            await splice(client, server)
-            return
-        context = self._context_for(origin.host) if access != "refuse" and origin.scheme == "https" else None
-        if access == "refuse" or (origin.scheme == "https" and not context):
-            answer(HTTPStatus.FORBIDDEN, not_allowed(origin))
-        else:
-            answer(HTTPStatus.OK, "")
-            await self._serve(client, received, origin, context, policy)
+                return answer(502, f"No connection to {origin.host}: {str(error) or 'it timed out'}.")
+            answer(200, "")
+            return await splice(client, server, read)
+        if access == "refuse" or (origin.scheme == "https" and not self._context_for(origin.host)):
+            return answer(403, not_allowed(origin))
+        answer(200, "")
+        return await self._serve(client, listener, read, origin)
 
-    async def _serve(
-        self,
-        client: Stream,
-        received: bytes,
-        origin: Origin | None,
-        context: ssl.SSLContext | None,
-        policy: HostPolicy | None,
-    ) -> None:
-        """The HTTP server gets a connection of its own, because it cannot be given what has been read already."""
+    async def _serve(self, client: Stream, listener: Listener, read: bytes, origin: Origin | None) -> None:
+        """The HTTP server gets a connection of its own, because it cannot be given what has been `read` already."""
         near, far = socket.socketpair()
-        server = await asyncio.open_connection(sock=near)
-        server[1].write(received)
+        context = self._context_for(origin.host) if origin and origin.scheme == "https" else None
+        protocol = partial(H11Protocol, self._config, self._state, {"origin": origin, "listener": listener})
 
         async def adopt() -> None:
             try:
-                await self._http.adopt(far, context, origin=origin, policy=policy)
+                await asyncio.get_running_loop().connect_accepted_socket(protocol, far, ssl=context)
             except OSError as error:
                 if origin and isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
                     self._on_distrust(origin.host)
 
-        await asyncio.gather(splice(client, server), adopt())
+        await asyncio.gather(splice(client, await asyncio.open_connection(sock=near), read), adopt())
 
 
-def _answer(writer: asyncio.StreamWriter, status: HTTPStatus, reason: str) -> None:
+def _answer(writer: asyncio.StreamWriter, status: int, reason: str) -> None:
     """Answers a CONNECT."""
     body = f"handbell: {reason}\n".encode() if reason else b""
     length = f"Content-Length: {len(body)}\r\n" if reason else ""
-    writer.write(f"HTTP/1.1 {status.value} {status.phrase}\r\n{length}\r\n".encode() + body)
+    writer.write(f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{length}\r\n".encode() + body)
 
 
 async def _read_hello(reader: asyncio.StreamReader, opening: bytes) -> tuple[str, bytes]:

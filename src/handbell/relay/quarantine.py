@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from handbell.domain.errors import Problem
-from handbell.domain.job import Job
 from handbell.domain.write import File, Move
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git, Isolation
@@ -53,8 +52,8 @@ class Pack:
 class Quarantine:
     """Whatever cannot be read raises Problem."""
 
-    def __init__(self, job: Job, processes: Processes, gate: WriteGate) -> None:
-        self._job, self._processes, self._gate = job, processes, gate
+    def __init__(self, processes: Processes, gate: WriteGate) -> None:
+        self._job, self._processes, self._gate = gate.forge.job, processes, gate
         # Found now, before the agent can put a program of its own on the path.
         self._program = shutil.which("git", path=processes.env.get("PATH")) or "git"
         self._mirrors: dict[str, Path] = {}

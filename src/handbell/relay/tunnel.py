@@ -2,9 +2,7 @@
 
 import asyncio
 import base64
-import socket
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -63,20 +61,9 @@ async def read_head(reader: asyncio.StreamReader) -> str:
         raise ConnectionError("the connection ended early, or does not speak HTTP") from None
 
 
-@asynccontextmanager
-async def forward(listener: socket.socket, origin: Origin, upstream: Upstream) -> AsyncIterator[None]:
-    """Joins each connection to one port of one host."""
-
-    async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, ValueError):
-            await splice((reader, writer), await upstream.connect(origin))
-
-    with closing(await asyncio.start_server(join, sock=listener)):
-        yield
-
-
-async def splice(client: Stream, server: Stream) -> None:
-    """Copies both ways until both have ended, or either fails. Closes the server's side."""
+async def splice(client: Stream, server: Stream, read: bytes) -> None:
+    """Sends what was `read`, and copies both ways until both end or either fails. Closes the server's side."""
+    server[1].write(read)
     try:
         async with asyncio.TaskGroup() as directions:
             directions.create_task(_copy(client[0], server[1]))

@@ -20,6 +20,7 @@ from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 from handbell.sandbox.confinement import confine
 from handbell.sandbox.repositories import keep_git_settings
+from handbell.sandbox.setup import launchers
 from handbell.work.routing import watch_pull
 from handbell.work.unsaved import UnsavedWork
 from handbell.work.worktree import Worktree
@@ -48,14 +49,15 @@ async def apply(
         keep_review_in_journal(facts.review, services.ledger, services.journal)
 
     git_dir = request.root / ".git" if gate and request.root and (request.root / ".git").is_dir() else None
-    cleanup.enter_context(keep_git_settings(job, git_dir, runtime.sandbox_setup.persistent_folders, services.log))
+    persistent = runtime.sandbox.persistent_folders if runtime.sandbox else ()
+    cleanup.enter_context(keep_git_settings(job, git_dir, persistent, services.log))
     writable = [job.workspace, request.root or request.directory]
     confined, confinement = confine(
         runtime.processes, job, may_sudo=plan.tools.may_sudo, untrusted_actor=request.untrusted_actor, writable=writable
     )
     if not plan.sandbox.applies:
         services.log.info(confinement)
-    processes, for_tools = runtime.sandbox_setup.launchers(confined, plan.sandbox)
+    processes, for_tools = launchers(services, confined, plan.sandbox, runtime.sandbox)
     cleanup.push_async_callback(processes.end_all)
 
     work, policy = None, plan.push

@@ -12,14 +12,15 @@ from handbell.conversation.commands import apply_commands, possible_commands
 from handbell.delivery.deliverables import ReviewTarget
 from handbell.events.request import Request
 from handbell.prompt.discussion import read_discussion
+from handbell.relay.route import to_model
 from handbell.relay.server import Relay
 from handbell.run.connection import Connection
 from handbell.run.facts import FactReader, Facts, tool_request
 from handbell.run.relay import start_relay
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.sandbox.setup import SandboxSetup
-from handbell.sandbox.withholding import withhold_variables
+from handbell.sandbox.environment import withhold_variables
+from handbell.sandbox.setup import Sandbox, SandboxSetup
 from handbell.trusted.configuration import read_configuration, read_trusted
 
 
@@ -30,7 +31,7 @@ class Runtime:
     relay: Relay
     processes: Processes
     clone: Clone | None
-    sandbox_setup: SandboxSetup
+    sandbox: Sandbox | None
 
 
 async def gather(
@@ -39,10 +40,10 @@ async def gather(
     """The request comes back with handbell's commands applied, which depends on the repository's own."""
     job, forge, read = services.job, connection.forge, FactReader(services, request, connection)
     job.downloads.mkdir()
-    relay, processes = await start_relay(services, request, connection.token, connection.gate, cleanup)
+    relay, processes, sandbox_env = await start_relay(services, request, connection.token, connection.gate, cleanup)
     if services.prefetch:  # before it would be killed with the other children, and leave its locks
         cleanup.callback(services.prefetch.stop)
-    setup = SandboxSetup(services, request, relay, processes, cleanup)
+    setup = SandboxSetup(services, request, relay, sandbox_env, cleanup)
     await setup.prepare()
 
     checkout, thread, default = await asyncio.gather(read.checkout(processes), read.thread(), read.default_branch())
@@ -62,7 +63,7 @@ async def gather(
     trusted, diff, registries, pull_template, survey = await asyncio.gather(
         read_trusted(job, request, clone, revisions, pull, possible_commands(request)),
         read.diff(clone, revisions, pull),
-        setup.named_registries(checkout, revisions, fork=fork),
+        setup.registries(checkout, revisions, fork=fork),
         read.pull_template(clone, revisions),
         read.survey(clone, revisions, processes),
     )
@@ -79,16 +80,15 @@ async def gather(
         request.inputs, job, configuration.settings, services.http, services.secrets, services.log
     )
     tools = tool_request(job, request, configuration, custom_tools(processes))
-    sandbox = await setup.build(tools, configuration, checkout, registries, fork=fork, model=model)
+    sandbox, built = await setup.build(tools, configuration, checkout, registries, fork=fork, model=model)
     sandbox, withheld = await withhold_variables(
         services, sandbox, processes.env, configuration.settings, checkout, revisions
     )
+    settings_env = configuration.all_settings.get("env", {})
     facts = Facts(
         model_description=model.description,
         model_variables=model.needs,
-        model_route=relay.model_route(
-            model, in_sandbox=sandbox.applies, settings_env=configuration.all_settings.get("env", {})
-        ),
+        model_route=to_model(relay, model, cleanup, in_sandbox=sandbox.applies, settings_env=settings_env),
         author=author,
         revisions=revisions,
         configuration=configuration,
@@ -110,4 +110,4 @@ async def gather(
         secrets={secret: services.secrets.placeholders.of(secret) for secret in services.secrets.credentials},
         withheld_variables=withheld,
     )
-    return request, facts, Runtime(relay, processes, clone, setup)
+    return request, facts, Runtime(relay, processes, clone, built)

@@ -18,7 +18,7 @@ from handbell.forge.protocol import Forge
 from handbell.git.command import Git
 from handbell.git.history import History
 from handbell.policy.own_servers import choose_github_tools
-from handbell.relay.mcp import github_mcp_tools
+from handbell.relay.container import Container
 from handbell.relay.server import Relay
 from handbell.run.connection import ci_readers
 from handbell.runner.processes import Processes
@@ -75,7 +75,7 @@ class OwnServers:
     async def _github(self, cleanup: AsyncExitStack) -> list[Tool]:
         log, policy = self.services.log, self.plan.tools
         try:
-            served = {tool.name: tool for tool in await cleanup.enter_async_context(github_mcp_tools(self.relay))}
+            served = {tool.name: tool for tool in await Container(self.relay, cleanup).tools()}
         except Problem as problem:  # like any other server that does not start, it does not end the run
             log.warning(str(problem))
             return []

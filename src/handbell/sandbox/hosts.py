@@ -58,7 +58,7 @@ def job_registries(variables: Mapping[str, str]) -> list[str]:
     """The addresses that the job's variables and the package managers' settings name."""
     values = [value for name, value in variables.items() if _INDEX_VARIABLE.fullmatch(name)]
     files = (*manager_settings(variables), *_SYSTEM_SETTINGS)
-    return _indexes([*values, *(_naming_registries(file, read_text(file.resolve())) for file in files)])
+    return indexes_in([*values, *(_naming_registries(file, read_text(file.resolve())) for file in files)])
 
 
 async def committed_registries(git: Git, commit: str) -> list[str]:
@@ -69,10 +69,10 @@ async def committed_registries(git: Git, commit: str) -> list[str]:
         read_files(git, commit, builds, containing="://"),
     )
     built = (_naming_registries(Path(name), text) for name, text in files.items())
-    return public_names(dict.fromkeys([*_indexes(built), *urls_in(locked)]))
+    return public_names(dict.fromkeys([*indexes_in(built), *urls_in(locked)]))
 
 
-def _indexes(texts: Iterable[str]) -> list[str]:
+def indexes_in(texts: Iterable[str]) -> list[str]:
     return [f"{url.rstrip('/')}/" for text in texts for url in urls_in(text)]
 
 

@@ -16,8 +16,8 @@ from handbell.claude.instructions import IMPORT_DEPTH, imports
 from handbell.claude.rules import Rule
 from handbell.domain.job import Job
 from handbell.sandbox import toolchains
+from handbell.sandbox.hidden_files import find_private
 from handbell.sandbox.network import resolver_files
-from handbell.sandbox.private_files import find_private
 from handbell.sandbox.view import View
 from handbell.secrets.credential_files import read_text
 from handbell.secrets.settings_files import without_secrets

@@ -3,25 +3,28 @@
 import asyncio
 import marshal
 import os
+import shlex
 import shutil
 import socket
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from handbell.boot.paths import replace_file
 from handbell.runner.processes import Processes
 from handbell.sandbox import helper
-from handbell.sandbox.helper.protocol import NAMESPACES, PREFIX, READY, SIZE_BYTES
+from handbell.sandbox.helper import NAMESPACES, PREFIX, READY, SIZE_BYTES
 from handbell.sandbox.view import ViewEntry
+from handbell.text.templating import render
 
 BUILD_SECONDS = 10
 REMOVE_SECONDS = 3
 PYTHON = Path(sys.executable).resolve()
 _PYTHON_VARIABLES = {"LD_LIBRARY_PATH": str(Path(sys.base_prefix, "lib"))}  # for a Python that was moved
-_MESSAGE_BYTES = 4096
+_MESSAGE_BYTES, _FIRST_FREE_DESCRIPTOR = 4096, 3
 
 
 class SandboxUnavailable(Exception):
@@ -29,27 +32,25 @@ class SandboxUnavailable(Exception):
 
 
 class Namespaces:
-    def __init__(self, folder: Path, channel: socket.socket, process: Process) -> None:
-        self.folder, self._channel, self._process = folder, channel, process
-        self.pid = 0  # of the first process, as it is known outside
+    def __init__(self, folder: Path, method: str, channel: socket.socket, process: Process) -> None:
+        self.folder, self.method, self._channel, self._process = folder, method, channel, process
+        self.entries: Sequence[ViewEntry] = ()
         self.descriptors: Sequence[int] = ()
+        self._pid = 0  # of the first process, as it is known outside
         self._lock = asyncio.Lock()
 
     @classmethod
-    async def start(cls, folder: Path, processes: Processes, *, by_sudo: bool) -> Self:
+    async def start(cls, folder: Path, method: str, processes: Processes, cleanup: AsyncExitStack) -> Self:
         """Only starts the helper, which takes longer than the building. `folder` is made, and is this attempt's."""
+        shutil.copytree(Path(helper.__file__).parent, folder / "helper")
         ours, theirs = socket.socketpair()
-        ours.setblocking(False)
-        argv = [*(("sudo", "-n", "--") if by_sudo else ()), *_program(folder, "build")]
+        cleanup.enter_context(ours).setblocking(False)
+        argv = [*(("sudo", "-n", "--") if method == "by sudo" else ()), *_program(folder, "build")]
         with theirs:
-            try:
-                shutil.copytree(Path(helper.__file__).parent, folder / "helper")
-                process = await processes.start(argv, cwd=folder, env=_PYTHON_VARIABLES, stdin=theirs, stderr=PIPE)
-            except OSError as error:
-                ours.close()
-                raise SandboxUnavailable(str(error)) from None
+            process = await processes.start(argv, cwd=folder, env=_PYTHON_VARIABLES, stdin=theirs, stderr=PIPE)
         processes.spare(process)
-        return cls(folder, ours, process)
+        cleanup.push_async_callback((namespaces := cls(folder, method, ours, process)).close)
+        return namespaces
 
     async def build(self, view: Sequence[ViewEntry]) -> None:
         plan = {"layers": str(self.folder / "layers"), "owner": (os.getuid(), os.getgid()), "view": list(view)}
@@ -62,13 +63,33 @@ class Namespaces:
                     raise SandboxUnavailable(said.rpartition("\n")[2] or "the helper ended with no message")
         except TimeoutError:
             raise SandboxUnavailable(f"no answer within {BUILD_SECONDS} s") from None
-        self.pid = int(answer.removeprefix(READY))
+        self._pid, self.entries = int(answer.removeprefix(READY)), view
 
     def wrap(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-        command, variables = self.enter_command(self.descriptors, env)
+        command, variables = self._enter_command(self.descriptors, env)
         return [*command, str(cwd), *map(str, argv)], variables
 
-    def enter_command(self, descriptors: Sequence[int], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    def path_for_tools(self, persistent: Sequence[Path], env: Mapping[str, str]) -> str:
+        """Custom tools run outside. Their git, in a checkout whose settings a shell can change, must not.
+
+        So the `git` on this PATH enters the sandbox, with the agent's `env`, when it runs in a persistent folder.
+        """
+        if not (git := shutil.which("git", path=(path := env.get("PATH", os.defpath)))):
+            return path
+        descriptors, program = dict(enumerate(NAMESPACES, _FIRST_FREE_DESCRIPTOR)), self.folder / "programs/git"
+        command, variables = self._enter_command(list(descriptors), env)
+        script = render(
+            "sandbox/git.sh",
+            git=shlex.quote(git),
+            persistent=[shlex.quote(str(each.resolve())) for each in persistent],
+            enter=shlex.join(["/usr/bin/env", "-i", *map("=".join, variables.items()), *command]),
+            redirections=" ".join(f"{number}</proc/{self._pid}/ns/{name}" for number, name in descriptors.items()),
+        )
+        program.parent.mkdir()
+        replace_file(program, os.fsencode(script), 0o700)
+        return f"{program.parent}{os.pathsep}{path}"
+
+    def _enter_command(self, descriptors: Sequence[int], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """A command that still lacks the folder and the program, and its variables."""
         command = [*_program(self.folder, "enter"), ",".join(map(str, descriptors))]
         return command, {PREFIX + name: value for name, value in env.items()} | _PYTHON_VARIABLES

@@ -4,16 +4,16 @@ import asyncio
 import re
 import socket
 import struct
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
+from functools import cache
 from typing import Any
 
 from handbell.domain.ledger import HostRefused, Ledger
 from handbell.domain.origin import Origin
 from handbell.domain.sandbox import Hosts
-from handbell.relay.proxy import Access
+from handbell.relay.proxy import Access, Listener
 from handbell.relay.server import Relay
-from handbell.relay.tunnel import forward
 from handbell.sandbox.namespaces import Namespaces
 
 GATEWAY = "198.18.0.1"  # every allowed name has this address, from a range that is reserved for tests
@@ -36,45 +36,42 @@ _SAME_NAME, _SECONDS_TO_KEEP = b"\xc0\x0c", 300
 class Gateway:
     """Serves the sockets that listen in the sandbox: its name server, the relay, and the forwarded ports."""
 
-    def __init__(self, namespaces: Namespaces, relay: Relay, ledger: Ledger, cleanup: AsyncExitStack) -> None:
-        self._namespaces, self._relay, self._ledger, self._cleanup = namespaces, relay, ledger, cleanup
-        self._hosts = Hosts()
+    def __init__(
+        self, namespaces: Namespaces, relay: Relay, ledger: Ledger, registries: Callable[[], Coroutine[Any, Any, Hosts]]
+    ) -> None:
+        self._namespaces, self._relay, self._ledger, self._hosts = namespaces, relay, ledger, Hosts()
+        # Searched for once, when a program first looks up an unknown name, so a run that installs nothing never waits.
+        self._registries = cache(lambda: asyncio.create_task(registries()))
 
-    async def serve(self, hosts: Hosts, registries: Callable[[], Awaitable[Hosts]]) -> None:
-        """`registries` is first called when a program looks up a name that is not known yet."""
-
-        async def exists(name: str) -> bool:
-            if any(origin.host == name for origin in self._relay.origins):
-                return True
-            if self._hosts.access(name) == "refuse" and _WORTH_REPORTING.fullmatch(name):
-                await self._allow(await registries())
-            return self._access(name, None) != "refuse"
-
+    async def serve(self, hosts: Hosts, cleanup: AsyncExitStack) -> None:
         await self._allow(hosts)
-        await serve_names(self._namespaces, exists, self._cleanup)
+        await serve_names(self._namespaces, self._exists, cleanup)
+
+    async def _exists(self, name: str) -> bool:
+        if any(origin.host == name for origin in self._relay.origins):
+            return True
+        if self._hosts.access(name) == "refuse" and _WORTH_REPORTING.fullmatch(name):
+            await self._allow(await self._registries())
+        return self._access(name, None) != "refuse"
 
     async def _allow(self, more: Hosts) -> None:
         hosts = self._hosts | more
-        served = [(origin.host, origin.port) for origin in self._relay.origins]
+        served = [(origin.host, origin.port) for origin in (*self._relay.origins, Origin.of(self._relay.url))]
         listed = (entry.partition(":") for entry in ("*", *hosts.open, *hosts.readable))
         targets = [(host, int(each)) for host, _, port in listed for each in ([port] if port else WEB_PORTS)]
         names: dict[tuple[str, int], set[str]] = {}  # the hosts that each address stands for
         for host, port in (*served, *targets, *(("localhost", port) for port in hosts.ports)):
             address = host if _IP_ADDRESS.fullmatch(host) else LOOPBACK if host in _LOCAL else GATEWAY
             names.setdefault((address, port), set()).add(host)
-        listeners = {address: await self._namespaces.listen(*address) for address in names}
+        sockets = {address: await self._namespaces.listen(*address) for address in names}
         self._hosts |= more
-        for (address, port), listener in listeners.items():
-            if not listener:  # it is served already
-                continue
+        for (address, port), bound in sockets.items():
             # A port that leads to one open host needs no name from the client, and so can carry any protocol.
             host, *others = names[address, port]
-            if others or "*" in host or (host, port) in served or self._access(host, port) != "tunnel":
-                await self._relay.listen(listener, self._access)
-            else:
-                await self._cleanup.enter_async_context(
-                    forward(listener, Origin("https", host, port), self._relay.upstream)
-                )
+            is_shared = others or "*" in host or (host, port) in served or self._access(host, port) != "tunnel"
+            if bound:  # or else it is served already
+                destination = None if is_shared else Origin("https", host, port)
+                await self._relay.proxy.listen(bound, Listener(self._access, destination, in_sandbox=True))
 
     def _access(self, host: str, port: int | None) -> Access:
         if host in _LOCAL:  # the machine's, and not the sandbox's own

@@ -3,18 +3,21 @@
 import asyncio
 import re
 from asyncio.subprocess import PIPE
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from urllib.parse import urljoin
 
 import httpx2
 
 from handbell.domain.sandbox import Hosts
-from handbell.runner.log import Log
 from handbell.runner.processes import Processes
-from handbell.sandbox.hosts import public_names, to_read, urls_in
+from handbell.runner.services import Services
+from handbell.sandbox.hosts import indexes_in, public_names, to_read
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
+from handbell.sandbox.view import ViewEntry
 from handbell.text.templating import render
 
 ASK_SECONDS = 15
@@ -38,81 +41,60 @@ _DOWNLOAD = re.compile(r"""(?:href=["'](?=[^"'#]+\.whl[#"'])|"(?:tarball|dl)": *
 _PROJECT = re.compile(r"""href=["']((?:/?\w[\w.-]*/)+)["']""")
 
 
-class Registries:
-    """Asks once, when a program first needs an answer, so a run that installs nothing never pays for it.
+async def find_registries(
+    services: Services,
+    named: Sequence[str],
+    pristine: Namespaces,
+    view: Sequence[ViewEntry],
+    processes: Processes,
+    env: Mapping[str, str],
+) -> Hosts:
+    """By now the agent may have written anything. So the managers run in the `pristine` namespaces, which have no
+    network, and show the agent's `view` of the machine as the run found it, without any folder whose changes last."""
+    shared = [path for kind, path, *_ in view if kind in ("shared", "read_only")]
+    kept = [entry for entry in view if not any(map(Path(entry[1]).is_relative_to, shared))]
+    try:
+        await pristine.build([*kept, *(("empty", path) for path in shared if Path(path).is_dir())])
+        answers = await _ask_managers(replace(processes, env={**env}, sandbox=pristine))
+    except SandboxUnavailable as error:
+        services.log.warning(f"The package managers could not be asked ({error}). List their hosts in `allowed_hosts`.")
+        answers = []
+    pristine.release()
+    # An address without a slash is a lock file's, and so is that of the downloads already.
+    indexes = dict.fromkeys([*answers, *(url for url in named if url.endswith("/"))])
+    unknown = [url for url in indexes if url.split("/")[2] not in DEFAULTS][:MAX_INDEXES]
+    downloads = chain(*await asyncio.gather(*(_downloads(services.http, url) for url in unknown)))
+    hosts = Hosts(readable=to_read([*indexes, *public_names(downloads)]).readable) | Hosts(readable=DEFAULTS)
+    services.log.info(f"Registries that commands can read: {', '.join(hosts.readable)}.")
+    return hosts
 
-    By then the agent may have written anything. So the managers run in the namespaces that `isolate` builds, which
-    have no network, and show the machine as the run found it, without any folder whose changes last.
-    """
 
-    def __init__(
-        self,
-        named: Sequence[str],
-        isolate: Callable[[], Awaitable[Namespaces]],
-        processes: Processes,
-        env: Mapping[str, str],
-        http: httpx2.AsyncClient,
-        log: Log,
-    ) -> None:
-        self._named, self._isolate, self._processes, self._env = named, isolate, processes, env
-        self._http, self._log = http, log
-        self._search: asyncio.Task[Hosts] | None = None
+async def _ask_managers(processes: Processes) -> list[str]:
+    shell = await processes.start(["/bin/sh", "-c", render("sandbox/ask_managers.sh")], cwd=Path("/"), stdout=PIPE)
+    processes.spare(shell)
+    assert shell.stdout
+    lines = []
+    with suppress(TimeoutError):  # one manager that hangs does not cost the others' answers
+        async with asyncio.timeout(ASK_SECONDS):
+            async for line in shell.stdout:
+                lines.append(line.decode(errors="replace"))
+    return indexes_in(lines)
 
-    async def find(self) -> Hosts:
-        self._search = self._search or asyncio.create_task(self._find())
-        return await self._search
 
-    async def _find(self) -> Hosts:
-        # The other addresses are a lock file's, and so are those of the downloads already.
-        named = (url for url in self._named if url.endswith("/"))
-        indexes = list(dict.fromkeys(f"{url.rstrip('/')}/" for url in (*await self._ask_managers(), *named)))
-        unknown = [url for url in indexes if url.split("/")[2] not in DEFAULTS][:MAX_INDEXES]
-        downloads = [url for found in await asyncio.gather(*map(self._downloads, unknown)) for url in found]
-        hosts = to_read([*indexes, *public_names(downloads)]) | Hosts(readable=DEFAULTS)
-        self._log.info(f"Registries that commands can read: {', '.join(hosts.readable)}.")
-        return Hosts(readable=hosts.readable)
-
-    async def _ask_managers(self) -> list[str]:
-        answers: list[str] = []
-        try:
-            namespaces = await self._isolate()
-        except SandboxUnavailable as error:
-            self._log.warning(
-                f"The package managers could not be asked ({error}). List their hosts in `allowed_hosts`."
-            )
-            return answers
-        try:
-            argv, env = namespaces.wrap(["/bin/sh", "-c", render("sandbox/ask_managers.sh")], Path("/"), self._env)
-            inherited = namespaces.descriptors
-            shell = await self._processes.start(argv, cwd=Path("/"), env=env, pass_fds=inherited, stdout=PIPE)
-            self._processes.spare(shell)
-            assert shell.stdout
-            with suppress(TimeoutError):  # one manager that hangs does not cost the others' answers
-                async with asyncio.timeout(ASK_SECONDS):
-                    async for line in shell.stdout:
-                        answers += urls_in(line.decode(errors="replace"))
-        finally:
-            namespaces.release()
-        return answers
-
-    async def _downloads(self, index: str) -> list[str]:
-        """The addresses on the way to one download. A private Python index may lack pip, and lists its projects."""
-        found: list[str] = []
-        with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, TimeoutError):
-            async with asyncio.timeout(INDEX_SECONDS):
-                pages = [index + name for name in (*_PAGES, *_PACKAGES)] + ([index] if "simple" in index else [])
-                for page in pages:
-                    answer = await self._http.get(page, follow_redirects=True)
-                    if not answer.is_success:
-                        continue
-                    if links := _DOWNLOAD.findall(answer.text):
-                        found += (str(answer.url), *public_names([urljoin(str(answer.url), links[-1])]))
-                        for download in found[1:]:
-                            found.append(urljoin(download, (await self._http.head(download)).headers.get("location")))
-                        break
-                    if page.endswith(_PACKAGES) and "html" not in answer.headers.get("content-type", ""):
-                        found.append(str(answer.url))
-                        break
-                    if page == index:
-                        pages += (urljoin(index, project) for project in _PROJECT.findall(answer.text)[-1:])
-        return found
+async def _downloads(http: httpx2.AsyncClient, index: str) -> list[str]:
+    """The addresses on the way to one download. A private Python index may lack pip, and lists its projects."""
+    found: list[str] = []
+    pages = [index + name for name in (*_PAGES, *_PACKAGES)] + ([index] if "simple" in index else [])
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, TimeoutError):
+        async with asyncio.timeout(INDEX_SECONDS):
+            for page in pages:
+                if not (answer := await http.get(page, follow_redirects=True)).is_success:
+                    continue
+                if links := _DOWNLOAD.findall(answer.text):
+                    found += (str(answer.url), *public_names([urljoin(str(answer.url), links[-1])]))
+                    return found + [urljoin(url, (await http.head(url)).headers.get("location")) for url in found[1:]]
+                if page.endswith(_PACKAGES) and "html" not in answer.headers.get("content-type", ""):
+                    return [str(answer.url)]
+                if page == index:
+                    pages += (urljoin(index, project) for project in _PROJECT.findall(answer.text)[-1:])
+    return found

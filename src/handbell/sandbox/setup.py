@@ -1,9 +1,10 @@
 """The sandbox around a run's processes. `gather` builds it, since the plan depends on it, and `apply` enters it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from handbell.auth.model import ModelAccess
@@ -16,51 +17,66 @@ from handbell.domain.sandbox import Hosts, SandboxPolicy
 from handbell.events.request import Request
 from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry, without_sandbox
 from handbell.policy.tool_request import ToolRequest
-from handbell.relay.route import without_proxy
+from handbell.relay.route import PROXY_VARIABLES
 from handbell.relay.server import Relay
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 from handbell.sandbox.builder import Builder
-from handbell.sandbox.denied_files import denied_files
-from handbell.sandbox.environment import withheld_variables, without_variables
+from handbell.sandbox.environment import held_back, without_variables
+from handbell.sandbox.hidden_files import denied_files, untracked_in_workspace
 from handbell.sandbox.hosts import committed_registries, job_registries, service_ports, to_read, urls_in
 from handbell.sandbox.layout import AgentPaths, lay_out
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
 from handbell.sandbox.network import Gateway
-from handbell.sandbox.registries import Registries
-from handbell.sandbox.tools_git import path_for_tools
-from handbell.sandbox.withholding import untracked_in_workspace
+from handbell.sandbox.registries import find_registries
 from handbell.secrets.credential_files import common_dir
 from handbell.secrets.hiding import machine_logins
 from handbell.trusted.configuration import Configuration
 
 
+@dataclass(frozen=True)
+class Sandbox:
+    namespaces: Namespaces
+    env: Mapping[str, str]
+    persistent_folders: Sequence[Path]
+
+
+def launchers(
+    services: Services, outside: Processes, policy: SandboxPolicy, sandbox: Sandbox | None
+) -> tuple[Processes, Processes]:
+    """One for the agent, checks and handbell's git, whose settings the agent can change, and one for tools."""
+    env = held_back(services, outside.env) | {**(sandbox or outside).env}
+    if not sandbox:
+        return replace(outside, env=without_variables(env, policy.withheld_variables)), outside
+    proxies = (name for name in env if name.lower() in PROXY_VARIABLES)  # inside, names lead to the relay
+    env = without_variables(env, [*policy.withheld_variables, *proxies])
+    if policy.withholds_secrets:
+        path = sandbox.namespaces.path_for_tools(sandbox.persistent_folders, env)
+        outside = replace(outside, env=outside.env | {"PATH": path})
+    return replace(outside, env=env, sandbox=sandbox.namespaces, before_exec=None), outside
+
+
 class SandboxSetup:
+    """`env` has the variables for children in the sandbox."""
+
     def __init__(
-        self, services: Services, request: Request, relay: Relay, processes: Processes, cleanup: AsyncExitStack
+        self, services: Services, request: Request, relay: Relay, env: Mapping[str, str], cleanup: AsyncExitStack
     ) -> None:
-        self._services, self._request = services, request
-        self._relay, self._processes, self._cleanup = relay, processes, cleanup
-        self._builder = Builder(services.job, processes, cleanup)
-        self._namespaces: Namespaces | None = None
-        self._gh_folder: Path | None = None
-        self.persistent_folders: Sequence[Path] = ()
+        self._services, self._request, self._relay, self._env, self._cleanup = services, request, relay, env, cleanup
+        self._job, self._builder = services.job, Builder(services.job, relay.processes, cleanup)
 
     async def prepare(self) -> None:
         subject = self._request.event.subject
-        if self._is_likely(fork=bool(subject and subject.pull and subject.pull.is_fork)):
+        if self._choose(None, fork=bool(subject and subject.pull and subject.pull.is_fork)).applies:
             await self._builder.prepare()
 
-    async def named_registries(
-        self, checkout: Checkout | None, revisions: Revisions | None, *, fork: bool
-    ) -> list[str]:
+    async def registries(self, checkout: Checkout | None, revisions: Revisions | None, *, fork: bool) -> list[str]:
         """The addresses that the job, the machine's settings and the trusted commit name."""
-        if not self._is_likely(fork=fork):
+        if not self._choose(None, fork=fork).applies:
             return []
-        job = self._services.job
         trusted = revisions and (revisions.trusted or ("" if fork else revisions.start))
         committed = await committed_registries(checkout.git, trusted) if checkout and trusted else []
-        return [*job_registries(job.environment), *committed]
+        return [*job_registries(self._job.environment), *committed]
 
     async def build(
         self,
@@ -71,112 +87,79 @@ class SandboxSetup:
         *,
         fork: bool,
         model: ModelAccess,
-    ) -> SandboxPolicy:
-        """The policy that is in force."""
-        job, request, log = self._services.job, self._request, self._services.log
-        cloud = model.direct and "model" not in request.inputs.bypass_relay
-        policy = self._choose(tools, fork=fork, cloud=cloud)
-        logins = {} if "github" in request.inputs.bypass_relay else machine_logins(job, self._services.secrets)
+    ) -> tuple[SandboxPolicy, Sandbox | None]:
+        """The policy that is in force, and the sandbox if it applies."""
+        bypass, log = self._request.inputs.bypass_relay, self._services.log
+        policy = self._choose(tools, fork=fork, cloud=model.direct and "model" not in bypass)
+        logins = {} if "github" in bypass else machine_logins(self._job, self._services.secrets)
         if policy.applies:
-            paths = self._agent_paths(tools, configuration, checkout)
-            paths = replace(
-                paths, machine_logins=logins, model_files=[Path(job.variable(name)) for name in model.needs]
-            )
-            if policy.withholds_secrets or request.untrusted_actor:
-                paths = await self._with_files_to_hide(paths, tools, checkout)
-            hosts = policy.hosts | to_read(registries) | service_ports(job.environment) | self._past_relay(model, tools)
-            policy = await self._build(replace(policy, hosts=hosts), paths, registries, model)
-        for path in () if policy.applies else logins:
+            hides = policy.withholds_secrets or self._request.untrusted_actor
+            paths = replace(await self._paths(tools, configuration, checkout, hides=hides), machine_logins=logins)
+            hosts = policy.hosts | to_read(registries) | self._direct(model, tools)
+            try:
+                return await self._build(replace(policy, hosts=hosts), paths, registries, model)
+            except (SandboxUnavailable, OSError) as error:
+                if policy.required:
+                    raise Problem(
+                        f"`sandbox` is true, and this runner cannot build one ({error}).",
+                        "Use Linux with sudo or user namespaces, and no container job, or set `sandbox: auto`.",
+                    ) from None
+                if self._request.untrusted_actor or fork:
+                    log.warning(
+                        f"There is no sandbox, although {policy.reason}: this runner cannot build one ({error}). "
+                        "The agent's commands can reach any host. Set `sandbox: true` to stop such a run."
+                    )
+                policy = without_sandbox(policy, f"this runner cannot build one ({error})")
+        for path in logins:
             log.warning(
                 f"The agent can read one of this run's credentials in {path}. The file is older than the job, so it "
                 "is left as it is. Set `sandbox: true`, or use a credential that the machine does not keep."
             )
-        return policy
+        return policy, None
 
     async def _build(
         self, policy: SandboxPolicy, paths: AgentPaths, named: Sequence[str], model: ModelAccess
-    ) -> SandboxPolicy:
-        services, job, env = self._services, self._services.job, self._relay.sandbox_env
-        self._gh_folder = await self._relay.listen_for_gh(inside=True)
-        paths = replace(paths, services=[*paths.services, *filter(None, [self._gh_folder])])
-        try:
-            self._builder.require_linux()
-            await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
-            view, hidden, removed_logins = lay_out(
-                job, self._processes.env, paths, services.secrets.placeholders.values
-            )
-            files = self._relay.sandbox_files(model)
-            view = replace(view, files={**view.files, **files})
-            self._namespaces, method = await self._builder.build(view)
-            pristine = await self._builder.prepare_pristine(method)
-        except (SandboxUnavailable, OSError) as error:
-            self._namespaces = None
-            if policy.required:
-                raise Problem(
-                    f"`sandbox` is true, and this runner cannot build one ({error}).",
-                    "Use a Linux machine with sudo or user namespaces, and no container job, or set `sandbox: auto`.",
-                ) from None
-            if self._request.untrusted_actor or policy.fork:
-                self._services.log.warning(
-                    f"There is no sandbox, although {policy.reason}: this runner cannot build one ({error}). "
-                    "The agent's commands can reach any host. Set `sandbox: true` to stop such a run."
-                )
-            return without_sandbox(policy, f"this runner cannot build one ({error})")
-        self.persistent_folders = view.persistent
-        registries = Registries(named, pristine, self._processes, env, services.http, services.log)
-        await Gateway(self._namespaces, self._relay, services.ledger, self._cleanup).serve(
-            policy.hosts, registries.find
-        )
-        return replace(
-            policy,
-            reason=f"{policy.reason}; built {method}",
-            hidden_files=tuple(hidden),
-            removed_logins=tuple(removed_logins),
-        )
+    ) -> tuple[SandboxPolicy, Sandbox]:
+        services, job, relay = self._services, self._job, self._relay
+        self._builder.methods()  # raises where there is none
+        for_gh = await relay.listen_for_gh(self._cleanup, in_sandbox=True)
+        paths = replace(paths, model_files=[Path(job.variable(name)) for name in model.needs])
+        await asyncio.to_thread(wait_for_sdk, job.environment)  # what lies under an overlay must not change
+        view, hidden, logins_removed = lay_out(job, self._env, paths, services.secrets.placeholders.values)
+        relay.trust.include(model)
+        files, sockets = {**view.files, **relay.trust.sandbox_files()}, map(Path, for_gh.values())
+        namespaces = await self._builder.build(replace(view, files=files, read_only=[*view.read_only, *sockets]))
+        pristine = await self._builder.start_helper(namespaces.method)  # now, while sudo works
+        find = partial(find_registries, services, named, pristine, namespaces.entries, relay.processes, self._env)
+        await Gateway(namespaces, relay, services.ledger, find).serve(policy.hosts, self._cleanup)
+        reason = f"{policy.reason}; built {namespaces.method}"
+        policy = replace(policy, reason=reason, hidden_files=tuple(hidden), removed_logins=tuple(logins_removed))
+        return policy, Sandbox(namespaces, {**self._env, **for_gh}, view.persistent)
 
-    def launchers(self, outside: Processes, policy: SandboxPolicy) -> tuple[Processes, Processes]:
-        """One for the agent, checks and handbell's git, whose settings the agent can change, and one for tools."""
-        env = withheld_variables(self._services, outside.env)
-        if not self._namespaces:
-            return replace(outside, env=without_variables(env | outside.env, policy.withheld_variables)), outside
-        env = without_variables(without_proxy({**env, **self._relay.sandbox_env}), policy.withheld_variables)
-        if self._gh_folder:
-            env["GH_CONFIG_DIR"] = str(self._gh_folder)
-        if policy.withholds_secrets:
-            path = path_for_tools(self._namespaces, self._builder.folder / "programs", self.persistent_folders, env)
-            outside = replace(outside, env=outside.env | {"PATH": path})
-        return replace(outside, env=env, sandbox=self._namespaces, before_exec=None), outside
+    def _choose(self, tools: ToolRequest | None, *, fork: bool, cloud: bool = False) -> SandboxPolicy:
+        """Without `tools`, from the inputs alone. The settings, which are read later, can rule it out but not in."""
+        request, inputs = self._request, self._request.inputs
+        tools = tools or ToolRequest(args=request.args, tag_mode=request.mode.gives_tools)
+        asker = {"untrusted_actor": request.untrusted_actor, "bot": request.event.actor.is_bot}
+        policy = choose_sandbox(inputs, tools, self._job.environment, fork=fork, cloud=cloud, **asker)
+        return for_rehearsal(policy, inputs, tools, cloud=cloud) if self._job.variable("HANDBELL_REHEARSAL") else policy
 
-    def _is_likely(self, *, fork: bool) -> bool:
-        """From the inputs alone. The settings, which are read later, can rule the sandbox out but not in."""
-        known = ToolRequest(args=self._request.args, tag_mode=self._request.mode.gives_tools)
-        return self._choose(known, fork=fork, cloud=False).applies
-
-    def _choose(self, tools: ToolRequest, *, fork: bool, cloud: bool) -> SandboxPolicy:
-        request = self._request
-        untrusted, bot = request.untrusted_actor, request.event.actor.is_bot
-        policy = choose_sandbox(
-            request.inputs,
-            tools,
-            self._services.job.environment,
-            untrusted_actor=untrusted,
-            fork=fork,
-            cloud=cloud,
-            bot=bot,
-        )
-        is_rehearsal = self._services.job.variable("HANDBELL_REHEARSAL")
-        return for_rehearsal(policy, request.inputs, tools, cloud=cloud) if is_rehearsal else policy
-
-    def _past_relay(self, model: ModelAccess, tools: ToolRequest) -> Hosts:
-        job = self._services.job
+    def _direct(self, model: ModelAccess, tools: ToolRequest) -> Hosts:
+        """The services that are reached past the relay, with the job's own."""
+        job = self._job
         urls = [model.base_url, *model.fixed.values(), job.variable("ANTHROPIC_BASE_URL")] if model.direct else []
         urls += (job.server_url, job.api_url) if "github" in self._request.inputs.bypass_relay else ()
         hosts = to_read(urls_in(" ".join([*urls, *telemetry(tools, job.environment).endpoints])))
-        return Hosts(open=hosts.readable, ports=hosts.ports)
+        return Hosts(open=hosts.readable, ports=hosts.ports) | service_ports(job.environment)
 
-    def _agent_paths(self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None) -> AgentPaths:
-        request, env = self._request, self._processes.env
-        added = configuration.settings.get("permissions", {}).get("additionalDirectories", ())
+    async def _paths(
+        self, tools: ToolRequest, configuration: Configuration, checkout: Checkout | None, *, hides: bool
+    ) -> AgentPaths:
+        request, added = self._request, configuration.settings.get("permissions", {}).get("additionalDirectories", ())
+        # A workflow in agent mode often leaves the agent a file there, and must work on a fork as it does otherwise.
+        shows_temporary = hides and (request.mode.gives_context or not request.untrusted_actor)
+        temporary = left_by_earlier_steps(self._job) if shows_temporary else []
+        untracked, ignored = await untracked_in_workspace(self._job, checkout) if hides else ([], set())
         return AgentPaths(
             claude=request.claude,
             directory=request.directory,
@@ -184,20 +167,9 @@ class SandboxSetup:
             added=[*request.args.passed("--add-dir"), *added],
             rules=[given.rule for given in tools.named],
             hooks=configuration.all_settings.get("hooks"),
-            readable=[*tools.readable, *configuration.plugin_folders],
-            services=[Path(env["SSH_AUTH_SOCK"]).parent] if request.inputs.ssh_signing_key else [],
-        )
-
-    async def _with_files_to_hide(self, paths: AgentPaths, tools: ToolRequest, checkout: Checkout | None) -> AgentPaths:
-        job, request = self._services.job, self._request
-        # A workflow in agent mode often leaves the agent a file there, and must work on a fork as it does otherwise.
-        shows_temporary = request.mode.gives_context or not request.untrusted_actor
-        temporary = left_by_earlier_steps(job) if shows_temporary else []
-        untracked, ignored = await untracked_in_workspace(job, checkout)
-        return replace(
-            paths,
-            readable=[*paths.readable, *temporary],
-            denied=await denied_files(checkout.git, request.directory, tools.denied) if checkout else [],
+            readable=[*tools.readable, *configuration.plugin_folders, *temporary],
+            denied=await denied_files(checkout.git, request.directory, tools.denied) if checkout and hides else [],
+            services=[Path(self._env["SSH_AUTH_SOCK"]).parent] if request.inputs.ssh_signing_key else [],
             left_by_steps=[*temporary, *untracked],
             ignored=ignored,
         )

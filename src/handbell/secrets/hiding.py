@@ -17,10 +17,9 @@ from handbell.boot.paths import is_plain, replace_file
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.secrets import credential_files
-from handbell.secrets.git_credentials import find_credentials, find_repositories, find_ssh_key, without_credentials
-from handbell.secrets.matcher import Matcher
-from handbell.secrets.placeholders import GITHUB_PREFIX, Placeholders
-from handbell.secrets.store import Secrets
+from handbell.secrets.git_config import entries, find_credentials, find_repositories, without_credentials
+from handbell.secrets.matcher import Matcher, secret_lines
+from handbell.secrets.store import GITHUB_PREFIX, Placeholders, Secrets
 
 _Restore = Callable[[Path, str], str | None]  # from a file and its original text, what it is to hold afterwards
 _Warn = Callable[[str], None]
@@ -43,13 +42,7 @@ class Found:
 
 @contextmanager
 def hide_credentials(
-    job: Job,
-    git_dir: Path | None,
-    secrets: Secrets,
-    journal: Journal,
-    warn: _Warn,
-    *,
-    exposed: Collection[str] = (),
+    job: Job, git_dir: Path | None, secrets: Secrets, journal: Journal, warn: _Warn, *, exposed: Collection[str] = ()
 ) -> Iterator[Found]:
     """End the agent's processes before leaving this: the credentials are then back on disk."""
     listing = credential_files.list_workspace(job)
@@ -57,7 +50,7 @@ def hide_credentials(
     checkouts = {path: text for group in groups for path, text in group.items()}
     everything = "\n".join(checkouts.values())
     tokens = find_credentials(everything, job)
-    secrets.add(job.token, *tokens, *find_ssh_key(everything, job))
+    secrets.add(job.token, *tokens, *_ssh_key(everything, job))
     known, placeholders = Matcher(secrets.credentials.difference(exposed)), secrets.placeholders
     own_config = credential_files.common_dir(git_dir) / "config" if git_dir else None
     logins = credential_files.logins(job, listing)
@@ -65,23 +58,20 @@ def hide_credentials(
     files = credential_files.left_by_steps(job) | users_own | checkouts
     hidden = {path: _hide(text, known, placeholders) for path, text in files.items()}
     for_forge = [each for each in known.tokens if each == job.token or each in tokens or GITHUB_PREFIX.match(each)]
-    forge_placeholders = list(map(placeholders.of, for_forge))
+    forge_placeholders, restore = list(map(placeholders.of, for_forge)), partial(_with_edits, known, placeholders)
 
     with ExitStack() as stack:
         for path, text in files.items():
-            if hidden[path] == text:
+            if hidden[path] == text or (path not in checkouts and credential_files.belongs_to_machine(path, job)):
                 continue
-            if path not in checkouts and credential_files.belongs_to_machine(path, job):
-                continue
-            restore = _as_it_was
             if path in checkouts:
                 journal.note_file(path, without_credentials(text, Matcher(secrets.credentials), job))
             elif path in users_own:
                 only_job_token = swap_tokens(hidden[path], {placeholders.of(job.token): job.token}) == text
                 journal.note_login(path, forge_placeholders, holds_only_job_token=only_job_token)
-            if path == own_config or (path in users_own and path not in checkouts):
-                restore = partial(_with_edits, known, placeholders)  # `keep_git_settings` says which edits stay
-            stack.enter_context(_replaced(path, text, hidden[path], warn, restore))
+            # Of the checkout's own, `keep_git_settings` says which edits stay.
+            keeps_edits = path == own_config or (path in users_own and path not in checkouts)
+            stack.enter_context(_replaced(path, text, hidden[path], warn, restore if keeps_edits else None))
         if git_dir and own_config:
             changed = [path for path, text in logins.items() if hidden[path] != text]
             _ignore(stack, changed, git_dir.parent.resolve(), own_config.with_name("info") / "exclude", warn)
@@ -105,7 +95,14 @@ def _ignore(stack: ExitStack, paths: Iterable[Path], root: Path, exclude: Path, 
     if names and exclude.is_file():
         text = credential_files.read_text(exclude)
         patterns = "".join("\n/" + re.sub(r"[\\*?\[]", r"\\\g<0>", name) for name in names)
-        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", warn, _as_it_was))
+        stack.enter_context(_replaced(exclude, text, f"{text}{patterns}\n", warn))
+
+
+def _ssh_key(text: str, job: Job) -> set[str]:
+    """The lines of the key that actions/checkout keeps for its `ssh-key` input."""
+    commands = (entry.value for entry in entries(text) if entry.key == "sshcommand")
+    names = re.findall(r'-i "\$RUNNER_TEMP/([\w-]+)"', "\n".join(commands))
+    return secret_lines("\n".join(credential_files.read_text(job.temp / name) for name in names))
 
 
 def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
@@ -117,10 +114,6 @@ def _own_tokens(config: str, job: Job) -> Iterator[tuple[str, str]]:
 
 def _hide(text: str, known: Matcher, placeholders: Placeholders) -> str:
     return known.drop_lines(known.replace(text, placeholders.of))
-
-
-def _as_it_was(path: Path, original: str) -> str | None:
-    return original
 
 
 def _with_edits(known: Matcher, placeholders: Placeholders, path: Path, original: str) -> str | None:
@@ -143,7 +136,7 @@ def _with_edits(known: Matcher, placeholders: Placeholders, path: Path, original
 
 
 @contextmanager
-def _replaced(path: Path, original: str, hidden: str, warn: _Warn, restore: _Restore) -> Iterator[None]:
+def _replaced(path: Path, original: str, hidden: str, warn: _Warn, restore: _Restore | None = None) -> Iterator[None]:
     file, folder = path.stat(), path.parent.stat()
     try:
         _write(path, hidden, file)
@@ -158,7 +151,7 @@ def _replaced(path: Path, original: str, hidden: str, warn: _Warn, restore: _Res
         try:
             if path.parent.resolve() != path.parent or not os.path.samestat(path.parent.stat(), folder):
                 warn(f"{path} was not put back, because its folder was replaced during the run.")
-            elif (text := restore(path, original)) is not None:
+            elif (text := restore(path, original) if restore else original) is not None:
                 _write(path, text, file)
         except (OSError, RuntimeError) as error:  # the latter is a loop of links
             warn(f"{path} could not be put back for later steps: {error}.")

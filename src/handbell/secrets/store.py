@@ -1,11 +1,39 @@
 """The secrets that a run knows. The log, the relay and the write gate all ask here."""
 
+import re
 from collections.abc import Callable, Iterable
+from functools import cache
+from secrets import token_hex
 
 from handbell.secrets.matcher import Matcher
-from handbell.secrets.placeholders import Placeholders
 
 SHORTEST_SCRUBBED = 20  # a gateway's token may be a word, which must not vanish from the agent's code
+_SHORTEST_RANDOM_PART = 24
+_MARK = "handbell"
+# Programs tell the kind of a credential by its prefix. Claude Code chooses the model for its side calls by it.
+GITHUB_PREFIX = re.compile(r"gh[pousr]_|github_pat_")
+_PREFIX = re.compile(rf"{GITHUB_PREFIX.pattern}|sk-ant-[a-z]+\d*-")
+
+
+def looks_like_placeholder(text: str) -> bool:
+    """Of any run, if its credential has a known prefix."""
+    return bool((found := _PREFIX.match(text)) and text.startswith(_MARK, found.end()))
+
+
+class Placeholders:
+    """Only this run's relay knows what each stands for."""
+
+    def __init__(self) -> None:
+        self.values: set[str] = set()
+        self.of = cache(self.like)  # the one placeholder of a credential
+
+    def like(self, example: str) -> str:
+        """A new placeholder with the example's prefix and length."""
+        prefix = found[0] + _MARK if (found := _PREFIX.match(example)) else ""
+        length = max(len(example) - len(prefix), _SHORTEST_RANDOM_PART)
+        placeholder = prefix + token_hex(length)[:length]
+        self.values.add(placeholder)
+        return placeholder
 
 
 class Secrets:

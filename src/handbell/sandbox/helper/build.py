@@ -14,9 +14,8 @@ import socket
 import struct
 import sys
 
-from . import linux
+from . import NAMESPACES, READY, SIZE_BYTES, linux
 from .disk import Disk, mount_own_processes
-from .protocol import NAMESPACES, READY, SIZE_BYTES
 
 _SYS_ADMIN, _SET_FILE_CAPABILITIES = 21, 31
 _SET_FLAGS, _SET_ADDRESS, _SET_NETMASK, _UP = 0x8914, 0x8916, 0x891C, 1

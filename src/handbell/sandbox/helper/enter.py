@@ -5,8 +5,7 @@ import os
 import sys
 import warnings  # noqa: F401  execvpe imports it, and nothing may be imported from the disk that the agent sees
 
-from . import linux
-from .protocol import PREFIX
+from . import PREFIX, linux
 from .seccomp import restrict_calls
 
 NOT_FOUND, NOT_STARTED = 127, 126  # as in a shell
