@@ -24,7 +24,7 @@ def serve(tmp_path):
         if docker:
             (tmp_path / "docker").write_text(f"#!/bin/sh\n{docker}\n")
             (tmp_path / "docker").chmod(0o755)
-        agent.relay.processes.env |= dict.fromkeys(("PATH", "HOME"), str(tmp_path))
+        agent.relay.processes.env.update(PATH=str(tmp_path), HOME=str(tmp_path))
         async with AsyncExitStack() as cleanup:
             yield {tool.name: tool.call for tool in await Container(agent.relay, cleanup).tools()}
 

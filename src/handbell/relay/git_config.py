@@ -33,8 +33,8 @@ async def write_git_settings(job: Job, processes: Processes, checkout: Path, set
         # Lock files spell an address in this way. Tests give their repositories the short form, and read it back.
         *((server, f"ssh://git@{host}{port}/") for port in ("", ":22")),
         (f"includeIf.gitdir:{_pattern(job.workspace)}/.path", _write(job, "ssh", [(server, f"git@{host}:")])),
-        *((f"includeIf.{clone}.path", _write(job, "user", [])) for clone in _clones(job)),
-        *((f"includeIf.{condition}.path", _write(job, "author", [])) for condition in _in_checkout(checkout)),
+        *_in_clones(job, _write(job, "user", [])),
+        *_in_checkout(checkout, _write(job, "author", [])),
     ]
     variables = {"GIT_CONFIG_SYSTEM": _write(job, "system", [*own, *settings])}
     return variables | ({"GIT_CONFIG_NOSYSTEM": "0"} if job.variable("GIT_CONFIG_NOSYSTEM") else {})
@@ -82,7 +82,7 @@ def set_git_identity(job: Job, author: Account) -> None:
 def only_in_clones(job: Job, checkout: Path, name: str, settings: Settings) -> Settings:
     """Settings that apply `settings` in the checkout and in the other clones from the forge."""
     file = _write(job, name, settings)
-    return [(f"includeIf.{condition}.path", file) for condition in (*_in_checkout(checkout), *_clones(job))]
+    return [*_in_checkout(checkout, file), *_in_clones(job, file)]
 
 
 def as_variables(settings: Settings, env: Mapping[str, str]) -> dict[str, str]:
@@ -110,19 +110,22 @@ def _only_headers(by_url: Mapping[str, str]) -> Settings:
     return [(f"http.{url}.extraHeader", value) for url, header in by_url.items() for value in ("", header)]
 
 
-def _in_checkout(checkout: Path) -> list[str]:
+def _in_checkout(checkout: Path, file: str) -> Settings:
     """With its worktrees and submodules, and without a repository that a test makes in one of its folders."""
     git_dir = checkout / ".git"
     if git_dir.is_file():
         git_dir = checkout / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
-    return [f"gitdir:{_pattern(git_dir)}{below}" for below in ("", "/")]
+    return [(f"includeIf.gitdir:{_pattern(git_dir)}{below}.path", file) for below in ("", "/")]
 
 
-def _clones(job: Job) -> list[str]:
-    """Other checkouts, and what the agent clones from the forge."""
+def _in_clones(job: Job, file: str) -> Settings:
+    """Other checkouts, and what the agent clones from the forge: in the workspace, by any spelling of its address."""
+    urls = (url.format(Origin.of(job.server_url).host) for url in ("*://*@{}*/**", "git@{}:*/*"))
+    by_host = [(f"includeIf.hasconfig:remote.*.url:{url}.path", file) for url in urls]
     return [
-        *(f"gitdir:{_pattern(each)}" for each in job.workspace.glob("*/.git")),
-        f"hasconfig:remote.*.url:{job.server_url}/**",
+        *((f"includeIf.gitdir:{_pattern(other)}.path", file) for other in job.workspace.glob("*/.git")),
+        (f"includeIf.gitdir:{_pattern(job.workspace)}/*/.git.path", _write(job, f"{Path(file).stem}-clones", by_host)),
+        (f"includeIf.hasconfig:remote.*.url:{job.server_url}/**.path", file),
     ]
 
 
