@@ -11,9 +11,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from handbell.domain.origin import Origin
-from handbell.relay.authority import Authority
-from handbell.relay.proxy import Access, Listener, Proxy
-from handbell.relay.tunnel import Upstream
+from handbell.relay.proxy import Access, Listener, Proxy, Upstream
+from handbell.relay.trust import Authority
 
 
 class LocalInternet:

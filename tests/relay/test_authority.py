@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from handbell.relay.authority import Authority
+from handbell.relay.trust import Authority
 
 
 async def answer(reader, writer):

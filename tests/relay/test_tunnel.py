@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from handbell.domain.origin import Origin
-from handbell.relay.tunnel import Upstream, read_head
+from handbell.relay.proxy import Upstream, read_head
 
 
 @pytest.fixture

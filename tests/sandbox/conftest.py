@@ -92,7 +92,7 @@ def in_child(variables):
         script = PRELUDE + textwrap.indent(textwrap.dedent(body), "    ") + "\nasyncio.run(main())"
         env = variables | {"PYTHONPATH": str(Path(handbell.__file__).parents[1])}
         done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, timeout=60)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr
         return done.stdout.strip()
 
     return run

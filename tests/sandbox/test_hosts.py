@@ -5,7 +5,7 @@ import pytest
 from handbell.domain.sandbox import Hosts
 from handbell.git.command import Git
 from handbell.runner.processes import Processes
-from handbell.sandbox.hosts import committed_registries, job_registries, service_ports, to_read
+from handbell.sandbox.registries import committed_registries, job_registries, service_ports, to_read
 
 PACKAGE = {"resolved": "https://A.test/a.tgz", "funding": {"url": "https://sponsor.test/"}}
 POM = """<project><url>https://home.test</url>

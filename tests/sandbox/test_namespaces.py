@@ -15,12 +15,10 @@ import pytest
 
 from handbell.claude.rules import Rule
 from handbell.domain.origin import Origin
-from handbell.relay.proxy import Listener, Proxy
-from handbell.relay.tunnel import Upstream
+from handbell.relay.proxy import Listener, Proxy, Upstream
 from handbell.runner.processes import Processes
-from handbell.sandbox.builder import Builder, self_check
 from handbell.sandbox.layout import AgentPaths, lay_out
-from handbell.sandbox.namespaces import SandboxUnavailable
+from handbell.sandbox.namespaces import Builder, SandboxUnavailable, self_check
 from handbell.sandbox.network import GATEWAY, LOOPBACK, serve_names
 
 pytestmark = pytest.mark.needs_sandbox

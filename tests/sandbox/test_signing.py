@@ -73,9 +73,9 @@ async def test_a_missing_ssh_agent_is_named(keygen, job):
 def test_the_key_works_in_a_strangers_run_and_after_its_processes_have_ended(keygen, in_child):
     signature = in_child(f"""
         from handbell.git.signing import ssh_signer
-        processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=True, writable=[])
         async with ssh_signer({keygen()[0]!r}, processes, job) as signer:
             processes.env.update(signer.env)
+            processes, _ = confine(processes, job, may_sudo=False, untrusted_actor=True, writable=[])
             await processes.end_all()
             print(await sh("echo text | ssh-keygen -Y sign -n git -f " + signer.git_config["user.signingkey"]))
     """)

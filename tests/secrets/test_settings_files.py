@@ -2,13 +2,14 @@ from pathlib import Path
 
 import pytest
 
-from handbell.secrets.settings_files import without_secrets
+from handbell.secrets.guessing import without_secrets
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
     [
         ("uv.toml", 'cache-keys = [\n  { file = "pyproject.toml" },\n]\n'),
+        ("ignore", "credentials.json\n*.token\n"),
         ("config.toml", 'token = "ghs_standin"\n'),
         ("init.gradle", 'repositories { maven { url "https://a.test/m2" } }'),
         ("gradle.properties", "org.gradle.jvmargs=-Xmx1g\nmirror=https://a.test/m2\ngpr.key=ghs_standin\n"),

@@ -38,9 +38,8 @@ def choose_sandbox(
     writing = next(_reasons_to_write_freely(request, tools, fork), "")
     # Where the workflow says what the repository's own code may do, that code has the job's power.
     is_limited = fork or not (listed or obstacle)
-    no_shell = (
-        listed or obstacle or writing or next(_reasons_for_no_shell(request, tools, untrusted_actor, fork, bot), "")
-    )
+    asker = "the actor is not a person with write access" if untrusted_actor or bot else _FORK if fork else ""
+    no_shell = listed or obstacle or writing or asker or next(_limits_on_editing(request, tools), "")
     policy = SandboxPolicy(
         applies=True,
         required=inputs.sandbox == "true",
@@ -162,14 +161,8 @@ def _reasons_to_write_freely(request: ToolRequest, tools: ToolPolicy, fork: bool
             yield f"the workflow starts the MCP server {server.name}"
 
 
-def _reasons_for_no_shell(
-    request: ToolRequest, tools: ToolPolicy, untrusted_actor: bool, fork: bool, bot: bool
-) -> Iterator[str]:
-    if untrusted_actor or bot:
-        yield "the actor is not a person with write access"
-    if fork:
-        yield _FORK
-    # A shell can edit, so a workflow that keeps the agent from editing gets none.
+def _limits_on_editing(request: ToolRequest, tools: ToolPolicy) -> Iterator[str]:
+    """A shell can edit, so a workflow that keeps the agent from editing gets none."""
     offered = {offer.name for offer in tools.tools}
     yield from (f"the tool {name} is not offered" for name in ("Bash", "Edit", "Write") if name not in offered)
     if request.permission_mode not in ("acceptEdits", "auto"):

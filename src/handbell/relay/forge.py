@@ -12,8 +12,7 @@ from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 from handbell.relay import api
 from handbell.relay.call import Call, basic, plain_path, untouched
-from handbell.relay.git import GitHttp, repository_of
-from handbell.relay.lfs import TRANSFERS, Lfs
+from handbell.relay.git import TRANSFERS, GitHttp, repository_of
 from handbell.relay.mcp import ask_hosted_server
 from handbell.relay.quarantine import Quarantine
 from handbell.runner.processes import Processes
@@ -72,8 +71,7 @@ class ForgeRouter:
         self._job = job = gate.forge.job
         self.gate, self._relay_url = gate, relay_url
         self.tokens = ForgeTokens(token, job.token, gate.secrets.placeholders)
-        self._lfs, quarantine = Lfs(gate, relay_url), Quarantine(processes, gate)
-        self._git = GitHttp(gate, self._lfs, quarantine)
+        self._git = GitHttp(gate, quarantine := Quarantine(processes, gate), relay_url)
         gate.files_of = quarantine.files_of
         self._services = gate.forge.endpoints
         self.origins = {Origin.of(url) for url in self._services}
@@ -85,7 +83,7 @@ class ForgeRouter:
 
     async def answer(self, call: Call) -> Response:
         if call.url.startswith(f"{self._relay_url}{TRANSFERS}/"):
-            return await self._lfs.transfer(call)
+            return await self._git.lfs.transfer(call)
         came_by_alias = call.url.startswith(f"{self._relay_url}/")
         service = self._locate(call)
         repository = repository_of(call.path) if service == "site" else ""

@@ -17,6 +17,7 @@ from handbell.domain.thread import Account
 from handbell.relay.call import basic
 from handbell.relay.forge import GIT_HEADER, SITE
 from handbell.runner.processes import Processes
+from handbell.secrets.credential_files import git_dir_of
 
 Settings = Sequence[tuple[str, str]]
 
@@ -112,9 +113,7 @@ def _only_headers(by_url: Mapping[str, str]) -> Settings:
 
 def _in_checkout(checkout: Path, file: str) -> Settings:
     """With its worktrees and submodules, and without a repository that a test makes in one of its folders."""
-    git_dir = checkout / ".git"
-    if git_dir.is_file():
-        git_dir = checkout / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir:").strip()
+    git_dir = git_dir_of(checkout / ".git") or checkout / ".git"
     return [(f"includeIf.gitdir:{_pattern(git_dir)}{below}.path", file) for below in ("", "/")]
 
 

@@ -77,7 +77,11 @@ class Quarantine:
         if not move.new.strip("0") or not (pack.found.secrets or self._gate.policy.protected_paths):
             return ()
         async with self._lock:
-            mirror = await self._mirror(move)
+            # A mirror has the forge's commits, and gets a tree or a file only when git needs to read it.
+            if not (mirror := self._mirrors.get(move.repository)):
+                git = await self._create(mirror := Path(tempfile.mkdtemp(dir=self._job.folder)), move.new)
+                await git("remote", "add", "origin", f"{self._job.server_url}/{move.repository}.git")
+                self._mirrors[move.repository] = mirror
             wanted = [] if pack.objects else [move.new]  # a branch's name, or a commit that no branch may have
             git = self._git(mirror)
             refs = ("heads", "tags", f"pull/{self._gate.policy.pull}")
@@ -99,15 +103,6 @@ class Quarantine:
         with suppress(Problem):  # the run's token may not see another checkout's repository
             bases.add(await self._gate.default_branch(move.repository))
         return [HEADS + name for name in bases if name and HEADS + name != move.ref]
-
-    async def _mirror(self, move: Move) -> Path:
-        """It has the forge's commits, and gets a tree or a file only when git needs to read it."""
-        if move.repository not in self._mirrors:
-            folder = Path(tempfile.mkdtemp(dir=self._job.folder))
-            git = await self._create(folder, move.new)
-            await git("remote", "add", "origin", f"{self._job.server_url}/{move.repository}.git")
-            self._mirrors[move.repository] = folder
-        return self._mirrors[move.repository]
 
     async def _create(self, folder: Path, commit: str) -> Git:
         git, hash_name = self._git(folder), "sha256" if re.fullmatch("[0-9a-f]{64}", commit) else "sha1"

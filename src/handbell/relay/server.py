@@ -21,9 +21,8 @@ from handbell.policy.writes import Refusal
 from handbell.relay.call import Call
 from handbell.relay.forge import ForgeRouter
 from handbell.relay.model import MODEL, ModelRouter
-from handbell.relay.proxy import Listener, Proxy, not_allowed
+from handbell.relay.proxy import Listener, Proxy, Upstream, not_allowed
 from handbell.relay.trust import Trust
-from handbell.relay.tunnel import Upstream
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 

@@ -20,7 +20,7 @@ from handbell.sandbox.hidden_files import find_private
 from handbell.sandbox.network import resolver_files
 from handbell.sandbox.view import View
 from handbell.secrets.credential_files import read_text
-from handbell.secrets.settings_files import without_secrets
+from handbell.secrets.guessing import without_secrets
 
 _FRESH = tuple(map(Path, ("/home", "/root", "/tmp", "/var/tmp", "/run")))
 _HOSTED_RUNNER_LOGIN = Path("/opt/hca")
@@ -86,6 +86,9 @@ def lay_out(
     private_files = sorted(found, key=lambda path: (not any(map(path.is_relative_to, (job.workspace, job.temp))), path))
     # `git stash -u` removes an empty folder, and fails on a mount. It leaves one that holds an ignored file.
     ignores = {path / ".gitignore": "*\n" for path in found if path.is_relative_to(job.workspace) and path.is_dir()}
+    sessions = claude_home / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(paths.directory))  # a later step may resume
+    with suppress(OSError):
+        sessions.mkdir(parents=True, exist_ok=True)
     job.agent_summary.touch()
     logins = (home / name for name in toolchains.LOGINS_IN_CACHES)
     settings = toolchains.with_pnpm_store(settings, job.workspace, {**job.environment, **env})
@@ -101,11 +104,8 @@ def lay_out(
             *(path for path in paths.readable if path != job.downloads),  # which is live, in the job's folder
         ],
         hidden=[*private_files, *paths.denied, *paths.machine_logins, *logins, _HOSTED_RUNNER_LOGIN],
-        files=settings | ignores | {Path(path): text for path, text in resolver_files().items()},
-        persistent=[
-            *(job.workspace, paths.directory, *paths.git_dirs, *added),
-            *(job.scratch, job.agent_summary, *_sessions(claude_home, paths.directory)),
-        ],
+        files=settings | ignores | resolver_files(),
+        persistent=[job.workspace, paths.directory, *paths.git_dirs, *added, job.scratch, job.agent_summary, sessions],
         read_only=[job.folder, *paths.services],
     )
     return view, private_files, removed_logins
@@ -136,14 +136,6 @@ def _imported(instructions: Path, home: Path) -> set[Path]:
         )
         found |= {Path(os.path.normpath(path)) for path in filter(os.path.isfile, named)}
     return found
-
-
-def _sessions(claude_home: Path, directory: Path) -> list[Path]:
-    """This folder's sessions last, so that a later step can resume one."""
-    folder = claude_home / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(directory))
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return [folder]
 
 
 def _hook_programs(hooks: Any, home: Path) -> Iterator[Path]:

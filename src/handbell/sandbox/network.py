@@ -7,6 +7,7 @@ import struct
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from handbell.domain.ledger import HostRefused, Ledger
@@ -83,12 +84,12 @@ class Gateway:
         return access
 
 
-def resolver_files() -> dict[str, str]:
+def resolver_files() -> dict[Path, str]:
     """The machine's own would lead to addresses that do not exist inside."""
     return {
         # The first unknown name waits until the package managers have been asked.
-        "/etc/resolv.conf": f"nameserver {GATEWAY}\nsearch .\noptions timeout:30\n",
-        "/etc/hosts": f"{LOOPBACK} localhost\n::1 localhost ip6-localhost\n127.0.1.1 {socket.gethostname()}\n",
+        Path("/etc/resolv.conf"): f"nameserver {GATEWAY}\nsearch .\noptions timeout:30\n",
+        Path("/etc/hosts"): f"{LOOPBACK} localhost\n::1 localhost ip6-localhost\n127.0.1.1 {socket.gethostname()}\n",
     }
 
 

@@ -1,9 +1,15 @@
-"""Finds the registries that no file names: asks each package manager for its index, and the index for its downloads."""
+"""The package registries that commands can read.
+
+The job, the machine's settings and the trusted commit name some. For the others each package manager is asked for its
+index, and the index for its downloads.
+"""
 
 import asyncio
+import json
 import re
+import tomllib
 from asyncio.subprocess import PIPE
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -12,14 +18,51 @@ from urllib.parse import urljoin
 
 import httpx2
 
+from handbell.domain.origin import Origin
 from handbell.domain.sandbox import Hosts
+from handbell.git.command import Git
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.sandbox.hosts import indexes_in, public_names, to_read
+from handbell.sandbox.committed import leaves, read_files, search
 from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
+from handbell.sandbox.network import WEB_PORTS
+from handbell.sandbox.toolchains import manager_settings
 from handbell.sandbox.view import ViewEntry
+from handbell.secrets.credential_files import read_text
 from handbell.text.templating import render
 
+_URL = re.compile(r"""https?://[^"'\s,|<>){}]+""", re.IGNORECASE)
+_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+_LOCAL = ("localhost", "127.0.0.1", "0.0.0.0")
+_INDEX_VARIABLE = re.compile(
+    r"(PIP|UV|PDM)_\w*(INDEX|INDEX_URL|FIND_LINKS|PYPI_URL)|(P?NPM_CONFIG|YARN|COREPACK|BUN_CONFIG)_\S*REGISTRY(_SERVER)?"
+    r"|GOPROXY|GOSUMDB|CARGO_REGISTRIES_\w+_INDEX|BUNDLE_MIRROR__\w+|HEX_MIRROR|PUB_HOSTED_URL|MVNW_REPOURL",
+    re.IGNORECASE,
+)
+_SYSTEM_SETTINGS = (Path("/etc/pip.conf"), Path("/etc/npmrc"), Path("/etc/uv/uv.toml"))
+_LOCK_FILES = "package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml uv.lock poetry.lock"
+_BUILD_FILES = """
+    .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml bunfig.toml pyproject.toml uv.toml Pipfile tox.ini *requirements*.txt
+    requirements/*.txt Cargo.lock .cargo/config .cargo/config.toml Gemfile Gemfile.lock gems.locked .bundle/config
+    pom.xml .mvn/*.xml *.gradle *.gradle.kts *-wrapper.properties
+"""
+# The keys that say where a package comes from. Its description or its link to a sponsor is no match.
+# A lock file has thousands of paths and few hosts, so the match ends with the host.
+_LOCKED = (
+    r"""("resolved": *"|^ +resolved "?|^ +resolution: ("[^" ]*@|\{.*tarball: )"""
+    r"""|^(url|(source = |sdist = | +)\{ (url|registry|git)) = ")(git\+)?https?://[^/"'[:space:]]+"""
+)
+_TARBALL = r'": *"https?://[^"]+\.(tgz|tar\.gz)"'
+_COMMENT = re.compile(r"<!--(?s:.*?)-->|(?:^|\s)(?:/\*(?s:.*?)\*/|(?:[#;]|//).*)", re.MULTILINE)
+_TOML_KEY = re.compile(r"(?!.*(urls|publish)).*(index|find-links|registr|scopes|sources?\.|dependenc|pypi\.)")
+_XML_SECTION = re.compile(r"<(mirrors|repositories|pluginRepositories)>.*?</\1>", re.DOTALL)
+_GRADLE_BLOCK = re.compile(r"\b(?:maven|ivy) *(?:\([^)]*|\{(?:[^{}]|\{[^{}]*\})*)")
+# In any other file: a line that names a registry, or that goes on with a list of them.
+_LINE = re.compile(
+    r"^(?:(?:(?!://).)*(?:registry|index|find-links|mirror|source|remote:|GO(?:PROXY|SUMDB)| @ "
+    r"|(?:distribution|wrapper)Url)|[ \t]*(?:-[efi]? *)?(?=http)).*",
+    re.IGNORECASE | re.MULTILINE,
+)
 ASK_SECONDS = 15
 INDEX_SECONDS = 8
 MAX_INDEXES = 20
@@ -39,6 +82,72 @@ _PAGES = ("pip/", "semver", "config.json")
 _PACKAGES = ("rsc.io/quote/@v/v1.5.2.zip", "junit/junit/4.13.2/junit-4.13.2.jar", "gems/rake-13.0.6.gem")
 _DOWNLOAD = re.compile(r"""(?:href=["'](?=[^"'#]+\.whl[#"'])|"(?:tarball|dl)": *")([^"'#{]+)""")
 _PROJECT = re.compile(r"""href=["']((?:/?\w[\w.-]*/)+)["']""")
+
+
+def urls_in(text: str) -> list[str]:
+    return _URL.findall(text)
+
+
+def job_registries(variables: Mapping[str, str]) -> list[str]:
+    """The addresses that the job's variables and the package managers' settings name."""
+    values = [value for name, value in variables.items() if _INDEX_VARIABLE.fullmatch(name)]
+    files = (*manager_settings(variables), *_SYSTEM_SETTINGS)
+    return indexes_in([*values, *(_naming_registries(file, read_text(file.resolve())) for file in files)])
+
+
+async def committed_registries(git: Git, commit: str) -> list[str]:
+    """The addresses that a commit's lock files and build files name, at any depth."""
+    locks, builds = ([f"**/{name}" for name in names.split()] for names in (_LOCK_FILES, _BUILD_FILES))
+    locked, files = await asyncio.gather(
+        search(git, commit, locks, "-h", "--only-matching", "-e", _LOCKED, "-e", _TARBALL),
+        read_files(git, commit, builds, containing="://"),
+    )
+    built = (_naming_registries(Path(name), text) for name, text in files.items())
+    return public_names(dict.fromkeys([*indexes_in(built), *urls_in(locked)]))
+
+
+def indexes_in(texts: Iterable[str]) -> list[str]:
+    return [f"{url.rstrip('/')}/" for text in texts for url in urls_in(text)]
+
+
+def _naming_registries(file: Path, text: str) -> str:
+    """The parts of a package manager's file that say where packages come from."""
+    if file.suffix == ".toml" or file.name in ("Pipfile", "config"):
+        with suppress(ValueError):  # Cargo's `config` is TOML, and Bundler's is not
+            return "\n".join(value for keys, value in leaves(tomllib.loads(text)) if _TOML_KEY.match(".".join(keys)))
+    text = _COMMENT.sub("", text)
+    if file.suffix == ".xml":
+        sections = "\n".join(section[0] for section in _XML_SECTION.finditer(text))
+        properties = dict(re.findall(r"<([\w.-]+)>\s*(http[^<\s]*)", text))
+        return re.sub(r"\$\{(.*?)\}", lambda name: properties.get(name[1], ""), sections)
+    pattern = _GRADLE_BLOCK if ".gradle" in file.suffixes else _LINE
+    return "\n".join(pattern.findall(text.replace("\\:", ":")))
+
+
+def public_names(urls: Iterable[str]) -> list[str]:
+    """What a repository or an index says opens no IP address and no port of the machine, only names."""
+    hosts = ((url, origin.host) for url in urls for origin in _origins([url]))
+    return [url for url, host in hosts if host not in _LOCAL and not host.rpartition(".")[2].isdecimal()]
+
+
+def to_read(urls: Iterable[str]) -> Hosts:
+    origins = list(_origins(urls))
+    names = (each.host if each.port in WEB_PORTS else each.authority for each in origins if each.host not in _LOCAL)
+    ports = (each.port for each in origins if each.host in _LOCAL)
+    return Hosts(readable=tuple(dict.fromkeys(names)), ports=tuple(dict.fromkeys(ports)))
+
+
+def service_ports(variables: Mapping[str, str]) -> Hosts:
+    services = json.loads(variables.get("HANDBELL_SERVICES") or "null") or {}
+    ports = (str(port) for service in services.values() for port in (service.get("ports") or {}).values())
+    return Hosts(ports=tuple(int(port) for port in ports if port.isdecimal()))
+
+
+def _origins(urls: Iterable[str]) -> Iterator[Origin]:
+    for url in urls:
+        with suppress(ValueError):
+            if _NAME.fullmatch((origin := Origin.of(url)).host):
+                yield origin
 
 
 async def find_registries(

@@ -21,14 +21,19 @@ from handbell.relay.route import PROXY_VARIABLES
 from handbell.relay.server import Relay
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.sandbox.builder import Builder
 from handbell.sandbox.environment import held_back, without_variables
 from handbell.sandbox.hidden_files import denied_files, untracked_in_workspace
-from handbell.sandbox.hosts import committed_registries, job_registries, service_ports, to_read, urls_in
 from handbell.sandbox.layout import AgentPaths, lay_out
-from handbell.sandbox.namespaces import Namespaces, SandboxUnavailable
+from handbell.sandbox.namespaces import Builder, Namespaces, SandboxUnavailable
 from handbell.sandbox.network import Gateway
-from handbell.sandbox.registries import find_registries
+from handbell.sandbox.registries import (
+    committed_registries,
+    find_registries,
+    job_registries,
+    service_ports,
+    to_read,
+    urls_in,
+)
 from handbell.secrets.credential_files import common_dir
 from handbell.secrets.hiding import machine_logins
 from handbell.trusted.configuration import Configuration

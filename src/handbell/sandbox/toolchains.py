@@ -87,10 +87,8 @@ def with_pnpm_store(settings: Mapping[Path, str], workspace: Path, variables: Ma
     usual = variables.get("PNPM_HOME") or _folder(variables, "XDG_DATA_HOME", ".local/share") / "pnpm"
     store, folder = used[1] if used else Path(usual, "store"), _folder(variables, "XDG_CONFIG_HOME", ".config") / "pnpm"
     lines = {folder / "rc": f"store-dir={store}", folder / "config.yaml": f"storeDir: '{store}'"}  # 10, and later ones
-    texts = {file: settings.get(file, "") for file in lines}
-    return {**settings} | {
-        f: f"{text}\n{lines[f]}\n" for f, text in texts.items() if not re.search("store-?[dD]ir", text)
-    }
+    unset = (file for file in lines if not re.search("store-?[dD]ir", settings.get(file, "")))
+    return {**settings, **{file: f"{settings.get(file, '')}\n{lines[file]}\n" for file in unset}}
 
 
 def _folder(variables: Mapping[str, str], variable: str = "HOME", usual: str = "") -> Path:

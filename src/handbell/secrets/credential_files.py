@@ -34,13 +34,14 @@ def list_workspace(job: Job) -> Listing:
         children = list_folder(folder)
         listing[folder] = {child.name for child in children}
         if depth < MAX_DEPTH and len(queue) < MAX_FOLDERS:
-            queue += [(each, depth + 1) for each in _folders(children) if each.name not in (".git", "node_modules")]
+            inner = (child for child in children if child.name not in (".git", "node_modules"))
+            queue += [(Path(child), depth + 1) for child in inner if child.is_dir(follow_symlinks=False)]
     return listing
 
 
 def checkout_configs(job: Job, listing: Listing, git_dir: Path | None) -> list[Texts]:
     """For every checkout, worktree and submodule, its configuration with the files that it includes."""
-    found = (_git_dir_of(folder / ".git") for folder, names in listing.items() if ".git" in names)
+    found = (git_dir_of(folder / ".git") for folder, names in listing.items() if ".git" in names)
     git_dirs = {common_dir(each) for each in (git_dir, *found) if each}
     configs = [path for each in git_dirs for path in _configs_in(each)]
     return [_with_includes([path], job) for path in (*configs, *job.temp.glob("git-credentials-*.config"))]
@@ -85,7 +86,7 @@ def _follow(pointer: Path, prefix: str = "") -> Path:
     return pointer.parent / read_text(pointer).removeprefix(prefix).strip()
 
 
-def _git_dir_of(dot_git: Path) -> Path | None:
+def git_dir_of(dot_git: Path) -> Path | None:
     with suppress(OSError):  # another user's
         git_dir = dot_git if dot_git.is_dir() else _follow(dot_git, "gitdir:")
         if (git_dir / "HEAD").is_file():
@@ -99,17 +100,13 @@ def list_folder(folder: Path) -> list[os.DirEntry[str]]:
     return []
 
 
-def _folders(children: Iterable[os.DirEntry[str]]) -> list[Path]:
-    return [Path(child) for child in children if child.is_dir(follow_symlinks=False)]
-
-
 def _configs_in(folder: Path) -> Iterator[Path]:
     """Submodules' git folders are under `modules`, as deep as their names have slashes."""
     is_git_dir = (folder / "HEAD").is_file()
     if is_git_dir:
         yield from (folder / "config", folder / "config.worktree", *folder.glob("worktrees/*/config.worktree"))
-    for child in _folders(list_folder(folder / "modules" if is_git_dir else folder)):
-        yield from _configs_in(child)
+    for child in list_folder(folder / "modules" if is_git_dir else folder):
+        yield from _configs_in(Path(child)) if child.is_dir(follow_symlinks=False) else ()
 
 
 def _with_includes(paths: Iterable[Path], job: Job) -> Texts:

@@ -1,7 +1,8 @@
-"""Guesses which values are secrets, since nothing in a job says which of them came from `secrets`."""
+"""Guesses which variables and settings are secrets, since nothing in a job says which came from `secrets`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from urllib.parse import unquote
 
 from handbell.secrets.matcher import SHORTEST_SECRET, TOKEN_SHAPES
@@ -31,6 +32,13 @@ _PLAIN_WORDS = re.compile(r"[A-Za-z_ -]+")
 _PART = re.compile(
     r"://[^\s/:@]*:([^\s/@]+)@|(?:token|key|secret|password|pwd|sig)=([^\s&;]+)|(?:bearer|basic) (\S+)", re.I
 )
+_USER_IN_URL = re.compile(r"(?<=://)[^\s/@\"']+@")
+_XML_ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>(?>(?:[^<]|<!\[CDATA\[.*?\]\]>)*))</(?P=name)>", re.DOTALL)
+_REFERENCE = re.compile(r"\$\{env\.\w+\}")
+_LINE = re.compile(r"""\s*(.*?)["']?(?:\s*=\s*|:\s+|\s+)["']?(.*?)["']?\s*""")
+_TOML_STRING = re.compile(r"""(?P<name>[\w-]+)["']?\s*=\s*(?P<value>(\"{3}|'{3})(?s:.*?)\3|"(?:[^"\\]|\\.)*"|'.*?')""")
+# Gradle's other properties are mostly logins and keys, under any name.
+_GRADLE_PROPERTY = re.compile(r"\s*(#|$|org\.gradle\.|kotlin\.|android\.|\S+\s*=\s*https?://[^?]*$)")
 
 
 def looks_secret(name: str, value: str) -> bool:
@@ -106,3 +114,40 @@ def _generated_words(value: str) -> list[str]:
     """Long runs of digits and both cases, which a hash or a UUID is not."""
     mixed = (word for word in _WORD.findall(value) if word not in (word.lower(), word.upper()))
     return [word for word in mixed if len(word) >= LONG and not word.isalpha()]
+
+
+def without_secrets(path: Path, text: str, placeholders: Collection[str]) -> str:
+    """The file stays readable to its program. A value that is a placeholder is no secret."""
+
+    def public_string(pair: re.Match[str]) -> str:
+        is_secret = looks_secret(*pair.group("name", "value")) and not _has(pair[0], placeholders)
+        return pair[0].removesuffix(pair["value"]) + '""' if is_secret else pair[0]
+
+    def public(element: re.Match[str]) -> str:
+        name, value = element["name"], element["value"].strip()
+        is_placeholder = _REFERENCE.fullmatch(value) or _has(value, placeholders)
+        # A `value` is that of an HTTP header.
+        is_secret = name == "value" or looks_secret(name.replace(".", "_"), value)
+        return f"<{name}/>" if is_secret and not is_placeholder else element[0]
+
+    text = _USER_IN_URL.sub(lambda user: user[0] if user[0] == "git@" or _has(user[0], placeholders) else "", text)
+    if path.suffix == ".xml":
+        return _XML_ELEMENT.sub(public, text)
+    if path.suffix == ".toml":
+        return _TOML_STRING.sub(public_string, text)
+    if ".gradle" in path.suffixes:  # a script can spell a secret in any way
+        return "" if looks_secret(text, text) else text
+    return "".join(line for line in text.splitlines(True) if _has(line, placeholders) or _is_public(path, line))
+
+
+def _is_public(path: Path, line: str) -> bool:
+    if path.suffix == ".properties" and not _GRADLE_PROPERTY.match(line):
+        return False
+    if line.lstrip().startswith("[") or not (setting := _LINE.fullmatch(line)) or not setting[2]:
+        return True
+    # Bundler's key for a login is the host's name, so only its value tells.
+    return not (looks_secret(*setting.groups()) or re.fullmatch(r"[^\s:/]+:[^\s:/]{8,}", setting[2]))
+
+
+def _has(text: str, placeholders: Collection[str]) -> bool:
+    return any(placeholder in text for placeholder in placeholders)

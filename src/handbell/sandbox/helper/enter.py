@@ -1,15 +1,24 @@
 """Runs a program in the sandbox, and ends as it does. Arguments: the namespaces' descriptors, a folder, the command."""
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` adds a third to the time of each start
+import ctypes
+import errno
 import os
+import struct
 import sys
 import warnings  # noqa: F401  execvpe imports it, and nothing may be imported from the disk that the agent sees
 
 from . import PREFIX, linux
-from .seccomp import restrict_calls
 
 NOT_FOUND, NOT_STARTED = 127, 126  # as in a shell
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# For each machine: its audit number, `socket`, and `add_key`, `request_key` and `keyctl`.
+_MACHINES = {"x86_64": (0xC000003E, 41, (248, 249, 250)), "aarch64": (0xC00000B7, 198, (217, 218, 219))}
+_IO_URING_SETUP, _X32_CALLS = 425, 0x40000000
+_FAMILIES = (1, 2, 10, 16)  # Unix, IPv4, IPv6 and netlink
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_NUMBER, _MACHINE, _FIRST_ARGUMENT = 0, 4, 16  # offsets in struct seccomp_data
+_ALLOW, _FAIL, _FILTER_MODE = 0x7FFF0000, 0x50000, 2
 
 
 def main() -> None:
@@ -40,7 +49,39 @@ def _give_up_privileges() -> None:
     linux.set_capabilities()
     linux.prctl(linux.SET_NO_NEW_PRIVS, 1)
     linux.prctl(linux.SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    restrict_calls()
+    _restrict_calls()
+
+
+def _restrict_calls() -> None:
+    """Closes what namespaces do not separate: other kinds of socket (a virtual machine's), io_uring and keyrings."""
+    machine, socket, keyrings = _MACHINES[os.uname().machine]
+    absent = _FAIL | errno.ENOSYS
+    program = [
+        _step(_LOAD, _MACHINE),
+        _return_unless(machine, absent),
+        _step(_LOAD, _NUMBER),
+        _return_if(_X32_CALLS, absent, _IF_AT_LEAST),
+        *(_return_if(number, absent) for number in (_IO_URING_SETUP, *keyrings)),
+        _return_unless(socket, _ALLOW),
+        _step(_LOAD, _FIRST_ARGUMENT),
+        *(_return_if(family, _ALLOW) for family in _FAMILIES),
+        _step(_RETURN, _FAIL | errno.EAFNOSUPPORT),
+    ]
+    code = b"".join(program)
+    buffer = ctypes.create_string_buffer(code)
+    linux.prctl(linux.SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(code) // 8, ctypes.addressof(buffer)))
+
+
+def _step(operation: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", operation, skip_if_true, skip_if_false, value)
+
+
+def _return_if(value: int, result: int, test: int = _IF_EQUAL) -> bytes:
+    return _step(test, value, skip_if_false=1) + _step(_RETURN, result)
+
+
+def _return_unless(value: int, result: int) -> bytes:
+    return _step(_IF_EQUAL, value, skip_if_true=1) + _step(_RETURN, result)
 
 
 def _exit_like(child: int) -> None:
