@@ -19,8 +19,8 @@ from handbell.delivery.receipt import Receipt
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.outcome import CANCELLED, Ending, Outcome
-from handbell.events.mode import choose_mode
 from handbell.events.parse import parse_event
+from handbell.events.request import choose_mode
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git

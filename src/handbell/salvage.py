@@ -32,9 +32,8 @@ from handbell.domain.job import Job
 from handbell.domain.outcome import Ending, Outcome, Result
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import GHOST, Comment
-from handbell.events.mode import TagMode
 from handbell.events.parse import parse_event, read_payload
-from handbell.events.request import Request
+from handbell.events.request import Request, TagMode
 from handbell.events.trigger import find_trigger
 from handbell.forge.connect import connect
 from handbell.forge.protocol import Forge

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from handbell.boot import gate
 from handbell.boot.fingerprint import fingerprint
 from handbell.domain.errors import Problem, Skip
-from handbell.events.mode import choose_mode
 from handbell.events.parse import parse_event
+from handbell.events.request import choose_mode
 from handbell.runner.inputs import parse_inputs
 
 PACKAGE = Path(gate.__file__).parent

@@ -7,8 +7,8 @@ from handbell.domain.errors import Problem, Skip
 from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account
 from handbell.events.access import Lookups, check_access
-from handbell.events.mode import choose_mode
 from handbell.events.parse import parse_event, read_payload
+from handbell.events.request import choose_mode
 from handbell.rehearsal import events
 from handbell.text.marker import Marker
 

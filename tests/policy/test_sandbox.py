@@ -3,7 +3,7 @@ import pytest
 from handbell.claude.args import parse_claude_args
 from handbell.claude.project import Command, Project
 from handbell.domain.errors import Problem
-from handbell.domain.sandbox import Hosts
+from handbell.domain.policy import Hosts
 from handbell.policy.sandbox import choose_sandbox, telemetry
 from handbell.policy.tool_request import ToolRequest
 from handbell.runner.inputs import parse_inputs

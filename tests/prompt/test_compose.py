@@ -9,9 +9,9 @@ import pytest
 from handbell.claude.args import parse_claude_args
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch, FileChange
-from handbell.domain.sandbox import SandboxPolicy
-from handbell.events.mode import choose_mode
+from handbell.domain.policy import SandboxPolicy
 from handbell.events.parse import parse_event
+from handbell.events.request import choose_mode
 from handbell.forge.github.threads import fetch_thread
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools

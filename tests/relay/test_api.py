@@ -14,7 +14,7 @@ from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
 from handbell.domain.thread import Account
 from handbell.relay import call
-from handbell.run.validation import validate
+from handbell.run.admit import validate
 from handbell.text.marker import Marker
 
 FILE = {"message": "Add", "content": "eA=="}

@@ -5,9 +5,8 @@ import pytest
 
 from handbell.claude.args import ClaudeArgs
 from handbell.domain.inputs import Inputs
-from handbell.events.mode import choose_mode
 from handbell.events.parse import parse_event
-from handbell.events.request import Request
+from handbell.events.request import Request, choose_mode
 from handbell.rehearsal import events
 
 INPUTS = Inputs(prompt="Review it", track_progress=True, skip_unchanged=True)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from handbell.domain.sandbox import Hosts
+from handbell.domain.policy import Hosts
 from handbell.git.command import Git
 from handbell.runner.processes import Processes
 from handbell.sandbox.registries import committed_registries, job_registries, service_ports, to_read

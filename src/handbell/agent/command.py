@@ -6,14 +6,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from handbell.auth.providers import CLOUD_SECRETS
+from handbell.auth.model import CLOUD_SECRETS
 from handbell.claude.args import SUBAGENT_PROMPT, ClaudeArgs
 from handbell.claude.settings import merge
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Plan
-from handbell.domain.policy import ToolPolicy
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import SandboxPolicy, ToolPolicy
 from handbell.runner.processes import NODE_PROXY, Processes
 from handbell.secrets.matcher import Matcher
 from handbell.trusted.configuration import Configuration

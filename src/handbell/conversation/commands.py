@@ -12,8 +12,7 @@ from handbell.claude.settings import merge
 from handbell.conversation.records import costs
 from handbell.domain.errors import Answered, Problem
 from handbell.domain.thread import Thread
-from handbell.events.mode import command_name
-from handbell.events.request import Choices, Request
+from handbell.events.request import Choices, Request, command_name
 from handbell.text.sanitise import sanitise
 from handbell.text.templating import code, names, render
 from handbell.trusted.configuration import Configuration

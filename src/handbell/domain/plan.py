@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from handbell.domain.policy import PushPolicy, ToolPolicy
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import PushPolicy, SandboxPolicy, ToolPolicy
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,7 @@ from dataclasses import replace
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
 from handbell.domain.platform import Platform
-from handbell.domain.policy import PushPolicy
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import PushPolicy, SandboxPolicy
 from handbell.domain.thread import Thread
 from handbell.domain.write import Move
 

@@ -10,8 +10,7 @@ from handbell.claude.settings import merge
 from handbell.claude.telemetry import Export, read_export
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
-from handbell.domain.policy import ToolPolicy
-from handbell.domain.sandbox import Hosts, SandboxPolicy
+from handbell.domain.policy import Hosts, SandboxPolicy, ToolPolicy
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 

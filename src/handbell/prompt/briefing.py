@@ -11,8 +11,7 @@ from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, FileChange
-from handbell.domain.policy import Effect, ToolPolicy
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import Effect, SandboxPolicy, ToolPolicy
 from handbell.domain.thread import PullRequest
 from handbell.prompt.discussion import Discussion
 

@@ -4,7 +4,7 @@ import re
 
 from handbell.claude.names import INLINE
 from handbell.domain.plan import Prompt
-from handbell.events.mode import Mode
+from handbell.events.request import Mode
 from handbell.events.trigger import Trigger
 from handbell.prompt.background import hunk_tail, review_background, thread_background
 from handbell.prompt.briefing import AllowedCommands, Briefing

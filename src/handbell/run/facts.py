@@ -17,11 +17,10 @@ from handbell.delivery.deliverables import ReviewTarget
 from handbell.domain.checks import FailedJob
 from handbell.domain.errors import Skip
 from handbell.domain.job import Job
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import SandboxPolicy
 from handbell.domain.thread import GHOST, Account, PullRequest, Thread
 from handbell.domain.tool import Tool
-from handbell.events.mode import command_name
-from handbell.events.request import Request
+from handbell.events.request import Request, command_name
 from handbell.forge.ci_logs import failed_jobs
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.reviews import finished_on, last_reviewed_commit, own_findings

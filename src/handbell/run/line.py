@@ -6,15 +6,15 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from handbell.agent.transcript import FILE_NAME, Transcript
+from handbell.conversation.handover import after_other_runs, listens, wait_for_other_runs
 from handbell.delivery.deliverables import Deliverables
 from handbell.domain.errors import Answered, Skip
 from handbell.domain.outcome import Ending, Outcome, Result
 from handbell.events.request import Request
 from handbell.run.admit import ExplainedProblem
-from handbell.run.agent import run_agent
+from handbell.run.agent import Agent
 from handbell.run.apply import apply
 from handbell.run.connection import Connection, acknowledge
-from handbell.run.conversation import take_turn
 from handbell.run.deliver import deliver, deliver_nothing
 from handbell.run.gather import gather
 from handbell.run.plan import make_plan
@@ -32,7 +32,7 @@ async def perform(
             request, connection = await admitting
             due = replace(due, request=request, token=connection.token, gate=connection.gate, reply=connection.reply)
             async with deadlines.within(request.inputs.timeout_minutes):
-                request, connection = await take_turn(services, request, connection)
+                request, connection = await _wait_for_turn(services, request, connection)
                 # A run that `gather` may yet skip must leave no comment.
                 early = None if request.may_skip(job) else asyncio.create_task(acknowledge(request, connection))
                 request, facts, runtime = await gather(services, request, connection, cleanup)
@@ -51,5 +51,19 @@ async def perform(
             due = replace(due, request=error.request, reply=error.reply)
         outcome = outcome_of_stop(error, services)
     else:
-        outcome = await run_agent(services, request, facts, plan, connection, applied, due.transcript, cleanup)
+        outcome = await Agent(services, request, connection, facts, plan, applied).run(due.transcript, cleanup)
     return await deliver(services, due, outcome, cleanup)
+
+
+async def _wait_for_turn(services: Services, request: Request, connection: Connection) -> tuple[Request, Connection]:
+    """Raises `Skip` if another run has the request. The thread has been loading since the check of access began."""
+    reply, forge, reading = connection.reply, connection.forge, connection.thread
+    if not (reply and forge and reading and request.mode.has_tracking_comment):
+        return request, connection
+    if not request.inputs.prompt:
+        reply.claim(listens=listens(request))
+    if not (request.event.post and request.mode.trigger):
+        return request, connection
+    thread = await asyncio.shield(reading)
+    waiting = asyncio.create_task(wait_for_other_runs(request, forge, thread, services.log))
+    return after_other_runs(request, await waiting), replace(connection, thread=waiting)

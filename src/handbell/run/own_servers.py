@@ -5,23 +5,21 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from handbell.checkout.clone import Clone
 from handbell.checks.tool import CheckTool
 from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
 from handbell.claude.rules import Rule, mcp_name
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
-from handbell.domain.thread import Comment, PullRequest, Thread
+from handbell.domain.thread import PullRequest
 from handbell.domain.tool import Tool
 from handbell.events.request import Request
-from handbell.forge.protocol import Forge
 from handbell.git.command import Git
 from handbell.git.history import History
 from handbell.policy.own_servers import choose_github_tools
 from handbell.relay.container import Container
-from handbell.relay.server import Relay
-from handbell.run.connection import ci_readers
-from handbell.runner.processes import Processes
+from handbell.run.apply import Applied
+from handbell.run.connection import Connection, ci_readers
+from handbell.run.facts import Facts
 from handbell.runner.services import Services
 from handbell.tools.ci import CIReader
 from handbell.tools.comment import comment_tools
@@ -30,26 +28,20 @@ from handbell.tools.findings import FindingChecker
 from handbell.tools.review import Review
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class OwnServers:
     services: Services
     request: Request
+    connection: Connection
+    facts: Facts
     plan: Plan
-    custom_tools: Sequence[Tool]
-    thread: Thread | None
-    has_pull: bool  # the checkout has the pull request's head and base
-    forge: Forge | None
-    show_progress: Callable[[str], Awaitable[Comment | None]] | None
-    relay: Relay
-    processes: Processes
-    clone: Clone | None
-    checks: CheckTool
+    applied: Applied
 
-    async def start(self, cleanup: AsyncExitStack) -> dict[str, Sequence[Tool]]:
+    async def start(self, checks: CheckTool, cleanup: AsyncExitStack) -> dict[str, Sequence[Tool]]:
         builders: dict[str, Callable[[], Sequence[Tool]]] = {
-            CUSTOM: lambda: self.custom_tools,
+            CUSTOM: lambda: self.applied.custom_tools,
             COMMENT: self._comment,
-            CHECKS: self.checks.tools,
+            CHECKS: checks.tools,
             CI: self._ci,
             FILE_OPS: self._file_ops,
         }
@@ -66,16 +58,16 @@ class OwnServers:
 
     @property
     def _pull(self) -> PullRequest | None:
-        return self.thread.pull if self.thread else None
+        return self.facts.thread.pull if self.facts.thread else None
 
     def _comment(self) -> list[Tool]:
-        assert self.show_progress
-        return comment_tools(self.show_progress, self.services.ledger)
+        assert self.connection.reply
+        return comment_tools(self.connection.reply.show_progress, self.services.ledger)
 
     async def _github(self, cleanup: AsyncExitStack) -> list[Tool]:
         log, policy = self.services.log, self.plan.tools
         try:
-            served = {tool.name: tool for tool in await Container(self.relay, cleanup).tools()}
+            served = {tool.name: tool for tool in await Container(self.applied.relay, cleanup).tools()}
         except Problem as problem:  # like any other server that does not start, it does not end the run
             log.warning(str(problem))
             return []
@@ -97,37 +89,38 @@ class OwnServers:
             pushed = services.ledger.pushed_to(pull.head_ref)
             return pull.head_sha if pushed is None or pull.is_fork else pushed
 
-        assert self.forge
-        return CIReader(ci_readers(services, self.request, self.forge), head, job.downloads, services.log).tools()
+        assert self.connection.forge
+        forges = ci_readers(services, self.request, self.connection.forge)
+        return CIReader(forges, head, job.downloads, services.log).tools()
 
     async def _review(self) -> list[Tool]:
-        job, pull = self.services.job, self._pull
-        assert self.forge and self.thread and pull
-        if self.clone and self.has_pull:
-            history, cwd = self.clone.history, self.request.directory
+        job, forge, thread, pull = self.services.job, self.connection.forge, self.facts.thread, self._pull
+        assert forge and thread and pull
+        has_pull = self.facts.revisions and self.facts.revisions.has_pull
+        if self.applied.work and has_pull:
+            history, cwd = self.applied.work.clone.history, self.request.directory
         else:  # a review through gh needs no checkout, but a finding is still checked against the diff
             cwd = job.scratch / "review"
             cwd.mkdir(parents=True)
-            history = History(Git(self.processes, cwd), f"{job.repository_url}.git", is_shallow=True)
+            history = History(Git(self.applied.processes, cwd), f"{job.repository_url}.git", is_shallow=True)
 
         async def diff() -> str:
-            if not self.has_pull:
+            if not has_pull:
                 await history.git("init", "--quiet")
                 await history.fetch(branches=[pull.base_ref], commits=[pull.head_sha], ahead=pull.commit_count)
             return await history.diff(await history.merge_base(pull.base_ref, pull.head_sha), pull.head_sha)
 
         inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.secrets.redact
-        checker = FindingChecker(self.thread, diff, pull.head_sha, history.git, cwd)
-        review = Review(
-            self.forge, self.thread, checker, inputs, ledger, redact, tag_mode=self.request.mode.gives_tools
-        )
+        checker = FindingChecker(thread, diff, pull.head_sha, history.git, cwd)
+        review = Review(forge, thread, checker, inputs, ledger, redact, tag_mode=self.request.mode.gives_tools)
         await review.count_earlier_findings()
         return review.tools()
 
     def _file_ops(self) -> list[Tool]:
-        assert self.clone and self.clone.committer
-        services, working, git = self.services, self.plan.branch, self.clone.checkout.git
-        found = self.clone.checkout.ref.removeprefix("refs/heads/")
+        clone = self.applied.work.clone if self.applied.work else None
+        assert clone and clone.committer
+        services, working, git = self.services, self.plan.branch, clone.checkout.git
+        found = clone.checkout.ref.removeprefix("refs/heads/")
         fixed = working.name if working else services.job.variable("CLAUDE_BRANCH")
         usual = self._branch_for_api_commits(found)
 
@@ -139,7 +132,7 @@ class OwnServers:
             return usual if current in ("", found, self.plan.push.default_branch) else current
 
         cwd, redact = self.request.directory, services.secrets.redact
-        return file_ops_tools(self.clone.committer, git, branch, cwd=cwd, ledger=services.ledger, redact=redact)
+        return file_ops_tools(clone.committer, git, branch, cwd=cwd, ledger=services.ledger, redact=redact)
 
     def _branch_for_api_commits(self, checked_out: str) -> str:
         """In agent mode: the branch that the workflow runs on, unless that is the default branch."""

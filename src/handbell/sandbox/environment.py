@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from handbell import __version__
-from handbell.auth.providers import CLOUD_SECRETS
+from handbell.auth.model import CLOUD_SECRETS
 from handbell.checkout.revisions import Revisions
 from handbell.checkout.state import Checkout
 from handbell.domain.job import TOKEN_VARIABLES, Job
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import SandboxPolicy
 from handbell.runner import command_files
 from handbell.runner.services import Services
 from handbell.sandbox.committed import leaves, read_files

@@ -12,7 +12,7 @@ from typing import Any
 
 from handbell.domain.ledger import HostRefused, Ledger
 from handbell.domain.origin import Origin
-from handbell.domain.sandbox import Hosts
+from handbell.domain.policy import Hosts
 from handbell.relay.proxy import Access, Listener
 from handbell.relay.server import Relay
 from handbell.sandbox.namespaces import Namespaces

@@ -19,7 +19,7 @@ from urllib.parse import urljoin
 import httpx2
 
 from handbell.domain.origin import Origin
-from handbell.domain.sandbox import Hosts
+from handbell.domain.policy import Hosts
 from handbell.git.command import Git
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services

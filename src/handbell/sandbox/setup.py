@@ -13,7 +13,7 @@ from handbell.checkout.revisions import Revisions
 from handbell.checkout.state import Checkout
 from handbell.checkout.temporary import left_by_earlier_steps
 from handbell.domain.errors import Problem
-from handbell.domain.sandbox import Hosts, SandboxPolicy
+from handbell.domain.policy import Hosts, SandboxPolicy
 from handbell.events.request import Request
 from handbell.policy.sandbox import choose_sandbox, for_rehearsal, telemetry, without_sandbox
 from handbell.policy.tool_request import ToolRequest

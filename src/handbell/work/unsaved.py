@@ -7,7 +7,7 @@ from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
 from handbell.domain.unpushed import LeftOut, Patch
-from handbell.events.mode import Mode
+from handbell.events.request import Mode
 from handbell.forge.write_gate import WriteGate
 from handbell.work.routing import Delivered, PullWatch
 from handbell.work.worktree import Worktree

@@ -9,7 +9,7 @@ from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from handbell.auth.providers import CLOUDS
+from handbell.auth.model import CLOUDS
 from handbell.claude.project import read_project
 from handbell.claude.rules import Rule
 from handbell.cli.checking.step_config import StepConfig, custom_tool_names, has_unknown, is_unknown
@@ -18,11 +18,10 @@ from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
 from handbell.domain.event import Event, Subject
-from handbell.domain.policy import ToolPolicy
-from handbell.domain.sandbox import SandboxPolicy
+from handbell.domain.policy import SandboxPolicy, ToolPolicy
 from handbell.domain.thread import Account, Post, PostKind
-from handbell.events.mode import choose_mode, command_name, unused_inputs
 from handbell.events.parse import about_number
+from handbell.events.request import choose_mode, command_name, unused_inputs
 from handbell.policy.sandbox import choose_sandbox, without_sandbox
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools

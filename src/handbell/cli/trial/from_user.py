@@ -5,8 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from handbell.auth.model import CREDENTIAL_VARIABLES
-from handbell.auth.providers import Cloud
+from handbell.auth.model import CREDENTIAL_VARIABLES, Cloud
 from handbell.domain.errors import Problem
 from handbell.rehearsal.repository import Repository
 

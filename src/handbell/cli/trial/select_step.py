@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handbell.auth.model import CREDENTIAL_VARIABLES
-from handbell.auth.providers import CLOUDS, Cloud
+from handbell.auth.model import CLOUDS, CREDENTIAL_VARIABLES, Cloud
 from handbell.claude.settings import merge
 from handbell.cli.expressions import Context, as_text, complete, may_hold, substitute, substitute_or_unset
 from handbell.cli.trial.options import Options
