@@ -14,12 +14,12 @@ from handbell.text.split import BODY_LIMIT
 
 @pytest.fixture
 def parts(job):
-    def parts(patch):
+    def parts(patch, **more):
         subject = Subject(number=1, is_pull=False, title="", body="", author=GHOST)
         proposal = Proposal(subject=subject, elsewhere="", work_title="", evidence="", redact=str)
         facts = {"job": job, "job_url": job.url, "proposal": proposal, "asker": None, "seconds": 1, "answer": "So far"}
         receipt = Receipt(patches=[Patch((FilePatch("file.txt", patch),))])
-        return closing_parts(Closing(**facts, outcome=CANCELLED, receipt=receipt), str)
+        return closing_parts(Closing(**facts, **more, outcome=CANCELLED, receipt=receipt), str)
 
     return parts
 
@@ -48,3 +48,8 @@ def test_the_parts_of_a_patch_fit_a_comment_and_join_to_the_patch(parts):
 def test_a_huge_patch_is_left_out_and_named(parts):
     [comment] = parts("+line\n" * 200_000)
     assert "The patch lacks `file.txt`" in comment
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_the_comment_says_when_one_click_would_start_the_tests(parts, is_held):
+    assert ("Approve workflows to run" in parts("+line\n", holds_ci=is_held)[0]) == is_held

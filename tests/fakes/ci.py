@@ -31,6 +31,7 @@ class WorkflowRun:
     actor: User
     jobs: list[WorkflowJob]
     created_at: datetime
+    event: str = "push"
 
     @property
     def conclusion(self) -> str | None:
@@ -64,7 +65,7 @@ def _run_json(repo, record: WorkflowRun) -> Json:
     return _progress(record.conclusion) | {
         "id": record.id,
         "name": record.name,
-        "event": "push",
+        "event": record.event,
         "run_attempt": 1,
         "head_sha": record.head_sha,
         "head_repository": shapes.repository(repo),

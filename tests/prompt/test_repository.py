@@ -42,5 +42,15 @@ def test_the_listing_names_no_file_that_may_not_be_read():
 
 def test_the_listing_of_a_large_repository_is_short_and_says_so():
     lines = listed([f"folder{folder}/{name}.py" for folder in range(500) for name in range(40)])
-    assert lines[0].endswith("[15 more]") and lines[-1] == "[more folders]"
+    assert lines[0].endswith("[15 more]") and lines[-1].startswith("Not all is listed of folder")
     assert sum(map(len, lines[:-1])) <= LISTING_LIMIT
+
+
+def test_one_long_folder_leaves_room_for_the_others():
+    lines = listed([*(f"docs/{'long-' * 12}{number}.md" for number in range(40)), "src/app/main.py"])
+    assert lines[0].endswith("[36 more]") and lines[1:] == ["src/app/: main.py"]
+
+
+def test_a_top_folder_is_named_even_if_none_of_its_files_fits():
+    lines = listed([*(f"docs/{number}/{'x' * 100}" for number in range(40)), f"src/a/b/{'y' * 200}"])
+    assert lines[-1] == "Not all is listed of docs/ src/"

@@ -418,3 +418,25 @@ async def test_another_jobs_findings_are_known_but_its_review_is_not_taken_for_t
     await reviewed(review, (5, "This leaps."))
     thread = (await review()).thread
     assert (len(own_findings(thread)), last_reviewed_commit(thread, "security")) == (1, "")
+
+
+async def test_a_fixed_finding_is_not_taken_for_a_line_elsewhere_that_reads_the_same(github, pull, review, posted):
+    code = AFTER.replace("leap(30)", "leap(5)")
+    github.push(pull, {"calc.py": code})
+    await reviewed(review, (5, "Why leap?"))
+    github.push(pull, {"calc.py": code.replace("leap(5)", "walk(5)", 1)})
+    await reviewed(review, (30, "Why leap?"))
+    assert [post.body[:9] for post in posted("inline")] == ["Why leap?"] * 2
+
+
+async def test_a_finding_is_known_again_by_its_words_whatever_link_it_had(review, posted):
+    await reviewed(review, (5, "Why leap?\n\n[Fix](https://claude.ai/code?q=x)"))
+    posted("inline")[0].body = re.sub(r"fingerprint=\w+", "fingerprint=0123456789ab", posted("inline")[0].body)
+    (result,) = await reviewed(review, (4, "Why leap?"))
+    assert "already made" in result["message"]
+
+
+@pytest.mark.parametrize("ending", ["", "\n```"])
+async def test_nothing_is_added_inside_a_suggestion(review, posted, ending):
+    await reviewed(review, (5, f"Walk.\n```suggestion\nwalk(5){ending}"), tag_mode=True)
+    assert posted("inline")[0].body.startswith("Walk.\n```suggestion\nwalk(5)\n```\n\n[Fix this]")

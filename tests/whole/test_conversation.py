@@ -309,3 +309,15 @@ def test_what_the_agent_posts_with_a_personal_token_is_no_request_and_no_record(
 
     assert any(each.body.startswith("@claude stop") for each in github.posts) and result.conclusion == "success"
     assert talk.runner.run(talk.later[0], **inputs).conclusion == "success"
+
+
+@pytest.mark.parametrize("is_working", [False, pytest.param(True, marks=sweep)])
+def test_a_new_request_arrives_as_typed_and_attaches_no_file(talk, model, is_working):
+    def interrupt(_):
+        talk.write("@claude see @app.py now")
+        talk.until_taken()
+        return READ if is_working else say("Done.")
+
+    talk.start(interrupt, say("Seen.")).wait()
+    heard = model.requests[-1].everything
+    assert "\\n@claude see @app.py now" in heard and "def add(" not in heard

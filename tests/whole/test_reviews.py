@@ -62,6 +62,18 @@ def test_in_agent_mode_a_fix_that_stays_in_the_checkout_resolves_nothing(runner,
     assert not open_finding.anchor.is_resolved and "No thread was resolved" in " ".join(result.notices)
 
 
+def test_a_thread_stays_open_if_its_fix_was_denied(runner, github, model, open_finding):
+    model.script(*EDIT, resolve(open_finding), say("I could not."))
+    result = runner.run(events.happened(github, open_finding.issue), **REVIEW)
+    assert not open_finding.anchor.is_resolved and "an edit failed or was denied" in " ".join(result.notices)
+
+
+def test_a_run_that_fails_resolves_nothing(runner, github, model, open_finding):
+    model.script(resolve(open_finding), bash("ls"), say("Out of turns."))
+    runner.run(events.mention(github, "@claude fix it", open_finding.issue), claude_args="--max-turns 1")
+    assert not open_finding.anchor.is_resolved and "the run did not succeed" in answers(github)[-1]
+
+
 @pytest.mark.parametrize(("allowed", "warns"), [("true", True), ("touch made.txt", False)])
 def test_a_denied_run_warns_only_if_it_did_nothing(runner, github, model, allowed, warns):
     model.script(bash("npm run format"), bash(allowed), say("I could not."))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from handbell.claude.instructions import NAMES
+from handbell.claude.shell import split_commands
 from handbell.git.command import Git
 
 PROGRAM_LIMIT = 20
@@ -16,13 +17,18 @@ _USUAL_PROGRAMS = {
     "go.mod": ("go",),
     "Cargo.toml": ("cargo",),
 }
-# A lower-case word at the start of code. It must have an argument, or follow a word like "run", or it may be any name.
-_COMMAND = re.compile(
-    r"(?:(?<!\S)`|^\$ )([a-z][\w-]*) [\w./-]|(?i:\b(?:run|use|with)) `([a-z][a-z0-9-]*)`", re.MULTILINE | re.ASCII
+# These count in any code. Another word counts only where it is plainly a command, since it may be any name.
+_WELL_KNOWN = """
+    bazel black bun bundle cargo cmake composer deno docker dotnet eslint flake8 go golangci-lint gradle hatch isort
+    just make mkdocs mvn mypy node nox npm npx pdm pip pnpm poetry pre-commit prettier pylint pyright pytest python
+    python3 rake ruff shellcheck sphinx-build terraform tox tsc uv yarn
+""".split()  # noqa: SIM905
+_CODE = re.compile(
+    r"^ *```(?P<language>\w*)[^\n]*\n(?P<block>.*?)^ *```|(?P<run>\b[Rr]un:? )?`(?P<span>[^`\n]+)`", re.M | re.S
 )
-_SCRIPT = re.compile(r"^ *```(?:bash|sh|shell)\s*$(.*?)^ *```", re.MULTILINE | re.DOTALL)
-_FIRST_WORD = re.compile(r"^ *([a-z][\w-]*)(?=\s)", re.MULTILINE | re.ASCII)
-_SHELL_WORDS = frozenset({"cd", "export", "source", "set", "if", "then", "else", "fi", "for", "while", "do", "done"})
+_PROMPTED = re.compile(r"^ *\$ (.*)", re.MULTILINE)
+_PROGRAM = re.compile(r"[a-z][a-z0-9-]*")
+_BUILT_IN = frozenset({"cd", "export", "source", "set", "unset", "exit", "eval", "exec", "alias"})
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,11 @@ async def survey(git: Git, start: str, trusted: str, search_path: str | None) ->
 
 
 def named_programs(markdown: str) -> Iterator[str]:
-    in_scripts = (word for script in _SCRIPT.findall(markdown) for word in _FIRST_WORD.findall(script))
-    in_text = (first or second for first, second in _COMMAND.findall(markdown))
-    return (name for name in (*in_text, *in_scripts) if name not in _SHELL_WORDS)
+    for code in _CODE.finditer(markdown.replace("\r\n", "\n")):
+        text = code["block"] or code["span"] or ""
+        prompted = "\n".join(_PROMPTED.findall(text))  # the other lines are output
+        is_command = prompted or code["run"] or code["language"] in ("bash", "sh", "shell")
+        for command in split_commands(prompted or text) if is_command or not code["language"] else ():
+            name = command.action.split()[0]
+            if name in _WELL_KNOWN or (is_command and _PROGRAM.fullmatch(name) and name not in _BUILT_IN):
+                yield name

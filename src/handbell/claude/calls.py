@@ -54,11 +54,15 @@ class ToolCall:
         by_name = self.tool.startswith("mcp__") and kind_of(self.tool.rpartition("__")[2]) in PUBLICATIONS
         return by_name or any(command.publishes for command in self.commands)
 
+    @property
+    def tries_to_edit(self) -> bool:
+        return self.tool in EDITING_TOOLS or any(command.edits for command in self.commands)
+
     @cached_property
     def activity(self) -> Activity:
         if self.denied:
             return Activity.DENIED
-        if not self.failed and (self.tool in EDITING_TOOLS or any(command.edits for command in self.commands)):
+        if self.tries_to_edit and not self.failed:
             return Activity.EDIT
         if self.tool == "Agent":
             return Activity.SUBAGENT

@@ -17,6 +17,7 @@ from handbell.events.request import Request
 from handbell.forge.errors import RateLimited
 from handbell.forge.protocol import Forge
 from handbell.runner.services import Services
+from handbell.text.templating import render
 
 REQUEST_LIMIT = 20  # the comment has room for their links
 CALL_SECONDS = 10
@@ -50,9 +51,9 @@ class Listener:
                 task.cancel()
 
     def new_messages(self) -> list[str]:
-        """For the agent. Each is returned once."""
+        """Each is returned once. handbell's own words come last, since `@path` in the last block attaches a file."""
         messages, self._inbox = self._inbox, []
-        return messages
+        return [*messages, render("conversation/after_mentions.md")] if messages else []
 
     async def last_messages(self) -> list[str]:
         """Like `new_messages`, when the agent has finished. If there are none, no request is taken any more."""

@@ -15,7 +15,6 @@ from handbell.prompt.background import hunk_tail
 from handbell.prompt.discussion import read_discussion
 from handbell.secrets.matcher import TOKEN_SHAPES
 from handbell.text.invisible import strip_invisible
-from handbell.text.sanitise import defuse_paths
 from handbell.text.templating import render
 
 
@@ -55,7 +54,7 @@ def message_for(post: Post, request: Request, job: Job, thread: Thread, nonce: s
     discussion = read_discussion(thread, _event_of(post, request), request.inputs, job)
     place = next((each for each in thread.review_threads if post in each.posts), None)
     text = render("conversation/mention.md", discussion=discussion, place=place, tail=hunk_tail, nonce=nonce)
-    return defuse_paths(TOKEN_SHAPES.redact(strip_invisible(text)))
+    return TOKEN_SHAPES.redact(strip_invisible(text))
 
 
 def _event_of(post: Post, request: Request) -> Event:

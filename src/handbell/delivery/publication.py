@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
-from handbell.delivery.deliverables import Deliverables
+from handbell.delivery.deliverables import Deliverables, ReviewTarget
 from handbell.delivery.evidence import Evidence
-from handbell.delivery.pull_request import Proposal, closed_by_commits, opened_by_agent, title_of_work
+from handbell.delivery.pull_request import Proposal, closed_by_commits, holds_ci, opened_by_agent, title_of_work
 from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.errors import Problem
@@ -15,7 +15,6 @@ from handbell.domain.event import Subject
 from handbell.domain.ledger import Progress, Published, Pushed, Resolution
 from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.plan import Branch
-from handbell.events.request import Request
 from handbell.forge.errors import ForgeError
 from handbell.policy.refs import HEADS
 from handbell.report.analysis import analyse
@@ -64,10 +63,9 @@ class Publication:
 
     async def _resolve(self) -> None:
         target, ledger, receipt = self.due.review, self.services.ledger, self.receipt
-        assert target and target.thread.pull
-        went_elsewhere = any(push.ref != HEADS + target.thread.pull.head_ref for push in ledger.all(Pushed))
-        if (went_elsewhere or receipt.has_changes) and not target.forge.is_dry_run:
-            receipt.notes.append("No thread was resolved, since the run's changes are not all in the pull target.")
+        assert target
+        if reason := self._reason_not_to_resolve(target):
+            receipt.notes.append(f"No thread was resolved, since {reason}.")
             self.services.log.notice(receipt.notes[-1])
             return
         try:
@@ -75,6 +73,18 @@ class Publication:
         except Problem as problem:
             receipt.notes.append(f"A thread that the agent has settled is still open. {problem}")
             raise
+
+    def _reason_not_to_resolve(self, target: ReviewTarget) -> str:
+        """The agent asks for it before it knows whether its fix works."""
+        assert target.thread.pull
+        if not self.outcome.succeeded:
+            return "the run did not succeed"
+        if analyse(self.due.transcript.messages).has_failed_edit(self.services.job.workspace):
+            return "an edit failed or was denied"
+        head = HEADS + target.thread.pull.head_ref
+        went_elsewhere = any(push.ref != head for push in self.services.ledger.all(Pushed))
+        is_missing = (went_elsewhere or self.receipt.has_changes) and not target.forge.is_dry_run
+        return "the run's changes are not all in the pull request" if is_missing else ""
 
     async def _save(self) -> None:
         if work := self.due.work:
@@ -152,6 +162,8 @@ class Publication:
         pushes = [push for push in ledger.all(Pushed) if push.repository.lower() == home.repository.lower()]
         messages = self.due.transcript.messages
         models = (message.get("model", "") for message in messages if message.get("subtype") == "init")
+        pull = self.due.thread and self.due.thread.pull
+        is_updated = receipt.pull_request_url or (pull and ledger.pushed_to(pull.head_ref))
         closing = Closing(
             job=home,
             job_url=job.url,
@@ -165,7 +177,7 @@ class Publication:
             is_early=is_early,
             shows_patch=not request.inputs.dry_run,
             replaced=ledger.replaced_on(work.branch.name) if work and work.branch else "",
-            holds_ci=self._holds_ci(request),
+            holds_ci=bool(is_updated) and holds_ci(job, request.inputs.github_token, request.root),
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
             pushed=[push.ref.removeprefix(HEADS) for push in pushes if push.ref.startswith(HEADS)],
             failures=[failure.message for failure in self.steps.failures if failure.cause != self._verdict.cause],
@@ -182,13 +194,6 @@ class Publication:
         if not (is_early and rest):  # the last closing posts them, and only once
             await reply.continue_with(rest)
             receipt.has_commented, receipt.unposted = True, ""
-
-    def _holds_ci(self, request: Request) -> bool:
-        """Whether the job's own token opened or updated a pull request. Only GitHub's cloud offers to run its CI."""
-        job, pull = self.services.job, self.due.thread and self.due.thread.pull
-        is_updated = self.receipt.pull_request_url or (pull and self.services.ledger.pushed_to(pull.head_ref))
-        is_cloud = job.host == "github.com" or job.host.endswith(".ghe.com")
-        return bool(is_updated and is_cloud and request.inputs.github_token == job.token)
 
     async def _put_back(self) -> None:
         if self.due.work:

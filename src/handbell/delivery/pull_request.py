@@ -1,9 +1,12 @@
 """The title and text of the pull request that handbell opens, or offers by a link."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote, urlencode
 
+from handbell.boot.paths import read_plain
 from handbell.domain.event import Subject
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger, Published
@@ -17,6 +20,8 @@ from handbell.text.split import split
 from handbell.text.templating import render
 
 TITLE_LIMIT = 120
+# The event's name in a workflow, but not in an expression or a comment.
+_ON_PULL_REQUEST = re.compile(rb"(?m)^[^#=(\n]*(?<![\w.])pull_request(?![\w.])")
 _NOT_HANDBELLS = ("--invert-grep", "--basic-regexp", "--grep=^Run: http")  # the trailer of its own commits
 
 
@@ -72,3 +77,10 @@ async def closed_by_commits(git: Git, branch: Branch, commit: str, *, besides: i
 def opened_by_agent(ledger: Ledger) -> str:
     """The address of the last pull request that the agent opened, if it did."""
     return next((each.url for each in reversed(ledger.all(Published)) if each.opens_pull and each.url), "")
+
+
+def holds_ci(job: Job, token: str, root: Path | None) -> bool:
+    """Whether CI waits for an approval after `token` has updated a pull request. Only GitHub's cloud offers it."""
+    if not (root and token == job.token and (job.host == "github.com" or job.host.endswith(".ghe.com"))):
+        return False
+    return any(_ON_PULL_REQUEST.search(read_plain(path, 1 << 20)) for path in root.glob(".github/workflows/*.y*ml"))

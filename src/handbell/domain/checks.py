@@ -10,6 +10,8 @@ class Step:
     name: str
     number: int
     conclusion: str | None
+    started_at: str = ""  # in UTC and to the second, as a log's lines begin
+    completed_at: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,7 @@ class Check:
     url: str | None
     id: int | None = None
     created_at: str | None = None
+    event: str = ""  # that started a run
     description: str = ""
     steps: tuple[Step, ...] = ()
 
@@ -34,3 +37,4 @@ class FailedJob:
     name: str  # with its workflow's
     step: str  # the first that failed
     log: str  # the end of that step's
+    others: tuple[str, ...] = ()  # the name and id of each other job of the run that failed

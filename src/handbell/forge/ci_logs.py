@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import httpx2
 
-from handbell.domain.checks import Check, FailedJob
+from handbell.domain.checks import Check, FailedJob, Step
 from handbell.domain.errors import Problem
 from handbell.forge.errors import Forbidden, NotFound, Unauthorized, Unavailable
-from handbell.forge.protocol import CI, Forge
+from handbell.forge.protocol import Forge
 from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.sanitise import sanitise_line
 
@@ -19,12 +19,14 @@ LOG_BYTES = 5 * 2**20
 LOG_SECONDS = 120
 # For the prompt. The agent can fetch the rest with its tools.
 WAIT_SECONDS = 8
+RUNS_OPENED = 10
 JOBS_SHOWN = 3
 LINES_SHOWN = 40
 CHARACTERS_SHOWN = 3_000
 
 _RED = ("failure", "timed_out")
 _DECORATION = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]", re.MULTILINE)
+_TIMED_LINE = re.compile(r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d).*", re.MULTILINE)
 _STEP_START = re.compile(r"^(?:##\[group\]|::group::)Run .*", re.MULTILINE)
 # How GitHub's runner and Gitea's end a command that failed. An action only reports errors.
 _COMMAND_FAILED = re.compile(r"^(?:##\[error\]Process completed| *❌ +Failure - ).*", re.MULTILINE)
@@ -54,34 +56,56 @@ async def failed_jobs(forges: Sequence[Forge], commit: str, redact: Callable[[st
         async with asyncio.timeout(WAIT_SECONDS):
             for forge in forges:
                 with suppress(Forbidden, Unauthorized, NotFound):
-                    return await _failed_jobs(forge.ci, commit, redact)
+                    return await _failed_jobs(forge, commit, redact)
     return []
 
 
-async def _failed_jobs(ci: CI, commit: str, redact: Callable[[str], str]) -> list[FailedJob]:
-    newest = {run.name: run for run in sorted(await ci.runs(commit, LIST_LIMIT), key=lambda run: run.id or 0)}
+async def _failed_jobs(forge: Forge, commit: str, redact: Callable[[str], str]) -> list[FailedJob]:
+    def shown(text: str) -> str:
+        return redact(sanitise_line(text))[:200]
 
-    async def first_failure(run: Check) -> FailedJob | None:
-        """The other jobs of a matrix mostly fail in the same way."""
-        job = next((job for job in await ci.jobs(run.id or 0, LIST_LIMIT) if job.conclusion in _RED), None)
-        if not (job and job.id):
-            return None
-        log = ""
+    async def red_jobs(run: Check) -> list[Check]:
+        return [job for job in await forge.ci.jobs(run.id or 0, LIST_LIMIT) if job.id and job.conclusion in _RED]
+
+    async def failure(run: Check, job: Check, *others: Check) -> FailedJob:
+        """Only the first job's log is read, since the other jobs of a matrix mostly fail in the same way."""
+        steps, log = [step for step in job.steps if step.conclusion in _RED], ""
         with suppress(Problem):  # it may have expired
-            log = await asyncio.to_thread(failed_step_output, await end_of_log(ci.log(job.id)), redact)
-        step = next((step.name for step in job.steps if step.conclusion in _RED), "")
-        name, step = (redact(sanitise_line(text))[:200] for text in (f"{run.name} / {job.name}", step))
-        return FailedJob(id=job.id, name=name, step=step, log=log)
+            whole = await end_of_log(forge.ci.log(job.id or 0))
+            log = await asyncio.to_thread(failed_step_output, whole, steps, redact)
+        return FailedJob(
+            id=job.id or 0,
+            name=shown(f"{run.name} / {job.name}"),
+            step=shown(steps[0].name) if steps else "",
+            log=log,
+            others=tuple(f"{shown(other.name)} (id {other.id})" for other in others),
+        )
 
-    red = [run for run in newest.values() if run.id and run.conclusion in _RED]
-    return [job for job in await asyncio.gather(*map(first_failure, red[:JOBS_SHOWN])) if job]
+    listed = sorted(await forge.ci.runs(commit, LIST_LIMIT), key=lambda run: run.id or 0)
+    newest = {(run.name, run.event): run for run in listed if run.id and str(run.id) != forge.job.run_id}.values()
+    red = [run for run in newest if run.conclusion in _RED]
+    runs = [*red, *(run for run in newest if run.conclusion is None)][:RUNS_OPENED]  # a job may have failed already
+    found = zip(runs, await asyncio.gather(*map(red_jobs, runs)), strict=True)
+    failed = [(run, *jobs) for run, jobs in found if jobs]
+    return await asyncio.gather(*(failure(*each) for each in failed[:JOBS_SHOWN]))
 
 
-def failed_step_output(log: str, redact: Callable[[str], str]) -> str:
-    """The step's command and its last lines. It is redacted before it is cut, so that no part of a secret is left."""
-    text = redact(strip_invisible(_DECORATION.sub("", unix_lines(log))))
-    if end := _COMMAND_FAILED.search(text) or _LAST_ERROR.match(text):
-        text = text[: end.end()]
+def failed_step_output(log: str, failed: Sequence[Step], redact: Callable[[str], str]) -> str:
+    """The command and last lines of the first failed step. Redaction comes before the cut, which could halve a secret.
+
+    A step with `continue-on-error` ends in the log as a failed one does, so the step is found by its times. They are
+    whole seconds, so what ends last is the step's unless other failed steps began within them.
+    """
+    log, later = unix_lines(log), 0
+    if failed:
+        start, end = failed[0].started_at, failed[0].completed_at
+        during = [line for line in _TIMED_LINE.finditer(log) if start <= line[1] <= end]
+        log = log[during[0].start() : during[-1].end()] if during else log
+        later = sum(not during or step.started_at <= end for step in failed[1:])
+    text = redact(strip_invisible(_DECORATION.sub("", log)))
+    ends = list(_COMMAND_FAILED.finditer(text))[-1 - later :]
+    if last := ends[0] if ends else _LAST_ERROR.match(text):
+        text = text[: last.end()]
     command = ""
     if starts := list(_STEP_START.finditer(text)):
         command, text = starts[-1][0][:300], text[starts[-1].end() :]

@@ -24,8 +24,8 @@ _LINK = re.compile(r"\[[^][]*\]\(https://claude\.ai/code\?[^\s)]*\)")
 
 
 def fingerprint(path: str, code: str, text: str = "") -> str:
-    """Identifies a finding by its file, code and text, whatever the line number and the spacing."""
-    parts = (path, "".join(code.split()), "".join(text.casefold().split()))
+    """Identifies a finding by its file, code and text, whatever the line number, the spacing and any fix link."""
+    parts = (path, "".join(code.split()), "".join(without_fix_links(text).casefold().split()))
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:FINGERPRINT_LENGTH]
 
 

@@ -1,6 +1,7 @@
 """Reads the REST objects that GitHub and Gitea have in common: accounts, pull requests, runs and statuses."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from handbell.domain.checks import Check, Step
@@ -41,7 +42,6 @@ def read_pull(pull: Mapping[str, Any]) -> PullRequest:
 
 
 def read_check(node: Mapping[str, Any]) -> Check:
-    steps = node.get("steps") or ()
     return Check(
         id=node.get("id"),
         name=node.get("name") or "",
@@ -50,7 +50,18 @@ def read_check(node: Mapping[str, Any]) -> Check:
         url=node.get("html_url"),
         created_at=node.get("created_at"),
         description=(node.get("output") or {}).get("title") or "",
-        steps=tuple(Step(name=s["name"], number=s["number"], conclusion=s.get("conclusion")) for s in steps),
+        event=node.get("event") or "",
+        steps=tuple(map(_read_step, node.get("steps") or ())),
+    )
+
+
+def _read_step(node: Mapping[str, Any]) -> Step:
+    start, end = (
+        f"{datetime.fromisoformat(time).astimezone(UTC):%Y-%m-%dT%H:%M:%S}" if time else ""
+        for time in (node.get("started_at"), node.get("completed_at"))
+    )
+    return Step(
+        name=node["name"], number=node["number"], conclusion=node.get("conclusion"), started_at=start, completed_at=end
     )
 
 

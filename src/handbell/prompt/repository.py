@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 
 from handbell.claude.instructions import is_instructions
 from handbell.claude.rules import Rule
@@ -14,6 +15,7 @@ from handbell.trusted.revision import Trusted
 
 CHARACTER_LIMIT = 20_000
 LISTING_LIMIT = 1_200  # characters
+LINE_LIMIT = 300
 NAMES_IN_FOLDER = 25
 _ANCHOR = re.compile(r"^(~?/+|(\.\.?/)+)")
 
@@ -37,15 +39,23 @@ def listing(paths: Iterable[str], trusted: Trusted, tools: ToolPolicy) -> list[s
         folder, slash, name = path.rpartition("/")
         folders[folder + slash].append(name)
     lines: list[str] = []
-    room = LISTING_LIMIT
+    left_out: dict[str, None] = {}
     for folder in sorted(folders, key=lambda folder: (folder.startswith("."), folder.count("/"))):
         names = [name for name in folders[folder][:NAMES_IN_FOLDER] if not is_denied(folder + name)]
-        more = len(folders[folder]) - len(names)
-        line = sanitise_line(" ".join([f"{folder or './'}:", *names, f"[{more} more]" if more else ""]))
-        if (room := room - len(line)) < 0:
-            return [*lines, "[more folders]"]
-        lines += [line] if names else []
-    return lines
+        if not names:
+            continue
+        line = _line(f"{folder or './'}:", names, len(folders[folder]))
+        if sum(map(len, lines)) + len(line) <= LISTING_LIMIT:
+            lines.append(line)
+        else:
+            left_out[folder.partition("/")[0] + "/"] = None
+    return [*lines, _line("Not all is listed of", list(left_out), len(left_out))] if left_out else lines
+
+
+def _line(heading: str, names: list[str], total: int) -> str:
+    """With as many names as fit, so that one folder cannot take the room of all."""
+    fitting = sum(length <= LINE_LIMIT for length in accumulate(len(name) + 1 for name in names))
+    return sanitise_line(" ".join([heading, *names[:fitting], f"[{total - fitting} more]" if total > fitting else ""]))
 
 
 def _denied_to_read(trusted: Trusted, tools: ToolPolicy) -> Callable[[str], bool]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from handbell.claude.calls import Activity, ToolCall
@@ -53,6 +54,17 @@ class Analysis:
     @property
     def edits(self) -> int:
         return sum(call.activity is Activity.EDIT for call in self.calls)
+
+    def has_failed_edit(self, workspace: Path) -> bool:
+        """Whether an edit there failed, and no later one of that file worked. A command may have edited any file."""
+        failed: set[str] = set()
+        for call in (call for call in self.calls if call.tries_to_edit):
+            path = call.argument("file_path")
+            if call.activity is Activity.EDIT:
+                failed = failed - {path, ""} if path else set()
+            elif (path or call.denied) and (workspace / path).is_relative_to(workspace):
+                failed.add(path)
+        return bool(failed)
 
 
 def analyse(messages: Iterable[Mapping[str, Any]], forge_lacks: Collection[Feature] = ()) -> Analysis:

@@ -44,6 +44,13 @@ def split(text: str, limit: int = BODY_LIMIT) -> list[str]:
     return [part for part in (*parts, opening + text[start:]) if part.strip()]  # GitHub refuses a blank comment
 
 
+def close_fence(text: str) -> str:
+    """Closes a code block that the text leaves open, so that nothing which is added to it becomes code."""
+    probe = f"{unix_lines(text)}\n\nmore"
+    fence = _fence_around(list(_fences(probe)), len(probe) - 1)
+    return f"{text}\n{fence.closing}" if fence else text
+
+
 def _size(text: str) -> int:
     return len(text.encode())
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from handbell.domain.errors import Problem
@@ -12,6 +13,7 @@ from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.forge.diff import Diff
 from handbell.forge.reviews import findings_in_text, fingerprint, own_findings, own_posts, without_fix_links
 from handbell.git.command import Git, GitError
+from handbell.text.marker import strip_markers
 from handbell.text.sanitise import sanitise
 from handbell.text.split import BODY_LIMIT
 from handbell.tools.paths import repository_path
@@ -69,7 +71,9 @@ class FindingChecker:
                 [(post, marker)], lines = own_posts(opened.posts[:1]), await self._lines_of(opened)
                 name = f"thread {post.id}, which is {opened.state}"
                 above = opened.line - opened.start_line if opened.line and opened.start_line else 0
-                if any(same_words.get(line) == marker.fingerprint for line in lines):
+                text = strip_markers(post.body)
+                earlier = {marker.fingerprint, *(fingerprint(path, code[line], text) for line in lines)}
+                if any(same_words.get(line) in earlier for line in lines):
                     return f"An earlier review already made this finding, in {name}. Do not reword it."
                 if any(line - above <= last and first <= line for line in lines):
                     quotes.append(_quote(name, post.body))
@@ -106,24 +110,32 @@ class FindingChecker:
     async def _exists(self, path: str) -> bool:
         return path in self._diff or bool(await self._code(path, "RIGHT"))
 
-    async def _code(self, path: str, side: Side) -> dict[int, str]:
+    async def _code(self, path: str, side: Side, commit: str = "") -> dict[int, str]:
         """The lines by their numbers. Of the old text, only those that the diff shows are known."""
         if side == "LEFT":
             return self._diff.old_lines(path)
-        if path not in self._files:
+        if (name := f"{commit or self.commit}:{path}") not in self._files:
             try:
-                content = await self._git.raw("cat-file", "blob", f"{self.commit}:{path}")
-                self._files[path] = content.decode("utf-8-sig", "replace").split("\n")
+                content = await self._git.raw("cat-file", "blob", name)
+                self._files[name] = content.decode("utf-8-sig", "replace").split("\n")
             except GitError:
-                self._files[path] = []
-        return dict(enumerate(self._files[path], 1))
+                self._files[name] = []
+        return dict(enumerate(self._files[name], 1))
 
     async def _lines_of(self, opened: ReviewThread) -> list[int]:
-        """Where the thread's line is now: where the forge says, or else on any line that reads as it did."""
+        """Where the thread's line is now: where the forge says, or else on a line that reads as it did."""
         words = opened.hunk.rstrip("\n").rpartition("\n")[2][1:].split()  # a hunk ends at the line
         code = await self._code(self._diff.current_name(opened.path), opened.side)
         lines = [number for number, text in code.items() if text.split() == words]
-        return [number for number in lines if number == opened.line] or lines
+        if opened.line in lines:
+            return [opened.line]
+        if not (lines and opened.side == "RIGHT" and opened.posts[0].commit):
+            return lines
+        # Lines like `return None` are common. One that was elsewhere in the file at the time is not the thread's.
+        then = await self._code(opened.path, "RIGHT", opened.posts[0].commit)
+        blocks = SequenceMatcher(None, list(then.values()), list(code.values())).get_matching_blocks()
+        came_from = {new + step: old + step for old, new, size in blocks for step in range(1, size + 1)}
+        return [number for number in lines if came_from.get(number) in (None, opened.original_line)]
 
 
 def _quote(where: str, body: str) -> str:

@@ -17,7 +17,7 @@ from handbell.forge.reviews import open_findings, own_findings, own_posts, with_
 from handbell.text.inert import Teams
 from handbell.text.marker import Marker
 from handbell.text.outgoing import outgoing
-from handbell.text.split import BODY_LIMIT, split
+from handbell.text.split import BODY_LIMIT, close_fence, split
 from handbell.tools.custom.function import as_tool
 from handbell.tools.findings import FindingChecker
 
@@ -121,7 +121,7 @@ class Review:
         """
         if not (opened := self._own_thread(thread_id)).is_resolved:
             self._ledger.add(Resolution(opened))
-        return _unposted("It will be resolved when you finish, unless changes of yours do not reach the pull request.")
+        return _unposted("It will be resolved when you finish, unless your fix does not reach the pull request.")
 
     def conclude_review(self, verdict: VerdictName, summary: str) -> dict[str, Any]:
         """Sets the verdict and the opening text of the review that is posted when you finish. The last call counts.
@@ -169,7 +169,7 @@ class Review:
     def _outgoing(self, body: str) -> str:
         if not (text := self._teams.inert(outgoing(body, self._redact)).rstrip()):
             raise ToolError("`body` is empty. Say what the reader should know.")
-        return text
+        return close_fence(text)
 
 
 def _may_reply(opened: ReviewThread) -> bool:
