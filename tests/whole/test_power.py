@@ -99,3 +99,24 @@ def test_in_agent_mode_what_a_stash_took_comes_back_and_what_was_deleted_does_no
     job.run(prompt="Go", claude_args="--allowedTools Bash")
 
     assert (job.workspace / "login.json").exists() and not (job.workspace / "done.txt").exists()
+
+
+def test_the_agents_own_push_holds_no_file_of_an_earlier_steps(runner, github, model):
+    github.commit({".gitignore": "deps/\n"})
+    job = runner.job(events.mention(github, "@claude look"))
+    (job.workspace / "login.json").write_text("an earlier step's key")
+    (job.workspace / "deps").mkdir()
+    for number in range(101):
+        (job.workspace / f"deps/{number}").write_text(f"an earlier step's {number}")
+    push = "git commit -qm Add; git push origin HEAD; git reset -q HEAD^"
+    copies = "$(dirname $GITHUB_STEP_SUMMARY)"
+    model.script(
+        bash(f"cp login.json other.json; git add other.json; {push}; rm other.json"),
+        bash(f"git add -f deps/1; {push}"),
+        bash(f"test -f {copies}/journal.json && ! grep -rqs 'step.s ke[y]' {copies} && echo hidden-$?"),
+    )
+    job.run()
+
+    assert list(github.git.refs()) == ["main"] and "hidden-0" in model.results[2].text
+    assert "`other.json`: An earlier step" in model.results[0].text
+    assert "`deps/1`: An earlier step" in model.results[1].text

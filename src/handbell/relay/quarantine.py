@@ -71,10 +71,10 @@ class Quarantine:
     async def files_of(self, move: Move, pack: Pack | None = None) -> tuple[File, ...]:
         """The files that a move changes. Without a pack, its commits are on the forge already.
 
-        The forge is asked only if there is something to judge: a secret in the pack, or a path to protect.
+        The forge is asked only if there is something to judge, such as a secret in the pack.
         """
         pack = pack or Pack()
-        if not move.new.strip("0") or not (pack.found.secrets or self._gate.policy.protected_paths):
+        if not move.new.strip("0") or not pack.found.matters_to(self._gate.policy):
             return ()
         async with self._lock:
             # A mirror has the forge's commits, and gets a tree or a file only when git needs to read it.

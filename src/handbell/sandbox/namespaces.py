@@ -138,7 +138,7 @@ def _program(folder: Path, name: str) -> list[str]:
 class Builder:
     def __init__(self, job: Job, processes: Processes, cleanup: AsyncExitStack) -> None:
         self._job, self._processes, self._cleanup = job, processes, cleanup
-        self._folder = job.folder / "sandbox"  # not visible inside
+        self._folder = job.hidden
         self._prepared: Namespaces | None = None
 
     async def prepare(self) -> None:
