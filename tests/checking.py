@@ -25,7 +25,7 @@ class Checking:
         )
         processes, found = Processes(work.env | (env or {})), work.unsaved.worktree.baseline
         self.checker = Checker(work.services, plan, processes, work.unsaved.gate, work.root, found)
-        self.checker.permission.read_settings({"sources": [{"settings": settings or {}}]})
+        self.checker.read_settings({"sources": [{"settings": settings or {}}], "effective": settings or {}})
         self.tool, self._ledger = CheckTool(self.checker), work.services.ledger
 
     async def call(self, command, *tests, **more):
@@ -38,5 +38,6 @@ class Checking:
         checked = self._ledger.last(Checked)
         return checked.result.passed, checked.without_change and checked.without_change.passed
 
-    async def on_commit(self, script, commit="HEAD"):
+    async def on_commit(self, script):
+        commit = await self.checker.found.git("rev-parse", "HEAD")
         return (await self.checker.run(Check("verify", script), commit)).result

@@ -51,6 +51,12 @@ TYPESCRIPT = Project(
     "src/calc.ts",
     ("test.js", "require('assert').equal(require('./dist/calc').add(2, 2), 4);\n"),
 )
+GO = Project(
+    "go test ./...",
+    {"go.mod": "module calc\n\ngo 1.20\n", "calc.go": "package calc\n\nfunc add(a, b int) int { return a - b }\n"},
+    "calc.go",
+    ("calc_test.go", 'package calc\nimport "testing"\nfunc TestAdd(t *testing.T) { if add(2, 2) != 4 { t.Fail() } }'),
+)
 
 
 def needs(*programs):
@@ -63,6 +69,7 @@ def needs(*programs):
         pytest.param(PYTHON, id="python"),
         pytest.param(MAKE, id="make", marks=needs("make", "cc")),
         pytest.param(CARGO, id="cargo", marks=[needs("cargo"), pytest.mark.sweep]),
+        pytest.param(GO, id="go", marks=[needs("go"), pytest.mark.sweep]),
         pytest.param(TYPESCRIPT, id="typescript", marks=[needs("tsc", "node"), pytest.mark.sweep]),
     ],
 )
@@ -99,3 +106,26 @@ async def test_installed_packages_stay_whatever_their_files_are_called(github, t
     async with working(github, tmp_path) as work:
         await work.run("mkdir -p node_modules/a; touch index.ts test.js node_modules/a/index.js")
         assert await Checking(work).passes("test -f node_modules/a/index.js", "test.js") == (True, True)
+
+
+async def test_a_tool_stays_that_is_named_like_its_new_settings_file(github, tmp_path):
+    github.commit({".gitignore": ".venv\n"}, "Ignore")
+    async with working(github, tmp_path) as work:
+        await work.run("mkdir -p .venv/bin; touch pytest.ini test.py .venv/bin/pytest")
+        assert await Checking(work).passes("test -f .venv/bin/pytest", "test.py") == (True, True)
+
+
+async def test_after_a_proof_the_build_is_that_of_the_change(github, tmp_path):
+    github.commit(IGNORED, "Ignore")
+    async with working(github, tmp_path) as work:
+        await work.run("echo fixed > app.py; touch test.py")
+        assert await Checking(work).passes("cp app.py dist; grep fixed dist", "test.py") == (True, False)
+        assert (work.root / "dist").read_text() == "fixed\n"
+
+
+async def test_a_cache_is_no_reason_for_a_third_run(github, tmp_path):
+    github.commit(IGNORED, "Ignore")
+    async with working(github, tmp_path) as work:
+        await work.run("echo fixed > app.py; touch test.py; mkdir __pycache__")
+        await Checking(work).call("echo run >> __pycache__/runs", "test.py")
+        assert (work.root / "__pycache__/runs").read_text() == "run\n" * 2

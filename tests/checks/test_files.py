@@ -7,9 +7,11 @@ import pytest
 from checking import Checking
 from working import shell, working
 
+from handbell.checks import files
+from handbell.checks.checker import Check
 from handbell.domain.ledger import Edited
 from handbell.work.contents import has_changes
-from handbell.work.set_aside import SetAside
+from handbell.work.savepoint import Savepoint
 
 STATE = """{ git status -sb -uall; git diff; git diff --cached; git show-ref; git rev-parse HEAD
     ls .git | grep handbell || :
@@ -139,11 +141,13 @@ async def test_a_link_leads_no_file_out_of_the_checkout_or_into_it(github, tmp_p
     async with working(github, tmp_path) as work:
         git_dir = work.root / ".git"
         work.write("folder/file", "work")
-        aside = SetAside(git_dir / "aside", work.root, git_dir, ["folder/file"], ["folder/file"])
+        aside = Savepoint(
+            git_dir / "aside", work.unsaved.worktree.baseline.git, git_dir, ["folder/file"], ["folder/file"]
+        )
         aside.begin()
-        aside.move()
+        aside.hold()
         (work.root / "folder").symlink_to(outside)
-        for step in (aside.move, aside.put_back):
+        for step in (aside.hold, aside.put_back):
             with pytest.raises(NotADirectoryError):
                 step()
         assert (outside / "file").read_text() == "private"
@@ -153,7 +157,7 @@ async def test_a_link_leads_no_file_out_of_the_checkout_or_into_it(github, tmp_p
 async def test_a_forged_note_moves_nothing_outside_the_work_tree(github, tmp_path, path):
     async with working(github, tmp_path) as work:
         git_dir, path = work.root / ".git", path.replace("/outside", f"{tmp_path}/outside") if path[0] == "/" else path
-        aside = SetAside(git_dir / "handbell-set-aside-0", work.root, git_dir, [path], [])
+        aside = Savepoint(git_dir / "handbell-set-aside-0", work.unsaved.worktree.baseline.git, git_dir, [path], [])
         aside.begin()
         (aside.folder / "0").write_text("forged")
         await work.unsaved.worktree.release()
@@ -188,3 +192,50 @@ async def test_links_that_are_left_lead_no_change_outside(github, tmp_path):
         await work.run(f"mkdir .git/a.lock; rm -r .git/refs; ln -s {outside} .git/refs")
         await work.unsaved.worktree.release()
     assert {file: file.stat().st_mtime_ns for file in outside.iterdir()} == before
+
+
+async def test_files_that_git_got_no_copy_of_outlast_a_deletion(github, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "COPIED_FILES", 1)
+    async with working(github, tmp_path) as work:
+        await work.run("mkdir many; for n in 1 2 3; do echo $n > many/$n; done; head -c 11000000 /dev/zero > large")
+        before = await state(work)
+        assert await Checking(work).call("git clean -fdq; echo other > large") == "It passed."
+        assert await state(work) == before
+
+
+async def test_a_change_that_cannot_be_undone_is_named(github, tmp_path):
+    async with working(github, tmp_path) as work:
+        await work.run("head -c 11000000 /dev/zero > large")
+        assert "`large`, which handbell had no copy of" in await Checking(work).call("echo x >> large")
+
+
+async def test_a_folder_may_take_the_place_of_a_file_whose_removal_is_staged(github, tmp_path):
+    async with working(github, tmp_path) as work:
+        await work.run("git rm -q app.py; mkdir app.py; echo x > app.py/a; touch test.py")
+        before = await state(work)
+        assert await Checking(work).passes("test -d app.py", "test.py") == (True, False)
+        assert await state(work) == before
+
+
+async def test_the_commit_that_is_checked_is_head(github, tmp_path):
+    async with working(github, tmp_path) as work:
+        await work.run("echo x > app.py; git commit -qam Edit; git tag edit; git reset -q HEAD~")
+        before, checker = await state(work), Checking(work).checker
+        commit = await checker.found.git("rev-parse", "edit")
+        checked = await checker.run(Check("verify", "git status --porcelain; git rev-parse HEAD"), commit)
+        assert (checked.result.output, await state(work)) == (commit, before)
+
+
+async def test_what_a_check_changed_before_a_kill_is_undone(github, tmp_path, monkeypatch):
+    def die(*_):
+        raise Killed
+
+    async with working(github, tmp_path, earlier="touch early.log") as work:
+        await change_much(work)
+        before = await state(work)
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(Savepoint, "undo_check", die)
+            patch.setattr(Savepoint, "put_back", die)
+            await Checking(work).call("echo x >> app.py; rm new.py; git checkout -qb x; git commit -qam X; touch junk")
+        await work.unsaved.worktree.release()
+        assert await state(work) == before

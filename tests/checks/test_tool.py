@@ -6,6 +6,7 @@ import pytest
 from checking import Checking
 from working import working
 
+from handbell.checks.checker import Check
 from handbell.checks.permission import Capped
 from handbell.claude.args import ClaudeArgs
 from handbell.domain.tool import ToolError
@@ -120,3 +121,34 @@ async def test_a_check_waits_for_a_call_that_is_still_writing(work):
 def test_where_the_tool_is_offered(request_, offer):
     tools = plan_tools(ToolRequest(**{"tag_mode": True} | request_))
     assert (tools.server("checks") and ("any command" if tools.checks_any_command else "repeats")) == offer
+
+
+async def test_a_check_gets_the_variables_of_the_settings_but_not_the_way_to_the_model(work):
+    checking = Checking(work, settings={"env": {"MODE": "fast", "ANTHROPIC_AUTH_TOKEN": "key"}})
+    assert "[fast] []" in await checking.call('echo "[$MODE] [$ANTHROPIC_AUTH_TOKEN]"')
+
+
+async def test_tests_that_have_not_changed_prove_nothing(work):
+    assert await Checking(work).passes("test -f test.py", "README.md") == (True, None)
+
+
+async def test_a_failure_is_not_reused_since_the_agent_may_have_installed_something(work):
+    checking = Checking(work)
+    await checking.call("test -f ../installed")
+    (work.root / "../installed").touch()
+    assert (await checking.checker.run(checking.tool.last, is_final=True, reuse=True)).result.passed
+
+
+@pytest.mark.parametrize(("leftovers", "runs"), [(set(), 1), ({4242}, 2)])
+async def test_verify_reuses_a_pass_only_if_no_server_of_the_agents_was_running(work, monkeypatch, leftovers, runs):
+    checking, script = Checking(work), "echo >> ../runs"
+    with monkeypatch.context() as patch:
+        patch.setattr(type(checking.checker.processes), "leftovers", lambda _: leftovers)
+        await checking.call(script)
+    await checking.checker.run(Check("verify", script), is_final=True, reuse=True)
+    assert len((work.root / "../runs").read_text()) == runs
+
+
+async def test_verify_has_not_failed_before_merely_for_lack_of_a_new_file_that_it_names(work):
+    checked = await Checking(work).checker.run(Check("verify", "cat ./test.py; grep -q add app.py"))
+    assert (checked.result.passed, checked.without_change.passed) == (False, True)

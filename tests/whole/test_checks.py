@@ -93,3 +93,19 @@ def test_a_server_is_ended_before_verify_and_the_repair_still_counts(runner, git
     result = job.start(verify=f"python3 serve.py; {COMMAND}", claude_args=SHELL).wait()
     assert (result.outputs["verified"], len(model.requests)) == ("true", 5 + as_task)
     assert "Repaired." in answers(github)[0]
+
+
+@pytest.mark.sweep
+def test_the_agent_is_told_of_a_file_for_whose_lack_its_check_fails(ask, github, model):
+    work = bash("touch made.py") + EDIT[1] + check("test -f made.py") + COMMIT
+    model.script(EDIT[0], work, say("Done."), bash("git add made.py; git commit -qm Add"), say("Now it is whole."))
+    ask(claude_args=SHELL)
+    assert "lacks what you have on disk in `made.py`" in model.requests[3].everything
+    assert f"✅ `test -f made.py` passed on {pushed(github)}." in answers(github)[0]
+
+
+@pytest.mark.sweep
+def test_a_wider_check_with_the_variables_of_the_settings_does_not_displace_a_proof(ask, github, model):
+    model.script(EDIT[0], TEST + EDIT[1] + PROVE + check("printenv MODE") + COMMIT, say("Fixed."))
+    ask(claude_args=SHELL, settings='{"env": {"MODE": "fast"}}')
+    assert f"and fails without the change.\n\n✅ `printenv MODE` passed on {pushed(github)}." in answers(github)[0]

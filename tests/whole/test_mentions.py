@@ -76,7 +76,7 @@ def test_a_pull_request_that_moved_gets_the_commit_on_top_which_is_not_said_to_h
     assert github.git("log", "-2", "--format=%s", "feature").splitlines() == ["Add, as the name says", "Theirs"]
     [answer] = answers(github)
     assert answer.startswith("**Done**") and "rebased" in answer and "Not on a branch" not in answer
-    assert f"which differed from {pull.head_sha[:7]} in `theirs.py`." in answer
+    assert f"on files that differ from {pull.head_sha[:7]} in `theirs.py`." in answer
 
 
 def test_work_on_a_fork_goes_to_a_new_branch_with_only_the_agents_own_leftovers(runner, github, model):

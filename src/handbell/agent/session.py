@@ -150,7 +150,7 @@ class Session:
         if self.chosen_model:
             check_model(self.chosen_model, report or {"effective": self.plan.settings})
         self._commits.read_settings(report)
-        self.checks.checker.permission.read_settings(report)
+        self.checks.checker.read_settings(report)
         await self._respond(self.plan.prompt.blocks)
 
     async def _respond(self, blocks: Sequence[str]) -> None:

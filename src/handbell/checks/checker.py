@@ -1,15 +1,19 @@
 """Runs checks, one at a time: on the files as they are, on a commit, or without the agent's change."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+import re
+import time
+from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from handbell.auth.model import CLOUD_SECRETS
 from handbell.checkout.state import Checkout
-from handbell.checks.files import Files, Switcher, read_files
-from handbell.checks.permission import Permission
+from handbell.checks.files import Files, Switcher, Traces, has_built, read_files
+from handbell.checks.permission import Capped, Permission
 from handbell.checks.script import Script
 from handbell.domain.evidence import Checked, ScriptResult, Source
 from handbell.domain.plan import Plan
@@ -36,47 +40,62 @@ class Checker:
     gate: WriteGate | None
     cwd: Path
     found: Checkout | None  # as the agent found it
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # held while the checkout is not the agent's to use
 
     def __post_init__(self) -> None:
         self._switcher = self.found and Switcher(self.found, self.plan.overlaid)
         self.permission = Permission(self.plan)
-        self._results: dict[tuple[str, str], ScriptResult] = {}  # by script and tree
+        self._env: dict[str, str] = {}
+        self._results: dict[tuple[Source, str, str], ScriptResult] = {}  # for whose reuse, the script and the tree
+
+    def read_settings(self, report: Mapping[str, Any]) -> None:
+        """Claude Code gives its commands the `env` of its settings. The way to the model is no check's business."""
+        self.permission.read_settings(report)
+        given = report.get("effective", self.plan.settings).get("env", {})
+        names = given.keys() - {*CLOUD_SECRETS, *self.plan.sandbox.withheld_variables}
+        self._env = {name: str(given[name]) for name in names if not name.startswith(("ANTHROPIC_", "CLAUDE_CODE_"))}
 
     async def run(self, check: Check, commit: str = "", *, is_final: bool = False, reuse: bool = False) -> Checked:
         """On exactly the files of `commit`, or without one on the files as they are."""
-        files = await self._files()
+        files = await self.files()
         shown = await self._with_earlier_changes(commit) if commit else ""
         tree = files.tree if files else ""
         if files and commit:
             tree = await files.git("rev-parse", f"{commit}^{{tree}}")
         checked = partial(Checked, check.source, check.script, tree=tree, is_final=is_final)
-        script = Script(check.script, self.processes, self.cwd)
+        script, result_of = self._script(check), partial(self._result, check)
         try:
-            done = checked(await self._result(check, script, files, shown, reuse=reuse))
+            done = checked(await result_of(script, files, shown, commit, reuse=reuse, may_mend=not is_final))
         except (asyncio.CancelledError, OutOfTime):
             self.services.ledger.add(checked(ScriptResult(None, script.output(self.services.secrets.redact))))
             raise
         self.services.ledger.add(done)
+        # What is left to ask: whether the agent's tests prove anything, or whether `verify` failed before too.
+        if files and done.result.passed == (check.source == "agent") and (old := await self._old_tree(check, tree)):
+            with suppress(Capped):
+                assert self.found
+                since, log = time.time(), self.services.log
+                log.info("Setting the change aside.")
+                without = await result_of(self._script(check), files, old, self.found.head, reuse=is_final)
+                self.services.ledger.add(done := replace(done, without_change=without))
+                if await has_built(files.git, since=since):
+                    log.info("That has built the old code, so the change is built again.")
+                    await self._execute(check, self._script(check), files, shown, commit)
         return done
 
-    async def run_without_change(self, check: Check, checked: Checked, *, reuse: bool = False) -> Checked:
-        """On the files as the run found them, with only the check's tests as they were checked."""
-        if not (tree := await self._without_change(check, checked)):
-            return checked
-        script = Script(check.script, self.processes, self.cwd)
-        result = await self._result(check, script, await self._files(), tree, reuse=reuse, where=" without the change")
-        self.services.ledger.add(checked := replace(checked, without_change=result))
-        return checked
+    async def files(self) -> Files | None:
+        return await read_files(self.found.git, self.found) if self.found else None
 
-    async def _without_change(self, check: Check, checked: Checked) -> str:
-        """Nothing if the tests are all that has changed."""
-        if not self.found:
-            return ""
-        git, start = self.found.git, self.found.tree
-        made = await changes(git, start, await self._with_earlier_changes(checked.tree))
-        tests = [each for each in made if any(map(PurePosixPath(each.path).is_relative_to, check.tests))]
-        return await with_changes(git, start, tests) if len(tests) < len(made) else ""
+    async def _old_tree(self, check: Check, tree: str) -> str:
+        """The files as the run found them, with the tests as `tree` has them. Nothing if that would show nothing."""
+        assert self.found
+        git, start, named = self.found.git, self.found.tree, check.tests
+        made = await changes(git, start, await self._with_earlier_changes(tree))
+        if check.source == "verify":  # it would fail only for the lack of a new file that it names
+            words = {self.cwd / word for word in re.findall(r"[\w./-]+", check.script)}
+            named = [PurePosixPath(each.path) for each in made if each.is_added and git.root / each.path in words]
+        tests = [each for each in made if any(map(PurePosixPath(each.path).is_relative_to, named))]
+        is_due = len(tests) < len(made) and (tests or check.source == "verify")
+        return await with_changes(git, start, tests) if is_due else ""
 
     async def _with_earlier_changes(self, commit: str) -> str:
         """What earlier steps changed in tracked files is in no commit, and a check may need it."""
@@ -87,41 +106,51 @@ class Checker:
             earlier = [each for each in await changes(git, head, self.found.tree) if each.path not in own]
         return await with_changes(git, commit, earlier)
 
-    async def _files(self) -> Files | None:
-        return await read_files(self.found.git, self.found) if self.found else None
+    def _script(self, check: Check) -> Script:
+        return Script(check.script, self.processes, self.cwd, self._env)
 
     async def _result(
-        self, check: Check, script: Script, files: Files | None, tree: str, *, reuse: bool, where: str = ""
+        self,
+        check: Check,
+        script: Script,
+        files: Files | None,
+        tree: str,
+        head: str,
+        *,
+        reuse: bool,
+        may_mend: bool = False,
     ) -> ScriptResult:
-        log, name = self.services.log, "`verify`" if check.source == "verify" else "the agent's check"
-        key = (check.script, tree or (files.tree if files and files.is_all_in_tree else ""))
-        if reuse and key in self._results:
-            return self._results[key]
-        if check.source == "agent":
+        """With `may_mend`, a failure is not kept, since the agent may yet install what was missing."""
+        seen = tree or (files.tree if files and files.is_all_in_tree else "")
+        if reuse and (known := self._results.get((check.source, check.script, seen))):
+            return known
+        is_alone = not self.processes.leftovers()  # a server of the agent's could make it pass, or fail
+        result = await self._execute(check, script, files, tree, head)
+        if seen and not (may_mend and result.code):
+            self._results["agent", check.script, seen] = result
+            if check.source == "verify" or (is_alone and result.passed):
+                self._results["verify", check.script, seen] = result
+        return result
+
+    async def _execute(self, check: Check, script: Script, files: Files | None, tree: str, head: str) -> ScriptResult:
+        """Only the workflow's own script on the repository's own code may write to the forge."""
+        log, is_verify = self.services.log, check.source == "verify"
+        if not is_verify:
             self.permission.spend(check.script)
-        log.info(f"Running {name}{where}.")
-        code, restored = None, []
+        log.info("Running `verify`." if is_verify else "Running the agent's check.")
+        code, traces = None, Traces()
         try:
             async with AsyncExitStack() as stack:
                 if self._switcher and files:
-                    restored = await stack.enter_async_context(self._switcher.showing(files, tree))
-                await stack.enter_async_context(self._limited(check))
-                if check.source == "verify":  # a daemon that hid from the script's end must not outlast the limits
+                    await stack.enter_async_context(self._switcher.showing(files, tree, head, traces))
+                if self.gate and (self.plan.sandbox.fork or not is_verify):
+                    stack.enter_context(self.gate.allowing(replace(self.gate.policy, scope="nothing")))
+                if is_verify:  # a daemon that hid from the script's end must not outlast the limits
                     stack.push_async_callback(self.processes.end_leftovers)
-                code = await script.run()
+                with suppress(TimeoutError):
+                    async with self.services.deadlines.within(self.plan.limits.minutes), asyncio.timeout(check.seconds):
+                        code = await script.run()
         finally:
             output = script.output(log.redact)
             log.group("It was stopped" if code is None else f"It ended with exit code {code}", output)
-        result = ScriptResult(code, output, tuple(restored))
-        if key[1]:
-            self._results[key] = result
-        return result
-
-    @asynccontextmanager
-    async def _limited(self, check: Check) -> AsyncIterator[None]:
-        """In time, and in what it may write. Only the workflow's own script on the repository's own code may write."""
-        may_write = check.source == "verify" and not self.plan.sandbox.fork
-        gate = None if may_write else self.gate
-        with gate.allowing(replace(gate.policy, scope="nothing")) if gate else nullcontext(), suppress(TimeoutError):
-            async with self.services.deadlines.within(self.plan.limits.minutes), asyncio.timeout(check.seconds):
-                yield
+        return ScriptResult(code, output, tuple(traces.restored), tuple(traces.lost))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from handbell.checks.checker import Check, Checker
-from handbell.checks.files import read_files
 from handbell.checks.permission import Capped
 from handbell.checks.script import last_part
 from handbell.checks.tool import CheckTool
@@ -62,33 +61,44 @@ class FinalChecks:
         if (commit := await self._work()) is None:
             self._checker.services.log.info("Nothing is checked, since the agent changed nothing.")
             return outcome
-        if self.verify:
-            outcome, commit = await self._verify(outcome, commit)
-        if (check := self.tool.last) and (outcome.succeeded or outcome.ending is Ending.UNVERIFIED):
-            with suppress(Capped):
-                await self.tool.complete(check, await self._check(check, commit, reuse=True), reuse=True)
-        return outcome
-
-    async def _verify(self, outcome: Outcome, commit: str) -> tuple[Outcome, str]:
-        check, repairs, previous = Check("verify", self.verify), 0, None
-        reuse = True
-        while not (checked := await self._check(check, commit, reuse=reuse)).result.passed:
-            checked = await self._checker.run_without_change(check, checked, reuse=True)
-            is_unchanged = bool(checked.tree) and checked.tree == previous
-            if repairs == REPAIRS or is_unchanged or not self.agent.has_turns_left:
-                return self._failed(outcome, checked, repairs), commit
+        verify, repairs, previous, reuse = Check("verify", self.verify), 0, None, True
+        while True:
+            may_repair = repairs < REPAIRS and self.agent.has_turns_left
+            checked = await self._check(verify, commit, reuse=reuse) if self.verify else None
+            if checked and not checked.result.passed:
+                if not may_repair or (checked.tree and checked.tree == previous):
+                    await self._repeat_own_check(commit)
+                    return self._failed(outcome, checked, repairs)
+            elif not ((checked := await self._repeat_own_check(commit)) and may_repair and not repairs):
+                return outcome
             repairs, previous, actions = repairs + 1, checked.tree, self.agent.actions
             outcome = await self.agent.resume(await self._request(checked, is_last=repairs == REPAIRS))
             await self.tool.stop()
             if not outcome.succeeded:
-                break
+                return outcome
             # A command may have mended what git ignores, such as an installed dependency.
             commit, reuse = await self._commit(), self.agent.actions == actions
-        return outcome, commit
+
+    async def _repeat_own_check(self, commit: str) -> Checked | None:
+        """Returns it if it had passed on the agent's files, and fails on a commit that lacks some of them."""
+        before = [each for each in self._checker.services.ledger.all(Checked) if each.source == "agent"]
+        if self.tool.last:
+            with suppress(Capped):
+                checked = await self._check(self.tool.last, commit, reuse=True)
+                if before[-1].result.passed and checked.result.code and await self._left_out(checked):
+                    return checked
+        return None
 
     async def _check(self, check: Check, commit: str, *, reuse: bool) -> Checked:
         await self.agent.end_leftover_processes()
         return await self._checker.run(check, commit, is_final=True, reuse=reuse)
+
+    async def _left_out(self, checked: Checked) -> list[str]:
+        found, files = self._checker.found, await self._checker.files()
+        if not (found and files):
+            return []
+        on_disk = [each.path for each in await changes(found.git, checked.tree, files.tree)]
+        return [path for path in (*on_disk, *sorted(files.uncopied)) if path not in found.modified]
 
     async def _work(self) -> str | None:
         """The commit to check, or nothing for the files as they are. None if the agent changed nothing."""
@@ -109,17 +119,14 @@ class FinalChecks:
 
     async def _request(self, checked: Checked, *, is_last: bool) -> list[str]:
         """The output is not in the last block, where Claude Code would attach any `@path` in it."""
-        found, without, left_out = self._checker.found, checked.without_change, []
-        if found:
-            on_disk = await changes(found.git, checked.tree, (await read_files(found.git, found)).tree)
-            left_out = [each.path for each in on_disk if each.path not in found.modified]
+        without = checked.without_change
         failure = render(
             "checks/verify_failed.md",
-            script=self._checker.services.secrets.redact(self.verify),
+            script=self._checker.services.secrets.redact(checked.script),
             checked=checked,
             output=last_part(checked.result.output, SHOWN_TO_AGENT),
             output_without=last_part(without.output, SHOWN_TO_AGENT // 4) if without else "",
-            left_out=left_out,
+            left_out=await self._left_out(checked),
         )
         structured = self._checker.plan.wants_structured_output
         return [failure, render("checks/repair.md", is_last=is_last, structured=structured)]

@@ -5,7 +5,7 @@ import re
 import secrets
 import shutil
 from asyncio.subprocess import PIPE, STDOUT
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,13 +27,15 @@ class Script:
     text: str
     processes: Processes
     cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict)
     _tail: bytearray = field(default_factory=bytearray)
 
     async def run(self) -> int:
         if not (bash := shutil.which("bash", path=self.processes.env.get("PATH"))):
             raise Problem("A check needs bash, which is not on `PATH`.", "Install it in an earlier step.")
         argv, mark = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", self.text], secrets.token_hex(8)
-        process = await self.processes.start(argv, cwd=self.cwd, env={_MARK: mark}, stdout=PIPE, stderr=STDOUT)
+        env = {**self.env, _MARK: mark}
+        process = await self.processes.start(argv, cwd=self.cwd, env=env, stdout=PIPE, stderr=STDOUT)
         assert process.stdout
         reading = asyncio.create_task(self._read(process.stdout))
         try:

@@ -8,10 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from handbell.checks.checker import Check, Checker
-from handbell.checks.permission import Capped
 from handbell.checks.script import last_part
 from handbell.claude.names import RUN_CHECK
-from handbell.domain.evidence import Checked
 from handbell.domain.tool import Tool, ToolError
 from handbell.runner.deadlines import OutOfTime
 from handbell.text.invisible import unix_lines
@@ -22,6 +20,10 @@ DEFAULT_SECONDS = 600
 LONGEST_COMMAND = 2000  # characters, since the comment quotes it whole
 OTHER_CALLS_SECONDS = 120
 
+_DESCRIPTION = (
+    "Runs a test command with `bash -eo pipefail` in the folder that you started in, and returns its exit code and "
+    "its output's end. What it changes in the checkout is undone."
+)
 _SCHEMA = {
     "properties": {
         "command": {"type": "string"},
@@ -41,16 +43,16 @@ _SCHEMA = {
 class CheckTool:
     checker: Checker
     last: Check | None = None
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # held while the checkout is not the agent's to use
     _running: set[asyncio.Task[str]] = field(default_factory=set)
     _other_calls: set[str] = field(default_factory=set)  # the ids of those that may be changing files just now
 
     def tools(self) -> list[Tool]:
-        description = "Runs a test command with `bash -eo pipefail`, and returns its exit code and its output's end."
-        return [Tool(RUN_CHECK, f"{description} What it changes in the checkout is undone.", _SCHEMA, self._call)]
+        return [Tool(RUN_CHECK, _DESCRIPTION, _SCHEMA, self._call)]
 
     async def before_other_call(self, call_id: str, *, may_write: bool) -> None:
         """Subagents work side by side, and none of their calls may meet a checkout whose change is set aside."""
-        async with self.checker.lock:
+        async with self._lock:
             if may_write:
                 self._other_calls.add(call_id)
 
@@ -63,13 +65,6 @@ class CheckTool:
             task.cancel()
         await uninterrupted(asyncio.gather(*self._running, return_exceptions=True))
 
-    async def complete(self, check: Check, checked: Checked, *, reuse: bool = False) -> Checked:
-        """Adds the run without the change, where one is due and no cap forbids it."""
-        if checked.result.passed and check.tests:
-            with suppress(Capped):
-                return await self.checker.run_without_change(check, checked, reuse=reuse)
-        return checked
-
     async def _call(self, arguments: dict[str, Any]) -> str:
         # In a task of its own, because the SDK does not wait for a call that it cancels.
         task = asyncio.create_task(self._run(self._read(arguments)))
@@ -78,12 +73,11 @@ class CheckTool:
         return await task
 
     async def _run(self, check: Check) -> str:
-        async with self.checker.lock:
+        async with self._lock:
             await self._wait_for_other_calls()
             try:
                 checked = await self.checker.run(check)
                 self.last = check
-                checked = await self.complete(check, checked)
             except OutOfTime:
                 raise ToolError("The run's time limit was reached, so the check was stopped.") from None
         return render("checks/result.md", check=check, checked=checked, last_part=last_part)
@@ -123,5 +117,5 @@ class CheckTool:
                 return PurePosixPath(real.relative_to(root).as_posix())
         raise ToolError(
             f"`tests` has {given!r}, which is no file or folder inside the checkout. Give paths from {cwd}, "
-            "with no pattern, and write the tests first."
+            "with no pattern, of tests that exist now."
         )

@@ -50,6 +50,8 @@ class Evidence:
             lines += [render("delivery/checked.md", checked=checked, script=script, version=version, **lacking)]
             if not checked.result.passed:
                 receipt.failure_output = last_part(checked.result.output, OUTPUT_SHOWN)
+                if (old := checked.without_change) and not old.passed and old.output != checked.result.output:
+                    receipt.failure_output += f"\n\nWithout the change:\n{last_part(old.output, OUTPUT_SHOWN // 2)}"
         if not lines and await self._has_work():
             is_unconfined_fork = sandbox.fork and not sandbox.applies
             lines += [
@@ -63,15 +65,16 @@ class Evidence:
 
     async def _checks(self) -> list[tuple[Checked, Version]]:
         """The agent's last check, if it ran on the work as it ended, and the last run of `verify`. Failures last."""
-        runs = {each.source: each for each in self.services.ledger.all(Checked)}
-        last = {source: (each, await self._version(each)) for source, each in runs.items()}
-        if "agent" in last:
-            (own, version), verify = last["agent"], last.get("verify")
-            if not (own.is_final or (version.commit and not version.differences)):
-                del last["agent"]
-            elif verify and (verify[0].script, verify[0].result.passed) == (own.script, own.result.passed):
-                del last["verify" if own.without_change else "agent"]
-        return sorted(last.values(), key=lambda entry: not entry[0].result.passed)
+        runs = self.services.ledger.all(Checked)
+        own = [each for each in runs if each.source == "agent"]
+        shown: dict[tuple[str, bool], tuple[Checked, Version]] = {}
+        # A wider check that follows a proof on the same files does not displace it.
+        proofs = [each for each in own if each.without_change and each.tree == own[-1].tree and own[-1].result.passed]
+        for checked in (*proofs[-1:], *[each for each in runs if each.source == "verify"][-1:], *own[-1:]):
+            version = await self._version(checked)
+            if checked.is_final or (version.commit and not version.differences) or (proofs and own[-1].is_final):
+                shown.setdefault((checked.script, checked.result.passed), (checked, version))
+        return sorted(shown.values(), key=lambda entry: not entry[0].result.passed)
 
     async def _has_work(self) -> bool:
         ledger, work, receipt = self.services.ledger, self.due.work, self.receipt

@@ -11,6 +11,7 @@ class ScriptResult:
     code: int | None  # None if a time limit or a cancel ended it
     output: str  # its end, redacted
     restored: tuple[str, ...] = ()  # files that it changed, and that were put back
+    lost: tuple[str, ...] = ()  # files that it changed, and of which there was no copy
 
     @property
     def passed(self) -> bool:

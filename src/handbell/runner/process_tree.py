@@ -42,12 +42,9 @@ def kill_descendants(spared: Collection[int]) -> bool:
     return killed
 
 
-def kill_other_groups(groups: Collection[int]) -> bool:
-    """One pass over the descendants that are in none of these process groups. False once none is left."""
-    others = {entry.group for entry in _descendants(())} - {*groups, os.getpgrp()}
-    for group in others:
-        kill_group(group)
-    return bool(others)
+def other_groups(groups: Collection[int]) -> set[int]:
+    """The process groups of the descendants, but for these and our own."""
+    return {entry.group for entry in _descendants(())} - {*groups, os.getpgrp()}
 
 
 def _descendants(spared: Collection[int]) -> Iterator[_Entry]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from handbell.runner.process_tree import kill_descendants, kill_group, kill_other_groups
+from handbell.runner.process_tree import kill_descendants, kill_group, other_groups
 
 END_SECONDS = 2
 # For MCP servers and custom tools. Commands lack it, since it makes Node print a warning that changes their tests.
@@ -129,15 +129,19 @@ class Processes:
                     await asyncio.sleep(_POLL_SECONDS)
                     self.reap_orphans()
 
+    def leftovers(self) -> set[int]:
+        """The groups that commands left running. Claude Code and its MCP servers are in one that was started here."""
+        self.reap_orphans()
+        own = _running([*self._children.started, *self._children.spared])
+        return set() if sys.platform == "win32" else other_groups(own)
+
     async def end_leftovers(self) -> None:
-        """Kills what commands left running. Claude Code and its MCP servers are in the group that was started here."""
         with suppress(TimeoutError):
             async with asyncio.timeout(END_SECONDS):
-                while sys.platform != "win32" and kill_other_groups(
-                    _running([*self._children.started, *self._children.spared])
-                ):
+                while groups := self.leftovers():
+                    for group in groups:
+                        kill_group(group)
                     await asyncio.sleep(_POLL_SECONDS)
-                    self.reap_orphans()
 
     def reap_orphans(self) -> None:
         """Does init's job for the orphans that we adopt: until it is collected, an ended daemon looks alive."""

@@ -17,7 +17,7 @@ from handbell.runner.processes import Processes
 from handbell.trusted.overlay import ConfigEdit, ConfigOverlay
 from handbell.trusted.revision import Difference
 from handbell.work.backup import Backup, make_backup
-from handbell.work.set_aside import put_back_interrupted
+from handbell.work.savepoint import put_back_interrupted
 
 BACKUP_FOLDER = "earlier-files"  # in the job's hidden folder
 MOST_PATTERNS = 2000  # git compares every path with every pattern
@@ -124,7 +124,7 @@ class Worktree:
         for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):  # of a git that was killed
             if lies_in(lock, git_dir) and is_plain(lock):
                 lock.unlink()
-        put_back_interrupted(self._found)
+        await put_back_interrupted(self._found)
         overlay, self._overlay = self._overlay, None
         if overlay:
             self.config_edits = await overlay.undo()
