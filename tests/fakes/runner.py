@@ -107,5 +107,6 @@ class FakeRunner(LocalRunner):
 
     def job(self, event, checkout=_USUAL_CHECKOUT, *, env=None, **options):
         job = FakeJob(**vars(super().job(event, checkout, **options)), runner=self)
-        job.variables |= self.variables | (env or {})
+        (temporary := job.temp.with_name("tmp")).mkdir()  # or the run would search the machine's own
+        job.variables |= {"TMPDIR": str(temporary)} | self.variables | (env or {})
         return job

@@ -143,3 +143,13 @@ def test_a_failure_that_is_older_than_the_change_does_not_divert_the_work(runner
     result = runner.run(events.mention(github, "@claude fix it", pull), verify="false")
     assert (result.conclusion, branches_with_fix(github), len(model.requests)) == ("failure", ["feature"], 5)
     assert "It also fails without the change." in answers(github)[0] and f"back to is {start[:7]}" in answers(github)[0]
+
+
+@pytest.mark.needs_sandbox
+def test_the_agent_and_the_asker_learn_of_a_login_that_the_sandbox_removed(runner, github, model):
+    job = runner.job(events.mention(github, "@claude fix it"))
+    (job.home / ".npmrc").write_text("//npm.test/:_authToken=made-up\n")
+    model.script(*EDIT, say("Done."), say("It needs the login."))
+    job.run(verify="grep made-up ~/.npmrc")
+    assert f"{job.home}/.npmrc" in model.requests[0].everything
+    assert f"without the logins in `{job.home}/.npmrc`" in answers(github)[-1]

@@ -104,7 +104,7 @@ def workflow_values(texts: Iterable[str]) -> list[tuple[str, str]]:
 
     values: list[tuple[str, str]] = []
     for text in texts:
-        with suppress(yaml.YAMLError):
+        with suppress(yaml.YAMLError, RecursionError):
             values += ((keys[-1], value.strip()) for keys, value in leaves(yaml.load(text, yaml.BaseLoader)))
     return values
 
