@@ -20,7 +20,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.outcome import CANCELLED, Ending, Outcome
 from handbell.events.parse import parse_event
-from handbell.events.request import choose_mode
+from handbell.events.request import Request, choose_mode
 from handbell.forge.connect import connect
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git
@@ -84,8 +84,8 @@ class Working:
         closing = Closing(
             job=services.job,
             job_url=services.job.url,
-            proposal=Proposal(subject=unsaved.subject, elsewhere="", work_title="", evidence="", redact=str),
-            asker=unsaved.mode.asker,
+            proposal=Proposal(subject=unsaved.request.subject, elsewhere="", work_title="", evidence="", redact=str),
+            asker=unsaved.request.mode.asker,
             outcome=steps.verdict(Outcome(Ending.SUCCESS) if finished else CANCELLED),
             seconds=1,
             answer="The answer.",
@@ -137,9 +137,7 @@ async def working(github, folder, *, on=None, earlier="", policy=None, commits_b
             worktree=worktree,
             start=revisions.start,
             branch=revisions.branch,
-            subject=event.subject,
-            mode=mode,
-            inputs=inputs,
+            request=Request(inputs=inputs, event=event, mode=mode),
             may_commit=True,
         )
         with gate.allowing(push):

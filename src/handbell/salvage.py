@@ -26,7 +26,7 @@ from handbell.delivery.deliverables import Deliverables, ReviewTarget
 from handbell.delivery.pending import Pending, read_pending
 from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem, Skip
-from handbell.domain.event import Event, Subject
+from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.outcome import Ending, Outcome, Result
@@ -86,7 +86,7 @@ async def _salvage(journal: dict[str, Any], services: Services) -> Result:
                 work = await _reopen(services, request, pending, token, forge, gate, cleanup)
                 due = replace(due, work=work)
             if request.event.subject and (pending.work or "id" in journal.get("comment", {})):
-                reply = _noted_reply(services, forge, request.event, journal.get("comment", {}))
+                reply = _noted_reply(services, request, forge, journal.get("comment", {}))
                 due = replace(due, request=request, reply=reply)
                 await _keep_taken_requests(forge, request.event.subject, reply)
             if review := pending.review:
@@ -150,15 +150,13 @@ async def _reopen(
         worktree=worktree,
         start=branch.start,
         branch=replace(branch, is_own=is_own, side_prefix=side_prefix(inputs, subject, datetime.now())),
-        subject=subject,
-        mode=request.mode,
-        inputs=inputs,
+        request=request,
         may_commit=pending.work.may_commit,
     )
 
 
-def _noted_reply(services: Services, forge: Forge, event: Event, noted: dict[str, Any]) -> Reply:
-    reply = Reply(forge, event, services.journal, services.secrets.redact, str(noted.get("sticky", "")))
+def _noted_reply(services: Services, request: Request, forge: Forge, noted: dict[str, Any]) -> Reply:
+    reply = Reply(services, request, forge, str(noted.get("sticky", "")))
     if "id" in noted:
         reply.comment = Comment(int(noted["id"]), "inline" if noted["kind"] == "inline" else "comment", "")
     return reply

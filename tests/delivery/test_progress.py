@@ -8,16 +8,22 @@ from handbell.agent.transcript import Transcript
 from handbell.delivery import progress
 from handbell.delivery import reply as reply_module
 from handbell.delivery.reply import Reply
+from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.events.parse import parse_event
+from handbell.events.request import Request, choose_mode
 from handbell.rehearsal import events
+from handbell.runner.deadlines import Deadlines
 from handbell.runner.journal import Journal
+from handbell.runner.services import Services
 
 
 @pytest.fixture
-async def reply(github, forge, job):
+async def reply(github, forge, job, http, secrets, log):
     delivery = events.mention(github, "@claude go")
-    reply = Reply(forge, parse_event(delivery.name, delivery.payload, delivery.actor), Journal(job.folder), str)
+    event, inputs = parse_event(delivery.name, delivery.payload, delivery.actor), Inputs()
+    services = Services(job, secrets, log, http, Deadlines(), Ledger(), Journal(job.folder))
+    reply = Reply(services, Request(inputs=inputs, event=event, mode=choose_mode(event, inputs)), forge)
     await reply.show_progress()
     return reply
 

@@ -29,11 +29,6 @@ def test_who_may_write():
     assert allowed(replace(POLICY, max_writes=0)) == ["handbell", "push"]
 
 
-def test_a_dry_run_withholds_only_what_would_be_allowed():
-    state = replace(STATE, dry_run=True)
-    assert [judge(PUSH, policy, state).action for policy in (POLICY, PushPolicy())] == ["withhold", "refuse"]
-
-
 @pytest.mark.parametrize(("default", "action"), [("main", "allow"), ("work", "refuse"), ("", "refuse")])
 def test_a_lease_never_covers_what_may_be_the_default_branch(default, action):
     forced = replace(PUSH, moves=(Move("force", HOME, "refs/heads/work", old="a"),))

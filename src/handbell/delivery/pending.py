@@ -52,12 +52,12 @@ class Pending:
 
 def keep_in_journal(work: UnsavedWork, author: Account | None, ledger: Ledger, journal: Journal) -> None:
     """From now on, with those of the ledger's entries that decide what is pushed."""
-    if not (work.branch and work.subject):
+    if not (work.branch and work.request.subject):
         return
     pending = PendingWork(
         baseline=work.worktree.baseline.for_journal(),
-        number=work.subject.number,
-        is_pull=work.subject.is_pull,
+        number=work.request.subject.number,
+        is_pull=work.request.subject.is_pull,
         author=author,
         is_foreign=work.clone.is_foreign,
         may_commit=work.may_commit,

@@ -83,7 +83,7 @@ class Publication:
             return "an edit failed or was denied"
         head = HEADS + target.thread.pull.head_ref
         went_elsewhere = any(push.ref != head for push in self.services.ledger.all(Pushed))
-        is_missing = (went_elsewhere or self.receipt.has_changes) and not target.forge.is_dry_run
+        is_missing = (went_elsewhere or self.receipt.has_changes) and not self.services.ledger.gate_withheld
         return "the run's changes are not all in the pull request" if is_missing else ""
 
     async def _save(self) -> None:
@@ -109,19 +109,19 @@ class Publication:
 
     async def _name_work(self) -> None:
         work, delivered = self.due.work, self.receipt.delivered
-        if not (work and work.subject and (branch := work.branch) and delivered):
+        if not (work and work.request.subject and (branch := work.branch) and delivered):
             return
         git, commit = work.clone.checkout.git, delivered.work.head_with_edits
         if commit != branch.start and commit not in delivered.unsaved:
-            self.receipt.closes = await closed_by_commits(git, branch, commit, besides=work.subject.number)
+            self.receipt.closes = await closed_by_commits(git, branch, commit, besides=work.request.subject.number)
         if self._branch_to_continue[0]:
             self.receipt.work_title = await title_of_work(git, branch, commit, last_pushed=delivered.last_pushed)
 
     async def _open_pull_request(self) -> None:
         work, branch = self.due.work, self._own_branch_with_work
-        if not (work and work.subject and branch and self._verdict.succeeded) or self.receipt.pull_request_url:
+        if not (work and work.request.subject and branch and self._verdict.succeeded) or self.receipt.pull_request_url:
             return
-        wanted, proposal = work.inputs.create_pull_request, self._proposal(work.subject)
+        wanted, proposal = work.request.inputs.create_pull_request, self._proposal(work.request.subject)
         if wanted == "false":
             return
         try:
@@ -175,7 +175,7 @@ class Publication:
             branch=work.branch if work else None,
             receipt=receipt,
             is_early=is_early,
-            shows_patch=not request.inputs.dry_run,
+            shows_patch=not ledger.gate_withheld,
             replaced=ledger.replaced_on(work.branch.name) if work and work.branch else "",
             holds_ci=bool(is_updated) and holds_ci(job, request.inputs.github_token, request.root),
             has_written=bool(ledger.last(Published) or ledger.last(Pushed)),
@@ -211,7 +211,7 @@ class Publication:
     async def _name_branch(self) -> None:
         """Sets the `branch_name` output, which never names a branch that the forge lacks."""
         work, ledger, delivered = self.due.work, self.services.ledger, self.receipt.delivered
-        if work is None or work.inputs.dry_run:
+        if work is None or ledger.gate_withheld:
             return
         named = self.services.job.variable("CLAUDE_BRANCH")
         if delivered:

@@ -3,18 +3,18 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from handbell.domain.errors import Problem
-from handbell.domain.event import Event
 from handbell.domain.thread import Comment, Post, Thread
+from handbell.events.request import Request
 from handbell.forge.errors import ForgeError, Invalid, NotFound, Unavailable
 from handbell.forge.protocol import Forge
 from handbell.forge.reviews import outdated_summaries
-from handbell.runner.journal import Journal
+from handbell.runner.services import Services
 from handbell.text.inert import Teams
 from handbell.text.marker import Marker, read_marker
 from handbell.text.outgoing import outgoing
@@ -27,21 +27,12 @@ COSTS_KEPT = 200  # of the earlier runs that wrote a sticky comment
 
 
 class Reply:
-    def __init__(
-        self,
-        forge: Forge,
-        event: Event,
-        journal: Journal,
-        redact: Callable[[str], str],
-        sticky: str = "",
-        summary_of: str = "",
-        *,
-        teams: Teams | None = None,
-    ):
+    def __init__(self, services: Services, request: Request, forge: Forge, sticky: str = "", summary_of: str = ""):
         """`sticky` names the one comment that every run of this job reuses. It is empty for a comment of its own.
 
         `summary_of` names the job, unless the comment answers a person.
         """
+        event = request.event
         assert event.subject
         self.sticky = sticky
         self._marker = Marker("answer", sticky, job=summary_of, run=summary_of and forge.job.attempt)
@@ -51,8 +42,9 @@ class Reply:
         self.comment: Comment | None = None
         self.taken: Sequence[Post] = ()  # the requests that the run took while it worked
         self.stopped_by: Post | None = None
-        self._forge, self._journal, self._redact = forge, journal, redact
-        self._teams = teams or Teams(forge.job.repository.partition("/")[0])
+        self._forge, self._journal, self._redact = forge, services.journal, services.secrets.redact
+        self._teams = Teams.of(forge.job, request.inputs)
+        self._is_dry_run = request.inputs.dry_run
         self._request = event.post.key if event.post else ""
         self._number = event.subject.number
         self._thread_start = event.position.thread_start if event.position and not sticky else None
@@ -99,7 +91,7 @@ class Reply:
 
     async def show_progress(self, text: str = "") -> Comment | None:
         """With the agent's own text, if it has any."""
-        if not self._forge.is_dry_run:  # which shows only how the comment would have ended
+        if not self._is_dry_run:  # which shows only how the comment would have ended
             self._text, self._quiet_until = text, time.monotonic() + PROGRESS_SECONDS
             await self._write(self._working())
         return self.comment
@@ -107,7 +99,7 @@ class Reply:
     async def show_activity(self, activity: str) -> None:
         """Tries one edit, if there is news and the comment has been left alone for a while."""
         is_busy = self._turn.locked() or time.monotonic() < self._quiet_until
-        if not self.comment or self._forge.is_dry_run or is_busy or activity == self._activity:
+        if not self.comment or self._is_dry_run or is_busy or activity == self._activity:
             return
         self._activity = activity
         if not await self._try_edit():
@@ -184,7 +176,7 @@ class Reply:
         async def post() -> None:
             self._hold(await self._post(body))
 
-        if not self._forge.is_dry_run:
+        if not self._is_dry_run:
             self._journal.note_posting("inline" if self._thread_start else "comment", self._number)
         # It outlives a cancel, since a comment whose id never arrived could not be closed.
         self._posting = asyncio.create_task(post())
@@ -198,7 +190,7 @@ class Reply:
 
     def _hold(self, comment: Comment) -> None:
         self.comment = comment
-        if not self._forge.is_dry_run:
+        if not self._is_dry_run:
             self._journal.note_comment(comment.kind, comment.id, self.sticky)
 
 

@@ -59,7 +59,7 @@ async def submit_review(
     finished: bool,
     diff: str = "",
 ) -> str | None:
-    """Returns the review's URL, which is empty in a dry run, or None if there was nothing to post."""
+    """Returns the review's URL, which is empty if it was withheld, or None if there was nothing to post."""
     verdict = ledger.last(Verdict) or Verdict("comment", "")
     findings = [finding for finding in ledger.all(Finding) if not finding.is_posted]
     if not findings and verdict == Verdict("comment", ""):
@@ -71,10 +71,11 @@ async def submit_review(
     try:
         url, overflow = await sender.send(draft)
         ledger.add(Published("a review", url))
-        for part in [] if forge.is_dry_run else overflow:
+        for part in [] if ledger.gate_withheld else overflow:  # the summary shows a withheld review whole
             await forge.post_comment(thread.number, f"{part}\n\n{Marker('part')}")
     except BaseException:  # a cancel too: the job's summary is then the one place left for the findings
-        ledger.add(Withheld(f"POST pulls/{thread.number}/reviews", sender.text(draft, stands_alone=True)))
+        text = sender.text(draft, stands_alone=True)
+        ledger.add(Withheld(f"POST pulls/{thread.number}/reviews", text, by_gate=False))
         raise
     return url
 
@@ -121,7 +122,7 @@ class _Sender:
 
     async def _post(self, draft: Draft) -> tuple[str, list[str]]:
         body, *overflow = self._bodies(draft)
-        shown = self.text(draft, stands_alone=True) if self.forge.is_dry_run else ""
+        shown = self.text(draft, stands_alone=True)
         try:
             url = await self.forge.post_review(self.thread, self.commit, draft.event, body, draft.inline, shown=shown)
         except (Invalid, Forbidden) as error:

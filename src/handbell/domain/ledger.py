@@ -74,10 +74,11 @@ class HostRefused:
 
 @dataclass(frozen=True)
 class Withheld:
-    """A write that `dry_run` kept from GitHub."""
+    """A write that did not reach the forge, and that the summary shows instead."""
 
     what: str
     text: str = ""
+    by_gate: bool = True  # and not because the forge failed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +167,10 @@ class Ledger:
 
     def last(self, kind: type[E]) -> E | None:
         return next((entry for entry in reversed(self._entries) if isinstance(entry, kind)), None)
+
+    @property
+    def gate_withheld(self) -> bool:
+        return any(write.by_gate for write in self.all(Withheld))
 
     def count_findings(self) -> int:
         earlier = {entry.thread_id: entry.stands for entry in self.all(EarlierFinding)}

@@ -143,6 +143,10 @@ class Request:
     choices: Choices = field(default_factory=Choices)  # set once the repository's own commands have been read
 
     @property
+    def subject(self) -> Subject | None:
+        return self.event.subject
+
+    @property
     def is_by_writer(self) -> bool:
         """Whether a person with write access asked."""
         return bool(self.mode.asker) and not (self.untrusted_actor or self.event.actor.is_bot)

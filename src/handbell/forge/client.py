@@ -47,7 +47,6 @@ class Client(ABC):
         self.posted: set[int] = set()  # comments known to be this run's
         self.counted = 0  # the requests that count towards a rate limit: all but those answered "not modified"
         self.gate = gate  # a client without one reads, or makes and revokes tokens
-        self.is_dry_run = bool(gate and gate.dry_run)
         self._credential = credential
         self._author = author
         self._with_retries = partial(with_retries, job.platform.name)
@@ -107,7 +106,7 @@ class Client(ABC):
 
         When the answer is lost, `find_existing` looks for the write's result, and the write is sent again only if that
         returns None. A POST without `find_existing` is not sent again, unless it is `repeatable`: harmless to do twice.
-        A dry run shows `shown`, or else the request's `body` field.
+        If the gate withholds it, the summary shows `shown`, or else the request's `body` field.
         """
         may_have_arrived = False
 

@@ -28,7 +28,6 @@ class Forge(Protocol):
     """One repository, with one credential. A forge leaves out the methods for the features that it lacks."""
 
     job: Job
-    is_dry_run: bool
     ci: "CI"
     classifier: "Classifier"
     # The URLs below which the credential is valid. Of two that match a request, the longer one decides.
@@ -83,9 +82,9 @@ class Forge(Protocol):
         """Maps URLs to files. A source is a post, or None for the opening text, and what the agent sees of it."""
 
     async def open_pull_request(self, *, head: str, base: str, title: str, body: str, draft: bool) -> str:
-        """Opens the branch's pull request, once, and returns its URL, which is empty in a dry run."""
+        """Opens the branch's pull request, once, and returns its URL, which is empty if the gate withheld it."""
 
-    # Comments. A dry run's have the id 0 and no URL.
+    # Comments. One that the gate withheld has the id 0 and no URL.
 
     async def post_comment(self, number: int, body: str, *, reply_to: int | None = None) -> Comment:
         """Comments on an issue or pull request, or in the review thread whose first comment is `reply_to`."""
@@ -104,7 +103,7 @@ class Forge(Protocol):
     async def post_review(
         self, thread: Thread, commit: str, verdict: VerdictName, body: str, findings: Sequence[Finding], *, shown: str
     ) -> str:
-        """Posts one review and returns its URL. `shown` is how it reads in a dry run."""
+        """Posts one review and returns its URL. `shown` is how it reads in the summary if it is withheld."""
 
     async def post_finding(self, thread: Thread, commit: str, finding: Finding) -> Comment:
         """Posts a finding by itself."""
@@ -220,5 +219,5 @@ class GraphQLOperation(Protocol):
     def writes(self) -> Mapping[str, Write]:
         """Each mutation, by the key of its result in the answer."""
 
-    def dry_run_data(self, url: str) -> dict[str, Any]:
-        """What a dry run answers."""
+    def withheld_data(self, url: str) -> dict[str, Any]:
+        """The answer to give if the gate withholds it."""

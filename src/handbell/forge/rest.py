@@ -25,7 +25,6 @@ class RestForge(Forge, Generic[C]):
     def __init__(self, client: C) -> None:
         self.client = client
         self.job = client.job
-        self.is_dry_run = client.is_dry_run
 
     def of_repository(self, repository: str) -> Forge:
         return type(self)(self.client.of_repository(repository))

@@ -115,7 +115,7 @@ class WriteGate:
         for each in found:
             decision = judge(each.write, self.policy, replace(self._state, writes_made=made))
             made += each.write.counts
-            admitted.append(replace(each, withheld=decision.action == "withhold"))
+            admitted.append(replace(each, withheld=self.dry_run))
             if decision.action == "refuse":
                 reasons[each.write.what] = self._record_refusal(each.write, decision)
         if reasons:
@@ -204,7 +204,6 @@ class WriteGate:
             created=self._created,
             last_push=self._last_push,
             writes_made=self.writes_made,
-            dry_run=self.dry_run,
         )
 
     def _record_refusal(self, write: Write, decision: Decision) -> str:

@@ -40,7 +40,7 @@ class ApiCommitter:
         A dry run returns `commit`.
         """
         message = await self._git("log", "-1", "--no-show-signature", "--format=%B", commit)
-        if self._forge.is_dry_run:
+        if self._gate.dry_run:
             await self._check_uploads(wanted := await changes(self._git, f"{commit}^", commit))
             await self._admit(wanted, message, branch)
             return commit

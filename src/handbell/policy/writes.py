@@ -38,12 +38,11 @@ class State:
     created: Collection[tuple[str, str]] = ()  # the repository and ref of each branch that this run made
     last_push: str = ""  # the commit that this run last put on the working branch
     writes_made: int = 0  # of those that count
-    dry_run: bool = False
 
 
 @dataclass(frozen=True)
 class Decision:
-    action: Literal["allow", "refuse", "withhold"]
+    action: Literal["allow", "refuse"]
     reason: str = ""  # of a refusal, with its remedy
     paths: Mapping[str, str] = field(default_factory=dict)  # that it is refused for, each with its reason
     is_over_limit: bool = False
@@ -61,7 +60,7 @@ def judge(write: Write, policy: PushPolicy, state: State) -> Decision:
             "and no more are sent. The workflow's `max_writes` sets that limit."
         )
         return Decision("refuse", reason, is_over_limit=True)
-    return Decision("withhold" if state.dry_run else "allow")
+    return Decision("allow")
 
 
 def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> dict[str, str]:

@@ -69,7 +69,7 @@ async def graphql(call: Call, gate: WriteGate) -> Response:
     operation = gate.forge.read_graphql(await call.body.json(), gate.clean)
     admitted = await gate.admit_all([replace(each, author=call.author) for each in operation.writes.values()])
     if any(each.withheld for each in admitted):
-        return JSONResponse({"data": operation.dry_run_data(gate.forge.job.url)})
+        return JSONResponse({"data": operation.withheld_data(gate.forge.job.url)})
     response = await _send(call, gate.forge.job.graphql_url, operation.request)
     if not admitted:
         return _streamed(response)

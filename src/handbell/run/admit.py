@@ -165,7 +165,7 @@ class Admission:
         with suppress(Problem):
             forge = connect(services.http, job, token, gate=open_gate(services, token, inputs))
             if token.current and not await self.check_actors(token, forge):
-                return Reply(forge, event, services.journal, services.secrets.redact)
+                return Reply(services, self.request, forge)
         return None
 
 

@@ -28,7 +28,7 @@ from handbell.work.worktree import Worktree
 
 @dataclass(frozen=True)
 class Applied:
-    """All that the agent is run with. Whatever starts a child here confines it."""
+    """What the agent runs with. Every process that is started through these is confined."""
 
     relay: Relay
     processes: Processes
@@ -109,9 +109,7 @@ async def _enter_branch(
             worktree=worktree,
             start=facts.revisions.start,
             branch=None if plan.push.plans_only else plan.branch,  # so that nothing is saved
-            subject=request.event.subject,
-            mode=request.mode,
-            inputs=request.inputs,
+            request=request,
             may_commit=plan.tools.may_commit,
             pull_watch=watch_pull(found.forge, request.event.subject, plan.branch, services.ledger),
         )

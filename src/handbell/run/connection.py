@@ -17,7 +17,6 @@ from handbell.forge.errors import Forbidden, Invalid, NotFound
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
 from handbell.runner.services import Services
-from handbell.text.inert import Teams
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,7 @@ def with_reply(services: Services, request: Request, connection: Connection) -> 
     is_sticky = request.inputs.use_sticky_comment and not (mode.trigger and request.event.post)
     sticky = services.job.identity if is_sticky else ""
     summary_of = services.job.identity if request.is_summary else ""
-    teams = Teams.of(services.job, request.inputs)
-    reply = Reply(forge, request.event, services.journal, services.secrets.redact, sticky, summary_of, teams=teams)
+    reply = Reply(services, request, forge, sticky, summary_of)
     thread = connection.thread
     if mode.needs_thread(subject) or is_sticky:
         thread = thread or asyncio.create_task(forge.thread(subject.number, is_pull=subject.is_pull))

@@ -1,4 +1,4 @@
-"""Gather: all that the plan is made from. Nothing on GitHub changes, and no file of the checkout."""
+"""Gather: reads everything that the plan is made from. It changes nothing on the forge and no file of the checkout."""
 
 import asyncio
 from contextlib import AsyncExitStack

@@ -36,12 +36,14 @@ class Saving:
 
     async def save(self) -> None:
         source, saved, attempt = self.source, self.saved, self.steps.attempt
-        if source.branch and source.subject:
-            asked = source.mode.trigger is not None
+        if source.branch and source.request.subject:
+            asked = source.request.mode.trigger is not None
             await self._deliver(
-                RoutingFacts(branch=source.branch, number=source.subject.number, finished=self.finished, asked=asked)
+                RoutingFacts(
+                    branch=source.branch, number=source.request.subject.number, finished=self.finished, asked=asked
+                )
             )
-        if source.inputs.dry_run:
+        if source.request.inputs.dry_run:
             saved.patches = await attempt("Making the patch", self._patch_of_all_work(), after_cancel=LOCAL_BY) or []
         if source.clone.committer and source.clone.committer.unsigned:
             self.services.log.warning(
@@ -147,7 +149,7 @@ class Saving:
 
     async def _collect(self) -> Work:
         source, ledger = self.source, self.services.ledger
-        values = {"subject": source.subject, "asker": source.mode.asker, "job": self.services.job}
+        values = {"subject": source.request.subject, "asker": source.request.mode.asker, "job": self.services.job}
         return await Collector(
             found=source.worktree.baseline,
             branch=source.branch.name if source.branch else "",
@@ -155,13 +157,13 @@ class Saving:
             refusals=ledger.all(HookRefused),
             finished=self.finished,
             message=render("work/leftovers.txt", finished=self.finished, **values),
-            sign=bool(source.inputs.ssh_signing_key),
+            sign=bool(source.request.inputs.ssh_signing_key),
         ).collect()
 
     async def _without_refused_files(self, work: Work) -> tuple[Work, dict[str, str]]:
         objections = partial(self._objections, work.own_commits)
         rewriter = Rewriter(
-            self._git, objections, self.services.secrets.redact, bool(self.source.inputs.ssh_signing_key)
+            self._git, objections, self.services.secrets.redact, bool(self.source.request.inputs.ssh_signing_key)
         )
         new = {
             commit: await rewriter.rewrite(commit, self._known) if await self._is_new(commit) else commit

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 
 from handbell.checkout.clone import Clone
-from handbell.domain.event import Subject
-from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
 from handbell.domain.unpushed import LeftOut, Patch
-from handbell.events.request import Mode
+from handbell.events.request import Request
 from handbell.forge.write_gate import WriteGate
 from handbell.work.routing import Delivered, PullWatch
 from handbell.work.worktree import Worktree
@@ -20,9 +18,7 @@ class UnsavedWork:
     worktree: Worktree
     start: str
     branch: Branch | None  # without one, the work stays in the checkout
-    subject: Subject | None
-    mode: Mode
-    inputs: Inputs
+    request: Request
     may_commit: bool
     pull_watch: PullWatch = field(default_factory=PullWatch)
 

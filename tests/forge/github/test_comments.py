@@ -5,7 +5,7 @@ import pytest
 from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Ledger, Withheld
 from handbell.forge.connect import connect
-from handbell.forge.errors import NotFound
+from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.write_gate import WriteGate
 
 BOT = "github-actions[bot]"
@@ -68,3 +68,10 @@ async def test_a_dry_runs_comment_can_be_edited(http, job, github, secrets):
     forge = connect(http, job, GivenToken(job.token), gate=gate)
     await forge.edit_comment(await forge.post_comment(1, "Working"), "Done")
     assert ([entry.text for entry in ledger.all(Withheld)], github.requests) == (["Working", "Done"], [])
+
+
+async def test_a_dry_run_withholds_only_what_would_be_allowed(http, job, secrets):
+    gate = WriteGate(connect(http, job, GivenToken(job.token)), ledger := Ledger(), secrets, dry_run=True)
+    with pytest.raises(Forbidden):
+        await connect(http, job, GivenToken(job.token), gate=gate).for_tools().post_comment(1, "Too early")
+    assert not ledger.gate_withheld

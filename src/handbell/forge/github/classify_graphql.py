@@ -34,7 +34,7 @@ class Operation:
     selection: SelectionSetNode
     fragments: Mapping[str, FragmentDefinitionNode]
 
-    def dry_run_data(self, url: str) -> dict[str, Any]:
+    def withheld_data(self, url: str) -> dict[str, Any]:
         """A result of the shape that was asked for, for a dry run."""
         known = {"url": url, "id": "dry-run", "nodes": [], "edges": []}
         spread: set[str] = set()
