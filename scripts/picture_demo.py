@@ -1,4 +1,4 @@
-"""Runs the demo and draws what it printed as docs/demo.svg: `make picture`."""
+"""Runs the demo and draws what it printed as .github/demo.svg: `make picture`."""
 
 import io
 import os
@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 COLUMNS = 104
-PICTURE = Path(__file__).parents[1] / "docs/demo.svg"
+PICTURE = Path(__file__).parents[1] / ".github/demo.svg"
 
 if __name__ == "__main__":
     printed = subprocess.run(

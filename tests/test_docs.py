@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its YAML is what `handbell check` accepts."""
+"""The manual is short, its links lead somewhere, and its YAML is what `handbell check` accepts."""
 
 import json
 import re
@@ -14,7 +14,9 @@ from typer.testing import CliRunner
 from handbell.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+GUIDE = sorted(ROOT.glob("docs/guide/*.md"))
+PAGES = sorted([*ROOT.glob("*.md"), *MANUAL])
 CREDENTIALS = {"anthropic_api_key": "${{ secrets.KEY }}", "github_token": "${{ github.token }}"}
 
 
@@ -42,10 +44,11 @@ def leads_somewhere(page, link):
 
 
 def as_workflow(snippet):
-    """A snippet is a whole workflow, some steps of one, or some inputs of a step."""
+    """A snippet is a whole workflow, some inputs of handbell's step, or the steps after it."""
     if "jobs" in snippet:
         return snippet
-    steps = snippet if isinstance(snippet, list) else [{"uses": "OWNER/handbell@v0", "with": CREDENTIALS | snippet}]
+    inputs, later = ({}, snippet) if isinstance(snippet, list) else (snippet, [])
+    steps = [{"uses": "actions/checkout@v6"}, {"uses": "OWNER/handbell@v0", "with": CREDENTIALS | inputs}, *later]
     permissions = {
         "contents": "write",
         "issues": "write",
@@ -54,8 +57,7 @@ def as_workflow(snippet):
         "checks": "read",
         "statuses": "read",
     }
-    job = {"permissions": permissions, "steps": [{"uses": "actions/checkout@v6"}, *steps]}
-    return {"on": "pull_request", "jobs": {"claude": job}}
+    return {"on": "pull_request", "jobs": {"claude": {"permissions": permissions, "steps": steps}}}
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
@@ -65,7 +67,20 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= set(links(ROOT / "README.md"))
+    assert {page.relative_to(ROOT).as_posix() for page in MANUAL} <= set(links(ROOT / "README.md"))
+
+
+def words(pages):
+    """As `wc -w` counts them."""
+    return sum(len(page.read_text(encoding="utf-8").split()) for page in pages)
+
+
+def test_the_guide_has_at_most_3400_words():
+    assert 0 < words(GUIDE) <= 3400
+
+
+def test_the_readme_and_the_manual_have_at_most_15700_words():
+    assert words([ROOT / "README.md", *MANUAL]) <= 15_700
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Claude Code as a teammate on GitHub issues and pull requests."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The gate imports this package for every event, so not even `typing` is imported here.
 TYPE_CHECKING = False
