@@ -2,7 +2,7 @@
 
 from handbell.checks.checker import Check, Checker
 from handbell.checks.tool import CheckTool
-from handbell.domain.evidence import Checked
+from handbell.domain.ledger import Checked
 from handbell.domain.plan import Limits, Plan, Prompt
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools

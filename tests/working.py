@@ -14,8 +14,8 @@ from handbell.checkout.clone import open_clone
 from handbell.checkout.revisions import choose_revisions
 from handbell.checkout.state import inspect
 from handbell.delivery.closing import Closing, closing_parts
+from handbell.delivery.deliverables import DeliveryStatus
 from handbell.delivery.pull_request import Proposal
-from handbell.delivery.receipt import Receipt
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.outcome import CANCELLED, Ending, Outcome
@@ -33,7 +33,7 @@ from handbell.runner.journal import Journal
 from handbell.runner.log import Log
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
-from handbell.runner.steps import Steps
+from handbell.runner.steps import DeliverySteps
 from handbell.secrets.store import Secrets
 from handbell.work.hook_watch import HookWatch
 from handbell.work.new_files import edited
@@ -46,17 +46,17 @@ SECRET = "the-runs-own-secret-0123456789"
 
 @dataclass
 class Saved:
-    receipt: Receipt
+    status: DeliveryStatus
     comment: str
     failures: list
 
     @property
     def patch(self):
-        return "".join(file.text for patch in self.receipt.patches for file in patch.files)
+        return "".join(file.text for patch in self.status.patches for file in patch.files)
 
     @property
     def named(self):
-        return {each.path: each.reason for each in self.receipt.left_out}
+        return {each.path: each.reason for each in self.status.left_out}
 
 
 class Working:
@@ -78,9 +78,9 @@ class Working:
         return code
 
     async def save(self, *, finished=True):
-        services, unsaved, receipt, steps = self.services, self.unsaved, Receipt(), Steps(self.services)
-        await Saving(services, unsaved, steps, receipt, finished).save()
-        await unsaved.worktree.leave(keep_work=receipt.only_in_checkout)
+        services, unsaved, status, steps = self.services, self.unsaved, DeliveryStatus(), DeliverySteps(self.services)
+        await Saving(services, unsaved, steps, status, finished).save()
+        await unsaved.worktree.leave(keep_work=status.only_in_checkout)
         closing = Closing(
             job=services.job,
             job_url=services.job.url,
@@ -89,10 +89,10 @@ class Working:
             outcome=steps.verdict(Outcome(Ending.SUCCESS) if finished else CANCELLED),
             seconds=1,
             answer="The answer.",
-            receipt=receipt,
+            status=status,
             branch=unsaved.branch,
         )
-        return Saved(receipt, "\n\n".join(closing_parts(closing, services.secrets.redact)), steps.failures)
+        return Saved(status, "\n\n".join(closing_parts(closing, services.secrets.redact)), steps.failures)
 
 
 def shell(command, root, env):

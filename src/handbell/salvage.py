@@ -71,32 +71,32 @@ def main() -> NoReturn:
 
 async def _salvage(journal: dict[str, Any], services: Services) -> Result:
     job, cleanup = services.job, AsyncExitStack()
-    due = Deliverables(Transcript(job.folder / FILE_NAME, services.log))  # the execution file is whole already
+    deliverables = Deliverables(Transcript(job.folder / FILE_NAME, services.log))  # the execution file is whole already
     outcome = replace(_KILLED, answer=str(journal.get("answer", "")))
     try:
         async with services.deadlines.limit(None, after_cancel=0):
             inputs, pending = parse_inputs(given_inputs(job.environment)), read_pending(journal)
             services.secrets.add(*inputs.secrets, job.token, *model_secrets(job.environment))
             token = await _token(inputs, services)
-            due = replace(due, token=token)
+            deliverables = replace(deliverables, token=token)
             gate = open_gate(services, token, inputs, _AnyTokenGate)
             forge = connect(services.http, job, token, gate=gate)
             request = await _request(job, inputs, forge, pending)
             if pending.checkout:
                 work = await _reopen(services, request, pending, token, forge, gate, cleanup)
-                due = replace(due, work=work)
+                deliverables = replace(deliverables, work=work)
             if request.event.subject and (pending.work or "id" in journal.get("comment", {})):
                 reply = _noted_reply(services, request, forge, journal.get("comment", {}))
-                due = replace(due, request=request, reply=reply)
+                deliverables = replace(deliverables, request=request, reply=reply)
                 await _keep_taken_requests(forge, request.event.subject, reply)
             if review := pending.review:
                 for entry in filter(None, (*review.findings, review.verdict)):
                     services.ledger.add(entry)
                 thread = await forge.thread(review.number, is_pull=True)
-                due = replace(due, review=ReviewTarget(forge, thread, review.commit))
+                deliverables = replace(deliverables, review=ReviewTarget(forge, thread, review.commit))
     except Exception as error:
         outcome = outcome_of_stop(error, services)
-    return await deliver(services, due, outcome, cleanup)
+    return await deliver(services, deliverables, outcome, cleanup)
 
 
 async def _request(job: Job, inputs: Inputs, forge: Forge, pending: Pending) -> Request:

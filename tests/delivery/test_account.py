@@ -97,7 +97,7 @@ async def try_out(folder, earlier, sequence, on_pull, finished):
         for mark, paths in places.items():
             is_litter = all(path.startswith("build/") for path in paths) and sequence[marks.index(mark)][0] == "command"
             assert not paths or is_litter or f"+{mark}\n" in out or any(f"`{path}`" in saved.comment for path in paths)
-        for side in saved.receipt.delivered.side_branches:
+        for side in saved.status.delivered.side_branches:
             assert side.name in saved.comment and side.name in github.git.refs()
 
 

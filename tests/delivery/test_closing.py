@@ -3,8 +3,8 @@ import re
 import pytest
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
+from handbell.delivery.deliverables import DeliveryStatus
 from handbell.delivery.pull_request import Proposal
-from handbell.delivery.receipt import Receipt
 from handbell.domain.event import Subject
 from handbell.domain.outcome import CANCELLED
 from handbell.domain.thread import GHOST
@@ -18,8 +18,8 @@ def parts(job):
         subject = Subject(number=1, is_pull=False, title="", body="", author=GHOST)
         proposal = Proposal(subject=subject, elsewhere="", work_title="", evidence="", redact=str)
         facts = {"job": job, "job_url": job.url, "proposal": proposal, "asker": None, "seconds": 1, "answer": "So far"}
-        receipt = Receipt(patches=[Patch((FilePatch("file.txt", patch),))])
-        return closing_parts(Closing(**facts, **more, outcome=CANCELLED, receipt=receipt), str)
+        status = DeliveryStatus(patches=[Patch((FilePatch("file.txt", patch),))])
+        return closing_parts(Closing(**facts, **more, outcome=CANCELLED, status=status), str)
 
     return parts
 

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transcripts import Transcript
 
-from handbell.report.analysis import analyse
-from handbell.report.denials import Reason, denied_commands
+from handbell.report.analysis import Reason, analyse, denied_commands
 
 
 def denial(tool, *output, **arguments):

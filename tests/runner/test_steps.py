@@ -8,7 +8,7 @@ from handbell.domain.outcome import DISK_FULL, Ending, Outcome
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.journal import Journal
 from handbell.runner.services import Services
-from handbell.runner.steps import Steps
+from handbell.runner.steps import DeliverySteps
 
 
 async def failing(error):
@@ -18,7 +18,7 @@ async def failing(error):
 async def test_a_bug_a_full_disk_and_a_hang_each_become_a_failure_and_show_no_secret(job, log, secrets, logged, http):
     secret = "the-runs-own-secret-0123456789"
     secrets.add(secret)
-    steps = Steps(Services(job, secrets, log, http, Deadlines(), Ledger(), Journal(job.folder)))
+    steps = DeliverySteps(Services(job, secrets, log, http, Deadlines(), Ledger(), Journal(job.folder)))
     await steps.attempt("Pushing", failing(KeyError(secret)), after_cancel=1)
     await steps.attempt("Writing", failing(OSError(errno.ENOSPC, "No space")), after_cancel=1)
     await steps.attempt("Posting", asyncio.Event().wait(), after_cancel=1, seconds=0)

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.secrets.matcher import Matcher
-from handbell.text.marker import Marker, read_marker, strip_markers
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import Marker, outgoing, read_marker, strip_markers
 
 MARKER = str(Marker("answer"))
 

@@ -36,7 +36,7 @@ async def test_a_branch_that_was_deleted_is_not_made_again(start, github):
         github.git("update-ref", "-d", "refs/heads/feature")
         github.fail(r"GET .*/pulls/\d+$", 403)
         saved = await work.save()
-    [side] = saved.receipt.delivered.side_branches
+    [side] = saved.status.delivered.side_branches
     assert set(github.git.refs()) == {"main", side.name} and github.git.read(side.name, "new.py") == "2\n"
     assert "`feature` was deleted during the run" in saved.comment
 
@@ -48,7 +48,7 @@ async def test_a_merge_is_not_flattened_to_fit_a_branch_that_moved(start, github
         assert await work.run("git merge --no-edit origin/main") == 0
         github.push(pull, {"theirs.py": ""})
         saved = await work.save()
-    [side] = saved.receipt.delivered.side_branches
+    [side] = saved.status.delivered.side_branches
     assert "base.py" in files_on(github, side.name) - files_on(github, "feature") and "holds a merge" in saved.comment
 
 
@@ -81,5 +81,5 @@ async def test_work_that_cannot_be_collected_stays_in_the_checkout(start, github
         work.write("app.py", "changed\n")
         (work.root / ".git/index").write_text("damaged")
         saved = await work.save()
-    assert saved.receipt.only_in_checkout and saved.failures[0].cause.startswith("Collecting what was not committed")
+    assert saved.status.only_in_checkout and saved.failures[0].cause.startswith("Collecting what was not committed")
     assert (work.root / "app.py").read_text() == "changed\n" and not github.writes

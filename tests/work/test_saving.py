@@ -123,7 +123,7 @@ async def test_the_whole_work_comes_before_a_rebase_that_was_left_half_done(star
         work.write("notes.md", "A note\n")
         await work.run(f"{COMMIT}; git rebase base")
         saved = await work.save(finished=False)
-    whole, half = saved.receipt.delivered.side_branches
+    whole, half = saved.status.delivered.side_branches
     assert "notes.md" in files_on(github, whole.name) - files_on(github, half.name)
 
 
@@ -229,7 +229,7 @@ async def test_rewritten_history_goes_to_a_side_branch_with_the_true_reason(star
         await work.run("git commit --amend -m Reworded")
         saved = await work.save()
     assert github.git.find("feature") == pull.head_sha and "never forces" in saved.comment
-    assert len(saved.receipt.delivered.side_branches) == 1
+    assert len(saved.status.delivered.side_branches) == 1
 
 
 async def test_a_pull_request_that_was_closed_meanwhile_gets_no_commit(start, github):
@@ -371,7 +371,7 @@ async def test_work_in_a_second_work_tree_goes_to_a_side_branch(start, github):
         await work.run("echo second >> ../try/README.md; echo x > ../try/test.log")
         work.write("../try/new.py", "third\n")
         saved = await work.save()
-    [side] = saved.receipt.delivered.side_branches
+    [side] = saved.status.delivered.side_branches
     assert all(f"+{line}" in github.git.diff("main", side.name) for line in ("first", "second", "third"))
     assert saved.named == {f"{work.root.parent}/try/test.log": "uncommitted"}
 

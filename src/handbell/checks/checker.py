@@ -15,7 +15,7 @@ from handbell.checkout.state import Checkout
 from handbell.checks.files import Files, Switcher, Traces, has_built, read_files
 from handbell.checks.permission import Capped, Permission
 from handbell.checks.script import Script
-from handbell.domain.evidence import Checked, ScriptResult, Source
+from handbell.domain.ledger import Checked, ScriptResult, Source
 from handbell.domain.plan import Plan
 from handbell.forge.write_gate import WriteGate
 from handbell.git.trees import changes, with_changes

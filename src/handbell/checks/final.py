@@ -9,8 +9,7 @@ from handbell.checks.checker import Check, Checker
 from handbell.checks.permission import Capped
 from handbell.checks.script import last_part
 from handbell.checks.tool import CheckTool
-from handbell.domain.evidence import Checked
-from handbell.domain.ledger import Edited, Pushed
+from handbell.domain.ledger import Checked, Edited, Pushed
 from handbell.domain.outcome import Ending, Outcome
 from handbell.git.command import GitError
 from handbell.git.trees import changes

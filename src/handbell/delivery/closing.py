@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from handbell.delivery.deliverables import DeliveryStatus
 from handbell.delivery.pull_request import Proposal
-from handbell.delivery.receipt import Receipt
 from handbell.delivery.reply import PART_LIMIT
 from handbell.domain.job import Job
 from handbell.domain.outcome import Outcome
@@ -14,7 +14,7 @@ from handbell.domain.plan import Branch
 from handbell.domain.thread import Account, Post
 from handbell.domain.unpushed import Patch
 from handbell.events.request import Choices
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import outgoing
 from handbell.text.split import split
 from handbell.text.templating import render
 
@@ -30,7 +30,7 @@ class Closing:
     outcome: Outcome
     seconds: float
     answer: str
-    receipt: Receipt
+    status: DeliveryStatus
     branch: Branch | None = None
     replaced: str = ""  # where the branch was before the agent forced it
     has_written: bool = False  # the agent itself wrote something to the forge
@@ -46,18 +46,18 @@ class Closing:
     @property
     def result(self) -> str:
         """What came of the run, by what handbell saw. The template has a heading for each."""
-        receipt, delivered = self.receipt, self.receipt.delivered
+        status, delivered = self.status, self.status.delivered
         if not self.outcome.succeeded:
             return self.outcome.ending.value
         is_pushed = (
             delivered and self.branch and (delivered.last_pushed != self.branch.start or delivered.side_branches)
         )
-        is_held = receipt.patches or any(each.reason != "uncommitted" for each in receipt.left_out)
+        is_held = status.patches or any(each.reason != "uncommitted" for each in status.left_out)
         if is_pushed:
             return "partly pushed" if is_held or (delivered and delivered.conflicts) else "done"
-        if receipt.review_url:
+        if status.review_url:
             return "reviewed"
-        if is_held or receipt.left_out:
+        if is_held or status.left_out:
             return "not pushed"
         if self.has_written:
             return "done"
@@ -92,15 +92,15 @@ def choose_answer(update: str, final_message: str) -> str:
 
 def closing_parts(closing: Closing, redact: Callable[[str], str]) -> list[str]:
     """The comment's text, and that of the comments that continue it."""
-    patches = fit_patches(closing.receipt.patches, PATCH_LIMIT) if closing.shows_patch else []
+    patches = fit_patches(closing.status.patches, PATCH_LIMIT) if closing.shows_patch else []
     left_out = defaultdict(list)
-    for each in dict.fromkeys(closing.receipt.left_out):
+    for each in dict.fromkeys(closing.status.left_out):
         left_out[each.reason].append(each.path)
     text = render(
         "delivery/closing.md",
         **vars(closing),
         result=closing.result,
-        delivered=closing.receipt.delivered,
+        delivered=closing.status.delivered,
         left_out=left_out,
         patches=patches,
         compare=partial(closing.proposal.link, closing.job),

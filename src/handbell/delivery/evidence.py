@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 from handbell.checkout.state import Checkout
 from handbell.checks.script import last_part
-from handbell.delivery.deliverables import Deliverables
-from handbell.delivery.receipt import Receipt
-from handbell.domain.evidence import Checked
-from handbell.domain.ledger import Edited, HostRefused, Pushed
+from handbell.delivery.deliverables import Deliverables, DeliveryStatus
+from handbell.domain.ledger import Checked, Edited, HostRefused, Pushed
 from handbell.domain.plan import Plan
 from handbell.events.request import Request
 from handbell.git.trees import changes
-from handbell.report.analysis import analyse
-from handbell.report.denials import denied_commands
+from handbell.report.analysis import analyse, denied_commands
 from handbell.runner.services import Services
 from handbell.text.templating import render
 from handbell.work.contents import has_changes
@@ -32,26 +29,26 @@ class Version:
 @dataclass(frozen=True)
 class Evidence:
     services: Services
-    due: Deliverables
-    receipt: Receipt
+    deliverables: Deliverables
+    status: DeliveryStatus
 
     async def write(self, request: Request, plan: Plan) -> None:
         """For after the work is saved."""
-        receipt, sandbox = self.receipt, plan.sandbox
-        denials = analyse(self.due.transcript.messages, self.services.job.platform.lacks).denials
+        status, sandbox = self.status, plan.sandbox
+        denials = analyse(self.deliverables.transcript.messages, self.services.job.platform.lacks).denials
         denied = denied_commands(denials, has_shell=sandbox.shell)
         hosts = [refused.host for refused in self.services.ledger.all(HostRefused)]
         # Some runs of this workflow get the sandbox's shell, which an allow list would end.
         may_get_shell = sandbox.applies and not plan.tools.has_allow_list and request.mode.has_tracking_comment
-        receipt.obstacles = render("delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=may_get_shell)
+        status.obstacles = render("delivery/obstacles.md", denied=denied, hosts=hosts, may_get_shell=may_get_shell)
         lines, lacking = [], {"withheld": sandbox.withheld_variables, "logins": sandbox.removed_logins}
         for checked, version in await self._checks():
             script = self.services.secrets.redact(checked.script)
             lines += [render("delivery/checked.md", checked=checked, script=script, version=version, **lacking)]
             if not checked.result.passed:
-                receipt.failure_output = last_part(checked.result.output, OUTPUT_SHOWN)
+                status.failure_output = last_part(checked.result.output, OUTPUT_SHOWN)
                 if (old := checked.without_change) and not old.passed and old.output != checked.result.output:
-                    receipt.failure_output += f"\n\nWithout the change:\n{last_part(old.output, OUTPUT_SHOWN // 2)}"
+                    status.failure_output += f"\n\nWithout the change:\n{last_part(old.output, OUTPUT_SHOWN // 2)}"
         if not lines and await self._has_work():
             is_unconfined_fork = sandbox.fork and not sandbox.applies
             lines += [
@@ -61,7 +58,7 @@ class Evidence:
                     is_unconfined_fork=is_unconfined_fork,
                 )
             ]
-        receipt.evidence = "\n\n".join(lines)
+        status.evidence = "\n\n".join(lines)
 
     async def _checks(self) -> list[tuple[Checked, Version]]:
         """The agent's last check, if it ran on the work as it ended, and the last run of `verify`. Failures last."""
@@ -77,11 +74,11 @@ class Evidence:
         return sorted(shown.values(), key=lambda entry: not entry[0].result.passed)
 
     async def _has_work(self) -> bool:
-        ledger, work, receipt = self.services.ledger, self.due.work, self.receipt
+        ledger, work, status = self.services.ledger, self.deliverables.work, self.status
         if work and work.branch:
-            delivered = receipt.delivered
+            delivered = status.delivered
             has_commits = delivered and (delivered.last_pushed != work.branch.start or delivered.side_branches)
-            return bool(has_commits or receipt.patches)
+            return bool(has_commits or status.patches)
         # In agent mode most runs change nothing, and those need not wait for git.
         found, edits = self._found, ledger.all(Edited)
         return bool(self._pushed or (found and edits and await has_changes(found, edits)))
@@ -90,7 +87,7 @@ class Evidence:
         if not (self._found and checked.tree):
             return Version()
         git, versions = self._found.git, []
-        committer = self.due.work.clone.committer if self.due.work else None
+        committer = self.deliverables.work.clone.committer if self.deliverables.work else None
         local = {theirs: ours for ours, theirs in committer.published.items()} if committer else {}
         for commit in self._pushed:
             known = commit if await git.ok("cat-file", "-e", commit) else local.get(commit)
@@ -106,4 +103,4 @@ class Evidence:
 
     @property
     def _found(self) -> Checkout | None:
-        return self.due.work.worktree.baseline if self.due.work else None
+        return self.deliverables.work.worktree.baseline if self.deliverables.work else None

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from handbell.delivery.closing import Closing, choose_answer, closing_parts
-from handbell.delivery.deliverables import Deliverables, ReviewTarget
+from handbell.delivery.deliverables import Deliverables, DeliveryStatus, ReviewTarget
 from handbell.delivery.evidence import Evidence
 from handbell.delivery.pull_request import Proposal, closed_by_commits, holds_ci, opened_by_agent, title_of_work
-from handbell.delivery.receipt import Receipt
 from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
@@ -19,7 +18,7 @@ from handbell.forge.errors import ForgeError
 from handbell.policy.refs import HEADS
 from handbell.report.analysis import analyse
 from handbell.runner.services import Services
-from handbell.runner.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, Steps
+from handbell.runner.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY, DeliverySteps
 from handbell.work.saving import Saving
 
 FOLD_SECONDS = 10
@@ -28,20 +27,20 @@ FOLD_SECONDS = 10
 @dataclass(frozen=True)
 class Publication:
     services: Services
-    due: Deliverables
+    deliverables: Deliverables
     outcome: Outcome  # the agent's, before any failure of delivery's own
-    steps: Steps
-    receipt: Receipt
+    steps: DeliverySteps
+    status: DeliveryStatus
 
     async def publish(self) -> None:
         attempt, optional = self.steps.attempt, partial(self.steps.attempt, matters=False)
-        self.receipt.pull_request_url = opened_by_agent(self.services.ledger)
+        self.status.pull_request_url = opened_by_agent(self.services.ledger)
         saving = asyncio.create_task(self._save_and_review())
         if not await self.services.deadlines.wait(saving, after_cancel=EARLY_COMMENT_AT):
             # GitHub is slow, and there may be time for this one edit only.
             await optional("Posting the answer", self._close(is_early=True), after_cancel=COMMENT_BY)
         await saving
-        is_required = bool(self.due.request and self.due.request.mode.has_tracking_comment)
+        is_required = bool(self.deliverables.request and self.deliverables.request.mode.has_tracking_comment)
         await optional("Naming the work", self._name_work(), after_cancel=LOCAL_BY)
         await optional("Opening the pull request", self._open_pull_request(), after_cancel=PUSH_BY)
         await asyncio.gather(
@@ -62,16 +61,16 @@ class Publication:
         await review(self._review())
 
     async def _resolve(self) -> None:
-        target, ledger, receipt = self.due.review, self.services.ledger, self.receipt
+        target, ledger, status = self.deliverables.review, self.services.ledger, self.status
         assert target
         if reason := self._reason_not_to_resolve(target):
-            receipt.notes.append(f"No thread was resolved, since {reason}.")
-            self.services.log.notice(receipt.notes[-1])
+            status.notes.append(f"No thread was resolved, since {reason}.")
+            self.services.log.notice(status.notes[-1])
             return
         try:
             await resolve_threads(target.forge, ledger)
         except Problem as problem:
-            receipt.notes.append(f"A thread that the agent has settled is still open. {problem}")
+            status.notes.append(f"A thread that the agent has settled is still open. {problem}")
             raise
 
     def _reason_not_to_resolve(self, target: ReviewTarget) -> str:
@@ -79,53 +78,57 @@ class Publication:
         assert target.thread.pull
         if not self.outcome.succeeded:
             return "the run did not succeed"
-        if analyse(self.due.transcript.messages).has_failed_edit(self.services.job.workspace):
+        if analyse(self.deliverables.transcript.messages).has_failed_edit(self.services.job.workspace):
             return "an edit failed or was denied"
         head = HEADS + target.thread.pull.head_ref
         went_elsewhere = any(push.ref != head for push in self.services.ledger.all(Pushed))
-        is_missing = (went_elsewhere or self.receipt.has_changes) and not self.services.ledger.gate_withheld
+        is_missing = (went_elsewhere or self.status.has_changes) and not self.services.ledger.gate_withheld
         return "the run's changes are not all in the pull request" if is_missing else ""
 
     async def _save(self) -> None:
-        if work := self.due.work:
-            saving = Saving(self.services, work, self.steps, self.receipt, self.outcome.is_work_finished)
+        if work := self.deliverables.work:
+            saving = Saving(self.services, work, self.steps, self.status, self.outcome.is_work_finished)
             await saving.save()
-            was_denied = not work.branch and self.outcome.succeeded and analyse(self.due.transcript.messages).denials
+            was_denied = (
+                not work.branch and self.outcome.succeeded and analyse(self.deliverables.transcript.messages).denials
+            )
             if was_denied or self.services.ledger.last(Resolution):
                 asking = saving.has_unpushed_work()
                 answer = await self.steps.attempt("Looking for changes", asking, after_cancel=0, matters=False)
-                self.receipt.has_changes = answer is not False
-        if self.due.request and self.due.plan:
-            evidence = Evidence(self.services, self.due, self.receipt).write(self.due.request, self.due.plan)
+                self.status.has_changes = answer is not False
+        if self.deliverables.request and self.deliverables.plan:
+            evidence = Evidence(self.services, self.deliverables, self.status).write(
+                self.deliverables.request, self.deliverables.plan
+            )
             await self.steps.attempt("Saying what was checked", evidence, after_cancel=LOCAL_BY, matters=False)
 
     async def _review(self) -> None:
-        if target := self.due.review:
+        if target := self.deliverables.review:
             ledger, redact, finished = self.services.ledger, self.services.secrets.redact, self.outcome.succeeded
             url = await submit_review(
                 target.forge, target.thread, target.commit, ledger, redact, finished=finished, diff=target.diff
             )
-            self.receipt.review_url = url or ""
+            self.status.review_url = url or ""
 
     async def _name_work(self) -> None:
-        work, delivered = self.due.work, self.receipt.delivered
+        work, delivered = self.deliverables.work, self.status.delivered
         if not (work and work.request.subject and (branch := work.branch) and delivered):
             return
         git, commit = work.clone.checkout.git, delivered.work.head_with_edits
         if commit != branch.start and commit not in delivered.unsaved:
-            self.receipt.closes = await closed_by_commits(git, branch, commit, besides=work.request.subject.number)
+            self.status.closes = await closed_by_commits(git, branch, commit, besides=work.request.subject.number)
         if self._branch_to_continue[0]:
-            self.receipt.work_title = await title_of_work(git, branch, commit, last_pushed=delivered.last_pushed)
+            self.status.work_title = await title_of_work(git, branch, commit, last_pushed=delivered.last_pushed)
 
     async def _open_pull_request(self) -> None:
-        work, branch = self.due.work, self._own_branch_with_work
-        if not (work and work.request.subject and branch and self._verdict.succeeded) or self.receipt.pull_request_url:
+        work, branch = self.deliverables.work, self._own_branch_with_work
+        if not (work and work.request.subject and branch and self._verdict.succeeded) or self.status.pull_request_url:
             return
         wanted, proposal = work.request.inputs.create_pull_request, self._proposal(work.request.subject)
         if wanted == "false":
             return
         try:
-            self.receipt.pull_request_url = await work.clone.forge.open_pull_request(
+            self.status.pull_request_url = await work.clone.forge.open_pull_request(
                 head=branch.name,
                 base=branch.base,
                 title=proposal.title,
@@ -133,37 +136,37 @@ class Publication:
                 draft=wanted == "draft",
             )
         except ForgeError as error:
-            self.receipt.notes.append(f"The pull request was not opened. {error}")
+            self.status.notes.append(f"The pull request was not opened. {error}")
             raise
 
     def _proposal(self, subject: Subject) -> Proposal:
-        is_foreign = self.due.work and self.due.work.clone.is_foreign
+        is_foreign = self.deliverables.work and self.deliverables.work.clone.is_foreign
         return Proposal(
             subject=subject,
             elsewhere=self.services.job.repository if is_foreign else "",
-            work_title=self.receipt.work_title,
-            evidence=self.receipt.evidence,
+            work_title=self.status.work_title,
+            evidence=self.status.evidence,
             redact=self.services.secrets.redact,
         )
 
     async def _fold(self) -> None:
-        reply, thread = self.due.reply, self.due.thread
+        reply, thread = self.deliverables.reply, self.deliverables.thread
         if reply and thread and self._verdict.succeeded and await self._should_comment():
             await reply.fold_earlier(thread)
 
     async def _close(self, *, is_early: bool) -> None:
-        job, receipt, work = self.services.job, self.receipt, self.due.work
-        request, reply = self.due.request, self.due.reply
+        job, status, work = self.services.job, self.status, self.deliverables.work
+        request, reply = self.deliverables.request, self.deliverables.reply
         if not (request and request.event.subject and reply and await self._should_comment()):
             return
         ledger = self.services.ledger
-        receipt.unposted = "" if receipt.has_commented else self._answer
+        status.unposted = "" if status.has_commented else self._answer
         home = work.clone.forge.job if work else job
         pushes = [push for push in ledger.all(Pushed) if push.repository.lower() == home.repository.lower()]
-        messages = self.due.transcript.messages
+        messages = self.deliverables.transcript.messages
         models = (message.get("model", "") for message in messages if message.get("subtype") == "init")
-        pull = self.due.thread and self.due.thread.pull
-        is_updated = receipt.pull_request_url or (pull and ledger.pushed_to(pull.head_ref))
+        pull = self.deliverables.thread and self.deliverables.thread.pull
+        is_updated = status.pull_request_url or (pull and ledger.pushed_to(pull.head_ref))
         closing = Closing(
             job=home,
             job_url=job.url,
@@ -173,7 +176,7 @@ class Publication:
             seconds=self.services.deadlines.elapsed,
             answer=self._answer,
             branch=work.branch if work else None,
-            receipt=receipt,
+            status=status,
             is_early=is_early,
             shows_patch=not ledger.gate_withheld,
             replaced=ledger.replaced_on(work.branch.name) if work and work.branch else "",
@@ -186,22 +189,26 @@ class Publication:
             model=next(models, "") if request.choices.model else "",
         )
         first, *rest = closing_parts(closing, self.services.secrets.redact)
-        diff = self.due.review.diff if self.due.review and self._verdict.succeeded and not is_early else ""
+        diff = (
+            self.deliverables.review.diff
+            if self.deliverables.review and self._verdict.succeeded and not is_early
+            else ""
+        )
         findings = ledger.count_findings()
-        receipt.comment_url = await reply.close(
+        status.comment_url = await reply.close(
             first, *self._branch_to_continue, diff=diff, findings=findings, cost=self._cost
         )
         if not (is_early and rest):  # the last closing posts them, and only once
             await reply.continue_with(rest)
-            receipt.has_commented, receipt.unposted = True, ""
+            status.has_commented, status.unposted = True, ""
 
     async def _put_back(self) -> None:
-        if self.due.work:
-            await self.due.work.worktree.leave(keep_work=self.receipt.only_in_checkout)
+        if self.deliverables.work:
+            await self.deliverables.work.worktree.leave(keep_work=self.status.only_in_checkout)
 
     async def _should_comment(self) -> bool:
         """In agent mode the final message may not be meant for the public, unless someone is waiting for it."""
-        ledger, request, reply = self.services.ledger, self.due.request, self.due.reply
+        ledger, request, reply = self.services.ledger, self.deliverables.request, self.deliverables.reply
         assert request and reply
         if request.mode.has_tracking_comment or ledger.last(Progress) or await reply.has_earlier():
             return True
@@ -210,16 +217,16 @@ class Publication:
 
     async def _name_branch(self) -> None:
         """Sets the `branch_name` output, which never names a branch that the forge lacks."""
-        work, ledger, delivered = self.due.work, self.services.ledger, self.receipt.delivered
+        work, ledger, delivered = self.deliverables.work, self.services.ledger, self.status.delivered
         if work is None or ledger.gate_withheld:
             return
         named = self.services.job.variable("CLAUDE_BRANCH")
         if delivered:
-            self.receipt.branch_name = self._branch_to_continue[0]
+            self.status.branch_name = self._branch_to_continue[0]
         elif work.clone.committer and work.clone.committer.published and (pushed := ledger.last(Pushed)):
-            self.receipt.branch_name = pushed.ref.removeprefix(HEADS)
+            self.status.branch_name = pushed.ref.removeprefix(HEADS)
         elif named and (ledger.pushed_to(named) or await work.clone.forge.branch_tip(named)):
-            self.receipt.branch_name = named
+            self.status.branch_name = named
 
     @property
     def _verdict(self) -> Outcome:
@@ -228,7 +235,7 @@ class Publication:
     @property
     def _cost(self) -> str:
         """In dollars. It is empty if the run ended before Claude Code gave its estimate."""
-        transcript = self.due.transcript
+        transcript = self.deliverables.transcript
         results = (message for message in transcript.messages if message.get("type") == "result")
         if cost := max((result.get("total_cost_usd") or 0 for result in results), default=0):
             return f"{cost:.4f}"
@@ -241,14 +248,14 @@ class Publication:
 
     @property
     def _own_branch_with_work(self) -> Branch | None:
-        branch, delivered = self.due.work and self.due.work.branch, self.receipt.delivered
+        branch, delivered = self.deliverables.work and self.deliverables.work.branch, self.status.delivered
         is_there = delivered and delivered.on_branch and not delivered.closed_as
         return branch if branch and branch.is_own and is_there else None
 
     @property
     def _branch_to_continue(self) -> tuple[str, str]:
         """The branch of handbell's that holds the work, and the one that it is meant for."""
-        branch, delivered = self.due.work and self.due.work.branch, self.receipt.delivered
+        branch, delivered = self.deliverables.work and self.deliverables.work.branch, self.status.delivered
         if own := self._own_branch_with_work:
             return own.name, own.base
         if branch and delivered and delivered.side_branches:

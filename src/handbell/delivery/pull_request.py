@@ -14,7 +14,7 @@ from handbell.domain.plan import Branch
 from handbell.git.command import Git
 from handbell.git.history import tracking
 from handbell.text.inert import closed_by, inert, inert_markdown
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import outgoing
 from handbell.text.sanitise import sanitise_line
 from handbell.text.split import split
 from handbell.text.templating import render

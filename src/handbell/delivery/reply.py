@@ -16,8 +16,7 @@ from handbell.forge.protocol import Forge
 from handbell.forge.reviews import outdated_summaries
 from handbell.runner.services import Services
 from handbell.text.inert import Teams
-from handbell.text.marker import Marker, read_marker
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import Marker, outgoing, read_marker
 from handbell.text.split import BODY_LIMIT, split
 from handbell.text.templating import render
 

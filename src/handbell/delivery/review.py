@@ -17,8 +17,7 @@ from handbell.domain.ledger import (
 from handbell.domain.thread import Thread
 from handbell.forge.errors import Forbidden, Invalid, NotFound, RateLimited, Unavailable
 from handbell.forge.protocol import Forge
-from handbell.text.marker import Marker
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import Marker, outgoing
 from handbell.text.split import BODY_LIMIT, split
 from handbell.text.templating import render
 

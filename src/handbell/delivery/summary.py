@@ -4,14 +4,11 @@ from dataclasses import replace
 
 from handbell.boot.paths import read_plain
 from handbell.delivery.closing import fit_patches
-from handbell.delivery.deliverables import Deliverables
-from handbell.delivery.receipt import Receipt
-from handbell.domain.evidence import Checked
-from handbell.domain.ledger import Published, Pushed, Refused, Withheld
+from handbell.delivery.deliverables import Deliverables, DeliveryStatus
+from handbell.domain.ledger import Checked, Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outcome, Outputs, Result
 from handbell.events.request import Request
-from handbell.report.analysis import Analysis, analyse
-from handbell.report.denials import Reason
+from handbell.report.analysis import Analysis, Reason, analyse
 from handbell.report.summary import render_report
 from handbell.report.withheld import titled
 from handbell.runner.services import Services
@@ -22,27 +19,33 @@ PATCH_LIMIT = 400_000
 AGENT_SUMMARY_LIMIT = 300_000
 
 
-def summarise(services: Services, due: Deliverables, outcome: Outcome, receipt: Receipt) -> Result:
-    log, transcript, request = services.log, due.transcript, due.request
+def summarise(services: Services, deliverables: Deliverables, outcome: Outcome, status: DeliveryStatus) -> Result:
+    log, transcript, request = services.log, deliverables.transcript, deliverables.request
     verified = [each.result.passed for each in services.ledger.all(Checked) if each.source == "verify"]
     outputs = Outputs(
         conclusion="success" if outcome.succeeded else "failure",
         result=log.redact(outcome.answer),
         structured_output=log.redact(outcome.structured_output),
         execution_file=str(transcript.path) if transcript.messages else "",
-        branch_name=receipt.branch_name,
-        pull_request_url=receipt.pull_request_url,
+        branch_name=status.branch_name,
+        pull_request_url=status.pull_request_url,
         findings=str(services.ledger.count_findings()),
         verified=str(verified[-1]).lower() if verified else "",
-        comment_url=receipt.comment_url,
-        github_token=due.token.current if due.token else "",
+        comment_url=status.comment_url,
+        github_token=deliverables.token.current if deliverables.token else "",
     )
     report = outcome.message
     try:
         analysis = analyse(transcript.messages, services.job.platform.lacks)
         outputs = _with_figures(outputs, analysis) if transcript.messages else outputs
         if request and outcome.succeeded and not request.mode.has_tracking_comment:
-            _warn_of_silence(services, request, receipt, analysis, has_written=bool(due.gate and due.gate.writes_made))
+            _warn_of_silence(
+                services,
+                request,
+                status,
+                analysis,
+                has_written=bool(deliverables.gate and deliverables.gate.writes_made),
+            )
         report = render_report(
             analysis,
             outcome=outcome,
@@ -57,11 +60,11 @@ def summarise(services: Services, due: Deliverables, outcome: Outcome, receipt: 
     summary = render(
         "delivery/summary.md",
         forge=services.job.platform.name,
-        unposted=receipt.unposted,
-        receipt=receipt,
+        unposted=status.unposted,
+        status=status,
         dry_run=bool(request and request.inputs.dry_run),
         withheld=titled(services.ledger.all(Withheld)),
-        patches=fit_patches(receipt.patches, PATCH_LIMIT),
+        patches=fit_patches(status.patches, PATCH_LIMIT),
         from_agent=read_plain(services.job.agent_summary, AGENT_SUMMARY_LIMIT).decode(errors="replace"),
         report=report,
     )
@@ -80,13 +83,13 @@ def _last_lines(outcome: Outcome, outputs: Outputs) -> str:
 
 
 def _warn_of_silence(
-    services: Services, request: Request, receipt: Receipt, analysis: Analysis, *, has_written: bool
+    services: Services, request: Request, status: DeliveryStatus, analysis: Analysis, *, has_written: bool
 ) -> None:
     """A green run in which the agent's words or commits did not get out must not look like any other."""
     log, ledger = services.log, services.ledger
-    has_published = bool(ledger.last(Published) or ledger.last(Withheld) or receipt.has_commented)
+    has_published = bool(ledger.last(Published) or ledger.last(Withheld) or status.has_commented)
     refusals = [each for each in ledger.all(Refused) if not (has_published if each.publishes else ledger.last(Pushed))]
-    did_nothing = not (has_written or analysis.edits or receipt.has_changes or ledger.last(Pushed))
+    did_nothing = not (has_written or analysis.edits or status.has_changes or ledger.last(Pushed))
     denials = [denial for denial in analysis.denials if not has_published and (denial.publishes or did_nothing)]
     for refusal in refusals:
         log.warning(f"The agent tried {refusal.what}, and was refused. {refusal.reason}")

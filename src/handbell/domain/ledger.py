@@ -5,22 +5,48 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from handbell.domain.evidence import Checked
 from handbell.domain.thread import ReviewThread, Side
 from handbell.domain.write import Author
 
+Source = Literal["verify", "agent"]
 VerdictName = Literal["comment", "request_changes", "approve"]
 
 
+class Entry:
+    """Anything that the ledger can hold."""
+
+
 @dataclass(frozen=True)
-class Progress:
+class ScriptResult:
+    code: int | None  # None if a time limit or a cancel ended it
+    output: str  # its end, redacted
+    restored: tuple[str, ...] = ()  # files that it changed, and that were put back
+    lost: tuple[str, ...] = ()  # files that it changed, and of which there was no copy
+
+    @property
+    def passed(self) -> bool:
+        return self.code == 0
+
+
+@dataclass(frozen=True)
+class Checked(Entry):
+    source: Source
+    script: str
+    result: ScriptResult
+    tree: str = ""  # the work that it ran on, if there is a checkout
+    without_change: ScriptResult | None = None
+    is_final: bool = False  # the agent had stopped, and `tree` was what would be delivered
+
+
+@dataclass(frozen=True)
+class Progress(Entry):
     """The agent's text for the tracking comment."""
 
     body: str
 
 
 @dataclass(frozen=True)
-class Edited:
+class Edited(Entry):
     """A file that the agent wrote with its editing tools."""
 
     path: Path
@@ -29,14 +55,14 @@ class Edited:
 
 
 @dataclass(frozen=True)
-class HookRefused:
+class HookRefused(Entry):
     """What the agent tried to commit when the repository's pre-commit hook failed."""
 
     files: frozenset[tuple[str, str | None]]  # each path, with its blob unless it was deleted
 
 
 @dataclass(frozen=True)
-class Pushed:
+class Pushed(Entry):
     """GitHub confirmed that a ref moved."""
 
     repository: str
@@ -46,7 +72,7 @@ class Pushed:
 
 
 @dataclass(frozen=True)
-class Published:
+class Published(Entry):
     """The agent put words where people will read them: a comment, review, issue or pull request."""
 
     what: str
@@ -55,7 +81,7 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Refused:
+class Refused(Entry):
     """A write that the forge or the write gate turned down."""
 
     what: str
@@ -66,14 +92,14 @@ class Refused:
 
 
 @dataclass(frozen=True)
-class HostRefused:
+class HostRefused(Entry):
     """A host that the sandbox kept the agent from, as it would stand in `allowed_hosts`."""
 
     host: str
 
 
 @dataclass(frozen=True)
-class Withheld:
+class Withheld(Entry):
     """A write that did not reach the forge, and that the summary shows instead."""
 
     what: str
@@ -82,7 +108,7 @@ class Withheld:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Entry):
     """A remark on the code, held for the run's one review unless it `is_posted` by itself."""
 
     path: str
@@ -106,7 +132,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class EarlierFinding:
+class EarlierFinding(Entry):
     """A finding of this job's earlier runs. It is not posted again, so it is counted for as long as it applies."""
 
     thread_id: str
@@ -114,41 +140,25 @@ class EarlierFinding:
 
 
 @dataclass(frozen=True)
-class Resolution:
+class Resolution(Entry):
     """A thread that delivery is to resolve, if the run's changes reach the pull request."""
 
     thread: ReviewThread
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Entry):
     name: VerdictName
     summary: str
 
 
 @dataclass(frozen=True)
-class CommitDenied:
+class CommitDenied(Entry):
     """Claude Code forbids the agent to commit or push, so handbell does neither."""
 
     reason: str
 
 
-Entry = (
-    Progress
-    | Edited
-    | HookRefused
-    | CommitDenied
-    | Pushed
-    | Published
-    | Refused
-    | HostRefused
-    | Withheld
-    | Finding
-    | EarlierFinding
-    | Resolution
-    | Verdict
-    | Checked
-)
 E = TypeVar("E", bound=Entry)
 
 

@@ -16,7 +16,7 @@ from handbell.policy.requests import UNCLASSIFIED
 from handbell.policy.writes import MOVE_LIMIT, Decision, Refusal, State, judge, refused_paths
 from handbell.secrets.matcher import Matcher
 from handbell.secrets.store import Secrets
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import outgoing
 
 
 @dataclass(frozen=True)

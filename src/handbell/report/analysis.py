@@ -1,13 +1,15 @@
-"""What a run did, counted from its transcript."""
+"""What a run did, counted from its transcript, and for each denied call the narrowest rule that would allow it."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from handbell.claude.calls import Activity, ToolCall
+from handbell.claude import script_caps
+from handbell.claude.calls import EDITING_TOOLS, Activity, ToolCall
 from handbell.claude.messages import (
     ChatMessage,
     ContentBlock,
@@ -20,11 +22,142 @@ from handbell.claude.messages import (
     tool_results,
 )
 from handbell.claude.names import KNOWN_TOOLS
-from handbell.claude.rules import Rule
+from handbell.claude.rules import Rule, read_rule
+from handbell.claude.shell import ShellCommand
 from handbell.domain.platform import Feature
-from handbell.report.denials import NOT_OFFERED, Denial, explain, sudo_was_refused
+from handbell.policy.tool_request import NEEDS_GRAPHQL
 
+NOT_OFFERED = "No such tool available"
+
+_MOST_RULES = 6
+_MOST_RULES_IN_ALL = 20
+_LONGEST_RULE = 400
+_DISALLOWED = re.compile(r"has been denied\.$|denied by your permission settings")
+_UNCHECKABLE = re.compile(r"can't be checked before it runs|a general rule for \S+ doesn't cover it")
+_BLOCKED_PATH = re.compile(r"\w+ in '(/[^']*)' was blocked")
+_UNAPPROVED_PARTS = re.compile(r"requires? approval: (.*)", re.DOTALL)
+_SUDO_REFUSED = re.compile(r'^sudo(-rs)?: The "no new privileges" flag is set', re.MULTILINE)
+_HOST = re.compile(r"https?://(?:[^/?#]*@)?([\w.-]+)")
+_SKILL = re.compile(r"[\w:.-]+")
 _ENDINGS = {"error_max_turns": "turn limit", "error_max_budget_usd": "budget limit"}
+
+
+class Reason(StrEnum):
+    NO_RULE = "no rule allows it"
+    NOT_OFFERED = "the tool was not offered"
+    DISALLOWED = "a deny rule forbids it; remove that as well"
+    OUTSIDE = "the path is outside the workspace"
+    UNCHECKABLE = "Claude Code cannot check such a command against narrower rules"
+    PROTECTED = "Claude Code protects this file, whatever the rules"
+    ASKS = "Claude Code would ask a person first, whatever is allowed"
+    SUDO = "sudo is shut off unless a rule names it"
+    CAPPED = "its limit in CLAUDE_CODE_SCRIPT_CAPS was reached"
+    HOOK = "a hook refused it, whatever the rules"
+    UNSUPPORTED = "of gh's commands, only `gh api` works with this forge"
+
+
+@dataclass(frozen=True)
+class Denial:
+    tool: str
+    rule: str  # several are joined by commas, as --allowedTools takes them; empty if none would help
+    reason: Reason
+    publishes: bool = False  # the call would have posted text
+    commands: tuple[str, ...] = field(default=(), compare=False)  # the programs that were not run, with no argument
+
+
+@dataclass(frozen=True)
+class DeniedCommands:
+    allowable: list[str]
+    rules: list[str]  # that would allow those
+    forbidden: dict[Reason, list[str]]  # no allow rule would help
+
+
+def sudo_was_refused(tool: str, output: str) -> bool:
+    return tool == "Bash" and bool(_SUDO_REFUSED.search(output))
+
+
+def explain(call: ToolCall, workspace: str, forge_lacks: Collection[Feature]) -> Denial:
+    rule, reason = _remedy(call, workspace)
+    if _DISALLOWED.search(call.output):
+        reason = Reason.DISALLOWED
+    commands = tuple(command.action for command in _unapproved(call))
+    if reason is Reason.SUDO:  # the rest of the line did run
+        commands = ("sudo",)
+    if "graphql" in forge_lacks and any(map(NEEDS_GRAPHQL.match, commands)):
+        rule, reason = "", Reason.UNSUPPORTED
+    return Denial(call.tool, rule if len(rule) <= _LONGEST_RULE else call.tool, reason, call.publishes, commands)
+
+
+def denied_commands(denials: Iterable[Denial], *, has_shell: bool) -> DeniedCommands:
+    """`has_shell` says that all of Bash was allowed, so that no further rule for it can help."""
+    denied = DeniedCommands([], [], {})
+    for denial in (each for each in denials if each.commands):
+        if has_shell and denial.reason in (Reason.NO_RULE, Reason.UNCHECKABLE):
+            denial = replace(denial, rule="", reason=Reason.ASKS)
+        is_allowable = denial.rule and denial.reason is not Reason.DISALLOWED
+        names = denied.allowable if is_allowable else denied.forbidden.setdefault(denial.reason, [])
+        names[:] = dict.fromkeys((*names, *denial.commands))
+        if is_allowable:
+            denied.rules[:] = list(dict.fromkeys((*denied.rules, *denial.rule.split(","))))[:_MOST_RULES_IN_ALL]
+    return denied
+
+
+def _remedy(call: ToolCall, workspace: str) -> tuple[str, Reason]:
+    if sudo_was_refused(call.tool, call.output):
+        return "Bash(sudo:*)", Reason.SUDO
+    if call.output.startswith("PreToolUse:"):
+        return "", Reason.CAPPED if script_caps.VARIABLE in call.output else Reason.HOOK
+    if "is a sensitive file" in call.output:
+        return "", Reason.PROTECTED
+    if NOT_OFFERED in call.output:
+        return _rule(call) if call.tool not in EDITING_TOOLS else call.tool, Reason.NOT_OFFERED
+    if _UNCHECKABLE.search(call.output):
+        return "Bash", Reason.UNCHECKABLE
+    if rule := _outside_rule(call, workspace):
+        return rule, Reason.OUTSIDE
+    return _rule(call), Reason.NO_RULE
+
+
+def _outside_rule(call: ToolCall, workspace: str) -> str | None:
+    blocked = _BLOCKED_PATH.match(call.output)
+    named = call.argument("file_path") or call.argument("notebook_path") or call.argument("path")
+    path = PurePosixPath(blocked[1] if blocked else named)
+    if call.tool.startswith("mcp__") or not workspace or not path.is_absolute() or path.is_relative_to(workspace):
+        return None
+    rule = read_rule(path)
+    writes = call.tool in EDITING_TOOLS or not all(command.only_reads for command in call.commands)
+    return rule.replace("Read", "Edit", 1) if rule and writes else rule
+
+
+def _rule(call: ToolCall) -> str:
+    if call.tool == "Bash":
+        return _shell_rules(call)
+    if call.tool in EDITING_TOOLS:
+        return "Edit(./**)"  # covers every editing tool, and unlike their bare names only the workspace
+    if call.tool == "WebFetch" and (host := _HOST.match(call.argument("url"))):
+        return f"WebFetch(domain:{host[1]})"
+    if call.tool == "Skill" and _SKILL.fullmatch(skill := call.argument("skill")):
+        return f"Skill({skill})"
+    return call.tool
+
+
+def _unapproved(call: ToolCall) -> list[ShellCommand]:
+    named = _UNAPPROVED_PARTS.search(call.output)
+    unapproved = [command for command in call.commands if not named or command.action in named[1]] or call.commands
+    return [command for command in unapproved if not _needs_no_rule(command)] or unapproved
+
+
+def _shell_rules(call: ToolCall) -> str:
+    unapproved = _unapproved(call)
+    rules = [f"Bash({command.pattern})" for command in unapproved if not _needs_no_rule(command)]
+    all_rules = [f"Bash({command.pattern})" for command in unapproved]
+    if any(command.writes_to_file for command in call.commands):
+        rules.append("Edit(./**)")
+    return ",".join(list(dict.fromkeys(rules or all_rules))[:_MOST_RULES]) or "Bash"
+
+
+def _needs_no_rule(command: ShellCommand) -> bool:
+    return ShellCommand(command.words).only_reads  # without its redirection, which needs an `Edit` rule
 
 
 @dataclass(frozen=True, kw_only=True)

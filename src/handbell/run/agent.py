@@ -28,7 +28,7 @@ from handbell.run.own_servers import OwnServers
 from handbell.run.preload import load_for_delivery, load_sdk
 from handbell.runner.services import Services
 from handbell.runner.spare_space import hold_spare_space, is_disk_full
-from handbell.runner.steps import Steps, outcome_of_stop
+from handbell.runner.steps import DeliverySteps, outcome_of_stop
 from handbell.sandbox.seal import seal_imports
 from handbell.work.hook_watch import HookWatch
 from handbell.work.saving import Saving
@@ -78,7 +78,9 @@ class Agent:
     async def _verify(self, session: "Session", outcome: Outcome) -> Outcome:
         work, verify, commit = self.applied.work, self.request.inputs.verify, None
         if work and work.branch:
-            commit = Saving(self.services, work, Steps(self.services), SavedWork(), finished=True).commit_to_push
+            commit = Saving(
+                self.services, work, DeliverySteps(self.services), SavedWork(), finished=True
+            ).commit_to_push
         return await FinalChecks(verify=verify, tool=session.checks, agent=session, commit_to_push=commit).run(outcome)
 
     @asynccontextmanager

@@ -26,21 +26,25 @@ async def perform(
     services: Services, admitting: Awaitable[tuple[Request, Connection]], cleanup: AsyncExitStack
 ) -> Result:
     job, deadlines = services.job, services.deadlines
-    due = Deliverables(Transcript(job.temp / FILE_NAME, services.log))
+    deliverables = Deliverables(Transcript(job.temp / FILE_NAME, services.log))
     try:
         async with deadlines.limit(None, after_cancel=0):
             request, connection = await admitting
-            due = replace(due, request=request, token=connection.token, gate=connection.gate, reply=connection.reply)
+            deliverables = replace(
+                deliverables, request=request, token=connection.token, gate=connection.gate, reply=connection.reply
+            )
             async with deadlines.within(request.inputs.timeout_minutes):
                 request, connection = await _wait_for_turn(services, request, connection)
                 # A run that `gather` may yet skip must leave no comment.
                 early = None if request.may_skip(job) else asyncio.create_task(acknowledge(request, connection))
                 request, facts, runtime = await gather(services, request, connection, cleanup)
-                due = replace(due, request=request)
+                deliverables = replace(deliverables, request=request)
                 acknowledged = early or asyncio.create_task(acknowledge(request, connection))
                 plan = make_plan(job, request, facts)
                 applied = await apply(services, request, facts, plan, runtime, cleanup)
-                due = replace(due, thread=facts.thread, review=facts.review, plan=plan, work=applied.work)
+                deliverables = replace(
+                    deliverables, thread=facts.thread, review=facts.review, plan=plan, work=applied.work
+                )
                 await acknowledged
     except Skip as skip:
         return await deliver_nothing(services, skip, cleanup)
@@ -48,11 +52,11 @@ async def perform(
         outcome = Outcome(Ending.SUCCESS, answer=str(answered))
     except Exception as error:
         if isinstance(error, ExplainedProblem):
-            due = replace(due, request=error.request, reply=error.reply)
+            deliverables = replace(deliverables, request=error.request, reply=error.reply)
         outcome = outcome_of_stop(error, services)
     else:
-        outcome = await Agent(services, request, connection, facts, plan, applied).run(due.transcript, cleanup)
-    return await deliver(services, due, outcome, cleanup)
+        outcome = await Agent(services, request, connection, facts, plan, applied).run(deliverables.transcript, cleanup)
+    return await deliver(services, deliverables, outcome, cleanup)
 
 
 async def _wait_for_turn(services: Services, request: Request, connection: Connection) -> tuple[Request, Connection]:

@@ -43,7 +43,7 @@ def outcome_of_error(error: Exception, log: Log) -> Outcome:
     return Outcome(Ending.BUG, cause, "Please report it, with the traceback from the job's log.")
 
 
-class Steps:
+class DeliverySteps:
     """Runs delivery's steps, each of them even if another has failed, and keeps their failures."""
 
     def __init__(self, services: Services) -> None:

@@ -5,6 +5,7 @@ ignores names that it does not know. A new field needs no new version.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args
 from urllib.parse import quote, unquote
@@ -59,3 +60,9 @@ def read_marker(body: str) -> Marker | None:
 def strip_markers(text: str) -> str:
     """Removes markers of every version. One that forms when another is cut out of its middle is shown as text."""
     return _MARKER.sub(lambda match: "&lt;" + match[0][1:], _MARKER.sub("", text))
+
+
+def outgoing(text: str, redact: Callable[[str], str]) -> str:
+    """Removes markers and secrets, and changes nothing else: code and suggestions must arrive as written."""
+    # In this order, because removing a marker could join the halves of a secret.
+    return redact(strip_markers(text))

@@ -19,7 +19,7 @@ from handbell.git.command import Git, GitError, path_list
 from handbell.git.history import tracking
 from handbell.git.trees import changes, private_index
 from handbell.policy.writes import Refusal
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import outgoing
 from handbell.tools.custom.function import as_tool
 from handbell.tools.paths import repository_path
 from handbell.trusted.revision import is_configuration

@@ -15,8 +15,7 @@ from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge
 from handbell.forge.reviews import open_findings, own_findings, own_posts, with_fix_link
 from handbell.text.inert import Teams
-from handbell.text.marker import Marker
-from handbell.text.outgoing import outgoing
+from handbell.text.marker import Marker, outgoing
 from handbell.text.split import BODY_LIMIT, close_fence, split
 from handbell.tools.custom.function import as_tool
 from handbell.tools.findings import FindingChecker

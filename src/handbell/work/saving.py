@@ -15,7 +15,7 @@ from handbell.git.outgoing import gaining_a_token, refused_paths
 from handbell.git.patches import make_patch
 from handbell.git.trees import changes, reverted
 from handbell.runner.services import Services
-from handbell.runner.steps import LOCAL_BY, PUSH_BY, Steps
+from handbell.runner.steps import LOCAL_BY, PUSH_BY, DeliverySteps
 from handbell.text.templating import render
 from handbell.work.collector import Collector, Work, made_here
 from handbell.work.new_files import edited_paths
@@ -30,7 +30,7 @@ from handbell.work.unsaved import SavedWork, UnsavedWork
 class Saving:
     services: Services
     source: UnsavedWork
-    steps: Steps
+    steps: DeliverySteps
     saved: SavedWork
     finished: bool
 
