@@ -20,12 +20,11 @@ from handbell.domain.ledger import Ledger
 from handbell.domain.outcome import Result
 from handbell.run.admit import admit
 from handbell.run.preload import load_stages
-from handbell.runner.command_files import CommandFiles
 from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
 from handbell.runner.journal import Journal
-from handbell.runner.log import Log, mask
+from handbell.runner.log import CommandFiles, Log, mask
 from handbell.runner.services import Services
 from handbell.runner.steps import outcome_of_error
 from handbell.sandbox.confinement import shield_self

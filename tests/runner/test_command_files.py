@@ -7,7 +7,7 @@ import pytest
 
 from handbell.boot.paths import read_plain
 from handbell.domain.job import COMMAND_FILES
-from handbell.runner.command_files import VARIABLES, CommandFiles
+from handbell.runner.log import COMMAND_FILE_VARIABLES, CommandFiles
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes and modes")
 
@@ -16,7 +16,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes a
 def folder(tmp_path):
     folder = tmp_path / COMMAND_FILES
     folder.mkdir()
-    for name in (*VARIABLES, "outer_env"):
+    for name in (*COMMAND_FILE_VARIABLES, "outer_env"):
         (folder / name).touch()
     (folder / "earlier_env").write_text("A=1\n")
     return folder
@@ -24,7 +24,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def files(folder):
-    return CommandFiles({name: str(folder / name) for name in VARIABLES})
+    return CommandFiles({name: str(folder / name) for name in COMMAND_FILE_VARIABLES})
 
 
 def test_a_value_cannot_end_its_own_output(files, folder):
@@ -46,7 +46,7 @@ def test_what_was_no_plain_file_from_the_start_is_left_alone(folder, tmp_path):
 
 
 def test_what_the_agent_wrote_is_dropped_from_the_calling_steps_files_too(files, folder):
-    for name in (*VARIABLES, "outer_env"):
+    for name in (*COMMAND_FILE_VARIABLES, "outer_env"):
         (folder / name).write_text("PLANTED=1\n")
     files.write({}, "Summary \udc00")
     left = {path.name: text for path in folder.iterdir() if (text := path.read_text())}

@@ -10,7 +10,7 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.thread import Account, account_key
 from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.markdown.scan import scan
-from handbell.text.markdown.spans import Role
+from handbell.text.markdown.syntax import Role
 from handbell.text.marker import read_marker
 
 # With track_progress, a mention in a pull request's description asks again on each of these.

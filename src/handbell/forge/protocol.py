@@ -125,8 +125,22 @@ class Forge(Protocol):
     async def was_merged(self, branch: str) -> bool:
         """Whether a pull request from the branch was merged, which after a squash git cannot tell."""
 
-    @property
-    def git_data(self) -> "GitData":
+    # Commits that the forge makes, and so may sign
+
+    async def has_commit(self, sha: str) -> bool:
+        raise Unsupported(self.job.platform.lacks["api_commits"])
+
+    async def upload_blob(self, content: bytes) -> None:
+        raise Unsupported(self.job.platform.lacks["api_commits"])
+
+    async def create_commit(
+        self, parent: str, base_tree: str, entries: Sequence["TreeEntry"], message: str
+    ) -> tuple[str, bool]:
+        """Returns its id, and whether it is signed."""
+        raise Unsupported(self.job.platform.lacks["api_commits"])
+
+    async def move_branch(self, branch: str, tip: str | None, sha: str) -> None:
+        """Moves it forward from `tip`, or makes it. Raises `Invalid` if it is somewhere else by now."""
         raise Unsupported(self.job.platform.lacks["api_commits"])
 
     # An app's tokens
@@ -177,22 +191,6 @@ class TreeEntry:
     sha: str | None  # None deletes it
 
 
-class GitData(Protocol):
-    """Commits that the forge makes, and so may sign."""
-
-    async def has_commit(self, sha: str) -> bool: ...
-
-    async def upload_blob(self, content: bytes) -> None: ...
-
-    async def create_commit(
-        self, parent: str, base_tree: str, entries: Sequence[TreeEntry], message: str
-    ) -> tuple[str, bool]:
-        """Returns its id, and whether it is signed."""
-
-    async def move_branch(self, branch: str, tip: str | None, sha: str) -> None:
-        """Moves it forward from `tip`, or makes it. Raises `Invalid` if it is somewhere else by now."""
-
-
 @dataclass(frozen=True)
 class Grant:
     token: str = field(repr=False)
@@ -210,14 +208,8 @@ class Classifier(Protocol):
     def classify(self, method: str, path: str, query: str, body: Any) -> Write: ...
 
 
-class GraphQLOperation(Protocol):
-    @property
-    def request(self) -> dict[str, Any]:
-        """The body to send to the forge."""
-
-    @property
-    def writes(self) -> Mapping[str, Write]:
-        """Each mutation, by the key of its result in the answer."""
-
-    def withheld_data(self, url: str) -> dict[str, Any]:
-        """The answer to give if the gate withholds it."""
+@dataclass(frozen=True)
+class GraphQLOperation:
+    request: dict[str, Any]  # the body to send to the forge
+    writes: Mapping[str, Write]  # each mutation, by the key of its result in the answer
+    withheld_data: Callable[[str], dict[str, Any]]  # the answer if the gate withholds it, given a URL to put there

@@ -59,7 +59,7 @@ class ApiCommitter:
         admitted = await self._admit(wanted, message, branch)
         sha = await self._create_commit(parent, wanted, message) if wanted else parent
         try:
-            await self._forge.git_data.move_branch(branch, tip, sha)
+            await self._forge.move_branch(branch, tip, sha)
         except Invalid:
             if not retries or await self._forge.branch_tip(branch) == tip:
                 raise
@@ -88,7 +88,7 @@ class ApiCommitter:
 
     async def _pushed_ancestor(self, commit: str) -> str:
         for sha in (await self._git("rev-list", "--first-parent", f"-{UNPUSHED_LIMIT}", f"{commit}^")).split():
-            if await self._forge.git_data.has_commit(sha):
+            if await self._forge.has_commit(sha):
                 return sha
         raise Problem(
             f"None of the checkout's last {UNPUSHED_LIMIT} commits is in {self._job.repository}.",
@@ -146,10 +146,10 @@ class ApiCommitter:
 
     async def _create_commit(self, parent: str, wanted: Sequence[Change], message: str) -> str:
         for blob in await self._check_uploads(wanted):
-            await self._forge.git_data.upload_blob(await self._git.raw("cat-file", "blob", blob))
+            await self._forge.upload_blob(await self._git.raw("cat-file", "blob", blob))
         entries = [TreeEntry(change.path, change.mode, change.sha) for change in wanted]
         base_tree = await self._git("rev-parse", f"{parent}^{{tree}}")
-        sha, is_signed = await self._forge.git_data.create_commit(parent, base_tree, entries, message)
+        sha, is_signed = await self._forge.create_commit(parent, base_tree, entries, message)
         if not is_signed:
             self.unsigned.add(sha)
         return sha

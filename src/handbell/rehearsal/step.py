@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from handbell.domain.job import COMMAND_FILES
-from handbell.runner.command_files import VARIABLES
+from handbell.runner.log import COMMAND_FILE_VARIABLES
 
 _LINGER_SECONDS = 5  # how long a leftover process may hold the step's output open
 _ASSIGNMENT = re.compile(r"^([^=\n]+?)(?:<<(.+)\n((?s:.*?))\n?^\2$|=(.*))", re.MULTILINE)
@@ -24,7 +24,7 @@ class StepProcess:
     ) -> None:
         folder = Path(variables["RUNNER_TEMP"], COMMAND_FILES)
         folder.mkdir(exist_ok=True)
-        self._files = {name: folder / f"{name.lower()}_{uuid.uuid4()}" for name in VARIABLES}
+        self._files = {name: folder / f"{name.lower()}_{uuid.uuid4()}" for name in COMMAND_FILE_VARIABLES}
         for file in self._files.values():
             file.touch()
         self.process = subprocess.Popen(

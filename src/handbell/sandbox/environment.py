@@ -12,7 +12,7 @@ from handbell.checkout.revisions import Revisions
 from handbell.checkout.state import Checkout
 from handbell.domain.job import TOKEN_VARIABLES, Job
 from handbell.domain.policy import SandboxPolicy
-from handbell.runner import command_files
+from handbell.runner.log import COMMAND_FILE_VARIABLES
 from handbell.runner.services import Services
 from handbell.sandbox.committed import leaves, read_files
 from handbell.secrets.guessing import looks_secret, needs_withholding
@@ -22,7 +22,7 @@ from handbell.secrets.matcher import Matcher
 # A workflow that asks for it gets ours.
 _SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 _RUNNER_TOKENS = ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_RUNTIME_TOKEN")
-_WITHHELD = {*TOKEN_VARIABLES, *_RUNNER_TOKENS, "ACTIONS_ID_TOKEN_REQUEST_URL", *command_files.VARIABLES, _SCRUB}
+_WITHHELD = {*TOKEN_VARIABLES, *_RUNNER_TOKENS, "ACTIONS_ID_TOKEN_REQUEST_URL", *COMMAND_FILE_VARIABLES, _SCRUB}
 # git refuses to start when one of its numbered variables is missing, so those are made harmless instead.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
 _WORKFLOWS = (".github/workflows/*", ".github/actions/**/action.y*ml", ".gitea/workflows/*")

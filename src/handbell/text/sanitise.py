@@ -6,7 +6,7 @@ import re
 
 from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.markdown.scan import CAN_HIDE, scan
-from handbell.text.markdown.spans import Role
+from handbell.text.markdown.syntax import Role
 
 MAX_PASSES = 8  # removing hidden text can join what surrounds it into more; ordinary text is stable after two
 LEFT_OUT = "\n\n(The rest is left out: its Markdown is too complex to check for hidden text.)"

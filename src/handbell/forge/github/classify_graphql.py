@@ -1,13 +1,14 @@
 """Classifies GraphQL requests. GitHub is sent the parsed operation, so it runs exactly what was judged."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import graphql
 from graphql import FieldNode, FragmentDefinitionNode, FragmentSpreadNode, OperationDefinitionNode, SelectionSetNode
 
 from handbell.domain.write import Move, Write, kind_of
+from handbell.forge.protocol import GraphQLOperation
 from handbell.policy.requests import (
     CREDENTIALS,
     UNCLASSIFIED,
@@ -27,29 +28,7 @@ TOKEN_LIMIT = 20_000
 _SECRET_FIELDS = ("tempCloneToken", "verificationToken")
 
 
-@dataclass(frozen=True)
-class Operation:
-    request: dict[str, Any]  # what to send
-    writes: Mapping[str, Write]  # by the key of each one's result
-    selection: SelectionSetNode
-    fragments: Mapping[str, FragmentDefinitionNode]
-
-    def withheld_data(self, url: str) -> dict[str, Any]:
-        """A result of the shape that was asked for, for a dry run."""
-        known = {"url": url, "id": "dry-run", "nodes": [], "edges": []}
-        spread: set[str] = set()
-
-        def fill(selection: SelectionSetNode) -> dict[str, Any]:
-            return {_key(field): value(field) for field in _fields(selection, self.fragments, spread)}
-
-        def value(field: FieldNode) -> Any:
-            name = field.name.value
-            return fill(field.selection_set) if field.selection_set and name not in known else known.get(name)
-
-        return fill(self.selection)
-
-
-def read_operation(request: Any, clean: Callable[[str], str]) -> Operation:
+def read_operation(request: Any, clean: Callable[[str], str]) -> GraphQLOperation:
     """The one operation that a request runs. A mutation's text has been through `clean`."""
     if not isinstance(request, dict) or not isinstance(request.get("query"), str):
         raise Refusal("Send one GraphQL request at a time, as a JSON object with a `query`.", 400)
@@ -62,7 +41,7 @@ def read_operation(request: Any, clean: Callable[[str], str]) -> Operation:
         raise Refusal(f"The GraphQL document cannot be read. {error.message}", 400) from error
 
 
-def _read(query: str, name: object, variables: dict[str, Any], clean: Callable[[str], str]) -> Operation:
+def _read(query: str, name: object, variables: dict[str, Any], clean: Callable[[str], str]) -> GraphQLOperation:
     operations = graphql.separate_operations(graphql.parse(query, no_location=True, max_tokens=TOKEN_LIMIT))
     chosen = [document for key, document in operations.items() if not name or key == name]
     if len(chosen) != 1:
@@ -81,7 +60,7 @@ def _read(query: str, name: object, variables: dict[str, Any], clean: Callable[[
                 if writes.setdefault(_key(field), write) != write:
                     raise Refusal(f"Two mutations are both called {_key(field)}. Give each an alias.", 400)
     request = {"query": graphql.print_ast(document), "variables": variables}
-    return Operation(request, writes, operation.selection_set, fragments)
+    return GraphQLOperation(request, writes, partial(_withheld_data, operation.selection_set, fragments))
 
 
 class _Inspector(graphql.Visitor):
@@ -206,3 +185,20 @@ def _update(repository: str, update: Mapping[str, Any]) -> Move:
     old, new = str(update.get("beforeOid", "?")), str(update.get("afterOid", "?"))
     kind = kind_between(old, new, forward_unless(update.get("force")))
     return Move(kind, ref=str(update.get("name") or "?"), node=repository, new=str(update.get("afterOid", "")))
+
+
+def _withheld_data(
+    whole: SelectionSetNode, fragments: Mapping[str, FragmentDefinitionNode], url: str
+) -> dict[str, Any]:
+    """A result of the shape that was asked for."""
+    known = {"url": url, "id": "dry-run", "nodes": [], "edges": []}
+    spread: set[str] = set()
+
+    def fill(selection: SelectionSetNode) -> dict[str, Any]:
+        return {_key(field): value(field) for field in _fields(selection, fragments, spread)}
+
+    def value(field: FieldNode) -> Any:
+        name = field.name.value
+        return fill(field.selection_set) if field.selection_set and name not in known else known.get(name)
+
+    return fill(whole)

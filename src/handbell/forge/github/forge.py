@@ -1,11 +1,15 @@
 """The `Forge` protocol on GitHub."""
 
+import base64
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
+from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.ledger import Finding, VerdictName
 from handbell.domain.thread import Comment, Post, PullRequest, ReviewThread, Thread
@@ -14,13 +18,17 @@ from handbell.forge.errors import Forbidden, NotFound, Unavailable
 from handbell.forge.github import classify_mcp, classify_rest, images, threads
 from handbell.forge.github.ci import GitHubCI
 from handbell.forge.github.client import GitHub
-from handbell.forge.github.git_data import GitHubGitData
 from handbell.forge.github.watch import Watch
-from handbell.forge.protocol import GitData, Grant, GraphQLOperation, Service
+from handbell.forge.protocol import Grant, GraphQLOperation, Service, TreeEntry
 from handbell.forge.rest import RestForge
 from handbell.forge.reviews import marked_body, with_dismissals
 from handbell.forge.shapes import from_rest, is_same, read_pull
 
+_TYPES = {"160000": "commit"}  # by mode; any other is a blob's
+_NEEDS_WORKFLOWS = (
+    "A change to a workflow file needs an app's token with `workflows: write` in `additional_permissions`, "
+    "or a personal token with the `workflow` scope."
+)
 _CONTENT = ("raw", "media", "objects", "release-assets")
 _REGISTRIES = ("npm", "maven", "nuget", "rubygems", "docker")
 
@@ -106,7 +114,8 @@ class GitHubForge(RestForge[GitHub]):
         await self.client.graphql("resolve_thread", threadId=opened.id)
 
     async def ref_tip(self, ref: str) -> str | None:
-        return await GitHubGitData(self.client).ref_tip(ref)
+        found = await self.client.find(f"git/ref/{quote(ref.removeprefix('refs/'))}")
+        return found["object"]["sha"] if found else None
 
     async def is_ancestor(self, ancestor: str, commit: str) -> bool:
         comparison = await self.client.find(f"compare/{ancestor}...{commit}", per_page=1)
@@ -119,9 +128,41 @@ class GitHubForge(RestForge[GitHub]):
             return False
         return any(pull["merged_at"] for pull in closed)
 
-    @property
-    def git_data(self) -> GitData:
-        return GitHubGitData(self.client)
+    async def has_commit(self, sha: str) -> bool:
+        return await self.client.find(f"git/commits/{sha}") is not None
+
+    async def upload_blob(self, content: bytes) -> None:
+        await self._create("blobs", {"content": base64.b64encode(content).decode(), "encoding": "base64"})
+
+    async def create_commit(
+        self, parent: str, base_tree: str, entries: Sequence[TreeEntry], message: str
+    ) -> tuple[str, bool]:
+        """GitHub signs a commit that names no author or committer."""
+        # Deletions first, so that a file can take the place of a folder.
+        ordered = sorted(entries, key=lambda entry: entry.sha is not None)
+        listed = [asdict(entry) | {"type": _TYPES.get(entry.mode, "blob")} for entry in ordered]
+        try:
+            tree = await self._create("trees", {"base_tree": base_tree, "tree": listed})
+        except (Forbidden, NotFound) as error:  # GitHub's answer does not say that this is why
+            if any(entry.path.startswith(".github/workflows/") for entry in entries):
+                raise Problem(error.cause, _NEEDS_WORKFLOWS) from error
+            raise
+        created = await self._create("commits", {"message": message, "tree": tree["sha"], "parents": [parent]})
+        return created["sha"], created["verification"]["verified"]
+
+    async def move_branch(self, branch: str, tip: str | None, sha: str) -> None:
+        async def find_existing() -> str | None:
+            return sha if await self.ref_tip(f"refs/heads/{branch}") == sha else None
+
+        if not tip:
+            await self.client.write(
+                "POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": sha}, find_existing=find_existing
+            )
+        elif tip != sha:
+            await self.client.write("PATCH", f"git/refs/heads/{quote(branch)}", {"sha": sha, "force": False})
+
+    async def _create(self, kind: str, body: dict[str, Any]) -> Any:
+        return await self.client.write("POST", f"git/{kind}", body, repeatable=True)
 
     async def mint_token(self, permissions: Mapping[str, str]) -> Grant:
         installation = await self.client.get("installation")

@@ -4,9 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from handbell.text.markdown.html import html_block_end
-from handbell.text.markdown.links import FOOTNOTE, read_definitions
-from handbell.text.markdown.spans import mask_outside
+from handbell.text.markdown.syntax import FOOTNOTE, html_block_end, mask_outside, read_definitions
 
 MAX_DEPTH = 64  # of quotes, list items and footnotes
 MAX_CELLS = 2**19  # GitHub ends a table that has more

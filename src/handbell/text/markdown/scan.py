@@ -6,9 +6,20 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from handbell.text.markdown.blocks import Block, Document
-from handbell.text.markdown.html import NOT_HTML, TAG, html_spans
-from handbell.text.markdown.links import ESCAPE, FOOTNOTE, LABEL, TITLE, address_end, label_key
-from handbell.text.markdown.spans import Role, Span, mask_outside
+from handbell.text.markdown.syntax import (
+    ESCAPE,
+    FOOTNOTE,
+    LABEL,
+    NOT_HTML,
+    TAG,
+    TITLE,
+    Role,
+    Span,
+    address_end,
+    html_spans,
+    label_key,
+    mask_outside,
+)
 
 _MAX_TICKS = 80
 _MAX_FOOTNOTE_LENGTH = 1002  # with its brackets
