@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -26,12 +26,17 @@ from workloads import GROWTH, SPEED, Scene, build
 
 from handbell.auth.model import ANTHROPIC, choose_model_access
 from handbell.domain.inputs import Inputs
+from handbell.domain.ledger import Ledger
 from handbell.rehearsal import events
+from handbell.relay.route import to_model
 from handbell.relay.server import Relay
+from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import ssl_context
 from handbell.runner.job import read_job
+from handbell.runner.journal import Journal
 from handbell.runner.log import Log
 from handbell.runner.processes import Processes
+from handbell.runner.services import Services
 
 RUNS = 5
 LATENCY = 0.2
@@ -153,11 +158,11 @@ async def _ask_both_ways(runner: FakeRunner, model: FakeModel) -> list[float]:
         (await http.post(f"{ANTHROPIC}/v1/messages", json=body, headers={"x-api-key": key})).raise_for_status()
         return (time.perf_counter() - started) * 1000
 
-    others = {"secrets": secrets, "log": log, "processes": Processes({}), "bypass": ()}
-    async with client(job.environment) as direct, Relay(job, direct, token=None, gate=None, **others) as it:
-        env = it.model_route(
-            choose_model_access(Inputs(anthropic_api_key=model.key), job, {}, direct, secrets, log)
-        ).env
+    async with client(job.environment) as direct, AsyncExitStack() as cleanup:
+        services = Services(job, secrets, log, direct, Deadlines(), Ledger(), Journal(job.folder))
+        relay = await cleanup.enter_async_context(Relay(services, None, None, Processes({}), bypassed=False))
+        access = choose_model_access(services, Inputs(anthropic_api_key=model.key), {})
+        env = to_model(relay, access, cleanup, in_sandbox=False, settings_env=()).env
         async with client(env) as relayed:
             ways = [(direct, model.key), (relayed, env["ANTHROPIC_API_KEY"])]
             pairs = [[await ask(*way) for way in ways] for _ in range(RELAY_REQUESTS)]

@@ -50,13 +50,17 @@ from fakes import FakeGitHub, FakeModel, FakeRunner, LocalInternet
 from hypothesis import HealthCheck, settings
 
 from handbell.auth.tokens import GivenToken
+from handbell.domain.ledger import Ledger
 from handbell.forge.connect import connect
 from handbell.forge.github.client import GitHub
 from handbell.rehearsal import events
 from handbell.rehearsal.checkout import Checkout
+from handbell.runner.deadlines import Deadlines
 from handbell.runner.http import open_http
 from handbell.runner.job import read_job
+from handbell.runner.journal import Journal
 from handbell.runner.log import Log, mask
+from handbell.runner.services import Services
 from handbell.secrets.store import Secrets
 
 FILES = {"README.md": "# Widgets\n", "app.py": "def add(a, b):\n    return a - b\n"}
@@ -172,6 +176,11 @@ def secrets(log_stream):
 @pytest.fixture
 def log(log_stream, secrets):
     return Log(log_stream, secrets.redact)
+
+
+@pytest.fixture
+async def services(job, secrets, log, http):
+    return Services(job, secrets, log, http, Deadlines(), Ledger(), Journal(job.folder))
 
 
 @pytest.fixture

@@ -176,7 +176,7 @@ async def _token(inputs: Inputs, services: Services) -> Token:
     """An app's private key is not given to this step, so there the job's token stands in."""
     if not inputs.github_app_id:
         with suppress(Problem, Skip):
-            token = choose_token(inputs, services.job, services.http, services.secrets, services.log)
+            token = choose_token(services, inputs)
             await token.token()
             return token
     return GivenToken(services.job.token)

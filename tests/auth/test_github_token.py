@@ -40,8 +40,8 @@ def job(job, github):
 
 
 @pytest.fixture
-def choose(job, http, log, secrets):
-    return lambda job=job, **inputs: choose_token(Inputs(**inputs), job, http, secrets, log)
+def choose(job, services):
+    return lambda job=job, **inputs: choose_token(replace(services, job=job), Inputs(**inputs))
 
 
 @pytest.fixture(params=["hosted", "own"])
@@ -102,9 +102,9 @@ def test_permissions_are_read_as_people_type_them():
     assert read_permissions(typed) == {"contents": "write", "pull_requests": "read", "actions": "read"}
 
 
-async def test_the_identity_token_is_for_the_audience_and_masked(job, http, secrets, github):
+async def test_the_identity_token_is_for_the_audience_and_masked(services, secrets, github):
     github.fail(status=503)
-    token = await identity_token(job, http, secrets, "https://example.com/a&b")
+    token = await identity_token(services, "https://example.com/a&b")
     assert github.requests[-1].query == {"api-version": "2.0", "audience": "https://example.com/a&b"}
     assert token in secrets.credentials
 

@@ -10,10 +10,10 @@ FEDERATION = {"anthropic_federation_rule_id": "fdrl_1", "anthropic_organization_
 
 
 @pytest.fixture
-def choose(job, log, secrets):
+def choose(job, services):
     def choose(variables=(), settings=(), **inputs):
         own = replace(job, environment={**job.environment, **dict(variables)})
-        return choose_model_access(Inputs(**inputs), own, dict(settings), None, secrets, log)
+        return choose_model_access(replace(services, job=own), Inputs(**inputs), dict(settings))
 
     return choose
 

@@ -13,16 +13,12 @@ from handbell.domain.ledger import Ledger
 from handbell.events.parse import parse_event
 from handbell.events.request import Request, choose_mode
 from handbell.rehearsal import events
-from handbell.runner.deadlines import Deadlines
-from handbell.runner.journal import Journal
-from handbell.runner.services import Services
 
 
 @pytest.fixture
-async def reply(github, forge, job, http, secrets, log):
+async def reply(github, forge, services):
     delivery = events.mention(github, "@claude go")
     event, inputs = parse_event(delivery.name, delivery.payload, delivery.actor), Inputs()
-    services = Services(job, secrets, log, http, Deadlines(), Ledger(), Journal(job.folder))
     reply = Reply(services, Request(inputs=inputs, event=event, mode=choose_mode(event, inputs)), forge)
     await reply.show_progress()
     return reply

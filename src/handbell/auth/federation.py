@@ -11,7 +11,7 @@ from handbell.domain.job import Job
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.errors import ForgeError
 from handbell.forge.retries import send, with_retries
-from handbell.secrets.store import Secrets
+from handbell.runner.services import Services
 
 _IDENTITY_SERVICE = "The job's identity service"
 _URL, _BEARER = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
@@ -33,8 +33,9 @@ def how_to_prove_identity(job: Job) -> str:
     return job.platform.lacks.get("identity_tokens", f"{GRANT_IDENTITY}.")
 
 
-async def identity_token(job: Job, http: httpx2.AsyncClient, secrets: Secrets, audience: str) -> str:
+async def identity_token(services: Services, audience: str) -> str:
     """A fresh, masked token. Some services accept each only once."""
+    job, http = services.job, services.http
     if not can_prove_identity(job):
         raise Problem("The job may not ask for an identity token.", how_to_prove_identity(job))
     request = http.build_request(
@@ -50,7 +51,7 @@ async def identity_token(job: Job, http: httpx2.AsyncClient, secrets: Secrets, a
     if not response.is_success or not isinstance(token, str) or not token:
         cause = f"{_IDENTITY_SERVICE} gave no identity token (HTTP {response.status_code}: {detail_of(response)})."
         raise Problem(cause, how_to_prove_identity(job))
-    secrets.add(token)
+    services.secrets.add(token)
     return token
 
 
@@ -66,16 +67,8 @@ def federation_faults(variables: Mapping[str, str], job: Job, *, bypasses: bool)
 class Federation:
     """A credential that is made when first used, and again shortly before it expires."""
 
-    def __init__(
-        self,
-        job: Job,
-        http: httpx2.AsyncClient,
-        secrets: Secrets,
-        variables: Mapping[str, str],
-        base_url: str,
-        headers: Mapping[str, str],
-    ) -> None:
-        self._job, self._http, self._secrets = job, http, secrets
+    def __init__(self, services: Services, variables: Mapping[str, str], base_url: str, headers: Mapping[str, str]):
+        self._services = services
         self._audience = variables.get(AUDIENCE, "https://api.anthropic.com")
         self._url = f"{base_url}/v1/oauth/token"
         self._headers = {**headers, "anthropic-beta": f"{BETA},oidc-federation-2026-04-01"}
@@ -99,13 +92,13 @@ class Federation:
 
     async def _exchange(self) -> None:
         # An identity token is accepted only once, so each try takes a new one.
-        assertion = await identity_token(self._job, self._http, self._secrets, self._audience)
+        assertion = await identity_token(self._services, self._audience)
         body = self._grant | {"assertion": assertion}
-        request = self._http.build_request("POST", self._url, json=body, headers=self._headers)
-        response = await send(self._http, request, _SERVICE)
+        request = self._services.http.build_request("POST", self._url, json=body, headers=self._headers)
+        response = await send(self._services.http, request, _SERVICE)
         match json_object(response):
             case {"access_token": str(token), **rest} if response.is_success and token:
-                self._secrets.add(token)
+                self._services.secrets.add(token)
                 self._token = token
                 self._renew_at = time.monotonic() + float(rest.get("expires_in", "inf")) * RENEW_AT
             case _:

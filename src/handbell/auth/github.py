@@ -16,8 +16,7 @@ from handbell.domain.thread import Account
 from handbell.forge.answers import detail_of, json_object
 from handbell.forge.protocol import Grant
 from handbell.forge.retries import raise_if_transient, transmit, with_retries
-from handbell.runner.log import Log
-from handbell.secrets.store import Secrets
+from handbell.runner.services import Services
 
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}
 LEVELS = ("none", "read", "write", "admin")
@@ -32,16 +31,16 @@ _ALTERNATIVES = (
 )
 
 
-def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, secrets: Secrets, log: Log) -> Token:
+def choose_token(services: Services, inputs: Inputs) -> Token:
     """Sends nothing: a token is minted when it is first used."""
-    names_app = bool(inputs.github_app_id or inputs.github_app_private_key)
+    job, names_app = services.job, bool(inputs.github_app_id or inputs.github_app_private_key)
     if inputs.github_token:
         if names_app:
-            log.warning(
+            services.log.warning(
                 "`github_token` is used, and `github_app_id` and `github_app_private_key` are ignored. "
                 "Remove `github_token` to act as the app."
             )
-        secrets.add(inputs.github_token)
+        services.secrets.add(inputs.github_token)
         if not re.fullmatch(r"[!-~]+", inputs.github_token):
             raise Problem("`github_token` holds spaces or characters that no token has.", "Give it the token alone.")
         return GivenToken(inputs.github_token)
@@ -55,11 +54,11 @@ def choose_token(inputs: Inputs, job: Job, http: httpx2.AsyncClient, secrets: Se
         from handbell.auth.app import read_app  # cryptography is slow to load
 
         app = read_app(inputs.github_app_id, inputs.github_app_private_key)
-        return MintedToken(partial(app.mint, job, http, permissions), job, http, secrets)
+        return MintedToken(partial(app.mint, job, services.http, permissions), services)
     check_exchange(job)
     # The exchange has the same defaults, and gets no body unless the user changes them.
     asked = permissions if permissions != DEFAULT_PERMISSIONS else None
-    return MintedToken(partial(exchange, job, http, secrets, asked), job, http, secrets, CLAUDE_APP)
+    return MintedToken(partial(exchange, services, asked), services, CLAUDE_APP)
 
 
 def read_permissions(additional: str) -> dict[str, str]:
@@ -97,14 +96,12 @@ def check_exchange(job: Job) -> None:
         )
 
 
-async def exchange(
-    job: Job, http: httpx2.AsyncClient, secrets: Secrets, permissions: Mapping[str, str] | None
-) -> Grant:
+async def exchange(services: Services, permissions: Mapping[str, str] | None) -> Grant:
     async def attempt() -> Grant:
-        headers = {"Authorization": f"Bearer {await identity_token(job, http, secrets, AUDIENCE)}"}
+        headers = {"Authorization": f"Bearer {await identity_token(services, AUDIENCE)}"}
         body = None if permissions is None else {"permissions": permissions}
-        request = http.build_request("POST", exchange_url(job), headers=headers, json=body)
-        return _read_grant(await transmit(http, request, _SERVICE), job)
+        request = services.http.build_request("POST", exchange_url(services.job), headers=headers, json=body)
+        return _read_grant(await transmit(services.http, request, _SERVICE), services.job)
 
     return await with_retries(_SERVICE, attempt)
 

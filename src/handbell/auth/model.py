@@ -6,15 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx2
-
 from handbell.auth.federation import AUDIENCE, IDENTIFIERS, RULE, Federation, federation_faults
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
-from handbell.domain.job import Job
-from handbell.runner.log import Log
+from handbell.runner.services import Services
 from handbell.secrets.matcher import SHORTEST_SECRET
-from handbell.secrets.store import Secrets
 
 _KEY, _BEARER, _OAUTH = CREDENTIAL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _BASE_URL, _HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
@@ -119,16 +115,15 @@ class ModelAccess:
         return self.base_url.lower() != ANTHROPIC
 
 
-def choose_model_access(
-    inputs: Inputs, job: Job, settings: Mapping[str, Any], http: httpx2.AsyncClient, secrets: Secrets, log: Log
-) -> ModelAccess:
+def choose_model_access(services: Services, inputs: Inputs, settings: Mapping[str, Any]) -> ModelAccess:
     """An input wins over the `env` of `settings`, and that over the job's variables."""
-    sources = [job.environment, settings.get("env") or {}, {name: getattr(inputs, name.lower()) for name in _INPUTS}]
+    from_inputs = {name: getattr(inputs, name.lower()) for name in _INPUTS}
+    sources = [services.job.environment, settings.get("env") or {}, from_inputs]
     given = [(name, text) for source in sources for name, value in source.items() if (text := str(value or "").strip())]
     variables = dict(given)
     credentials_given = [value for name, value in given if name in CREDENTIAL_VARIABLES]
     for secret in dict.fromkeys([*credentials_given, *model_secrets(variables)]):
-        secrets.add(secret)
+        services.secrets.add(secret)
 
     clouds = [cloud for cloud in CLOUDS if cloud.is_chosen(inputs, variables)]
     credentials = _credentials(variables)
@@ -140,7 +135,7 @@ def choose_model_access(
     if len(clouds) > 1:
         faults.insert(0, f"Only one of {' and '.join(f'`{cloud.input}`' for cloud in clouds)} can be true.")
     elif not clouds and federates:
-        faults += federation_faults(variables, job, bypasses=bypasses)
+        faults += federation_faults(variables, services.job, bypasses=bypasses)
     elif not (clouds or credentials or has_helper):
         faults.append(_NO_CREDENTIAL)
     if faults:
@@ -150,10 +145,12 @@ def choose_model_access(
     if clouds:
         return replace(_in_cloud(clouds[0], variables), network=network)
     if credentials and RULE in variables:
-        log.warning("Workload identity federation is not used, because a key or token for the model is given too.")
+        services.log.warning(
+            "Workload identity federation is not used, because a key or token for the model is given too."
+        )
     access = _at_anthropic(credentials, variables, direct=bypasses or not (credentials or federates))
     if federates:
-        federation = Federation(job, http, secrets, variables, access.base_url, access.headers)
+        federation = Federation(services, variables, access.base_url, access.headers)
         access = replace(access, description=f"{access.description} by federation", kind=_BEARER, federation=federation)
     return replace(access, network=network)
 

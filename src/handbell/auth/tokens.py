@@ -16,7 +16,7 @@ from handbell.domain.thread import Account
 from handbell.forge.connect import connect
 from handbell.forge.errors import ForgeError
 from handbell.forge.protocol import Credential, Forge, Grant
-from handbell.secrets.store import Secrets
+from handbell.runner.services import Services
 
 RENEW_AT = 0.9  # of a token's life
 REVOKE_SECONDS = 5
@@ -54,20 +54,11 @@ def connect_as_job(http: httpx2.AsyncClient, job: Job, *, strict: bool = False) 
 class MintedToken:
     """Minted at first use, and again when it grows old or is rejected."""
 
-    def __init__(
-        self,
-        mint: Callable[[], Awaitable[Grant]],
-        job: Job,
-        http: httpx2.AsyncClient,
-        secrets: Secrets,
-        account: Account | None = None,
-    ) -> None:
+    def __init__(self, mint: Callable[[], Awaitable[Grant]], services: Services, account: Account | None = None):
         self.current = ""
         self.account = account
         self._mint = mint
-        self._job = job
-        self._http = http
-        self._secrets = secrets
+        self._services = services
         self._renew_at = math.inf
         self._settled_at = 0.0
         self._minting: asyncio.Task[None] | None = None
@@ -116,7 +107,7 @@ class MintedToken:
             if not self.current:
                 raise
             raise Problem("The GitHub token could not be renewed.", str(skip)) from skip
-        self._secrets.add(grant.token)
+        self._services.secrets.add(grant.token)
         self._minted.append(grant.token)
         self.current = grant.token
         self._settled_at = time.monotonic() + SETTLING_SECONDS
@@ -129,5 +120,5 @@ class MintedToken:
 
     async def _revoke_minted(self) -> None:
         tokens, self._minted = self._minted, []
-        forges = (connect(self._http, self._job, GivenToken(token)) for token in tokens)
+        forges = (connect(self._services.http, self._services.job, GivenToken(token)) for token in tokens)
         await asyncio.gather(*(forge.revoke_token() for forge in forges), return_exceptions=True)

@@ -112,8 +112,7 @@ class Admission:
     cleanup: AsyncExitStack
 
     def choose_token(self) -> Token:
-        services = self.services
-        token = choose_token(self.request.inputs, services.job, services.http, services.secrets, services.log)
+        token = choose_token(self.services, self.request.inputs)
         self.cleanup.push_async_callback(token.revoke)
         return token
 

@@ -76,9 +76,7 @@ async def gather(
         read_configuration(job, processes, request, trusted), read.custom_tools(trusted, processes)
     )
     request, configuration = apply_commands(request, configuration, thread)
-    model = choose_model_access(
-        request.inputs, job, configuration.settings, services.http, services.secrets, services.log
-    )
+    model = choose_model_access(services, request.inputs, configuration.settings)
     tools = tool_request(job, request, configuration, custom_tools(processes))
     sandbox, built = await setup.build(tools, configuration, checkout, registries, fork=fork, model=model)
     sandbox, withheld = await withhold_variables(
