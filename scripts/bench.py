@@ -160,7 +160,8 @@ async def _ask_both_ways(runner: FakeRunner, model: FakeModel) -> list[float]:
 
     async with client(job.environment) as direct, AsyncExitStack() as cleanup:
         services = Services(job, secrets, log, direct, Deadlines(), Ledger(), Journal(job.folder))
-        relay = await cleanup.enter_async_context(Relay(services, None, None, Processes({}), bypassed=False))
+        relay = Relay(services, None, None, Processes({}), bypassed=False)
+        await relay.start(cleanup)
         access = choose_model_access(services, Inputs(anthropic_api_key=model.key), {})
         env = to_model(relay, access, cleanup, in_sandbox=False, settings_env=()).env
         async with client(env) as relayed:
