@@ -8,7 +8,7 @@ from handbell.domain.tool import ToolError
 from handbell.git import api_commits
 from handbell.git.api_commits import ApiCommitter
 from handbell.rehearsal import bare
-from handbell.tools.file_ops import file_ops_tools
+from handbell.tools.file_ops import FileOps
 
 LONG = "".join(f"line {number}\n" for number in range(30))
 FILES = {"a.txt": "a\n", "b.txt": "b\n", "long.txt": LONG, "pkg/deep/c.txt": "c\n", "CLAUDE.md": "theirs\n"}
@@ -23,7 +23,7 @@ class Agent(Run):
         async def target():
             return branch
 
-        return self.offer(file_ops_tools(self.committer, self.git, target, cwd=self.root / cwd, **more))
+        return self.offer(FileOps(self.committer, self.git, target, cwd=self.root / cwd, **more).tools())
 
     def write(self, files):
         for path, text in files.items():

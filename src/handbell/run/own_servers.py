@@ -23,7 +23,7 @@ from handbell.run.facts import Facts
 from handbell.runner.services import Services
 from handbell.tools.ci import CIReader
 from handbell.tools.comment import comment_tools
-from handbell.tools.file_ops import file_ops_tools
+from handbell.tools.file_ops import FileOps
 from handbell.tools.findings import FindingChecker
 from handbell.tools.review import Review
 
@@ -132,7 +132,7 @@ class OwnServers:
             return usual if current in ("", found, self.plan.push.default_branch) else current
 
         cwd, redact = self.request.directory, services.secrets.redact
-        return file_ops_tools(clone.committer, git, branch, cwd=cwd, ledger=services.ledger, redact=redact)
+        return FileOps(clone.committer, git, branch, cwd=cwd, ledger=services.ledger, redact=redact).tools()
 
     def _branch_for_api_commits(self, checked_out: str) -> str:
         """In agent mode: the branch that the workflow runs on, unless that is the default branch."""

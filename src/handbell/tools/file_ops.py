@@ -26,21 +26,8 @@ from handbell.trusted.revision import is_configuration
 from handbell.work.savepoint import remove_untracked
 
 
-def file_ops_tools(
-    committer: ApiCommitter,
-    git: Git,
-    branch: Callable[[], Awaitable[str]],
-    *,
-    cwd: Path,
-    ledger: Ledger,
-    redact: Callable[[str], str],
-) -> list[Tool]:
-    operations = _FileOps(committer, git, branch, cwd, ledger, redact)
-    return [as_tool(operations.commit_files), as_tool(operations.delete_files)]
-
-
 @dataclass(frozen=True)
-class _FileOps:
+class FileOps:
     committer: ApiCommitter
     git: Git
     branch: Callable[[], Awaitable[str]]
@@ -48,6 +35,9 @@ class _FileOps:
     ledger: Ledger
     redact: Callable[[str], str]
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def tools(self) -> list[Tool]:
+        return [as_tool(self.commit_files), as_tool(self.delete_files)]
 
     async def commit_files(self, files: list[str], message: str) -> dict[str, Any]:
         """Commits files as they are on disk to the working branch on GitHub, in one commit. No push is needed.

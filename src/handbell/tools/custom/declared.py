@@ -28,10 +28,6 @@ class Entry(BaseModel):
     timeout: float = Field(default=DEFAULT_TIMEOUT_SECONDS, gt=0, allow_inf_nan=False)
     enabled: bool = True
 
-    @property
-    def schema_of_params(self) -> dict[str, Any]:
-        return {"type": "object", "properties": {}} | self.params
-
 
 class _Loader(yaml.SafeLoader):
     """Has only JSON's types, so that `no`, `on` and `2024-01-01` in a schema stay text."""
@@ -47,7 +43,10 @@ def parse_tools_input(yaml_text: str) -> list[Entry]:
     """No message quotes the input, which may hold secrets."""
     entries: dict[str, Entry] = {}
     try:
-        for node in _items(yaml_text):
+        root = yaml.compose(yaml_text, _Loader)
+        if root and not isinstance(root, yaml.SequenceNode):
+            raise _problem(root, "it is not a list.", "Start each tool with `- identifier:`.")
+        for node in root.value if root else ():
             entry = _entry(node)
             if entries.setdefault(entry.identifier, entry) is not entry:
                 raise _problem(node, f"`{entry.identifier}` is there twice.", "Rename or remove one.")
@@ -64,13 +63,6 @@ def _detail(error: Exception) -> str:
     # A secret that starts with * or ! is taken for an alias or a tag, whose name the parser would quote.
     problem = re.sub(r"(alias|tag|handle) '.*", r"\1", str(error.problem))
     return f" at line {error.problem_mark.line + 1}: {problem}"
-
-
-def _items(yaml_text: str) -> list[yaml.Node]:
-    root = yaml.compose(yaml_text, _Loader)
-    if root and not isinstance(root, yaml.SequenceNode):
-        raise _problem(root, "it is not a list.", "Start each tool with `- identifier:`.")
-    return list(root.value) if root else []
 
 
 def _entry(node: yaml.Node) -> Entry:

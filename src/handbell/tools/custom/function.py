@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -10,6 +10,18 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from handbell.domain.tool import Tool, ToolError
+
+Function = TypeVar("Function", bound=Callable[..., object])
+MARK = "__handbell_tool__"
+
+
+def tool(function: Function) -> Function:
+    """Offers a function in `.handbell/tools/*.py` to the agent. It stays an ordinary function, to be called and tested.
+
+    Its name, docstring and type hints become the tool's name, description and parameters.
+    """
+    setattr(function, MARK, True)
+    return function
 
 
 def as_tool(function: Callable[..., Any]) -> Tool:
@@ -36,7 +48,9 @@ class Interface:
     def __init__(self, function: Callable[..., Any]) -> None:
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         self._model = _arguments_model(function)
-        self.description = _description(docstring)
+        returns = docstring.returns and docstring.returns.description
+        paragraphs = (docstring.description or "").strip(), returns and f"Returns: {returns}"
+        self.description = "\n\n".join(filter(None, paragraphs))
         self.schema = self._model.model_json_schema(schema_generator=_WithoutTitles)
         # The SDK reports one fault only. Of a misspelt argument, the name that is missing is the useful one.
         del self.schema["title"], self.schema["additionalProperties"]
@@ -54,11 +68,6 @@ class Interface:
 
 def describe_faults(error: ValidationError) -> str:
     return " ".join(f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}." for fault in error.errors())
-
-
-def _description(docstring: docstring_parser.Docstring) -> str:
-    returns = docstring.returns.description if docstring.returns else None
-    return "\n\n".join(filter(None, ((docstring.description or "").strip(), returns and f"Returns: {returns}")))
 
 
 def _arguments_model(function: Callable[..., Any]) -> type[BaseModel]:

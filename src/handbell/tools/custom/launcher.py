@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handbell.domain.tool import ToolError
-from handbell.runner.processes import NODE_PROXY, Completed, Processes
+from handbell.runner.processes import NODE_PROXY, Processes
 
 RESULT_LIMIT = 60_000  # characters; Claude Code itself refuses a result of more than 25,000 tokens
 STREAM_LIMIT = 10_000_000  # bytes; a child that writes more is killed
 EXCERPT = 4_000  # characters of the output in an error
+_TOO_LARGE = f"The tool's output is too large: the limit is {RESULT_LIMIT:,} characters. Ask it for less. It begins:\n"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,13 @@ class Launcher:
             raise ToolError(f"The tool timed out after {timeout:g} s and was stopped. Ask it for less.") from None
         except OSError as error:
             raise ToolError(f"The tool could not be started: {error}.") from None
-        return _output(done, self.redact)
+        stdout, stderr = (self.redact(stream.decode(errors="replace")) for stream in (done.stdout, done.stderr))
+        if done.truncated:
+            raise ToolError(_TOO_LARGE + (stdout or stderr)[:EXCERPT])
+        if done.code:
+            ends = (stream.strip()[-EXCERPT:] for stream in (stdout, stderr) if stream.strip())
+            raise ToolError("\n".join((f"The tool failed with exit code {done.code}.", *ends)))
+        return stdout
 
     @contextmanager
     def export(self) -> Iterator[Path]:
@@ -53,22 +60,5 @@ class Launcher:
 
 def within_limit(result: str) -> str:
     if len(result) > RESULT_LIMIT:
-        raise _too_large(result)
+        raise ToolError(_TOO_LARGE + result[:EXCERPT])
     return result
-
-
-def _output(done: Completed, redact: Callable[[str], str]) -> str:
-    stdout, stderr = (redact(stream.decode(errors="replace")) for stream in (done.stdout, done.stderr))
-    if done.truncated:
-        raise _too_large(stdout or stderr)
-    if done.code:
-        ends = (stream.strip()[-EXCERPT:] for stream in (stdout, stderr) if stream.strip())
-        raise ToolError("\n".join((f"The tool failed with exit code {done.code}.", *ends)))
-    return stdout
-
-
-def _too_large(output: str) -> ToolError:
-    return ToolError(
-        f"The tool's output is too large: the limit is {RESULT_LIMIT:,} characters. Ask it for less. "
-        f"It begins:\n{output[:EXCERPT]}"
-    )

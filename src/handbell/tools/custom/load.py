@@ -1,19 +1,33 @@
 """The user's own tools: Python functions and commands, with the settings that the `tools` input gives them."""
 
 import asyncio
+import json
+import re
+import shlex
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.domain.tool import Tool
+from handbell.domain.tool import Tool, ToolError
 from handbell.runner.processes import Processes
 from handbell.secrets.guessing import tool_credentials, tool_values
 from handbell.secrets.store import Secrets
 from handbell.tools.custom.declared import Entry, parse_tools_input
-from handbell.tools.custom.launcher import Launcher
+from handbell.tools.custom.launcher import EXCERPT, Launcher, within_limit
 from handbell.tools.custom.python_files import PythonTool, read_tools, tool_files
+
+ARGUMENT_LIMIT = 120_000  # bytes; Linux starts no program that has a variable of more than 128 KiB
+
+# Takes the variables and the command from standard input, each up to a NUL, and leaves the arguments' JSON there.
+_READ_AND_RUN = 'IFS= read -rd "" _variables; IFS= read -rd "" _command; eval "$_variables"; eval "$_command"'
 
 
 async def load_custom_tools(
@@ -28,8 +42,6 @@ async def load_custom_tools(
 
 async def load_tools(entries: list[Entry], launcher: Launcher) -> Callable[[Processes], list[Tool]]:
     """The result makes the tools for a launcher, since a run confines them only after it has read them."""
-    from handbell.tools.custom.command import command_tool  # JSON Schema is slow to load
-
     functions = await _python_tools(entries, launcher)
     for entry in entries:
         _check(entry, functions)
@@ -38,7 +50,7 @@ async def load_tools(entries: list[Entry], launcher: Launcher) -> Callable[[Proc
     def run_by(processes: Processes) -> list[Tool]:
         own = replace(launcher, processes=processes)
         return [
-            command_tool(entry, own) if entry.run else functions[name].configured(entry, own)
+            _command_tool(entry, own) if entry.run else functions[name].configured(entry, own)
             for name, entry in settings.items()
             if entry.enabled
         ]
@@ -77,3 +89,41 @@ def _check(entry: Entry, functions: Mapping[str, PythonTool]) -> None:
             f"The input `tools` has `{name}` without `run`, and no Python tool has that name (found: {known}).",
             "Add `run`, or correct the name. A tool that a pull request adds counts only once it is merged.",
         )
+
+
+def _command_tool(entry: Entry, launcher: Launcher) -> Tool:
+    bash = shutil.which("bash", path=launcher.processes.env.get("PATH"))
+    if not bash:
+        raise Problem(f"The tool `{entry.identifier}` needs bash, which is not on PATH.", "Install it.")
+    argv = [bash, "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", _READ_AND_RUN, entry.identifier]
+    schema: dict[str, Any] = {"type": "object", "properties": {}} | entry.params
+    validator = Draft202012Validator(schema, registry=Registry())  # an empty registry: no `$ref` is downloaded
+    defaults = {
+        name: shape["default"]
+        for name, shape in schema["properties"].items()
+        if isinstance(shape, dict) and "default" in shape
+    }
+
+    async def call(arguments: dict[str, Any]) -> str:
+        try:
+            faults = [f"`{each.json_path}`: {each.message[-EXCERPT:]}." for each in validator.iter_errors(arguments)]
+        except Unresolvable as error:
+            raise ToolError(f"The tool cannot be used: its `params` refer to {error.ref}, which they lack.") from None
+        if faults:
+            raise ToolError(f"Invalid arguments. {' '.join(faults)}")
+        arguments = defaults | arguments
+        variables = dict(_variable(name, value) for name, value in arguments.items()) | entry.env
+        exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+        stdin = f"{exports}\0{entry.run}\0{json.dumps(arguments, ensure_ascii=False)}\n"
+        output = await launcher.run(argv, stdin.encode(errors="replace"), entry.timeout)
+        return within_limit(output.rstrip("\r\n")) or "Done."
+
+    return Tool(entry.identifier, entry.description.strip(), schema, call)
+
+
+def _variable(name: str, value: object) -> tuple[str, str]:
+    value = "" if value is None else value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if "\0" in text or len(text.encode(errors="replace")) > ARGUMENT_LIMIT:
+        raise ToolError(f"Invalid arguments. `{name}` must be under {ARGUMENT_LIMIT:,} bytes and hold no NUL.")
+    return f"INPUT_{re.sub('[^A-Z0-9]', '_', name.upper())}", text

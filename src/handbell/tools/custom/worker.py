@@ -12,7 +12,6 @@ import os
 import site
 import sys
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,24 +35,17 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
             sys.path.insert(0, request["packages"])
             site.addsitedir(request["packages"])
         for name, source in request["modules"].items():
-            install_module(name, source)
+            module = sys.modules[name] = ModuleType(name)
+            exec(compile(source, name, "exec"), vars(module))
         os.environ.update(request["env"])
-        tools = load_tools(root / request["file"])
-        if "call" in request:
-            return {"result": call(tools[request["call"]], request["arguments"])}
-        return {"tools": [describe(function) for function in tools.values()]}
+        return use_file(root / request["file"], request)
     except BaseException as error:  # a tool's `sys.exit` too
         return {"error": explain(error, root)}
 
 
-def install_module(name: str, source: str) -> None:
-    module = sys.modules[name] = ModuleType(name)
-    module.__path__ = []
-    exec(compile(source, name, "exec"), vars(module))
-
-
-def load_tools(file: Path) -> dict[str, Callable[..., Any]]:
-    from handbell.tools.custom.decorator import MARK
+def use_file(file: Path, request: dict[str, Any]) -> dict[str, Any]:
+    """Calls the tool that the request names, or else describes them all."""
+    from handbell.tools.custom.function import MARK, Interface, format_result
 
     # Last, so that a tool file called email.py or jira.py does not hide the library of that name.
     sys.path.append(str(file.parent))
@@ -62,30 +54,23 @@ def load_tools(file: Path) -> dict[str, Callable[..., Any]]:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     marked = [value for value in vars(module).values() if inspect.getattr_static(value, MARK, False)]
-    return {function.__name__: function for function in marked if function.__module__ == spec.name}
+    tools = {function.__name__: function for function in marked if function.__module__ == spec.name}
+    if function := tools.get(request.get("call")):
+        result = function(**Interface(function).validate(request["arguments"]))
+        if inspect.iscoroutine(result):
+            import asyncio
 
-
-def describe(function: Callable[..., Any]) -> dict[str, Any]:
-    from handbell.tools.custom.function import Interface
-
-    found = {"name": function.__name__, "line": inspect.getsourcelines(function)[1]}
-    try:
-        interface = Interface(function)
-    except Exception as error:
-        reason = str(error).partition("\n")[0].partition(". ")[0]  # pydantic goes on with advice about its own models
-        return found | {"fault": f"{type(error).__name__}: {reason}"}
-    return found | {"description": interface.description, "schema": interface.schema}
-
-
-def call(function: Callable[..., Any], arguments: dict[str, Any]) -> str:
-    from handbell.tools.custom.function import Interface, format_result
-
-    result = function(**Interface(function).validate(arguments))
-    if inspect.iscoroutine(result):
-        import asyncio
-
-        result = asyncio.run(result)
-    return format_result(result)
+            result = asyncio.run(result)
+        return {"result": format_result(result)}
+    described: dict[str, Any] = {}
+    for name, function in tools.items():
+        described[name] = {"line": inspect.getsourcelines(function)[1]}
+        try:
+            interface = Interface(function)
+            described[name] |= {"description": interface.description, "schema": interface.schema}
+        except Exception as error:  # pydantic goes on with advice about its own models
+            described[name]["fault"] = f"{type(error).__name__}: " + str(error).partition("\n")[0].partition(". ")[0]
+    return {"tools": described}
 
 
 def explain(error: BaseException, root: Path) -> str:
