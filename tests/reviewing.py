@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 
 from handbell.auth.tokens import GivenToken
+from handbell.delivery.deliverables import ReviewTarget
 from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
@@ -69,4 +70,5 @@ class ReviewRun(Run):
 
     async def submit(self, *, finished=True):
         await resolve_threads(self.client, self.ledger)
-        return await submit_review(self.client, self.thread, self.commit, self.ledger, self.redact, finished=finished)
+        target = ReviewTarget(self.client, self.thread, self.commit)
+        return await submit_review(target, self.ledger, self.redact, finished=finished)

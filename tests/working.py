@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 from fakes import FakeRunner
 
+from handbell.agent.transcript import Transcript
 from handbell.auth.tokens import GivenToken
 from handbell.checkout.clone import open_clone
 from handbell.checkout.revisions import choose_revisions
 from handbell.checkout.state import inspect
-from handbell.delivery.closing import Closing, closing_parts
-from handbell.delivery.deliverables import DeliveryStatus
-from handbell.delivery.pull_request import Proposal
+from handbell.delivery.closing import closing_parts
+from handbell.delivery.deliverables import Deliverables, Delivery
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
 from handbell.domain.outcome import CANCELLED, Ending, Outcome
@@ -46,7 +46,7 @@ SECRET = "the-runs-own-secret-0123456789"
 
 @dataclass
 class Saved:
-    status: DeliveryStatus
+    status: Delivery
     comment: str
     failures: list
 
@@ -78,21 +78,13 @@ class Working:
         return code
 
     async def save(self, *, finished=True):
-        services, unsaved, status, steps = self.services, self.unsaved, DeliveryStatus(), DeliverySteps(self.services)
+        services, unsaved, steps = self.services, self.unsaved, DeliverySteps(self.services)
+        run = Deliverables(Transcript(self.root / "../transcript", services.log), request=unsaved.request, work=unsaved)
+        outcome = replace(Outcome(Ending.SUCCESS) if finished else CANCELLED, answer="The answer.")
+        status = Delivery(services=services, run=run, agents_outcome=outcome, steps=steps)
         await Saving(services, unsaved, steps, status, finished).save()
         await unsaved.worktree.leave(keep_work=status.only_in_checkout)
-        closing = Closing(
-            job=services.job,
-            job_url=services.job.url,
-            proposal=Proposal(subject=unsaved.request.subject, elsewhere="", work_title="", evidence="", redact=str),
-            asker=unsaved.request.mode.asker,
-            outcome=steps.verdict(Outcome(Ending.SUCCESS) if finished else CANCELLED),
-            seconds=1,
-            answer="The answer.",
-            status=status,
-            branch=unsaved.branch,
-        )
-        return Saved(status, "\n\n".join(closing_parts(closing, services.secrets.redact)), steps.failures)
+        return Saved(status, "\n\n".join(closing_parts(status)), steps.failures)
 
 
 def shell(command, root, env):

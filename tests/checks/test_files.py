@@ -9,8 +9,7 @@ from working import shell, working
 
 from handbell.checks import files
 from handbell.checks.checker import Check
-from handbell.domain.ledger import Edited
-from handbell.work.contents import has_changes
+from handbell.checks.files import has_changes
 from handbell.work.savepoint import Savepoint
 
 STATE = """{ git status -sb -uall; git diff; git diff --cached; git show-ref; git rev-parse HEAD
@@ -178,7 +177,7 @@ async def test_what_counts_as_a_change_in_agent_mode(github, tmp_path, command, 
     github.commit({"theirs.py": "x\n"}, "Theirs", branch="other")
     async with working(github, tmp_path, earlier="echo x >> README.md; touch early.log") as work:
         assert await work.run(command) == 0
-        assert await has_changes(work.unsaved.worktree.baseline, work.services.ledger.all(Edited)) == is_change
+        assert await has_changes(work.unsaved.worktree.baseline) == is_change
 
 
 async def test_links_that_are_left_lead_no_change_outside(github, tmp_path):

@@ -136,7 +136,8 @@ async def test_a_failure_is_not_reused_since_the_agent_may_have_installed_someth
     checking = Checking(work)
     await checking.call("test -f ../installed")
     (work.root / "../installed").touch()
-    assert (await checking.checker.run(checking.tool.last, is_final=True, reuse=True)).result.passed
+    checking.checker.forget_failures()
+    assert (await checking.checker.run(checking.tool.last, is_final=True)).result.passed
 
 
 @pytest.mark.parametrize(("leftovers", "runs"), [(set(), 1), ({4242}, 2)])
@@ -145,7 +146,7 @@ async def test_verify_reuses_a_pass_only_if_no_server_of_the_agents_was_running(
     with monkeypatch.context() as patch:
         patch.setattr(type(checking.checker.processes), "leftovers", lambda _: leftovers)
         await checking.call(script)
-    await checking.checker.run(Check("verify", script), is_final=True, reuse=True)
+    await checking.checker.run(Check("verify", script), is_final=True)
     assert len((work.root / "../runs").read_text()) == runs
 
 

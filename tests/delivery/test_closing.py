@@ -1,25 +1,21 @@
 import re
+from dataclasses import replace
 
 import pytest
 
-from handbell.delivery.closing import Closing, choose_answer, closing_parts
-from handbell.delivery.deliverables import DeliveryStatus
-from handbell.delivery.pull_request import Proposal
-from handbell.domain.event import Subject
+from handbell.delivery import closing
+from handbell.delivery.closing import closing_parts
+from handbell.domain.ledger import Progress
 from handbell.domain.outcome import CANCELLED
-from handbell.domain.thread import GHOST
 from handbell.domain.unpushed import FilePatch, Patch
 from handbell.text.split import BODY_LIMIT
 
 
 @pytest.fixture
-def parts(job):
-    def parts(patch, **more):
-        subject = Subject(number=1, is_pull=False, title="", body="", author=GHOST)
-        proposal = Proposal(subject=subject, elsewhere="", work_title="", evidence="", redact=str)
-        facts = {"job": job, "job_url": job.url, "proposal": proposal, "asker": None, "seconds": 1, "answer": "So far"}
-        status = DeliveryStatus(patches=[Patch((FilePatch("file.txt", patch),))])
-        return closing_parts(Closing(**facts, **more, outcome=CANCELLED, status=status), str)
+def parts(delivery):
+    def parts(patch):
+        delivery.patches = [Patch((FilePatch("file.txt", patch),))]
+        return closing_parts(delivery)
 
     return parts
 
@@ -34,8 +30,9 @@ def parts(job):
         ("- [x] Read\nNo.", "No.", "- [x] Read\nNo."),
     ],
 )
-def test_the_final_message_is_always_posted_and_only_once(update, final, expected):
-    assert choose_answer(update, final) == expected
+def test_the_final_message_is_always_posted_and_only_once(delivery, update, final, expected):
+    delivery.services.ledger.add(Progress(update))
+    assert replace(delivery, agents_outcome=replace(CANCELLED, answer=final)).answer == expected
 
 
 def test_the_parts_of_a_patch_fit_a_comment_and_join_to_the_patch(parts):
@@ -51,5 +48,7 @@ def test_a_huge_patch_is_left_out_and_named(parts):
 
 
 @pytest.mark.parametrize("is_held", [True, False])
-def test_the_comment_says_when_one_click_would_start_the_tests(parts, is_held):
-    assert ("Approve workflows to run" in parts("+line\n", holds_ci=is_held)[0]) == is_held
+def test_the_comment_says_when_one_click_would_start_the_tests(parts, delivery, monkeypatch, is_held):
+    monkeypatch.setattr(closing, "holds_ci", lambda *_: is_held)
+    delivery.pull_request_url = "https://github.com/acme/widgets/pull/2"
+    assert ("Approve workflows to run" in parts("+line\n")[0]) == is_held

@@ -8,18 +8,12 @@ from handbell.agent.transcript import Transcript
 from handbell.delivery import progress
 from handbell.delivery import reply as reply_module
 from handbell.delivery.reply import Reply
-from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Ledger
-from handbell.events.parse import parse_event
-from handbell.events.request import Request, choose_mode
-from handbell.rehearsal import events
 
 
 @pytest.fixture
-async def reply(github, forge, services):
-    delivery = events.mention(github, "@claude go")
-    event, inputs = parse_event(delivery.name, delivery.payload, delivery.actor), Inputs()
-    reply = Reply(services, Request(inputs=inputs, event=event, mode=choose_mode(event, inputs)), forge)
+async def reply(delivery, forge):
+    reply = Reply(delivery.services, delivery.run.request, forge)
     await reply.show_progress()
     return reply
 

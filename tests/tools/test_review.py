@@ -128,7 +128,7 @@ async def test_a_call_that_makes_no_finding_says_why(review):
     ]:
         with pytest.raises(ToolError, match=words):
             await run.find(**{"line": 5, "body": "A point."} | arguments)
-    assert await run.submit() is None
+    assert await run.submit() == ""
 
 
 @pytest.mark.parametrize("held", [True, False])
@@ -192,7 +192,7 @@ async def test_the_same_words_nearby_are_dropped_even_if_called_distinct(review,
     await reviewed(review, (first, "Why leap?"))
     run = await review()
     assert "already made" in (await run.find(again, "why leap?", distinct=True))["message"]
-    assert await run.submit() is None
+    assert await run.submit() == ""
 
 
 @pytest.mark.parametrize(
@@ -321,7 +321,7 @@ async def test_by_default_a_review_can_only_comment(review):
     assert run.tools["conclude_review"].description.endswith("Allowed verdicts: comment.")
     with pytest.raises(ToolError, match="review_verdicts"):
         await run.call("conclude_review", verdict="approve", summary="Fine.")
-    assert await run.submit() is None
+    assert await run.submit() == ""
 
 
 @pytest.mark.parametrize(

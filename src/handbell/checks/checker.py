@@ -45,6 +45,8 @@ class Checker:
         self._switcher = self.found and Switcher(self.found, self.plan.overlaid)
         self.permission = Permission(self.plan)
         self._env: dict[str, str] = {}
+        self._old_trees: set[str] = set()  # without the change, on which a script is run only once
+        self._last_output = ""  # for the comment, if the run ends during a check
         self._results: dict[tuple[Source, str, str], ScriptResult] = {}  # for whose reuse, the script and the tree
 
     def read_settings(self, report: Mapping[str, Any]) -> None:
@@ -54,33 +56,36 @@ class Checker:
         names = given.keys() - {*CLOUD_SECRETS, *self.plan.sandbox.withheld_variables}
         self._env = {name: str(given[name]) for name in names if not name.startswith(("ANTHROPIC_", "CLAUDE_CODE_"))}
 
-    async def run(self, check: Check, commit: str = "", *, is_final: bool = False, reuse: bool = False) -> Checked:
+    async def run(self, check: Check, commit: str = "", *, is_final: bool = False) -> Checked:
         """On exactly the files of `commit`, or without one on the files as they are."""
         files = await self.files()
         shown = await self._with_earlier_changes(commit) if commit else ""
-        tree = files.tree if files else ""
+        tree, self._last_output = files.tree if files else "", ""
         if files and commit:
             tree = await files.git("rev-parse", f"{commit}^{{tree}}")
         checked = partial(Checked, check.source, check.script, tree=tree, is_final=is_final)
-        script, result_of = self._script(check), partial(self._result, check)
         try:
-            done = checked(await result_of(script, files, shown, commit, reuse=reuse, may_mend=not is_final))
+            done = checked(await self._result(check, files, shown, commit, is_final=is_final))
         except (asyncio.CancelledError, OutOfTime):
-            self.services.ledger.add(checked(ScriptResult(None, script.output(self.services.secrets.redact))))
+            self.services.ledger.add(checked(ScriptResult(None, self._last_output)))
             raise
         self.services.ledger.add(done)
         # What is left to ask: whether the agent's tests prove anything, or whether `verify` failed before too.
         if files and done.result.passed == (check.source == "agent") and (old := await self._old_tree(check, tree)):
             with suppress(Capped):
                 assert self.found
-                since, log = time.time(), self.services.log
-                log.info("Setting the change aside.")
-                without = await result_of(self._script(check), files, old, self.found.head, reuse=is_final)
+                since = time.time()
+                self._old_trees.add(old)
+                without = await self._result(check, files, old, self.found.head, is_final=is_final)
                 self.services.ledger.add(done := replace(done, without_change=without))
                 if await has_built(files.git, since=since):
-                    log.info("That has built the old code, so the change is built again.")
-                    await self._execute(check, self._script(check), files, shown, commit)
+                    self.services.log.info("That has built the old code, so the change is built again.")
+                    await self._execute(check, files, shown, commit)
         return done
+
+    def forget_failures(self) -> None:
+        """For after the agent's commands, which may have mended what git ignores, such as an installed dependency."""
+        self._results = {key: each for key, each in self._results.items() if not each.code or key[2] in self._old_trees}
 
     async def files(self) -> Files | None:
         return await read_files(self.found.git, self.found) if self.found else None
@@ -106,39 +111,27 @@ class Checker:
             earlier = [each for each in await changes(git, head, self.found.tree) if each.path not in own]
         return await with_changes(git, commit, earlier)
 
-    def _script(self, check: Check) -> Script:
-        return Script(check.script, self.processes, self.cwd, self._env)
-
-    async def _result(
-        self,
-        check: Check,
-        script: Script,
-        files: Files | None,
-        tree: str,
-        head: str,
-        *,
-        reuse: bool,
-        may_mend: bool = False,
-    ) -> ScriptResult:
-        """With `may_mend`, a failure is not kept, since the agent may yet install what was missing."""
+    async def _result(self, check: Check, files: Files | None, tree: str, head: str, *, is_final: bool) -> ScriptResult:
+        """Only a final run reuses a result."""
         seen = tree or (files.tree if files and files.is_all_in_tree else "")
-        if reuse and (known := self._results.get((check.source, check.script, seen))):
+        if is_final and (known := self._results.get((check.source, check.script, seen))):
             return known
         is_alone = not self.processes.leftovers()  # a server of the agent's could make it pass, or fail
-        result = await self._execute(check, script, files, tree, head)
-        if seen and not (may_mend and result.code):
+        result = await self._execute(check, files, tree, head)
+        if seen:
             self._results["agent", check.script, seen] = result
             if check.source == "verify" or (is_alone and result.passed):
                 self._results["verify", check.script, seen] = result
         return result
 
-    async def _execute(self, check: Check, script: Script, files: Files | None, tree: str, head: str) -> ScriptResult:
+    async def _execute(self, check: Check, files: Files | None, tree: str, head: str) -> ScriptResult:
         """Only the workflow's own script on the repository's own code may write to the forge."""
         log, is_verify = self.services.log, check.source == "verify"
         if not is_verify:
             self.permission.spend(check.script)
-        log.info("Running `verify`." if is_verify else "Running the agent's check.")
-        code, traces = None, Traces()
+        name = "`verify`" if is_verify else "the agent's check"
+        log.info(f"Running {name}{' without the change' if tree in self._old_trees else ''}.")
+        code, traces, script = None, Traces(), Script(check.script, self.processes, self.cwd, self._env)
         try:
             async with AsyncExitStack() as stack:
                 if self._switcher and files:
@@ -151,6 +144,6 @@ class Checker:
                     async with self.services.deadlines.within(self.plan.limits.minutes), asyncio.timeout(check.seconds):
                         code = await script.run()
         finally:
-            output = script.output(log.redact)
+            self._last_output = output = script.output(log.redact)
             log.group("It was stopped" if code is None else f"It ended with exit code {code}", output)
         return ScriptResult(code, output, tuple(traces.restored), tuple(traces.lost))

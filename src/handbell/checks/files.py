@@ -13,7 +13,9 @@ from handbell.checkout.state import FROM_STDIN, Checkout, CheckoutState, read_st
 from handbell.domain.errors import Problem
 from handbell.git.command import Git, path_list
 from handbell.git.trees import SUBMODULE_MODE, Change, changes, private_index
+from handbell.work.collector import made_here
 from handbell.work.savepoint import FOLDER, Savepoint, is_inside, remove_untracked, touch, uninterrupted
+from handbell.work.submodules import changed_submodules
 
 # Of the new files, git gets a copy of this many, of this size at most. More is an installed dependency or a build.
 COPIED_FILES, COPIED_BYTES = 1000, 10 << 20
@@ -147,6 +149,15 @@ class Switcher:
     def _is_switched(self, git: Git, change: Change) -> bool:
         is_overlaid = any((git.root / change.path).is_relative_to(place) for place in self.overlaid)
         return change.is_file and (change.was_file or change.is_added) and not is_overlaid
+
+
+async def has_changes(found: Checkout) -> bool:
+    """Whether the checkout holds work, in agent mode, where a file that a command left counts too."""
+    git, files = found.git, await read_files(found.git, found)
+    if not await changes(git, found.tree, files.tree):
+        return bool(files.uncopied or [each async for each in changed_submodules(found)])
+    # The agent may only have looked at another commit.
+    return bool(await changes(git, "HEAD", files.tree) or await made_here(git, [await git("rev-parse", "HEAD")]))
 
 
 async def has_built(git: Git, *, since: float) -> bool:

@@ -94,9 +94,7 @@ class CheckTool:
     def _read(self, arguments: dict[str, Any]) -> Check:
         command = unix_lines(arguments["command"]).strip()
         if not command or "\0" in command:
-            raise ToolError(
-                "`command` is empty or not text. Give the command that runs the tests, such as `pytest -q`."
-            )
+            raise ToolError("`command` is empty or not text. Give one that runs the tests, such as `pytest -q`.")
         if len(command) > LONGEST_COMMAND:
             raise ToolError(f"`command` has over {LONGEST_COMMAND} characters. Put the test in a file, and run that.")
         if not self.checker.permission.allows(command):

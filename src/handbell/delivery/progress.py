@@ -29,7 +29,9 @@ def showing_progress(reply: Reply | None, transcript: Transcript, ledger: Ledger
 
 
 def _describe(transcript: Transcript, ledger: Ledger, root: Path) -> str:
-    calls = list(_calls(transcript))
+    responses = (each["message"].get("content", ()) for each in transcript.messages if each.get("type") == "assistant")
+    uses = (block for content in responses for block in content if block.get("type") == "tool_use")
+    calls = [ToolCall(tool=use["name"], arguments=use.get("input") or {}, turn=0) for use in uses]
     tools = Counter(call.tool for call in calls)
     actions = (command.action for call in calls[-1:] for command in call.commands)
     return render(
@@ -39,10 +41,3 @@ def _describe(transcript: Transcript, ledger: Ledger, root: Path) -> str:
         programs=list(dict.fromkeys(PurePath(action.split()[0]).name for action in actions if action)),
         edited=edited_paths(root, ledger.all(Edited)),
     )
-
-
-def _calls(transcript: Transcript) -> Iterator[ToolCall]:
-    for message in transcript.messages:
-        for block in message["message"].get("content", ()) if message.get("type") == "assistant" else ():
-            if block.get("type") == "tool_use":
-                yield ToolCall(tool=block["name"], arguments=block.get("input") or {}, turn=0)

@@ -4,8 +4,8 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
-from handbell.delivery.deliverables import Deliverables, DeliveryStatus
-from handbell.delivery.publication import Publication
+from handbell.delivery.deliverables import Deliverables, Delivery
+from handbell.delivery.publication import publish
 from handbell.delivery.summary import summarise
 from handbell.domain.errors import Skip
 from handbell.domain.outcome import Outcome, Outputs, Result
@@ -14,15 +14,16 @@ from handbell.runner.steps import REVOKE_FROM, TIDY_BY, DeliverySteps
 
 
 async def deliver(services: Services, deliverables: Deliverables, outcome: Outcome, cleanup: AsyncExitStack) -> Result:
-    steps, status = DeliverySteps(services), DeliveryStatus()
     outcome = replace(outcome, answer=outcome.answer or deliverables.transcript.answer)
+    steps = DeliverySteps(services)
+    delivery = Delivery(services=services, run=deliverables, agents_outcome=outcome, steps=steps)
 
-    async def publish() -> None:
+    async def publish_with_journal() -> None:
         deliverables.transcript.complete()
         with suppress(OSError):  # delivery matters more than its journal
             services.journal.note_answer(services.secrets.redact(outcome.answer))
-        await Publication(services, deliverables, outcome, steps, status).publish()
-        if status.has_commented:
+        await publish(delivery)
+        if delivery.has_commented:
             with suppress(OSError):
                 services.journal.note_delivered()
 
@@ -36,12 +37,11 @@ async def deliver(services: Services, deliverables: Deliverables, outcome: Outco
         await steps.attempt("Delivery", publishing, after_cancel=TIDY_BY, seconds=None)  # each part has its limit
         await _clean_up(cleanup, steps)
 
-    publishing = asyncio.create_task(publish())
+    publishing = asyncio.create_task(publish_with_journal())
     await asyncio.gather(revoke(), clean_up())
-    verdict = steps.verdict(outcome)
-    for text in dict.fromkeys(steps.messages(verdict)):
+    for text in dict.fromkeys(steps.messages(delivery.outcome)):
         services.log.error(text)
-    return summarise(services, deliverables, verdict, status)
+    return summarise(delivery)
 
 
 async def deliver_nothing(services: Services, skip: Skip, cleanup: AsyncExitStack) -> Result:

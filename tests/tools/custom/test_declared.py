@@ -24,7 +24,7 @@ def test_values_stay_as_they_were_written():
     )
     assert (entry.identifier, entry.description, entry.run) == ("404", "no", "true")
     assert entry.env == {"PIN": "0123", "DEBUG": "true", "UNSET": ""}
-    assert entry.schema_of_params == {"type": "object", "properties": {"on": {"enum": ["yes", "2024-01-01", 3, False]}}}
+    assert entry.params == {"properties": {"on": {"enum": ["yes", "2024-01-01", 3, False]}}}
 
 
 def test_a_key_that_an_expression_left_blank_has_its_default():

@@ -48,7 +48,7 @@ class Interface:
     def __init__(self, function: Callable[..., Any]) -> None:
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         self._model = _arguments_model(function)
-        returns = docstring.returns and docstring.returns.description
+        returns = docstring.returns.description if docstring.returns else None
         paragraphs = (docstring.description or "").strip(), returns and f"Returns: {returns}"
         self.description = "\n\n".join(filter(None, paragraphs))
         self.schema = self._model.model_json_schema(schema_generator=_WithoutTitles)
