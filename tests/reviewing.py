@@ -17,8 +17,7 @@ from handbell.git.command import Git
 from handbell.rehearsal import bare
 from handbell.runner.processes import Processes
 from handbell.secrets.store import Secrets
-from handbell.tools.findings import FindingChecker
-from handbell.tools.review import Review
+from handbell.tools.review import FindingChecker, Review
 
 SECRET = "a-secret-of-the-workflow"
 

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from handbell.boot.processes import kill_marked
 from handbell.domain.errors import Problem
-from handbell.runner.process_tree import kill_group
-from handbell.runner.processes import END_SECONDS, Processes
+from handbell.runner.processes import END_SECONDS, Processes, kill_group
 from handbell.text.invisible import strip_invisible, unix_lines
 
 KEPT_BYTES = 1 << 17

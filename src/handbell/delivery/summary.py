@@ -9,8 +9,7 @@ from handbell.domain.ledger import Checked, Published, Pushed, Refused, Withheld
 from handbell.domain.outcome import Outputs, Result
 from handbell.events.request import Request
 from handbell.report.analysis import Reason
-from handbell.report.summary import render_report
-from handbell.report.withheld import titled
+from handbell.report.summary import render_report, titled
 from handbell.runner.steps import outcome_of_error
 from handbell.text.templating import render
 

@@ -13,8 +13,7 @@ from textwrap import shorten
 
 from handbell.domain.errors import Problem
 from handbell.forge.retries import pauses
-from handbell.runner.process_tree import kill_group
-from handbell.runner.processes import END_SECONDS, Completed, Processes
+from handbell.runner.processes import END_SECONDS, Completed, Processes, kill_group
 from handbell.text.templating import code
 
 TIMEOUT_SECONDS = 900

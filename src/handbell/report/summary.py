@@ -1,4 +1,4 @@
-"""The report on a run and its transcript, as Markdown for the step summary."""
+"""The step summary's parts as Markdown: the report on a run, its transcript, and the titles of withheld writes."""
 
 import json
 import re
@@ -8,11 +8,13 @@ from typing import Any
 
 from handbell.claude.calls import Activity
 from handbell.claude.messages import KnownMessage, ResultMessage, assistant_messages, known_messages, tool_results
+from handbell.domain.ledger import Withheld
 from handbell.domain.outcome import Outcome
 from handbell.report import figures
 from handbell.report.analysis import Analysis
 from handbell.report.figures import find_patterns, rounded
-from handbell.text.templating import fenced, render
+from handbell.text.marker import strip_markers
+from handbell.text.templating import code, fenced, render
 
 MAX_SENTENCE_CHARACTERS = 1_000
 
@@ -30,6 +32,23 @@ _CODE_OR_MARKUP = re.compile(r"(?<!`)`[^`]+`(?!`)|(?P<markup>[\\<`]|(?<=!)\[|^[#
 MAX_TOOL_CHARACTERS = 3_000  # of a call's arguments, and of its result
 MAX_TEXT_CHARACTERS = 20_000
 MAX_TRANSCRIPT_BYTES = 500_000  # GitHub drops a step's whole summary at 1 MiB
+_REPOSITORY = r"(?:/repos/[^/]+/[^/]+/)?"
+_TITLES = {
+    rf"POST {_REPOSITORY}issues/(\d+)/comments": r"A comment on #\1",
+    rf"POST {_REPOSITORY}pulls/(\d+)/comments": r"A comment on a line of #\1",
+    rf"POST {_REPOSITORY}pulls/(\d+)/comments/\d+/replies": r"A reply in a review thread of #\1",
+    rf"POST {_REPOSITORY}pulls/(\d+)/reviews": r"A review of #\1",
+    rf"POST {_REPOSITORY}pulls|GraphQL createPullRequest": "A new pull request",
+    rf"POST {_REPOSITORY}issues|GraphQL createIssue": "A new issue",
+    rf"PATCH {_REPOSITORY}(?:pulls|issues)/(\d+)": r"An update of #\1",
+    rf"PATCH {_REPOSITORY}(?:pulls|issues)/comments/\d+": "An update of an earlier comment",
+    rf"DELETE {_REPOSITORY}(?:pulls|issues)/comments/\d+": "The removal of an earlier comment",
+    r"GraphQL addComment": "A comment",
+    r"GraphQL addPullRequestReview": "A review",
+    r"GraphQL (?:resolve_thread|resolveReviewThread)": "Resolving a review thread",
+    r"git push: (\w+) to refs/heads/([\w./-]+) in .*": r"A push of \1 to `\2`",
+    r"A commit to ([\w./-]+)": r"A commit to `\1`",
+}
 
 
 def render_report(
@@ -108,3 +127,15 @@ def _quoted(text: str) -> str:
 
 def _cut(text: str, limit: int = MAX_TOOL_CHARACTERS) -> str:
     return text if len(text) <= limit else f"{text[:limit]}\n… {len(text) - limit:,} more characters"
+
+
+def titled(writes: Iterable[Withheld]) -> list[tuple[str, str]]:
+    """Titles and texts. A repeated write is shown once: the agent may retry a push that it does not see arrive."""
+    return [(_title(write.what), strip_markers(write.text).rstrip()) for write in dict.fromkeys(writes)]
+
+
+def _title(what: str) -> str:
+    for pattern, title in _TITLES.items():
+        if match := re.fullmatch(pattern, what):
+            return match.expand(title)
+    return code(what)

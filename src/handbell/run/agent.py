@@ -23,7 +23,7 @@ from handbell.events.request import Request
 from handbell.forge.connect import connect
 from handbell.run.apply import Applied
 from handbell.run.connection import Connection
-from handbell.run.facts import Facts
+from handbell.run.gather import Facts
 from handbell.run.own_servers import OwnServers
 from handbell.run.preload import load_for_delivery, load_sdk
 from handbell.runner.services import Services

@@ -14,8 +14,7 @@ from handbell.policy.sandbox import describe_sandbox
 from handbell.relay.git_config import set_git_identity
 from handbell.relay.server import Relay
 from handbell.report.tool_table import describe_policy
-from handbell.run.facts import Facts
-from handbell.run.gather import Runtime
+from handbell.run.gather import Facts, Runtime
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 from handbell.sandbox.confinement import confine

@@ -1,27 +1,74 @@
 """Gather: reads everything that the plan is made from. It changes nothing on the forge and no file of the checkout."""
 
 import asyncio
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from secrets import token_hex
 
 from handbell.auth.model import choose_model_access
-from handbell.checkout.clone import Clone
+from handbell.checkout.clone import Clone, open_clone
 from handbell.checkout.forks import is_fork_code
+from handbell.checkout.pull_diff import PullDiff, read_diff
+from handbell.checkout.pull_template import read_pull_template
+from handbell.checkout.revisions import Revisions, choose_revisions
+from handbell.checkout.state import Checkout, inspect
+from handbell.checkout.survey import Survey, survey
+from handbell.checkout.temporary import left_by_earlier_steps
 from handbell.conversation.commands import apply_commands, possible_commands
 from handbell.delivery.deliverables import ReviewTarget
-from handbell.events.request import Request
-from handbell.prompt.discussion import read_discussion
-from handbell.relay.route import to_model
+from handbell.domain.checks import FailedJob
+from handbell.domain.errors import Skip
+from handbell.domain.job import Job
+from handbell.domain.policy import SandboxPolicy
+from handbell.domain.thread import GHOST, Account, PullRequest, Thread
+from handbell.domain.tool import Tool
+from handbell.events.request import Request, command_name
+from handbell.forge.ci_logs import failed_jobs
+from handbell.forge.errors import Forbidden, NotFound
+from handbell.forge.reviews import finished_on, last_reviewed_commit, own_findings
+from handbell.git.command import Git, GitError
+from handbell.policy.tool_request import ToolRequest
+from handbell.prompt.briefing import EarlierReview
+from handbell.prompt.discussion import Discussion, read_discussion
+from handbell.relay.route import Route, to_model
 from handbell.relay.server import Relay
-from handbell.run.connection import Connection
-from handbell.run.facts import FactReader, Facts, tool_request
+from handbell.run.connection import Connection, ci_readers
 from handbell.run.relay import start_relay
 from handbell.runner.processes import Processes
 from handbell.runner.services import Services
 from handbell.sandbox.environment import withhold_variables
 from handbell.sandbox.setup import Sandbox, SandboxSetup
-from handbell.trusted.configuration import read_configuration, read_trusted
+from handbell.trusted.configuration import TOOLS_FOLDER, Configuration, read_configuration, read_trusted
+from handbell.trusted.revision import Trusted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    model_description: str
+    model_variables: tuple[str, ...]  # the names of those that Claude Code needs
+    model_route: Route
+    author: Account | None  # of commits
+    revisions: Revisions | None
+    configuration: Configuration
+    custom_tools: Callable[[Processes], list[Tool]]
+    default_branch: str
+    thread: Thread | None
+    review: ReviewTarget | None
+    discussion: Discussion | None
+    images: Mapping[str, Path]
+    diff: PullDiff | None
+    survey: Survey
+    failed_jobs: Sequence[FailedJob]
+    pull_template: str
+    has_leftovers: bool  # of earlier steps, in the checkout
+    earlier_review: EarlierReview | None
+    tool_request: ToolRequest
+    sandbox: SandboxPolicy  # as it has been built
+    nonce: str
+    secrets: Mapping[str, str] = field(repr=False)  # each with its placeholder
+    withheld_variables: Mapping[str, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -109,3 +156,148 @@ async def gather(
         withheld_variables=withheld,
     )
     return request, facts, Runtime(relay, processes, clone, built)
+
+
+@dataclass(frozen=True)
+class FactReader:
+    """Each method returns nothing where the run has no such thing, or no use for it."""
+
+    services: Services
+    request: Request
+    connection: Connection
+
+    async def checkout(self, processes: Processes) -> Checkout | None:
+        root = self.request.root
+        return await inspect(Git(processes, root)) if root and self.connection.forge else None
+
+    async def default_branch(self) -> str:
+        """A scheduled run's payload does not name it."""
+        named, forge = self.request.event.default_branch, self.connection.forge
+        return named if named or not forge else await forge.default_branch()
+
+    async def thread(self) -> Thread | None:
+        subject = self.request.event.subject
+        if self.connection.thread is None or subject is None:
+            return None
+        try:
+            thread = await asyncio.shield(self.connection.thread)
+        except (Forbidden, NotFound) as error:
+            if self.request.mode.gives_context or subject.pull is None:
+                raise
+            self.services.log.notice(f"Earlier reviews are not known to this run. {error}")
+            return Thread(number=subject.number, state="open", viewer=GHOST, pull=subject.pull)
+        if thread.pull and subject.pull:  # the code as it was when the event happened, like the words
+            return replace(thread, pull=replace(thread.pull, head_sha=subject.pull.head_sha))
+        return thread
+
+    def clone(self, checkout: Checkout | None, pull: PullRequest | None) -> Clone | None:
+        forge, gate = self.connection.forge, self.connection.gate
+        if not (checkout and forge and gate):
+            return None
+        code = pull or self.request.event.upstream
+        source, by_api = code.head_repository if code else "", self.request.inputs.commits_by_api
+        return open_clone(checkout, forge, gate, source=source, commits_by_api=by_api, prefetch=self.services.prefetch)
+
+    async def revisions(
+        self, clone: Clone | None, thread: Thread | None, default: str, *, fork: bool
+    ) -> Revisions | None:
+        if clone is None:
+            return None
+        request, needs_branch = self.request, self.request.mode.has_working_branch
+        return await choose_revisions(
+            clone, request.event, request.inputs, thread, default, needs_branch=needs_branch, fork=fork
+        )
+
+    async def images(self, discussion: Discussion | None) -> Mapping[str, Path]:
+        forge, subject = self.connection.forge, self.request.event.subject
+        if not (discussion and forge and subject and self.request.mode.gives_context):
+            return {}
+        return await forge.download_images(subject.number, discussion.sources(), self.services.log.warning)
+
+    async def author(self, thread: Thread | None) -> Account | None:
+        forge, token, inputs = self.connection.forge, self.connection.token, self.request.inputs
+        if not (forge and token):
+            return None
+        known = thread.viewer if thread and thread.viewer is not GHOST else None
+        own = token.account or known or await forge.viewer()
+        name = inputs.bot_name or own.login
+        if inputs.bot_id:
+            return Account(name, int(inputs.bot_id))
+        return Account(name, own.id if name == own.login else None)
+
+    async def diff(self, clone: Clone | None, revisions: Revisions | None, pull: PullRequest | None) -> PullDiff | None:
+        """The pull request's, or on a follow-up what the branch has changed so far."""
+        if not (clone and revisions):
+            return None
+        if pull and revisions.has_pull:
+            base, head = pull.base_ref, pull.head_sha
+        elif revisions.branch and revisions.branch.tip and self.request.mode.gives_context:
+            base, head = revisions.branch.base, revisions.branch.tip
+        else:
+            return None
+        hunks_by = revisions.trusted if self.request.mode.gives_context else ""
+        is_remembered = self.request.inputs.skip_unchanged and self.request.is_summary
+        return await read_diff(clone.history, base, head, hunks_by=hunks_by, with_fingerprint=is_remembered)
+
+    async def survey(self, clone: Clone | None, revisions: Revisions | None, processes: Processes) -> Survey:
+        if not (clone and revisions and self.request.mode.gives_context):
+            return Survey()
+        trusted = revisions.trusted or revisions.start
+        return await survey(clone.checkout.git, revisions.start, trusted, processes.env.get("PATH"))
+
+    async def failed_jobs(self, pull: PullRequest | None) -> Sequence[FailedJob]:
+        """Only where a person asks, since on a push the build has only just begun."""
+        forge, services = self.connection.forge, self.services
+        if not (forge and pull and pull.is_open and self.request.mode.trigger):
+            return ()
+        return await failed_jobs(ci_readers(services, self.request, forge), pull.head_sha, services.secrets.redact)
+
+    async def pull_template(self, clone: Clone | None, revisions: Revisions | None) -> str:
+        inputs = self.request.inputs
+        may_open = inputs.create_pull_request != "false" or inputs.prompt or inputs.instructions
+        if not (clone and revisions and revisions.branch and revisions.branch.is_own and may_open):
+            return ""
+        return await read_pull_template(clone.checkout.git, revisions.trusted or revisions.start)
+
+    async def earlier_review(
+        self, clone: Clone | None, revisions: Revisions | None, thread: Thread | None
+    ) -> EarlierReview | None:
+        if not (thread and thread.pull):
+            return None
+        commit, changes = last_reviewed_commit(thread, self.services.job.identity), None
+        if commit and clone and revisions and revisions.has_pull:
+            with suppress(GitError):  # a force push may have taken that commit away
+                changes = await clone.history.changes_since(commit, thread.pull.head_sha, base=thread.pull.base_ref)
+        findings = frozenset(finding.posts[0].id for finding in own_findings(thread))
+        return EarlierReview(commit=commit, changes=changes, findings=findings) if commit or findings else None
+
+    async def custom_tools(self, trusted: Trusted, processes: Processes) -> Callable[[Processes], list[Tool]]:
+        """Their files are those of the working directory, or else of the checkout around it."""
+        request, job, secrets = self.request, self.services.job, self.services.secrets
+        places = () if request.is_base_action else (request.directory, request.root or request.directory)
+        folder = next(filter(Path.is_dir, (trusted.locate(place / TOOLS_FOLDER) for place in places)), None)
+        if not (folder or request.inputs.tools):
+            return lambda _: []
+        from handbell.tools.custom.load import load_custom_tools, read_folder  # YAML and JSON Schema are slow to load
+
+        files = read_folder(folder) if folder else {}
+        return await load_custom_tools(request.inputs.tools, files, processes, job, request.directory, secrets)
+
+    def skip_if_unchanged(self, thread: Thread, fingerprint: str) -> None:
+        job = self.services.job
+        if self.request.may_skip(job) and (last := finished_on(thread, job.identity, job.attempt, fingerprint)):
+            raise Skip("unchanged", "The diff is as it was when this job last finished.", findings=last.findings)
+
+
+def tool_request(job: Job, request: Request, configuration: Configuration, custom_tools: Sequence[Tool]) -> ToolRequest:
+    return ToolRequest(
+        args=configuration.args,
+        settings=configuration.settings,
+        project=configuration.project,
+        servers=configuration.servers,
+        tag_mode=request.mode.gives_tools,
+        command=command_name(request.mode.command_line),
+        custom_tools=tuple(tool.name for tool in custom_tools),
+        builtin_servers=not request.is_base_action,
+        readable=(job.downloads, *(left_by_earlier_steps(job) if request.mode.gives_context else ())),
+    ).for_event(request.event, request.inputs)

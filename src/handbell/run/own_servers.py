@@ -19,13 +19,12 @@ from handbell.policy.own_servers import choose_github_tools
 from handbell.relay.container import Container
 from handbell.run.apply import Applied
 from handbell.run.connection import Connection, ci_readers
-from handbell.run.facts import Facts
+from handbell.run.gather import Facts
 from handbell.runner.services import Services
 from handbell.tools.ci import CIReader
 from handbell.tools.comment import comment_tools
 from handbell.tools.file_ops import FileOps
-from handbell.tools.findings import FindingChecker
-from handbell.tools.review import Review
+from handbell.tools.review import FindingChecker, Review
 
 
 @dataclass(frozen=True)

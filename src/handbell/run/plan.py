@@ -13,7 +13,7 @@ from handbell.policy.tools import plan_tools
 from handbell.prompt.briefing import Briefing
 from handbell.prompt.compose import first_message
 from handbell.prompt.repository import listing, shown_diff
-from handbell.run.facts import Facts
+from handbell.run.gather import Facts
 
 
 def make_plan(job: Job, request: Request, facts: Facts) -> Plan:

@@ -1,23 +1,24 @@
-"""Every child of handbell starts here, so that all can be ended."""
+"""Every child of handbell starts here, so that all of them, and nothing else, can be found and ended."""
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
-
-from handbell.runner.process_tree import kill_descendants, kill_group, other_groups
+from typing import Any, NamedTuple, Protocol
 
 END_SECONDS = 2
 # For MCP servers and custom tools. Commands lack it, since it makes Node print a warning that changes their tests.
 NODE_PROXY = {"NODE_USE_ENV_PROXY": "1"}
 _POLL_SECONDS = 0.005
 _CHUNK_BYTES = 1 << 16
+SYSTEM_TOOL_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -167,3 +168,66 @@ async def _read(process: Process, stream: asyncio.StreamReader, limit: int | Non
             if limit is not None and len(kept) > limit:
                 kill_group(process.pid)
     return bytes(kept)
+
+
+class _Entry(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+
+
+def kill_group(leader: int) -> None:
+    if sys.platform == "win32":
+        command = ["taskkill", "/T", "/F", "/PID", str(leader)]
+        subprocess.run(command, capture_output=True, timeout=SYSTEM_TOOL_SECONDS)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+
+
+def kill_descendants(spared: Collection[int]) -> bool:
+    """One pass over all but the spared processes and their children. False once nothing is left to kill."""
+    killed = False
+    for entry in _descendants(spared):
+        # The kernel signals a group at once, which catches a process that forks faster than it can be listed.
+        if entry.group != os.getpgrp() and entry.group not in spared:
+            kill_group(entry.group)
+        with suppress(PermissionError):  # started through sudo
+            with suppress(ProcessLookupError):
+                os.kill(entry.pid, signal.SIGKILL)
+            killed = True
+    return killed
+
+
+def other_groups(groups: Collection[int]) -> set[int]:
+    """The process groups of the descendants, but for these and our own."""
+    return {entry.group for entry in _descendants(())} - {*groups, os.getpgrp()}
+
+
+def _descendants(spared: Collection[int]) -> Iterator[_Entry]:
+    """Yields each descendant at once, since a process that forks and exits in a loop outruns a whole listing."""
+    ours, waiting = {os.getpid()}, defaultdict(list)
+    for entry in _from_proc() if sys.platform == "linux" else _from_ps():
+        if entry.pid not in spared:
+            waiting[entry.parent].append(entry)
+        found = waiting.pop(entry.parent, []) if entry.parent in ours else []
+        for each in found:
+            ours.add(each.pid)
+            found += waiting.pop(each.pid, [])
+            yield each
+
+
+def _from_proc() -> Iterator[_Entry]:
+    """The newest first."""
+    for name in reversed(os.listdir("/proc")):  # noqa: PTH208
+        if name.isdigit():
+            with suppress(OSError, ValueError):  # it has just ended
+                _state, parent, group, *_ = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
+                yield _Entry(int(name), int(parent), int(group))
+
+
+def _from_ps() -> Iterator[_Entry]:
+    with subprocess.Popen(["/bin/ps", "-axo", "pid=,ppid=,pgid="], stdout=subprocess.PIPE, env={}) as ps:
+        table, _ = ps.communicate(timeout=SYSTEM_TOOL_SECONDS)
+    entries = (_Entry(*map(int, row.split())) for row in table.splitlines())
+    return (entry for entry in entries if entry.pid != ps.pid)

@@ -8,16 +8,12 @@ from handbell.domain.errors import Problem
 from handbell.domain.ledger import Ledger, Progress
 from handbell.domain.thread import Comment
 from handbell.domain.tool import Tool, ToolError
+from handbell.text.templating import render
 from handbell.tools.custom.function import as_tool
 
 
 def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledger) -> list[Tool]:
     async def update_claude_comment(body: str) -> dict[str, Any]:
-        """Shows a plan or an early finding in your comment during a long task. A short task needs none.
-
-        Args:
-            body: The whole text, in Markdown.
-        """
         ledger.add(Progress(body))
         try:
             comment = await show(body) or Comment(0, "comment", "")
@@ -25,4 +21,4 @@ def comment_tools(show: Callable[[str], Awaitable[Comment | None]], ledger: Ledg
             raise ToolError(f"{problem.cause} Go on: the text is kept, and posted when you finish.") from problem
         return {"id": comment.id, "html_url": comment.url, "updated_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
 
-    return [as_tool(update_claude_comment)]
+    return [as_tool(update_claude_comment, render("tools/update_claude_comment.txt"))]

@@ -7,8 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from handbell.domain.thread import Account, Description, LinkedIssue, Post, PostKind, PullRequest, ReviewThread, Thread
-from handbell.forge.github.answers import from_graphql
-from handbell.forge.github.client import GitHub
+from handbell.forge.github.client import GitHub, from_graphql
 from handbell.forge.shapes import is_same
 
 REQUEST_LIMIT = 70

@@ -24,9 +24,9 @@ def tool(function: Function) -> Function:
     return function
 
 
-def as_tool(function: Callable[..., Any]) -> Tool:
+def as_tool(function: Callable[..., Any], docstring: str = "") -> Tool:
     """The function may be sync or async. It raises `ToolError` to tell the agent what to do instead."""
-    interface = Interface(function)
+    interface = Interface(function, docstring)
 
     async def call(arguments: dict[str, Any]) -> str:
         result = function(**interface.validate(arguments))
@@ -45,8 +45,8 @@ def format_result(result: object) -> str:
 class Interface:
     """A function's description and JSON Schema, and the validation of a call's arguments."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+    def __init__(self, function: Callable[..., Any], text: str = "") -> None:
+        docstring = docstring_parser.parse(text or inspect.getdoc(function) or "")
         self._model = _arguments_model(function)
         returns = docstring.returns.description if docstring.returns else None
         paragraphs = (docstring.description or "").strip(), returns and f"Returns: {returns}"
