@@ -19,8 +19,8 @@ from handbell.auth.github import choose_token
 from handbell.auth.model import model_secrets
 from handbell.auth.tokens import GivenToken, Token
 from handbell.boot.recover import KILLED, SALVAGE_SUFFIX
-from handbell.checkout.branch_names import is_own_branch, side_prefix
 from handbell.checkout.clone import open_clone
+from handbell.checkout.revisions import is_own_branch, side_prefix
 from handbell.checkout.state import reopen
 from handbell.delivery.deliverables import Deliverables, ReviewTarget
 from handbell.delivery.pending import Pending, read_pending

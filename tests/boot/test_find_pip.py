@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from handbell.boot import find_pip as module
-from handbell.boot.commands import Commands
+from handbell.boot import bootstrap as module
+from handbell.boot.bootstrap import Commands
 from handbell.domain.errors import Problem
 
 CONTROL = "Package: python3-pip-whl\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: pip\n"

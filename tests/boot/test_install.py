@@ -14,7 +14,7 @@ import pytest
 import uv
 
 from handbell.boot import bootstrap
-from handbell.boot.commands import RETRY_PAUSES
+from handbell.boot.bootstrap import RETRY_PAUSES
 from handbell.boot.pending_sdk import VARIABLE, stop_sdk_install
 
 SOURCE = Path(bootstrap.__file__).parents[2]
@@ -45,7 +45,7 @@ class Runner:
         for name in BOOT_FILES:  # an install compiles all the source that it finds
             (root / "src" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(SOURCE / name, root / "src" / name)
-        with (root / "src/handbell/boot/commands.py").open("a") as commands:
+        with (root / "src/handbell/boot/bootstrap.py").open("a") as commands:
             commands.write("RETRY_PAUSES = [0 for _ in RETRY_PAUSES]\n")
         for folder in ("requirements", "wheels"):
             (root / folder).mkdir()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.checkout.branch_names import branch_name, is_own_branch
+from handbell.checkout.revisions import branch_name, is_own_branch
 from handbell.domain.errors import Problem
 from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs

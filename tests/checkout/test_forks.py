@@ -1,6 +1,6 @@
 import pytest
 
-from handbell.checkout.forks import is_fork_code
+from handbell.checkout.clone import is_fork_code
 from handbell.domain.event import Event, UpstreamRun
 from handbell.domain.thread import GHOST, PullRequest
 

@@ -1,7 +1,7 @@
 import pytest
 
 from handbell.checkout.pull_diff import LINE_LIMIT, read_diff
-from handbell.checkout.pull_template import read_pull_template
+from handbell.checkout.survey import read_pull_template
 from handbell.git import history as history_module
 from handbell.git.command import Git
 from handbell.git.history import History

@@ -17,7 +17,7 @@ FILES = {"a.txt": "a\n", "b.txt": "b\n", "long.txt": LONG, "pkg/deep/c.txt": "c\
 class Agent(Run):
     def start(self, branch, cwd):
         self.root, self.local = self.git.root, bare.LocalGit(self.git.root)
-        self.committer = ApiCommitter(self.git, self.client, self.gate, self.job)
+        self.committer = ApiCommitter(self.git, self.client, self.gate)
         more = {"ledger": self.ledger, "redact": self.redact}
 
         async def target():
@@ -175,7 +175,7 @@ async def test_unrelated_commits_are_built_upon_and_come_into_the_checkout(githu
 async def test_a_concurrent_edit_is_not_overwritten(github, check_out, ours, theirs):
     agent = check_out()
     tip = github.commit({theirs: "theirs\n"}, branch="work")
-    with pytest.raises(ToolError, match=f"other changes to `{ours}` "):
+    with pytest.raises(ToolError, match=f"other changes to .*`{ours}`"):
         await agent.commit({ours: "ours\n"})
     assert github.git.find("work") == tip and agent.local("rev-parse", "HEAD") == github.git.find("main")
     assert agent.ledger.all(Refused) and not agent.ledger.all(Pushed)

@@ -2,18 +2,27 @@
 
 import ast
 import os
+import subprocess
+import sys
+import time
 import zipfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from handbell.boot.commands import Commands
-from handbell.boot.find_pip import find_pip
-from handbell.boot.gate import REQUIREMENTS
+from handbell.boot.gate import PYTHON_IN_VENV, REQUIREMENTS
+from handbell.domain.errors import Problem
 
+DEADLINE_SECONDS = 540
+ATTEMPT_SECONDS = 300
+RETRY_PAUSES = (1, 4)
+INDEX_REMEDY = (
+    "Check that the runner can reach its package index: pip's and uv's index, proxy and certificate settings apply."
+)
 _UV_VARIABLES = {
     "index-url": "UV_DEFAULT_INDEX",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
@@ -25,6 +34,80 @@ _PROJECT_VARIABLES = (
     "UV_BUILD_CONSTRAINT UV_COMPILE_BYTECODE UV_CONFIG_FILE UV_CONSTRAINT UV_EXCLUDE UV_EXCLUDE_NEWER UV_LINK_MODE "
     "UV_MANAGED_PYTHON UV_OVERRIDE UV_PROJECT UV_PYTHON UV_SYSTEM_PYTHON UV_VENV_SEED UV_WORKING_DIR VIRTUAL_ENV"
 )
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Runs the install's commands in a scratch folder, under one deadline."""
+
+    scratch: Path
+    environment: Mapping[str, str]
+    deadline: float = field(default_factory=lambda: time.monotonic() + DEADLINE_SECONDS)
+
+    def run(self, *command: str | Path) -> str:
+        """Returns the command's output, or raises a Problem that holds the end of its error output."""
+        name = Path(command[0]).stem
+        try:
+            done = subprocess.run(
+                command,
+                cwd=self.scratch,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                close_fds=False,  # so that a background install's lock is held until its last command has ended
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=min(ATTEMPT_SECONDS, self.deadline - time.monotonic()),
+            )
+        except subprocess.TimeoutExpired:
+            raise Problem(f"`{name}` did not finish in time.", INDEX_REMEDY) from None
+        except OSError as error:
+            raise Problem(f"`{name}` could not be started: {error}.") from None
+        if done.returncode:
+            complaint = " ".join(done.stderr.split())[-1000:].removesuffix(".")
+            raise Problem(f"`{name}` failed with exit code {done.returncode}: {complaint}.", INDEX_REMEDY)
+        return done.stdout
+
+    def retry(self, *command: str | Path) -> str:
+        for pause in RETRY_PAUSES:
+            try:
+                return self.run(*command)
+            except Problem as problem:
+                if time.monotonic() + pause >= self.deadline:
+                    raise
+                print(f"Trying again in {pause} s. {problem.cause}", flush=True)
+                time.sleep(pause)
+        return self.run(*command)
+
+
+def find_pip(commands: Commands) -> list[str | Path]:
+    """pip is what knows the machine's index settings. Nothing is installed on the machine."""
+    if find_spec("pip"):
+        return [sys.executable, "-I", "-m", "pip"]
+    if find_spec("ensurepip"):
+        commands.run(sys.executable, "-I", "-m", "venv", "with-pip")
+        return [commands.scratch / "with-pip" / PYTHON_IN_VENV, "-I", "-m", "pip"]
+    try:
+        return [sys.executable, "-I", _wheel_from_apt(commands) / "pip"]
+    except Problem as problem:
+        raise Problem(
+            f"{sys.executable} has neither pip nor ensurepip, and apt could not fetch pip. {problem.cause}",
+            "Install your system's package of pip, such as `python3-pip`, in the image or in an earlier step.",
+        ) from None
+
+
+def _wheel_from_apt(commands: Commands) -> Path:
+    """For images such as node, ruby and golang. With its own package lists apt needs no root, and checks signatures."""
+    state = commands.scratch / "apt"
+    (state / "partial").mkdir(parents=True)
+    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={state}", "-o", f"Dir::Cache={state}"]
+    try:
+        commands.run(*apt, "update")
+    except Problem as problem:  # one broken repository fails the command, though pip may come from another
+        print(problem.cause)
+    commands.run(*apt, "download", "python3-pip-whl")
+    commands.run("dpkg-deb", "--extract", *commands.scratch.glob("python3-pip-whl_*.deb"), state)
+    return next(state.rglob("pip-*.whl"))
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,13 @@ from handbell.boot.background import BackgroundProcess
 from handbell.boot.bootstrap import Uv, download_uv, locked
 from handbell.boot.fingerprint import fingerprint
 from handbell.boot.gate import PYTHON_IN_VENV, SDK, VENV, environment_folder, write_outputs
-from handbell.boot.tool_cache import DISK_REMEDY, UNFINISHED, publish, remove_abandoned
 from handbell.domain.errors import Problem
 
 OLDEST_PYTHON = (3, 11)
 _SOURCE = Path(__file__).parents[2]
+ABANDONED_AFTER_SECONDS = 24 * 60 * 60
+DISK_REMEDY = "The runner's tool cache must be writable and have 1 GB free."
+UNFINISHED = "unfinished-"
 
 
 def main() -> int:
@@ -137,3 +139,20 @@ def _fail(message: str) -> int:
     line = " ".join(message.split()).replace("%", "%25")
     print(f"::error::handbell could not install its dependencies. {line}")
     return 1
+
+
+def publish(built: Path, destination: Path) -> None:
+    """Jobs may share the tool cache, so a part is built aside and renamed into place. Of two at once the first wins."""
+    try:
+        built.rename(destination)
+    except OSError:
+        if not destination.exists():
+            raise
+
+
+def remove_abandoned(cache: Path) -> None:
+    """A killed install cannot clean up after itself."""
+    for folder in cache.glob(f"{UNFINISHED}*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(folder)

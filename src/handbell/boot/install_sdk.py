@@ -7,11 +7,10 @@ import os
 import sys
 from pathlib import Path
 
-from handbell.boot.bootstrap import Uv, locked
-from handbell.boot.commands import Commands
+from handbell.boot.bootstrap import Commands, Uv, locked
 from handbell.boot.gate import REQUIREMENTS, SDK, given
+from handbell.boot.install import DISK_REMEDY, publish
 from handbell.boot.pending_sdk import BUNDLED_CLI, REMEDY
-from handbell.boot.tool_cache import DISK_REMEDY, publish
 from handbell.domain.errors import Problem
 
 

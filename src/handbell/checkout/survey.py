@@ -1,6 +1,7 @@
-"""What the agent would otherwise spend its first turn on: the repository's files, and which programs are installed."""
+"""What the agent would otherwise look up: the files, the installed programs and the template for pull requests."""
 
 import asyncio
+import posixpath
 import re
 import shutil
 from collections.abc import Iterator
@@ -29,6 +30,10 @@ _CODE = re.compile(
 _PROMPTED = re.compile(r"^ *\$ (.*)", re.MULTILINE)
 _PROGRAM = re.compile(r"[a-z][a-z0-9-]*")
 _BUILT_IN = frozenset({"cd", "export", "source", "set", "unset", "exit", "eval", "exec", "alias"})
+_FOLDERS = (".gitea", ".github", "", "docs")  # in the order in which a forge looks
+_ENTRY = re.compile(
+    r"(100\d+|040000) (?P<kind>\w+) (?P<id>\w+)\t(?P<path>(.*/)?pull_request_template(\.md|\.txt)?)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,16 @@ def named_programs(markdown: str) -> Iterator[str]:
             name = command.action.split()[0]
             if name in _WELL_KNOWN or (is_command and _PROGRAM.fullmatch(name) and name not in _BUILT_IN):
                 yield name
+
+
+async def read_pull_template(git: Git, commit: str) -> str:
+    """Empty if the commit has none, or only a folder with several to choose from."""
+    entries = await git.paths("ls-tree", commit, "--", *(f"./{folder}/" for folder in _FOLDERS))
+    found = [match for match in map(_ENTRY.fullmatch, entries) if match]
+    if not found:
+        return ""
+    first = min(found, key=lambda match: (match["kind"] == "tree", _FOLDERS.index(posixpath.dirname(match["path"]))))
+    blobs = [first["id"]]
+    if first["kind"] == "tree":
+        blobs = [entry.split()[2] for entry in await git.paths("ls-tree", first["id"]) if entry.startswith("100")]
+    return (await git("cat-file", "blob", *blobs)).removeprefix("\ufeff") if len(blobs) == 1 else ""

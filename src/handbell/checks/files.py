@@ -13,9 +13,8 @@ from handbell.checkout.state import FROM_STDIN, Checkout, CheckoutState, read_st
 from handbell.domain.errors import Problem
 from handbell.git.command import Git, path_list
 from handbell.git.trees import SUBMODULE_MODE, Change, changes, private_index
-from handbell.work.collector import made_here
+from handbell.work.collector import changed_submodules, made_here
 from handbell.work.savepoint import FOLDER, Savepoint, is_inside, remove_untracked, touch, uninterrupted
-from handbell.work.submodules import changed_submodules
 
 # Of the new files, git gets a copy of this many, of this size at most. More is an installed dependency or a build.
 COPIED_FILES, COPIED_BYTES = 1000, 10 << 20

@@ -42,10 +42,6 @@ class GitError(Problem):
         self.reason = _explained(stderr)
         super().__init__(f"`git {command}` failed. {self.reason}")
 
-    @property
-    def is_missing_ref(self) -> bool:
-        return "couldn't find remote ref" in self.stderr
-
 
 @dataclass(frozen=True)
 class Isolation:
@@ -110,9 +106,14 @@ class Git:
         rows = (await self("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names.encode())).splitlines()
         return {name: int(size) for name, size in map(str.split, rows) if size.isdigit()}
 
+    async def attribute(
+        self, name: str, paths: Sequence[str], *options: str, env: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        fields = await self("check-attr", *options, "-z", "--stdin", name, stdin=path_list(paths), env=env)
+        return dict(zip(paths, fields.split("\0")[2::3], strict=True))
+
     async def in_lfs(self, paths: Sequence[str]) -> list[str]:
-        filters = await self("check-attr", "-z", "--stdin", "filter", stdin=path_list(paths))
-        return [path for path, name in zip(paths, filters.split("\0")[2::3], strict=True) if name == "lfs"]
+        return [path for path, name in (await self.attribute("filter", paths)).items() if name == "lfs"]
 
     async def remote(self, *args: str) -> None:
         """A fetch or a push, repeated while the fault is a transient one. Both are safe to repeat."""

@@ -95,14 +95,6 @@ async def files_of_changes(git: Git, finder: Matcher, found: Scan, wanted: Seque
     return [File.holding(c.path, secrets, c.sha or "") for c, secrets in zip(wanted, new, strict=True)]
 
 
-async def refused_paths(git: Git, gate: WriteGate, tip: str, known: Sequence[str]) -> dict[str, str]:
-    """Why the gate would refuse the commits that `tip` has and `known` lacks, by path. A message's path is empty.
-
-    `known` holds commits, or words such as `--remotes`.
-    """
-    return gate.refused_paths(await _files_in_checkout(git, gate, tip, known))
-
-
 async def gaining_a_token(git: Git, commit: str) -> list[str]:
     """The files in which a commit adds something shaped like a token. One that was only moved is published already."""
     made, finder = await changes(git, f"{commit}^", commit), TOKEN_SHAPES
@@ -112,18 +104,13 @@ async def gaining_a_token(git: Git, commit: str) -> list[str]:
     return [change.path for change in made if change.sha in found and found[str(change.sha)] - known]
 
 
-async def admit_push(git: Git, gate: WriteGate, repository: str, branch: str, tip: str, known: Sequence[str]) -> None:
-    """Raises Refusal unless handbell may make this push, which with `bypass_relay: github` nothing else would judge."""
-    files = await _files_in_checkout(git, gate, tip, known)
-    await gate.check(own_push(f"git push: {tip[:7]} to {HEADS}{branch} in {repository}", repository, branch, files))
-
-
 def own_push(what: str, repository: str, branch: str, files: Iterable[File], text: str = "") -> Write:
     """handbell moves only the branch that it was given, and never by force, so the move is judged as a new branch."""
     return Write(what, text, "push", (Move("create", repository, HEADS + branch),), tuple(files), author="handbell")
 
 
-async def _files_in_checkout(git: Git, gate: WriteGate, tip: str, known: Sequence[str]) -> tuple[File, ...]:
+async def files_in_checkout(git: Git, gate: WriteGate, tip: str, known: Sequence[str]) -> tuple[File, ...]:
+    """For the gate to judge. `known` holds commits, or words such as `--remotes`."""
     objects = await git("rev-list", "--objects", "--no-object-names", "--ignore-missing", tip, "--not", *known, "--")
     found = await scan(git, gate.matcher, objects.split())
     if found.pointers:

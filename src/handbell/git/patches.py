@@ -1,21 +1,18 @@
 """Patches that survive a comment: all text is UTF-8, and no secret hides in an encoded part."""
 
-import re
 import zlib
 from base64 import b85encode
-from collections.abc import Collection, Sequence
-from itertools import groupby
+from collections.abc import Collection
 from string import ascii_lowercase, ascii_uppercase
 
 from handbell.domain.unpushed import FilePatch, Patch
 from handbell.git.command import Git
-from handbell.git.history import PLAIN_DIFF
+from handbell.git.history import PLAIN_DIFF, diff_by_file
 from handbell.git.outgoing import scan
-from handbell.git.trees import Change, changes, reverted
+from handbell.git.trees import changes, with_changes
 from handbell.secrets.matcher import Matcher
 
 FILE_LIMIT = 20 << 20
-_SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _BINARY = b"\nGIT binary patch\n"
 _LENGTHS = (ascii_uppercase + ascii_lowercase).encode()  # the first letter of a line says how many bytes it holds
 
@@ -25,10 +22,11 @@ async def make_patch(
 ) -> Patch:
     """The files in `first` lead, and the others follow by size. `prefix` is the repository's path in the checkout."""
     made = await changes(git, old, new)
+    sizes = await git.sizes(change.sha for change in made if change.sha and change.is_file)
+    unfit = {change.path for change in made if sizes.get(change.sha or "", 0) > FILE_LIMIT}
     # The patch of a file in Git LFS would be a pointer to an object that nobody has.
-    unfit = {*await _too_large(git, made), *await git.in_lfs([change.path for change in made if change.sha])}
-    if unfit:
-        new, _ = await reverted(git, new, unfit, to=old, with_renames=False)
+    unfit.update(await git.in_lfs([change.path for change in made if change.sha]))
+    new = await with_changes(git, new, [change.undone() for change in made if change.path in unfit])
     sections = await _sections(git, old, new, prefix)
     for change in made:
         if not _is_utf8(sections.get(change.path, b"")):
@@ -47,15 +45,11 @@ async def make_patch(
 
 
 async def _sections(git: Git, old: str, new: str, prefix: str) -> dict[str, bytes]:
-    diff = (*PLAIN_DIFF, "--find-renames", "--submodule=short", "--ignore-submodules=none")
-    sides = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", *(["--no-renames"] if prefix else []))
-    names = await git.paths(*diff, *sides, "--name-only", old, new, "--")
-    text = await git.configured("core.quotepath=on").raw(
-        *diff, *sides, "--binary", "--full-index", "--unified=3", old, new, "--"
-    )
-    # A file that changes its type has two sections under one heading.
-    grouped = groupby(_SECTION.split(text)[1:], key=lambda section: section.partition(b"\n")[0])
-    return dict(zip(names, (b"".join(group) for _, group in grouped), strict=True))
+    options = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "--no-renames" if prefix else "--find-renames")
+    names = await git.paths(*PLAIN_DIFF, *options, "--ignore-submodules=none", "--name-only", old, new, "--")
+    quoting = git.configured("core.quotepath=on")
+    files = await diff_by_file(quoting, *options, "--binary", "--full-index", old, new, "--")
+    return dict(zip(names, map(b"".join, files), strict=True))
 
 
 def _as_binary(section: bytes, content: bytes) -> bytes:
@@ -68,8 +62,3 @@ def _as_binary(section: bytes, content: bytes) -> bytes:
 
 def _is_utf8(section: bytes) -> bool:
     return b"\0" not in section and section.decode(errors="ignore").encode() == section
-
-
-async def _too_large(git: Git, made: Sequence[Change]) -> set[str]:
-    sizes = await git.sizes(change.sha for change in made if change.sha and change.is_file)
-    return {change.path for change in made if sizes.get(change.sha or "", 0) > FILE_LIMIT}

@@ -15,6 +15,7 @@ from handbell.runner.processes import Processes
 SSH_SECONDS = 10
 MAX_FOLDER_BYTES = 70  # a socket's whole path may have 103 on macOS
 _WITHOUT_CIPHER = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU"  # how OpenSSH's format starts when its cipher is "none"
+_SETTINGS = {"gpg.format": "ssh", "gpg.ssh.program": "ssh-keygen", "commit.gpgsign": "true"}
 _REMEDY = "Give the whole private key, from its BEGIN line to its END line, as `ssh-keygen -t ed25519 -N ''` makes it."
 
 
@@ -33,13 +34,7 @@ async def ssh_signer(key: str, processes: Processes, job: Job) -> AsyncIterator[
         async with _ssh_agent(socket, processes):
             await _ssh_add("-", socket, processes, stdin=private_key)
             public_key.write_bytes(await _ssh_add("-L", socket, processes))
-            git_config = {
-                "gpg.format": "ssh",
-                "gpg.ssh.program": "ssh-keygen",
-                "user.signingkey": str(public_key),
-                "commit.gpgsign": "true",
-            }
-            yield Signer({"SSH_AUTH_SOCK": str(socket)}, git_config)
+            yield Signer({"SSH_AUTH_SOCK": str(socket)}, {**_SETTINGS, "user.signingkey": str(public_key)})
 
 
 def _usable(key: str) -> bytes:

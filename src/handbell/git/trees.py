@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -79,17 +79,22 @@ async def with_changes(git: Git, tree: str, wanted: Sequence[Change]) -> str:
         return await git("write-tree", "--missing-ok", env=env)
 
 
-async def reverted(
-    git: Git, tree: str, paths: Collection[str], *, to: str, with_renames: bool = True
-) -> tuple[str, list[str]]:
+async def reverted(git: Git, tree: str, paths: Collection[str], *, to: str) -> tuple[str, list[str]]:
     """`tree` with some paths as `to` has them. A rename is reverted whole, and the other halves are returned too."""
     if not paths:
-        return await with_changes(git, tree, ()), []
-    wanted, pairs = set(paths), (await renames(git, to, tree)).items() if with_renames else ()
+        return tree, []
+    wanted, pairs = set(paths), (await renames(git, to, tree)).items()
     halves = sorted({path for pair in pairs if wanted.intersection(pair) for path in pair} - wanted)
     wanted.update(halves)
     undone = [change.undone() for change in await changes(git, to, tree) if change.path in wanted]
     return await with_changes(git, tree, undone), halves
+
+
+async def commit_tree(
+    git: Git, tree: str, parents: Sequence[str], message: str, *, sign: bool, env: Mapping[str, str] | None = None
+) -> str:
+    options = ["--gpg-sign" if sign else "--no-gpg-sign", *(word for parent in parents for word in ("-p", parent))]
+    return await git("commit-tree", *options, tree, stdin=message.encode(), env=env)
 
 
 @asynccontextmanager

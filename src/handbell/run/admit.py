@@ -13,7 +13,7 @@ from handbell.auth.github import choose_token
 from handbell.auth.model import model_secrets
 from handbell.auth.tokens import GivenToken, Token, connect_as_job
 from handbell.boot.pending_sdk import BUNDLED_CLI, pending_sdk
-from handbell.checkout.branch_names import branch_name
+from handbell.checkout.revisions import branch_name
 from handbell.checkout.state import find_directory, find_root
 from handbell.claude import script_caps
 from handbell.claude.args import ClaudeArgs, parse_claude_args

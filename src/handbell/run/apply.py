@@ -20,7 +20,6 @@ from handbell.runner.services import Services
 from handbell.sandbox.confinement import confine
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.sandbox.setup import launchers
-from handbell.work.routing import watch_pull
 from handbell.work.unsaved import UnsavedWork
 from handbell.work.worktree import Worktree
 
@@ -110,7 +109,6 @@ async def _enter_branch(
             branch=None if plan.push.plans_only else plan.branch,  # so that nothing is saved
             request=request,
             may_commit=plan.tools.may_commit,
-            pull_watch=watch_pull(found.forge, request.event.subject, plan.branch, services.ledger),
         )
         keep_in_journal(work, facts.author, services.ledger, services.journal)
     except BaseException:  # a cancel too

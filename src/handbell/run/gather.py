@@ -8,13 +8,11 @@ from pathlib import Path
 from secrets import token_hex
 
 from handbell.auth.model import choose_model_access
-from handbell.checkout.clone import Clone, open_clone
-from handbell.checkout.forks import is_fork_code
+from handbell.checkout.clone import Clone, is_fork_code, open_clone
 from handbell.checkout.pull_diff import PullDiff, read_diff
-from handbell.checkout.pull_template import read_pull_template
 from handbell.checkout.revisions import Revisions, choose_revisions
 from handbell.checkout.state import Checkout, inspect
-from handbell.checkout.survey import Survey, survey
+from handbell.checkout.survey import Survey, read_pull_template, survey
 from handbell.checkout.temporary import left_by_earlier_steps
 from handbell.conversation.commands import apply_commands, possible_commands
 from handbell.delivery.deliverables import ReviewTarget

@@ -23,8 +23,6 @@ class _Hunk(NamedTuple):
 async def without_earlier_changes(found: Checkout, tree: str, made: Sequence[Change]) -> tuple[str, list[str]]:
     """The new tree, and the files in which the two cannot be told apart. `made` are the changes that led to `tree`."""
     git, corrections, mixed = found.git, [], []
-    if not found.modified:
-        return tree, []
     earlier = {change.path: change for change in await changes(git, found.head, found.tree)}
     added = [change for change in made if change.is_added and change.path not in earlier]
     sources = await _sources(git, [change for change in earlier.values() if change.sha], added)

@@ -22,7 +22,6 @@ FILE_LIMIT = 1000
 BYTES_LIMIT = 50 << 20
 
 Files = Mapping[str, os.stat_result]
-Digests = Mapping[str, Sequence[str]]  # for each path, of each version
 
 
 @dataclass(frozen=True)
@@ -39,56 +38,38 @@ def edited(path: Path, *, created: bool) -> Edited:
 
 
 async def sort_new_files(found: Checkout, edits: Sequence[Edited], *, finished: bool) -> NewFiles:
-    written = written_files(found, edits)
-    lines, ignored = await asyncio.gather(
-        read_status(found.git, closed_folders=True), _ignored(found, written.keys() - found.untracked)
-    )
-    untracked = [line[3:] for line in lines if line[:2] == "??"]
-    staged = [line[3:] for line in lines if line[:2] in ("A ", "AM", "AT", " A")]
-    deleted = [line[3:] for line in lines if "D" in line[:2] and line[0] != "A"]
-    present = _stat(found, {*untracked, *staged} - found.earlier.paths)
+    """The agent's are those that it wrote, staged or moved. If it did not finish, so are those of its commands."""
+    git, written = found.git, set(edited_paths(found.root, edits))
+    listing = read_status(git, closed_folders=True)
+    if not_theirs := sorted(written - found.untracked):
+        lines, ignored = await asyncio.gather(listing, git.untracked("--ignored", "--", *not_theirs))
+    else:
+        lines, ignored = await listing, []
+    staged = {line[3:] for line in lines if line[:2] in ("A ", "AM", "AT", " A")}
+    closed = {line[3:] for line in lines if line[:2] == "--"}
+    present = _stat(found, {*staged, *closed, *(line[3:] for line in lines if line[:2] == "??")} - found.earlier.paths)
     # A file in a folder that was ignored at first may show now, so the times decide what is new.
     new = {path: status for path, status in present.items() if status.st_ctime >= found.time}
-    kept = await _agents_own(found, new, written, staged, deleted, finished=finished)
-
-    ignored = [path for path in ignored if path not in kept]
-    created = written_files(found, [edit for edit in edits if edit.created])
-    closed = _stat(found, (line[3:] for line in lines if line[:2] == "--"))
-    reasons = {
-        "uncommitted": sorted(new.keys() - kept),
-        "ignored": ignored,
-        "unreadable": [path for path, status in closed.items() if status.st_ctime >= found.time],
-    }
-    return NewFiles(
-        kept=sorted(kept),
-        unstaged=sorted(set(staged) - kept - found.modified),
-        ignored=tuple(path for path in ignored if path in created),
-        left_out=[LeftOut(path, reason) for reason, paths in reasons.items() for path in paths],
-        is_clean=not (lines or kept),
-    )
-
-
-async def _agents_own(
-    found: Checkout, new: Files, written: Digests, staged: Sequence[str], deleted: Sequence[str], *, finished: bool
-) -> set[str]:
-    """The new files that it wrote, staged or moved. If it did not finish, also those that its commands made."""
     files = {path: status for path, status in new.items() if not stat.S_ISDIR(status.st_mode)}
     # A move keeps a file's time, so an old file under a new name was not made in this run.
-    made = {path: status for path, status in files.items() if status.st_mtime >= found.time or path in written}
-    kept = made.keys() & {*written, *staged}
+    made = {path for path, status in files.items() if status.st_mtime >= found.time or path in written}
+    kept = made & {*written, *staged}
     if not finished:
-        kept |= _within_limits(found, {path: made[path] for path in made.keys() - kept})
-    gone = {*deleted, *(written.keys() - _stat(found, written).keys())} - found.untracked
-    return kept | await _moved(found, {path: files[path] for path in files.keys() - kept}, gone, written)
+        kept |= _within_limits(found, {path: files[path] for path in made - kept})
+    deleted = (line[3:] for line in lines if "D" in line[:2] and line[0] != "A")
+    gone = {*deleted, *(written - _stat(found, written).keys())} - found.untracked
+    kept |= await _moved(found, {path: files[path] for path in files.keys() - kept}, gone, edits)
 
-
-def written_files(found: Checkout, edits: Iterable[Edited]) -> dict[str, list[str]]:
-    """Each file in the checkout that the editing tools wrote, with the digests that it had."""
-    written = defaultdict(list)
-    for edit in edits:
-        if (path := edit.path.parent.resolve() / edit.path.name).is_relative_to(found.root):
-            written[path.relative_to(found.root).as_posix()].append(edit.digest)
-    return dict(written)
+    created = edited_paths(found.root, (edit for edit in edits if edit.created))
+    reasons = {path: "unreadable" if path in closed else "uncommitted" for path in sorted(new)}
+    reasons |= dict.fromkeys(ignored, "ignored")
+    return NewFiles(
+        kept=sorted(kept),
+        unstaged=sorted(staged - kept - found.modified),
+        ignored=tuple(path for path in ignored if path in created and path not in kept),
+        left_out=[LeftOut(path, reason) for path, reason in reasons.items() if path not in kept],
+        is_clean=not (lines or kept),
+    )
 
 
 def edited_paths(root: Path, edits: Iterable[Edited]) -> list[str]:
@@ -118,10 +99,9 @@ def _within_limits(found: Checkout, files: Files) -> set[str]:
     return taken
 
 
-async def _moved(found: Checkout, files: Files, gone: Collection[str], written: Digests) -> set[str]:
+async def _moved(found: Checkout, files: Files, gone: Collection[str], edits: Sequence[Edited]) -> set[str]:
     """The files that are another one under a new name, whether the old name is `gone` or holds something else now."""
-    git, names = found.git, {posixpath.basename(path) for path in gone}
-    digests = {each for versions in written.values() for each in versions}
+    git, names, digests = found.git, {posixpath.basename(path) for path in gone}, {edit.digest for edit in edits}
 
     def has_written_content(path: str) -> bool:
         return bool(digests) and digest(found.root / path) in digests
@@ -143,9 +123,3 @@ async def _moved(found: Checkout, files: Files, gone: Collection[str], written: 
             if status.st_mtime < found.time <= status.st_ctime or has_written_content(path)
         }
     return moved
-
-
-async def _ignored(found: Checkout, paths: Collection[str]) -> list[str]:
-    if not paths:
-        return []
-    return await found.git.untracked("--ignored", "--", *sorted(paths))

@@ -1,13 +1,14 @@
 """What saving the agent's work starts from, and what it has achieved so far."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from handbell.checkout.clone import Clone
+from handbell.domain.errors import Problem
 from handbell.domain.plan import Branch
 from handbell.domain.unpushed import LeftOut, Patch
 from handbell.events.request import Request
 from handbell.forge.write_gate import WriteGate
-from handbell.work.routing import Delivered, PullWatch
 from handbell.work.worktree import Worktree
 
 
@@ -20,7 +21,51 @@ class UnsavedWork:
     branch: Branch | None  # without one, the work stays in the checkout
     request: Request
     may_commit: bool
-    pull_watch: PullWatch = field(default_factory=PullWatch)
+
+    @property
+    def known(self) -> list[str]:
+        """What needs no saving, as words for `git rev-list`."""
+        return ["--remotes", self.start, *(self.clone.committer.published if self.clone.committer else ())]
+
+
+@dataclass
+class Work:
+    branch_tip: str = ""  # of the working branch
+    head: str = ""  # the same, unless the agent ended on another branch
+    head_with_edits: str = ""  # `head`, or handbell's commit on top of it with what was uncommitted
+    others: list[str] = field(default_factory=list)  # other branches, and handbell's commits of stashes and work trees
+    own_commits: set[str] = field(default_factory=set)  # those that handbell made
+    left_out: list[LeftOut] = field(default_factory=list)
+    ignored: tuple[str, ...] = ()  # files that the agent made and git ignores
+    failure: Exception | None = None  # why some of what was uncommitted is missing
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.head != self.branch_tip
+
+
+@dataclass(frozen=True)
+class SideBranch:
+    name: str
+    kind: Literal["unfinished", "uncommitted", "commits", "other"]
+
+
+@dataclass
+class Delivered:
+    work: Work
+    last_pushed: str  # the newest commit of the working branch that needs no more saving
+    unsaved: list[str]  # the newest commit of each line of work that no branch on the forge holds
+    on_branch: bool  # the working branch holds work of this run or of an earlier one
+    conflicts: list[str]  # files with conflict markers
+    closed_as: Literal["", "merged", "closed"] = ""  # the branch's pull request, during the run
+    was_rebased: bool = False
+    side_branches: list[SideBranch] = field(default_factory=list)
+    refusals: list[Problem] = field(default_factory=list)
+
+    @property
+    def has_own_commit(self) -> bool:
+        """Whether a branch got a commit that handbell made."""
+        return self.work.head_with_edits != self.work.head and self.work.head_with_edits not in self.unsaved
 
 
 @dataclass

@@ -99,8 +99,7 @@ async def _install(path: str, launcher: Launcher) -> str:
     """Has uv put a file's inline dependencies (PEP 723) into a folder of its own, and returns that."""
     from uv import find_uv_bin
 
-    from handbell.boot.bootstrap import for_uv
-    from handbell.boot.commands import INDEX_REMEDY
+    from handbell.boot.bootstrap import INDEX_REMEDY, for_uv
 
     run, job_env = partial(launcher.processes.run, timeout=INSTALL_SECONDS), launcher.processes.env
     target = str(launcher.folder / "tool-packages" / Path(path).stem)
