@@ -110,3 +110,12 @@ async def test_one_that_the_agent_changed_and_added_by_force_is_its_own(github, 
         await work.run(f"echo new > app.lock; git add -f app.lock; {COMMIT}")
         await work.save()
     assert github.git.read(work.branch, "app.lock") == "new\n"
+
+
+async def test_a_forks_file_in_one_of_their_folders_is_not_left_for_later_steps(github, tmp_path):
+    github.commit({".gitignore": "deps/\n"})
+    pull = github.open_pull({"deps/planted": "theirs\n", "deps/1": "theirs\n"}, fork="mallory/widgets")
+    async with working(github, tmp_path, on=pull, earlier="mkdir deps; cd deps; echo ours | tee $(seq 101)") as work:
+        await work.save()
+    assert {file.read_text() for file in (work.root / "deps").iterdir()} == {"ours\n"}
+    assert (work.root / "deps/1").exists()

@@ -9,7 +9,7 @@ import pytest
 from handbell.domain.ledger import Pushed, Refused
 from handbell.domain.policy import PushPolicy
 from handbell.git.command import Git
-from handbell.git.outgoing import admit_push, refused_paths
+from handbell.git.outgoing import admit_push, files_in_checkout
 from handbell.policy.writes import Refusal
 
 KEY = "made-up-" + "0123456789abcdefghij" * 5
@@ -53,7 +53,7 @@ async def test_no_credential_is_pushed_wherever_a_commit_holds_it(github, workin
         output = await agent.sh(f"git reset -q --hard origin/work; {script}; git push origin HEAD", fails=True)
         assert (refused(agent), "holds one of this run's credentials" in output, KEY in output) == ([path], True, False)
         git = Git(agent.relay.processes, agent.relay.job.workspace)
-        assert list(await refused_paths(git, agent.gate, "HEAD", ["--remotes"])) == [path]
+        assert list(agent.gate.refused_paths(await files_in_checkout(git, agent.gate, "HEAD", ["--remotes"]))) == [path]
     assert not github.writes
 
 
@@ -64,7 +64,9 @@ async def test_nor_in_git_lfs(github, working):
     await agent.sh(f"git config lfs.transfer.maxretries 1; {script}", fails=True)  # it would try for half a minute
     assert (github.lfs_objects, agent.ledger.all(Pushed), refused(agent)) == ({}, [], [""])
     git = Git(agent.relay.processes, agent.relay.job.workspace)
-    assert list(await refused_paths(git, agent.gate, "HEAD", ["--remotes"])) == ["model.bin"]
+    assert list(agent.gate.refused_paths(await files_in_checkout(git, agent.gate, "HEAD", ["--remotes"]))) == [
+        "model.bin"
+    ]
 
 
 async def test_nor_in_a_tag_or_the_name_of_a_branch(github, working):

@@ -77,7 +77,6 @@ class _Branches:
             branch = replace(branch, stands_in_for_fork=True, unfinished=await self._unless_within(earlier, start))
         else:
             trusted, unfinished = await fetching, await self._unless_within(earlier, start)
-            await history.git("update-ref", tracking(pull.head_ref), start)  # `--force-with-lease` compares with it
             if checkout.ref == f"refs/heads/{pull.head_ref}" and await history.contains(checkout.head, start):
                 start = checkout.head  # an earlier step has committed on it
             side = side_prefix(self.inputs, self.subject, datetime.now())

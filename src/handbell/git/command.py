@@ -7,7 +7,7 @@ import time
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from textwrap import shorten
 
@@ -44,19 +44,11 @@ class GitError(Problem):
 
 
 @dataclass(frozen=True)
-class Isolation:
-    """For a repository that the agent must not touch. Its git is not confined, so it uses nothing of the agent's."""
-
-    program: str
-    settings: Sequence[str]
-    env: Mapping[str, str]
-
-
-@dataclass(frozen=True)
 class Git:
     _processes: Processes
     root: Path
-    _isolation: Isolation | None = None
+    program: str = "git"
+    variables: Mapping[str, str] = field(default_factory=dict)
     _settings: tuple[str, ...] = _SETTINGS
     _folder: str = "."
 
@@ -70,8 +62,8 @@ class Git:
         """git changes to the folder itself, because it may exist only inside the sandbox."""
         return replace(self, _folder=folder)
 
-    def configured(self, setting: str) -> "Git":
-        return replace(self, _settings=(*self._settings, setting))
+    def configured(self, *settings: str) -> "Git":
+        return replace(self, _settings=(*self._settings, *settings))
 
     async def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         return (await self.raw(*args, stdin=stdin, env=env)).decode(errors="replace").strip()
@@ -150,10 +142,9 @@ class Git:
 
     @asynccontextmanager
     async def _started(self, args: tuple[str, ...], env: Mapping[str, str] | None) -> AsyncIterator[Process]:
-        own = self._isolation or Isolation("git", (), {})
-        settings = (word for setting in (*self._settings, *own.settings) for word in ("-c", setting))
-        argv = [own.program, "-C", self._folder, *settings, *args]
-        env = {**_ENVIRONMENT, **own.env, **(env or {})}
+        settings = (word for setting in self._settings for word in ("-c", setting))
+        argv = [self.program, "-C", self._folder, *settings, *args]
+        env = {**_ENVIRONMENT, **self.variables, **(env or {})}
         process = None
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):

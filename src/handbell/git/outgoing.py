@@ -104,6 +104,12 @@ async def gaining_a_token(git: Git, commit: str) -> list[str]:
     return [change.path for change in made if change.sha in found and found[str(change.sha)] - known]
 
 
+async def admit_push(git: Git, gate: WriteGate, repository: str, branch: str, tip: str, known: Sequence[str]) -> None:
+    """Raises Refusal unless handbell may make this push, which with `bypass_relay: github` nothing else would judge."""
+    files = await files_in_checkout(git, gate, tip, known)
+    await gate.check(own_push(f"git push: {tip[:7]} to {HEADS}{branch} in {repository}", repository, branch, files))
+
+
 def own_push(what: str, repository: str, branch: str, files: Iterable[File], text: str = "") -> Write:
     """handbell moves only the branch that it was given, and never by force, so the move is judged as a new branch."""
     return Write(what, text, "push", (Move("create", repository, HEADS + branch),), tuple(files), author="handbell")

@@ -17,7 +17,7 @@ from pathlib import Path
 from handbell.domain.errors import Problem
 from handbell.domain.write import File, Move
 from handbell.forge.write_gate import WriteGate
-from handbell.git.command import Git, Isolation
+from handbell.git.command import Git
 from handbell.git.outgoing import Scan, files_in, scan
 from handbell.policy.refs import HEADS
 from handbell.runner.processes import Processes
@@ -110,7 +110,8 @@ class Quarantine:
         return git
 
     def _git(self, folder: Path, more_objects: Path | None = None) -> Git:
+        """This git is not confined, so it uses nothing of the agent's."""
         env = dict.fromkeys(("GIT_DIR", "HOME", "XDG_CONFIG_HOME"), os.fspath(folder))
         env |= {"GIT_CONFIG_GLOBAL": os.fspath(folder / "none"), "GIT_NO_LAZY_FETCH": "0"}
         env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.fspath(more_objects or "")
-        return Git(self._processes, folder, Isolation(self._program, _SETTINGS, env))
+        return Git(self._processes, folder, self._program, env).configured(*_SETTINGS)

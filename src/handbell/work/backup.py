@@ -19,7 +19,6 @@ from pydantic import TypeAdapter
 
 from handbell.boot.paths import is_plain, lies_in, read_plain
 from handbell.checkout.state import Checkout, new_stashes
-from handbell.domain.earlier_files import EarlierFiles
 from handbell.git.command import path_list
 from handbell.git.outgoing import RAW_LOG
 from handbell.git.trees import private_index, read_changes
@@ -35,7 +34,9 @@ _MANIFEST, _MANIFEST_BYTES = "manifest.json", 256 << 20
 class Backup:
     copies: Mapping[str, Path] = field(default_factory=dict)
     private_modes: Mapping[str, int] = field(default_factory=dict)  # of those files and their folders
-    earlier: EarlierFiles = field(default_factory=EarlierFiles)  # what no push may hold
+    blobs: Mapping[str, str] = field(default_factory=dict)  # git's id for each file
+    unique: frozenset[str] = frozenset()  # the ids of content that only these files have
+    whole: frozenset[str] = frozenset()  # the ignored folders all of whose files are among them
 
     def changed(self, root: Path, paths: Collection[str]) -> list[str]:
         """Those of `paths` whose content is no longer what it was."""
@@ -47,14 +48,16 @@ class Backup:
         )
 
     async def put_back(self, found: Checkout, *, only_stashed: bool) -> None:
-        """Those that are missing. One that has no copy comes back if a stash or a new commit holds it."""
+        """Those that are missing. One that has no copy comes back if a stash or a commit of the agent's holds it."""
         if not (found.earlier.paths or self.copies):
             return
         git, root = found.git, found.root
+        # Only commits that were made here: a pull request's files must not pass for an earlier step's.
+        reflog = "" if only_stashed else await git.find("rev-list", "--walk-reflogs", "--grep-reflog=^commit", "HEAD")
         # A stash keeps untracked files in a third parent.
-        tips = [*(f"{stash}^3" for stash in await new_stashes(found)), *(() if only_stashed else ["--branches"])]
-        listing = ("log", *RAW_LOG, "--diff-filter=A", "--ignore-missing", *tips, "--not", found.head, "--remotes")
-        added = read_changes(await git.raw(*listing, "--")) if tips else []
+        made = [*{*reflog.split()} - found.commits, *(f"{stash}^3" for stash in await new_stashes(found))]
+        listing = ("log", *RAW_LOG, "--diff-filter=A", "--no-walk", "--ignore-missing", *made, "--")
+        added = read_changes(await git.raw(*listing)) if made else []
         in_git = {change.path: change for change in added if found.earlier.covers(change.path)}
         for path, copy in self.copies.items():
             if (path in in_git or not only_stashed) and _is_in_work_tree(path, root):
@@ -90,7 +93,7 @@ async def make_backup(folder: Path, found: Checkout, paths: Collection[str]) -> 
     places = {place for path in files for place in (Path(path), *Path(path).parents[:-1])}
     modes = {place.as_posix(): (root / place).stat().st_mode for place in places}
     private = {path: mode for path, mode in modes.items() if not mode & stat.S_IROTH}
-    backup = Backup(copies, private, EarlierFiles(frozenset(paths) - whole, blobs, frozenset(unique)))
+    backup = Backup(copies, private, blobs, frozenset(unique), frozenset(whole))
     (folder / _MANIFEST).write_text(json.dumps(asdict(backup), default=as_json), encoding="ascii")
     return backup
 

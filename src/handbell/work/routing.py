@@ -6,7 +6,7 @@ from contextlib import suppress
 from handbell.domain.errors import Problem
 from handbell.forge.errors import ForgeError
 from handbell.git.command import GitError
-from handbell.git.outgoing import files_in_checkout, own_push
+from handbell.git.outgoing import admit_push
 from handbell.policy.refs import HEADS
 from handbell.work.unsaved import Delivered, SideBranch, UnsavedWork
 
@@ -154,10 +154,8 @@ class Router:
 
     async def _send(self, commit: str, branch: str, tip: str) -> bool:
         """False if the branch is not at `tip`. The lease is only a comparison here: `commit` always contains `tip`."""
-        git, gate, repository, ref = self._git, self._source.gate, self._clone.forge.job.repository, HEADS + branch
-        # With `bypass_relay: github`, nothing else would judge this push.
-        files = await files_in_checkout(git, gate, commit, self._source.known)
-        await gate.check(own_push(f"git push: {commit[:7]} to {ref} in {repository}", repository, branch, files))
+        git, source, ref = self._git, self._source, HEADS + branch
+        await admit_push(git, source.gate, self._clone.forge.job.repository, branch, commit, source.known)
         options = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no", f"--force-with-lease={ref}:{tip}")
         try:
             await git.remote("push", *options, self._history.remote, f"{commit}:{ref}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from handbell.boot.paths import is_plain, lies_in
@@ -64,11 +64,8 @@ class Worktree:
     @property
     def unpublishable(self) -> EarlierFiles:
         """In agent mode, committing what earlier steps made may be the very task."""
-        if not self._branch:
-            return EarlierFiles()
-        # The branch may track a file where an earlier step had one.
-        earlier = self.backup.earlier
-        return replace(earlier, paths=frozenset(filter(earlier.covers, self.baseline.earlier.paths)))
+        paths, backup = self.baseline.earlier.paths - self.backup.whole, self.backup
+        return EarlierFiles(paths, backup.blobs, backup.unique) if self._branch else EarlierFiles()
 
     async def apply_overlay(self, differences: Mapping[str, Difference]) -> None:
         if differences:
@@ -113,9 +110,8 @@ class Worktree:
         git, ref = self._git, f"refs/heads/{branch.name}"
         # `git push --force-with-lease` takes its lease from the tracking ref.
         refs = {ref: branch.start} | ({tracking(branch.name): branch.tip} if branch.tip and not branch.is_own else {})
-        await git(
-            "update-ref", "--stdin", stdin="".join(f"update {name} {sha}\n" for name, sha in refs.items()).encode()
-        )
+        orders = "".join(f"update {name} {sha}\n" for name, sha in refs.items())
+        await git("update-ref", "--stdin", stdin=orders.encode())
         await git("symbolic-ref", "HEAD", ref)
 
     async def release(self) -> None:
