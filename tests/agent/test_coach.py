@@ -1,4 +1,4 @@
-from handbell.agent.coach import Coach
+from handbell.agent.hooks import Coach
 from handbell.claude.calls import ToolCall
 from handbell.domain.plan import Limits
 

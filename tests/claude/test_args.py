@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.claude.args import ClaudeArgs, parse_claude_args
-from handbell.claude.flags import split_words
+from handbell.claude.args import ClaudeArgs, parse_claude_args, split_words
 from handbell.domain.errors import Problem
 
 
@@ -74,7 +73,7 @@ def test_the_last_value_wins_and_lists_add_up():
         max_turns=9,
         mcp_configs=("x.json", "y.json", "z.json"),
         settings=("s.json", "{}"),
-        append_system_prompt="one\n\n- two",
+        prompts={"--append-system-prompt": "one\n\n- two"},
         json_schema={"$schema": "s"},
         setting_sources=("user", "project"),
         strict_mcp=True,
@@ -123,7 +122,8 @@ def test_a_command_substitution_gets_the_flag_that_reads_a_file():
 def test_prompt_files_are_read_on_request():
     args = parse_claude_args("--system-prompt-file a --append-system-prompt first --append-system-prompt-file b")
     read = {"a": "whole\n", "b": "second\n"}.__getitem__
-    assert args.with_prompt_files(read) == ClaudeArgs(system_prompt="whole", append_system_prompt="first\n\nsecond")
+    prompts = {"--system-prompt": "whole", "--append-system-prompt": "first\n\nsecond"}
+    assert args.with_prompt_files(read) == ClaudeArgs(prompts=prompts)
 
 
 def test_skipping_permissions_is_a_permission_mode():

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from handbell.checks.permission import Capped, Permission
-from handbell.claude.script_caps import parse_caps
+from handbell.claude.settings import parse_caps
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Limits
 

@@ -278,7 +278,11 @@ def test_any_value_in_any_style_reaches_claude_code_as_it_was(system, model, sty
     text = yaml.safe_dump(data, default_style=style, default_flow_style=flow, allow_unicode=True, sort_keys=False)
     after = inputs_of(Migration(Document(Path("w.yml"), text), Path("none"), NEW).after.text)
     args = parse_claude_args(after["claude_args"])
-    assert (args.system_prompt, args.model, args.max_turns) == (system, model, 3 if has_args else None)
+    assert (args.prompts.get("--system-prompt", ""), args.model, args.max_turns) == (
+        system,
+        model,
+        3 if has_args else None,
+    )
     assert after.keys() == {"prompt", "claude_args"}
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from handbell.claude.models import check_model
+from handbell.agent.startup import check_model
 from handbell.claude.project import Command
 from handbell.conversation.commands import is_stop, read_commands
 from handbell.domain.errors import Problem

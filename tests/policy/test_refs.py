@@ -3,13 +3,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.domain.policy import PushPolicy
-from handbell.domain.write import Move
-from handbell.policy.refs import objection
+from handbell.domain.write import Move, Write
+from handbell.policy.writes import State, judge
 
 HOME, OTHER = "acme/widgets", "acme/docs"
 TAG_MODE = PushPolicy(scope="working_branch", working_branch="work", default_branch="main")
 AGENT_MODE = PushPolicy(scope="any_branch", default_branch="main")
 KINDS = ("create", "forward", "force", "delete")
+
+
+def objection(policy, move, *, home, default_branch, created):
+    state = State(
+        home=home, secrets_in=lambda _: (), default_branches={move.repository: default_branch}, created=created
+    )
+    return judge(Write("git push", kind="push", moves=(move,)), policy, state).reason
 
 
 def allowed(policy, ref, repository=HOME, default_branch="main", created=()):

@@ -165,7 +165,8 @@ async def test_a_linked_issue_is_shown_only_as_the_asker_could_have_seen_it(gith
 
     def shown(thread):
         event = parse_event(delivery.name, delivery.payload, delivery.actor)
-        return [(issue.reference, issue.body) for issue in read_discussion(thread, event, inputs, job).linked]
+        linked = read_discussion(thread, event, inputs, job).linked
+        return [(reference, issue.body) for reference, issue in linked.items()]
 
     thread = await forge.thread(pull.number, is_pull=True)
     assert shown(thread) == [("#1", "Plain")]

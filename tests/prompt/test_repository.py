@@ -3,7 +3,7 @@ from pathlib import Path
 from handbell.claude.args import parse_claude_args
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
-from handbell.prompt.repository import CHARACTER_LIMIT, LISTING_LIMIT, listing, shown_diff
+from handbell.prompt.briefing import CHARACTER_LIMIT, LISTING_LIMIT, listing, shown_diff
 from handbell.trusted.revision import Trusted
 
 TRUSTED = Trusted(Path("/work"), Path("/work"))

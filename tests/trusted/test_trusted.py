@@ -12,9 +12,8 @@ from handbell.checkout.state import inspect
 from handbell.git.command import Git
 from handbell.rehearsal import bare
 from handbell.runner.processes import Processes
-from handbell.trusted.instructions import INLINE_CHARACTERS, trust_note
 from handbell.trusted.overlay import ConfigOverlay
-from handbell.trusted.revision import export_trusted
+from handbell.trusted.revision import INLINE_CHARACTERS, export_trusted
 
 SETTINGS = ".claude/settings.json"
 
@@ -162,10 +161,9 @@ async def test_the_note_gives_scopes_heeds_the_settings_and_names_what_does_not_
     base = {"CLAUDE.md": "x" * INLINE_CHARACTERS, "api/CLAUDE.md": "@a.md", "api/a.md": "Tabs"}
     base |= {"old/CLAUDE.md": "Unwanted @b.md", "old/b.md": "Unwanted"}
     repo.propose(base, dict.fromkeys(base, "Theirs"))
-    instructions = (await repo.trusted()).instructions
-    note, rest = trust_note(
-        instructions, root=repo.root, unwanted=["**/old/CLAUDE.md"], has_overlay=False, overflow=Path("/more")
-    )
+    overflow = repo.folder / "more.md"
+    note = (await repo.trusted()).note(["**/old/CLAUDE.md"], overflow)
+    rest = overflow.read_text()
 
     assert (
         "for the files in api/ only" in note

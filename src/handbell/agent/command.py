@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from handbell.auth.model import CLOUD_SECRETS
-from handbell.claude.args import SUBAGENT_PROMPT, ClaudeArgs
+from handbell.claude.args import APPENDED_PROMPT, SUBAGENT_PROMPT, ClaudeArgs, join_prompts
 from handbell.claude.settings import merge
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
@@ -41,13 +41,10 @@ def claude_flags(configuration: Configuration, tools: ToolPolicy) -> Iterator[st
 
 def prompt_flags(job: Job, inputs: Inputs, args: ClaudeArgs, tools: ToolPolicy) -> dict[str, str]:
     """Each flag that names a file with a system prompt, and the text for that file."""
-    appended = (args.append_system_prompt, job.variable("APPEND_SYSTEM_PROMPT"), inputs.instructions)
-    texts = {
-        "--system-prompt-file": args.system_prompt,
-        "--append-system-prompt-file": "\n\n".join(filter(None, appended)),
-        f"{SUBAGENT_PROMPT}-file": args.subagent_prompt if tools.offers("Agent", "Skill", "Workflow") else "",
-    }
-    return {flag: text for flag, text in texts.items() if text}
+    appended = [(APPENDED_PROMPT, text) for text in (job.variable("APPEND_SYSTEM_PROMPT"), inputs.instructions)]
+    texts = join_prompts([*args.prompts.items(), *appended])
+    has_subagents = tools.offers("Agent", "Skill", "Workflow")
+    return {f"{flag}-file": text for flag, text in texts.items() if has_subagents or flag != SUBAGENT_PROMPT}
 
 
 def claude_settings(

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from handbell.claude.calls import ToolCall
-from handbell.claude.names import FILE_OPS
-from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.rules import FILE_OPS, Rule, mcp_name
 from handbell.claude.settings import denying_rules
 from handbell.policy.tools import commit_denial
 

@@ -1,4 +1,4 @@
-"""What Claude Code's last word means for the run."""
+"""Turns Claude Code's result, or its crash, into the run's outcome."""
 
 import json
 import re
@@ -6,23 +6,10 @@ import re
 from handbell.agent.transcript import Message
 from handbell.domain.outcome import Ending, Outcome
 from handbell.domain.plan import Plan
+from handbell.text.templating import render
 
-_CREDENTIAL = "Check the API key, OAuth token or provider credentials that the workflow passes."
-_PROVIDER_REMEDIES = {
-    400: "Check the flags in `claude_args`.",
-    401: _CREDENTIAL,
-    403: _CREDENTIAL,
-    404: "Check `--model` in `claude_args`, and `ANTHROPIC_BASE_URL` if it is set.",
-    429: "Run it again when the account's rate or usage limit has reset.",
-}
-_REMEDIES_BY_TEXT = (
-    (
-        "too long|too large|context (window|length|limit)",
-        "Ask for less at a time, or choose a model with a larger context.",
-    ),
-    ("credit|billing|usage limit", "Check the account's credit and limits."),
-)
-_TRY_LATER = "Run it again later. `--fallback-model` in `claude_args` helps when a model is overloaded."
+# The status does not tell these two from a wrong flag.
+_SIGN = re.compile(r"(?P<size>too (long|large)|context (window|length|limit))|(?P<credit>credit|billing|usage limit)")
 
 
 def outcome_of(result: Message, plan: Plan) -> Outcome:
@@ -45,8 +32,9 @@ def outcome_of(result: Message, plan: Plan) -> Outcome:
 
 def provider_error(status: int | None, text: str) -> Outcome:
     cause = f"The model's provider failed{f' with status {status}' if status else ''}: {text}"
-    remedy = next((remedy for sign, remedy in _REMEDIES_BY_TEXT if re.search(sign, text, re.IGNORECASE)), "")
-    return Outcome(Ending.PROVIDER_ERROR, cause, remedy or _PROVIDER_REMEDIES.get(status or 0, _TRY_LATER))
+    sign = _SIGN.search(text.lower())
+    remedy = render("agent/provider_remedy.md", status=status, kind=sign and sign.lastgroup)
+    return Outcome(Ending.PROVIDER_ERROR, cause, remedy)
 
 
 def crash(code: int | None, stderr: str, *, had_started: bool) -> Outcome:

@@ -1,7 +1,10 @@
-"""What handbell does before and after each of the agent's tool calls, and when it stops."""
+"""What handbell does before and after each of the agent's tool calls, and the advice that it gives."""
 
+import math
 import os
-from collections.abc import Awaitable, Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
@@ -9,16 +12,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from claude_agent_sdk import HookMatcher
 
-from handbell.agent.coach import Coach, RelayHint
 from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.transcript import Message, Transcript
 from handbell.checks.permission import Capped
 from handbell.checks.tool import CheckTool
-from handbell.claude.calls import EDITING_TOOLS, ToolCall
-from handbell.claude.names import CHECKS, CUSTOM, RUN_CHECK
-from handbell.claude.rules import mcp_name
+from handbell.claude.calls import EDITING_TOOLS, MANY_REPEATS, Repeats, ToolCall
+from handbell.claude.rules import CHECKS, CUSTOM, FILE_OPS, RUN_CHECK, mcp_name
 from handbell.domain.ledger import HostRefused
-from handbell.domain.plan import Plan
+from handbell.domain.plan import Limits, Plan
 from handbell.runner.services import Services
 from handbell.text.templating import render
 from handbell.work.new_files import edited
@@ -30,6 +31,17 @@ SUBJECT_WIDTH = 160
 CHECK_WAIT_SECONDS = 6 * 3600  # a call waits for a check under way, which may last as long as a job
 _CUSTOM_TOOL, _CHECK_TOOL = mcp_name(CUSTOM, ""), mcp_name(CHECKS, RUN_CHECK)
 _AFTER_TURN = cast("HookEvent", "PostToolBatch")  # the SDK passes it on, but its type lacks it
+REMINDERS_AT = (0.5, 0.75)
+_UNAUTHORISED = r"\b(HTTP\S*|status|code|error)\W{0,4}E?401\b|\b401\W{0,3}Unauthori[sz]ed|^401$"
+_DISTRUSTED = (
+    r"certificate signed by unknown authority|unable to get local issuer|CERTIFICATE_VERIFY_FAILED"
+    r"|UNABLE_TO_VERIFY_LEAF|PKIX path building|UnknownIssuer"
+)
+# For each value of `bypass_relay`: the service's own words for a placeholder, and what names the service.
+_SIGNS = {
+    "github": (r"Bad credentials|Invalid username or (token|password)", r"github|ghcr\.io|GH_TOKEN"),
+    "model": (r"invalid x-api-key|Invalid bearer token", r"anthropic"),
+}
 
 
 @dataclass
@@ -38,9 +50,8 @@ class Hooks:
     transcript: Transcript
     services: Services
     cwd: Path
-    commits: CommitWatch
     checks: CheckTool
-    after_command: Sequence[Callable[[], Awaitable[None]]]  # those who look at what it did to the checkout
+    after_command: Sequence[Callable[[], Awaitable[None]]]  # each checks what the command did to the checkout
     send_new_messages: Callable[[], Awaitable[None]] | None  # in a run that listens
     is_wrapping_up: bool = False
     is_stopped: bool = False  # between responses, where a background task's end can still start a turn
@@ -49,8 +60,9 @@ class Hooks:
 
     def __post_init__(self) -> None:
         self._log = self.services.log
-        self._coach = Coach(self.plan.limits)
-        self._relay_hint = RelayHint(self.plan.bypassed, self._log)
+        branch = self.plan.branch.name if self.plan.branch else "HEAD"
+        self.commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
+        self._coach = Coach(self.plan.limits, self.plan.bypassed)
         self._permission = self.checks.checker.permission
         self._hosts_named = 0
         self._pending: dict[str, ToolCall] = {}  # by id: handbell let them pass, and Claude Code may yet refuse them
@@ -155,7 +167,9 @@ class Hooks:
         response = hook.get("tool_response") or {}
         output = "\n".join([hook.get("error", ""), response.get("stdout", ""), response.get("stderr", "")])
         call = ToolCall(tool=hook["tool_name"], arguments=hook["tool_input"], turn=0, output=output)
-        return _remark(hook, hint) if (hint := self._relay_hint.after(call)) else {}
+        if hint := self._coach.relay_hint(call):
+            self._log.notice(hint)
+        return _remark(hook, hint) if hint else {}
 
     def _edited_file(self, hook: Any) -> Path | None:
         path = hook["tool_input"].get("file_path") or hook["tool_input"].get("notebook_path")
@@ -188,3 +202,51 @@ def _subject(call: ToolCall, cwd: Path) -> str:
     """The file, or the programs. Any other argument may hold a file's content, which the log must not show."""
     path = call.argument("file_path").removeprefix(f"{cwd}{os.sep}")
     return shorten(path or ", ".join(dict.fromkeys(command.action for command in call.commands)), SUBJECT_WIDTH)
+
+
+class Coach:
+    def __init__(self, limits: Limits, bypassed: Collection[str] = ()) -> None:
+        self._signs = {service: signs for service, signs in _SIGNS.items() if service not in bypassed}
+        self._limits = limits
+        self._reminders = Counter[str]()
+        self._repeats = Repeats()
+        self._tasks_named: set[str] = set()
+
+    def advise(self, call: ToolCall, *, seconds: float) -> str:
+        """What to say beside a call's result. Usually nothing."""
+        limits, times = self._limits, self._repeats.count(call)
+        values = {
+            "turns": self._left("turns", call.turn + 1, limits.turns),
+            "minutes": self._left("minutes", seconds / 60, limits.minutes),
+            "repeats": 0 if times % MANY_REPEATS else times,
+        }
+        return render("agent/advice.md", **values) if any(values.values()) else ""
+
+    def before_leaving(self, tasks: Sequence[Mapping[str, str]]) -> str:
+        """What to say when the agent stops while these commands run in the background. Each is named once."""
+        new = [task for task in tasks if task["id"] not in self._tasks_named]
+        self._tasks_named.update(task["id"] for task in new)
+        return render("agent/unfinished_tasks.md", tasks=new) if new else ""
+
+    def _left(self, unit: str, used: float, limit: float | None) -> int:
+        """What is left of a limit, when a reminder of it falls due."""
+        due = sum(used >= limit * share for share in REMINDERS_AT) if limit else 0
+        if not limit or due <= self._reminders[unit]:
+            return 0
+        self._reminders[unit] = due
+        return max(0, math.ceil(limit - used))
+
+    def relay_hint(self, call: ToolCall) -> str:
+        """What to tell the agent of a call's output. It is said once for each service."""
+        if call.commands and all(command.only_reads or command.reads_github for command in call.commands):
+            return ""  # it shows somebody's text, or is gh, which uses the relay
+        text = f"{call.tool} {call.argument('command')}\n{call.output}"
+        for service, (words, name) in self._signs.items():
+            if _has(words, call.output) or (_has(f"{_UNAUTHORISED}|{_DISTRUSTED}", call.output) and _has(name, text)):
+                del self._signs[service]
+                return render("agent/relay_hint.md", service=service)
+        return ""
+
+
+def _has(pattern: str, text: str) -> bool:
+    return bool(re.search(pattern, text, re.IGNORECASE | re.MULTILINE))

@@ -13,15 +13,12 @@ from typing import Any, Self
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, SdkMcpTool, create_sdk_mcp_server
 
 from handbell.agent import ending
-from handbell.agent.commit_watch import CommitWatch
 from handbell.agent.hooks import Hooks
-from handbell.agent.startup import check_grants, check_settings, compare_startup
+from handbell.agent.startup import check_grants, check_model, check_settings, compare_startup
 from handbell.agent.transcript import Message, Transcript
 from handbell.agent.transport import ProcessTransport, ask_claude
 from handbell.checks.tool import CheckTool
 from handbell.claude.calls import Activity
-from handbell.claude.models import check_model
-from handbell.claude.names import FILE_OPS
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import CommitDenied
 from handbell.domain.outcome import Ending, Outcome, out_of_time
@@ -54,12 +51,8 @@ class Session:
 
     def __post_init__(self) -> None:
         self._log = self.services.log
-        branch = self.plan.branch.name if self.plan.branch else "HEAD"
-        self._commits = CommitWatch(branch, by_api=self.plan.tools.server(FILE_OPS) is not None)
         send = self._send_new_messages if self.new_messages else None
-        self._hooks = Hooks(
-            self.plan, self.transcript, self.services, self.cwd, self._commits, self.checks, self.after_command, send
-        )
+        self._hooks = Hooks(self.plan, self.transcript, self.services, self.cwd, self.checks, self.after_command, send)
         self._is_connected = self._has_started = False
         self._verdict: Message | None = None
         self._refusal: Outcome | None = None
@@ -78,7 +71,7 @@ class Session:
             if not error:
                 await self._transport.finish()
         finally:
-            if reason := self._commits.denial:
+            if reason := self._hooks.commits.denial:
                 self.services.ledger.add(CommitDenied(reason))
             self.transcript.close(self._verdict)
             if self._is_connected:  # an interrupted `connect` disconnects by itself, and two at once fail
@@ -149,7 +142,7 @@ class Session:
         check_grants(self.plan, report, await ask_claude(self._client, "list_permission_rules"))
         if self.chosen_model:
             check_model(self.chosen_model, report or {"effective": self.plan.settings})
-        self._commits.read_settings(report)
+        self._hooks.commits.read_settings(report)
         self.checks.checker.read_settings(report)
         await self._respond(self.plan.prompt.blocks)
 

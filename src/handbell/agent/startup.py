@@ -1,19 +1,23 @@
 """Compares what Claude Code reports at start-up with what was planned."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from handbell.claude.names import OCCASIONAL_TOOLS, RETIRED_TOOLS, no_such_tool
 from handbell.claude.project import LOCAL_SETTINGS
-from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.rules import OCCASIONAL_TOOLS, RETIRED_TOOLS, Rule, mcp_name, no_such_tool
 from handbell.claude.settings import denying_rules, grants_beyond, merge, other_denial, read_settings_file
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
 from handbell.domain.policy import ToolPolicy
+from handbell.text.templating import render
 
 _REPOSITORY_FILES = {"projectSettings": ".claude/settings.json", "localSettings": LOCAL_SETTINGS}
+FAMILIES = ("opus", "sonnet", "haiku", "fable")
+_ALIASES = (*FAMILIES, "opusplan", "best", "default")
+_FULL_NAME = re.compile(rf"([\w.:/-]+[./])?claude-[\d-]*({'|'.join(FAMILIES)})-\d[\w.:@-]*", re.ASCII)
 
 
 def compare_startup(policy: ToolPolicy, init_message: Mapping[str, Any]) -> list[str]:
@@ -21,20 +25,19 @@ def compare_startup(policy: ToolPolicy, init_message: Mapping[str, Any]) -> list
     actual = [Rule.parse(name).tool for name in init_message.get("tools", ())]
     status = {server["name"]: server.get("status") for server in init_message.get("mcp_servers", ())}
     running = [server.name for server in policy.servers if status.get(server.name) == "connected"]
-    warnings = [
-        f"The MCP server `{server.name}` did not start (status: {status.get(server.name, 'absent')}), so the agent "
-        "began without its tools. Check its command, its address and the variables that it needs."
-        for server in policy.servers
-        if server.name not in running
-    ]
-    warnings += _tool_differences(policy, actual, running)
-    warnings += _idle_rules(policy, actual, running)
-    if (mode := init_message.get("permissionMode", policy.permission_mode)) != policy.permission_mode:
-        warnings.append(
-            f"Claude Code started in permission mode `{mode}`, not `{policy.permission_mode}` as planned. "
-            "Look for managed settings on the runner, or for CLAUDE_CODE_SUBPROCESS_ENV_SCRUB."
-        )
-    return warnings
+    planned = [offer.name for offer in policy.tools]
+    planned += [mcp_name(s.name, tool) for s in policy.servers if s.name in running for tool in s.tools or ()]
+    open_ended = tuple(mcp_name(server.name, "") for server in policy.servers if server.tools is None)
+    expected = (*planned, *OCCASIONAL_TOOLS)
+    warnings = render(
+        "agent/startup_warnings.md",
+        failed={each.name: status.get(each.name, "absent") for each in policy.servers if each.name not in running},
+        missing=[name for name in planned if name not in (*actual, *OCCASIONAL_TOOLS)],
+        extra=[name for name in actual if name not in expected and not name.startswith(open_ended)],
+        mode=init_message.get("permissionMode", policy.permission_mode),
+        planned_mode=policy.permission_mode,
+    )
+    return [*warnings.splitlines(), *_idle_rules(policy, actual, running)]
 
 
 def check_settings(plan: Plan, report: Mapping[str, Any], cwd: Path) -> list[str]:
@@ -112,19 +115,6 @@ def _shrunk(given: object, kept: Any, path: str = "") -> Iterator[str]:
                 yield from _shrunk(*pair, f"{path}.{index}")
 
 
-def _tool_differences(policy: ToolPolicy, actual: list[str], running: list[str]) -> Iterator[str]:
-    planned = [offer.name for offer in policy.tools]
-    planned += [mcp_name(s.name, tool) for s in policy.servers if s.name in running for tool in s.tools or ()]
-    open_ended = tuple(mcp_name(server.name, "") for server in policy.servers if server.tools is None)
-    remedy = "Look at its version, at the flags in `claude_args` and for managed settings on the runner."
-    if missing := [name for name in planned if name not in (*actual, *OCCASIONAL_TOOLS)]:
-        yield f"Claude Code did not offer {_listed(missing)}, though the plan did. {remedy}"
-    if extra := [
-        name for name in actual if name not in (*planned, *OCCASIONAL_TOOLS) and not name.startswith(open_ended)
-    ]:
-        yield f"Claude Code also offered {_listed(extra)}, which the plan did not. {remedy}"
-
-
 def _idle_rules(policy: ToolPolicy, actual: list[str], running: list[str]) -> Iterator[str]:
     """Rules for a tool that its server turns out not to have."""
     denied = [Rule.parse(rule) for rule in policy.deny]
@@ -137,5 +127,15 @@ def _idle_rules(policy: ToolPolicy, actual: list[str], running: list[str]) -> It
                     yield no_such_tool(f"The rule `{rule}`", rule.tool, tools)
 
 
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+def check_model(chosen: str, report: Mapping[str, Any]) -> None:
+    """`report` answers `get_settings`. Claude Code sends any name on, and silently replaces one that is not allowed."""
+    name, shown = chosen.removesuffix("[1m]"), f"`{chosen[:80].replace('`', '')}`"
+    available = report.get("effective", {}).get("availableModels")
+    listed = [str(entry).lower().removesuffix("[1m]") for entry in available or ()]
+    remedy = f"Choose one of {', '.join(f'`{each}`' for each in available or FAMILIES)}"
+    if not (name in (*_ALIASES, *listed) or _FULL_NAME.fullmatch(name)):
+        raise Problem(f"{shown} is not a model.", remedy if available else f"{remedy}, or give a model's full name.")
+    applied = str(report.get("applied", {}).get("model", ""))
+    full_name = applied if name in FAMILIES and name in applied else name
+    if available is not None and not any(entry == name or entry in full_name for entry in listed):
+        raise Problem(f"`availableModels` does not allow {shown}.", remedy if available else "Leave out `/model`.")

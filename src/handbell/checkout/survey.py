@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from handbell.claude.calls import split_commands
 from handbell.claude.instructions import NAMES
-from handbell.claude.shell import split_commands
 from handbell.git.command import Git
 
 PROGRAM_LIMIT = 20

@@ -1,17 +1,78 @@
-"""The `claude_args` input: what handbell acts on, and what it passes on to Claude Code."""
+"""The `claude_args` input: its words and flags, what handbell acts on, and what it passes on to Claude Code."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from textwrap import shorten
 from typing import Any
 
-from handbell.claude.documents import Read, parse_object, read_file
-from handbell.claude.flags import Flag, read_flags
-from handbell.claude.rules import is_balanced, split_rules
-from handbell.claude.settings import PERMISSION_MODES
+from handbell.claude.rules import did_you_mean, is_balanced, split_rules
+from handbell.claude.settings import PERMISSION_MODES, Read, parse_object, read_file
 from handbell.domain.errors import Problem
 
+SYSTEM_PROMPT, APPENDED_PROMPT = "--system-prompt", "--append-system-prompt"
 SUBAGENT_PROMPT = "--append-subagent-system-prompt"
 SETTING_SOURCES = ("user", "project", "local")
+_LISTS = """
+    --allowedTools --disallowedTools --tools --mcp-config --add-dir --betas --file
+""".split()  # noqa: SIM905
+_SWITCHES = """
+    --allow-account-switch --allow-dangerously-skip-permissions --bare --brief --chrome --continue
+    --dangerously-skip-permissions --debug-to-stderr --disable-slash-commands --exclude-dynamic-system-prompt-sections
+    --fork-session --forward-subagent-text --include-hook-events --include-partial-messages --init --no-chrome
+    --no-session-persistence --restricted --safe-mode --strict-mcp-config --verbose
+""".split()  # noqa: SIM905
+_WITH_VALUE = """
+    --agent --agents --append-system-prompt --append-system-prompt-file --autocompact --debug-file --effort
+    --fallback-model --from-pr --json-schema --max-budget-usd --max-thinking-tokens --max-turns --model --name
+    --permission-mode --permission-prompt-tool --permission-prompts --plugin-dir --plugin-url --resume
+    --resume-session-at --session-id --setting-sources --settings --system-prompt --system-prompt-file
+    --system-prompt-snapshot --task-budget --thinking --thinking-display
+    --append-subagent-system-prompt --append-subagent-system-prompt-file
+""".split()  # noqa: SIM905
+# These would take the session away from handbell, or change the stream that it reads.
+_RESERVED = """
+    --print --output-format --input-format --replay-user-messages --prompt-suggestions --help --version --worktree
+    --background --bg --cloud --desktop --environment --ide --remote-control --teleport --tmux
+""".split()  # noqa: SIM905
+_KNOWN = (*_LISTS, *_SWITCHES, *_WITH_VALUE, *_RESERVED, "--debug")
+_SHORT = {
+    "-c": "--continue",
+    "-d": "--debug",
+    "-h": "--help",
+    "-n": "--name",
+    "-p": "--print",
+    "-r": "--resume",
+    "-v": "--version",
+    "-w": "--worktree",
+}
+# An empty word usually comes from an empty expression, but to these flags it means "none".
+_EMPTY_MEANS_NONE = ("--tools", "--setting-sources")
+_FLAG = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(?:=(.*))?", re.DOTALL)
+_EXCERPT_CHARACTERS = 80
+_PIECE = re.compile(
+    r"""
+      (?P<line_end> (?:\\[^\S\n]*)? (?:\n|\Z) )
+    | (?P<space> [^\S\n]+ )
+    | '(?P<single> [^']* )'
+    | "(?P<double> (?>(?:[^"\\]|\\.)*) )"
+    | \\(?P<escaped> . )
+    | (?P<bare> [^\s'"\\]+ )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\(?:(["\\$`])|\n)')
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    values: tuple[str, ...] = ()
+
+    @property
+    def argv(self) -> list[str]:
+        """One word for each value, so that no value can be taken for a flag or a prompt."""
+        return [f"{self.name}={value}" for value in self.values] or [self.name]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +88,8 @@ class ClaudeArgs:
     max_turns: int | None = None
     json_schema: dict[str, Any] | None = None
     permission_mode: str = ""
-    system_prompt: str = ""
-    append_system_prompt: str = ""
-    system_prompt_file: str = ""
-    append_system_prompt_files: tuple[str, ...] = ()
-    subagent_prompt: str = ""  # appended to a subagent's system prompt
-    subagent_prompt_files: tuple[str, ...] = ()
+    prompts: Mapping[str, str] = field(default_factory=dict)  # the text of each flag for a system prompt
+    prompt_files: tuple[tuple[str, str], ...] = ()  # such a flag, and a path that its `-file` form names
     rest: tuple[str, ...] = ()  # words for Claude Code, each `--flag` or `--flag=value`
     warnings: tuple[str, ...] = ()
 
@@ -41,27 +98,14 @@ class ClaudeArgs:
         return [value for name, _, value in (word.partition("=") for word in self.rest) if name in flags]
 
     def with_prompt_files(self, read: Read) -> "ClaudeArgs":
-        """The same arguments, with the text of each `-file` flag in the field of its plain form."""
-        whole = self.system_prompt_file and read_file(self.system_prompt_file, read, "`--system-prompt-file`")
-        more = [read_file(path, read, "`--append-system-prompt-file`") for path in self.append_system_prompt_files]
-        for_subagents = [read_file(path, read, f"`{SUBAGENT_PROMPT}-file`") for path in self.subagent_prompt_files]
-        return replace(
-            self,
-            system_prompt=_paragraphs([self.system_prompt, whole]),
-            append_system_prompt=_paragraphs([self.append_system_prompt, *more]),
-            system_prompt_file="",
-            append_system_prompt_files=(),
-            subagent_prompt=_paragraphs([self.subagent_prompt, *for_subagents]),
-            subagent_prompt_files=(),
-        )
+        """The same arguments, with the text of each file after that of its flag."""
+        texts = [(flag, read_file(path, read, f"`{flag}-file`")) for flag, path in self.prompt_files]
+        return replace(self, prompts=join_prompts([*self.prompts.items(), *texts]), prompt_files=())
 
     def with_note(self, note: str) -> "ClaudeArgs":
         """With a text for the system prompts of the agent and its subagents, before the workflow's own."""
-        return replace(
-            self,
-            append_system_prompt=_paragraphs([note, self.append_system_prompt]),
-            subagent_prompt=_paragraphs([note, self.subagent_prompt]),
-        )
+        notes = [(APPENDED_PROMPT, note), (SUBAGENT_PROMPT, note)]
+        return replace(self, prompts=join_prompts([*notes, *self.prompts.items()]))
 
 
 def parse_claude_args(text: str) -> ClaudeArgs:
@@ -85,6 +129,10 @@ def interpret_flags(flags: list[Flag], warnings: list[str]) -> ClaudeArgs:
         remaining.discard(name)
         return Flag(name) in flags
 
+    def take_prompts(suffix: str) -> tuple[tuple[str, str], ...]:
+        whole = [(SYSTEM_PROMPT, text.strip()) for text in take(SYSTEM_PROMPT + suffix)[-1:]]
+        return (*whole, *((flag, text) for flag in (APPENDED_PROMPT, SUBAGENT_PROMPT) for text in take(flag + suffix)))
+
     mode = take_last("--permission-mode")
     if take_switch("--dangerously-skip-permissions"):
         mode = "bypassPermissions"
@@ -102,12 +150,8 @@ def interpret_flags(flags: list[Flag], warnings: list[str]) -> ClaudeArgs:
         max_turns=_max_turns(take_last("--max-turns")),
         json_schema=parse_object(schema, "`--json-schema` in `claude_args`") if schema else None,
         permission_mode=mode and _one_of(PERMISSION_MODES, mode, "--permission-mode"),
-        system_prompt=take_last("--system-prompt"),
-        append_system_prompt=_paragraphs(take("--append-system-prompt")),
-        system_prompt_file=take_last("--system-prompt-file"),
-        append_system_prompt_files=take("--append-system-prompt-file"),
-        subagent_prompt=_paragraphs(take(SUBAGENT_PROMPT)),
-        subagent_prompt_files=take(f"{SUBAGENT_PROMPT}-file"),
+        prompts=join_prompts(take_prompts("")),
+        prompt_files=take_prompts("-file"),
         rest=tuple(word for flag in flags if flag.name in remaining for word in flag.argv),
         warnings=tuple(dict.fromkeys(warnings)),
     )
@@ -151,5 +195,93 @@ def _needs_a_shell(flag: Flag) -> str:
     return f"No shell reads `claude_args`, so the `$(…)` after `{flag.name}` is passed on as it stands. {remedy}"
 
 
-def _paragraphs(texts: Sequence[str]) -> str:
-    return "\n\n".join(text.strip() for text in texts if text.strip())
+def join_prompts(texts: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The texts of each flag, as paragraphs."""
+    joined: dict[str, str] = {}
+    for flag, text in texts:
+        if text.strip():
+            joined[flag] = f"{joined.get(flag, '')}\n\n{text.strip()}".lstrip()
+    return joined
+
+
+def read_flags(text: str) -> tuple[list[Flag], list[str]]:
+    """The flags that count, and warnings about the rest."""
+    flags, warnings = [], []
+    for name, words in _grouped(split_words(text)):
+        if name in _RESERVED:
+            warnings.append(f"`{name}` in `claude_args` is ignored, because handbell runs the session. Remove it.")
+            continue
+        if name not in _EMPTY_MEANS_NONE:
+            words = [word for word in words if word.strip()]
+        takes_a_value = bool(name) and name not in _SWITCHES
+        taken = len(words) if name in _LISTS else int(takes_a_value)
+        if stray := " ".join(words[taken:]):
+            warnings.append(
+                "`claude_args` has stray words that belong to no flag and are ignored: "
+                f"`{shorten(stray, _EXCERPT_CHARACTERS, placeholder=' …')}`. "
+                "Put quotes around a value with spaces, and write a flag as `--name value`."
+            )
+        if name and (words or name not in (*_LISTS, *_WITH_VALUE)):
+            flags.append(Flag(name, tuple(words[:taken])))
+        if name and name not in _KNOWN:
+            warnings.append(
+                f"`{name}` in `claude_args` is not a flag that handbell knows. It is passed on, and Claude Code "
+                f"will stop if it does not know it either. {did_you_mean(name, _KNOWN)}".strip()
+            )
+    return flags, warnings
+
+
+def _grouped(words: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each flag with the words that follow it. Those before the first flag come under an empty name."""
+    usual = {_spelling(known): known for known in _KNOWN}
+    name = ""
+    values: list[str] = []
+    for word in words:
+        if flag := _FLAG.fullmatch(word):
+            yield name, values
+            name = _SHORT.get(flag[1]) or usual.get(_spelling(flag[1]), flag[1])
+            values = [] if flag[2] is None else [flag[2]]
+        else:
+            values.append(word)
+    yield name, values
+
+
+def _spelling(name: str) -> str:
+    return re.sub("[-_]", "", name).lower()
+
+
+def split_words(text: str) -> list[str]:
+    """As a shell would, but nothing is expanded.
+
+    `#` at the start of a word comments out the rest of its line, and `Bash(gh pr view:*)` needs no quotes.
+    """
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n"
+    words: list[str] = []
+    parts: list[str] = []
+    position = open_brackets = 0
+    while position < len(text):
+        if not parts and text[position] == "#":
+            position = text.index("\n", position)
+        piece = _PIECE.match(text, position)
+        if piece is None:
+            line = text.count("\n", 0, position) + 1
+            raise Problem(
+                f"`claude_args` has an unbalanced quote: the {text[position]} on its line {line} is never closed.",
+                "Close it, or put a backslash before it.",
+            )
+        position = piece.end()
+        if piece.lastgroup == "line_end" or (piece.lastgroup == "space" and open_brackets <= 0):
+            if parts:
+                words.append("".join(parts))
+            parts, open_brackets = [], 0
+        else:
+            parts.append(_meaning(piece))
+            if bare := piece["bare"]:
+                open_brackets += bare.count("(") - bare.count(")")
+    return words
+
+
+def _meaning(piece: re.Match[str]) -> str:
+    if piece.lastgroup == "double":
+        return _ESCAPE_IN_DOUBLE_QUOTES.sub(r"\1", piece["double"])
+    return piece[piece.lastgroup or 0]

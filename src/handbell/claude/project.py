@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from handbell.claude.args import SETTING_SOURCES
-from handbell.claude.documents import parse_object
 from handbell.claude.rules import split_rules
 from handbell.claude.servers import Configs, expand, servers_in
-from handbell.claude.settings import FileFault, SettingsFile, merge, read_settings_file
+from handbell.claude.settings import FileFault, SettingsFile, merge, parse_object, read_settings_file
 from handbell.domain.errors import Problem
 
 LOCAL_SETTINGS = ".claude/settings.local.json"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from handbell.claude.documents import Read, load_object
+from handbell.claude.settings import Read, load_object
 from handbell.domain.errors import Problem
 from handbell.domain.policy import Server
 

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from handbell.claude.documents import Read, load_object, parse_object
 from handbell.claude.rules import is_well_formed
 from handbell.domain.errors import Problem
 
+Read = Callable[[str], str]  # a path as the workflow wrote it, to the file's text
+Pairs = Callable[[list[tuple[str, Any]]], dict[str, Any]]  # makes each object of a document
 PERMISSION_MODES = ("default", "manual", "acceptEdits", "dontAsk", "plan", "auto", "bypassPermissions")
 # What handbell reads itself, and the commonest mistakes. Claude Code is asked about the rest when it has started.
 _TYPES: dict[str, type] = {
@@ -32,6 +33,37 @@ _DENYING_KEY = re.compile(
         ) ["']?\s* (?: \[ | :(?!\s*(?:\[\s*\]|false|null|\*)) )""",
     re.VERBOSE | re.IGNORECASE,
 )
+CAPS_VARIABLE = "CLAUDE_CODE_SCRIPT_CAPS"
+
+
+def read_file(path: str, read: Read, origin: str) -> str:
+    try:
+        return read(path)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise Problem(
+            f"{origin} names the file `{path}`, which cannot be read ({reason}).",
+            "Check the path, and that an earlier step checks the file out or writes it as UTF-8.",
+        ) from error
+
+
+def load_object(source: str, read: Read, origin: str, pairs: Pairs = dict) -> dict[str, Any]:
+    source = source.strip()
+    if source.startswith(("{", "[")):
+        return parse_object(source, origin, pairs)
+    return parse_object(read_file(source, read, origin), f"The file `{source}` from {origin}", pairs)
+
+
+def parse_object(text: str, origin: str, pairs: Pairs = dict) -> dict[str, Any]:
+    try:
+        value = json.loads(text.removeprefix("\ufeff").rstrip() or "{}", object_pairs_hook=pairs)
+    except (ValueError, RecursionError) as error:
+        raise Problem(
+            f"{origin} is not valid JSON ({error}).", "Look for a trailing comma, a comment or a lost quote."
+        ) from error
+    if not isinstance(value, dict):
+        raise Problem(f"{origin} is not a JSON object.", 'Write it as `{"name": value}`.')
+    return value
 
 
 class BadValue(Problem):
@@ -174,3 +206,15 @@ def permission_rules(settings: Mapping[str, Any], kind: str) -> tuple[str, ...]:
 def default_mode(settings: Mapping[str, Any]) -> str:
     mode: str = settings.get("permissions", {}).get("defaultMode", "")
     return mode
+
+
+def parse_caps(text: str) -> dict[str, int]:
+    """Claude Code heeds these limits only with its own scrubbing, which is off here, so handbell enforces them."""
+    caps = parse_object(text, f"`{CAPS_VARIABLE}`")
+    for script, calls in caps.items():
+        if not script.strip() or type(calls) is not int or calls < 0:
+            raise Problem(
+                f"`{CAPS_VARIABLE}` gives {script!r} the limit {calls!r}.",
+                'Map each script\'s name to a whole number of calls, as in `{"label.sh": 2}`.',
+            )
+    return caps

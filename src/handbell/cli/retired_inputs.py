@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from handbell.claude.flags import read_flags, split_words
+from handbell.claude.args import read_flags, split_words
 from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import EXPRESSION
 from handbell.cli.workflows import CALLED, Step

@@ -4,10 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from handbell.claude.models import EFFORTS
-from handbell.claude.names import FILE_OPS
 from handbell.claude.project import Command
-from handbell.claude.rules import mcp_name
+from handbell.claude.rules import FILE_OPS, mcp_name
 from handbell.claude.settings import merge
 from handbell.conversation.records import costs
 from handbell.domain.errors import Answered, Problem
@@ -17,6 +15,7 @@ from handbell.text.sanitise import sanitise
 from handbell.text.templating import code, names, render
 from handbell.trusted.configuration import Configuration
 
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 ANSWERED_BY_HANDBELL = ("help", "cost")
 _OWN = ("plan", "model", "effort", *ANSWERED_BY_HANDBELL)
 _COMMAND = re.compile(r"[\s,:]*/(?P<name>[\w:.-]+?)[,:.!?]*(?:\s+|\Z)(?P<rest>.*)", re.DOTALL)

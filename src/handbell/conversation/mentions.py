@@ -11,7 +11,7 @@ from handbell.domain.thread import Post, PostKind, Thread
 from handbell.events.parse import POST_KINDS
 from handbell.events.request import Request
 from handbell.events.trigger import find_trigger
-from handbell.prompt.background import hunk_tail
+from handbell.prompt.compose import hunk_tail
 from handbell.prompt.discussion import read_discussion
 from handbell.secrets.matcher import TOKEN_SHAPES
 from handbell.text.invisible import strip_invisible

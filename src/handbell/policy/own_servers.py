@@ -3,13 +3,33 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, RUN_CHECK, no_such_tool
-from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.rules import (
+    CHECKS,
+    CI,
+    COMMENT,
+    CUSTOM,
+    FILE_OPS,
+    GITHUB,
+    INLINE,
+    RUN_CHECK,
+    Rule,
+    mcp_name,
+    no_such_tool,
+)
 from handbell.domain.policy import Offer, Server
 from handbell.policy.tool_request import ToolRequest
 
 _CREATE, _CONCLUDE = "create_inline_comment", "conclude_review"
 _FOLLOW_UPS = ("reply_to_thread", "resolve_thread", _CONCLUDE)
+_TOOLS: dict[str, tuple[str, ...]] = {
+    COMMENT: ("update_claude_comment",),
+    CI: ("get_ci_status", "get_workflow_run_details", "download_job_log"),
+    FILE_OPS: ("commit_files", "delete_files"),
+    INLINE: (_CREATE, *_FOLLOW_UPS),
+    CHECKS: (RUN_CHECK,),
+}
+# A server that lacks nothing needs no rule in tag mode. These have another reason, or none.
+_BY_DEFAULT = {FILE_OPS: "use_commit_signing", CUSTOM: "custom tools", GITHUB: ""}
 # Names from before the pinned version, which workflows still allow and prompts still ask for.
 _FORMER_NAMES = {
     "create_issue_comment": "add_issue_comment",
@@ -29,40 +49,19 @@ class OwnServer:
 def own_servers(request: ToolRequest) -> tuple[OwnServer, ...]:
     if not request.builtin_servers:
         return ()
-    tag_mode = "tag mode" if request.tag_mode else ""
-    return (
-        OwnServer(
-            COMMENT,
-            ("update_claude_comment",),
-            by_default=tag_mode,
-            lacks="" if request.tag_mode or request.has_thread else "an issue or pull request",
-        ),
-        OwnServer(
-            CI,
-            ("get_ci_status", "get_workflow_run_details", "download_job_log"),
-            by_default=tag_mode if request.on_pull else "",
-            lacks="" if request.on_pull or request.has_ci else "a pull request or a workflow run",
-        ),
-        OwnServer(
-            FILE_OPS,
-            ("commit_files", "delete_files"),
-            by_default="use_commit_signing" if request.commits_by_api else "",
-            lacks="" if request.commits_by_api else "use_commit_signing",
-        ),
-        OwnServer(
-            INLINE,
-            (_CREATE, *_FOLLOW_UPS),
-            by_default=tag_mode if request.on_pull else "",
-            lacks="" if request.on_pull else "a pull request",
-        ),
-        OwnServer(CHECKS, (RUN_CHECK,), by_default="" if request.check_lacks else tag_mode, lacks=request.check_lacks),
-        OwnServer(GITHUB, None, lacks="GitHub" if "mcp_server" in request.forge_lacks else ""),
-        OwnServer(
-            CUSTOM,
-            request.custom_tools,
-            by_default="custom tools" if request.custom_tools else "",
-            lacks="" if request.custom_tools else "a custom tool",
-        ),
+    lacks = {
+        COMMENT: "" if request.tag_mode or request.has_thread else "an issue or pull request",
+        CI: "" if request.on_pull or request.has_ci else "a pull request or a workflow run",
+        FILE_OPS: "" if request.commits_by_api else "use_commit_signing",
+        INLINE: "" if request.on_pull else "a pull request",
+        CHECKS: request.check_lacks,
+        GITHUB: "GitHub" if "mcp_server" in request.forge_lacks else "",
+        CUSTOM: "" if request.custom_tools else "a custom tool",
+    }
+    tools, tag_mode = _TOOLS | {CUSTOM: request.custom_tools}, "tag mode" if request.tag_mode else ""
+    return tuple(
+        OwnServer(name, tools.get(name), "" if lack else _BY_DEFAULT.get(name, tag_mode), lack)
+        for name, lack in lacks.items()
     )
 
 

@@ -3,20 +3,47 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 from handbell.claude.settings import merge
-from handbell.claude.telemetry import Export, read_export
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.domain.policy import Hosts, SandboxPolicy, ToolPolicy
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 
+_SIGNALS = ("METRICS", "LOGS", "TRACES")
+_CREDENTIAL = re.compile(r"OTEL_EXPORTER_OTLP_\w*(HEADERS|CLIENT_KEY)")
+_DEFAULT_ENDPOINTS = ("http://localhost:4317", "http://localhost:4318")
 _FORK = "the code is a fork's"
 _GH_COMMAND = re.compile(r"(\S*/)?gh($|[\s:*])")
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """Claude Code's OpenTelemetry export, as its variables and settings ask for it."""
+
+    endpoints: tuple[str, ...] = ()
+    has_credential: bool = False
+
+
+def telemetry(request: ToolRequest, variables: Mapping[str, str]) -> Telemetry:
+    """`variables` are the job's. The repository's settings do not count, since they may open no host."""
+    users = (file.values for file in request.project.files if file.is_users)
+    settings: Mapping[str, Any] = reduce(merge, (*users, request.settings), {})
+    given = {name: str(value).strip() for name, value in {**variables, **settings.get("env", {})}.items()}
+    signals = [signal for signal in _SIGNALS if "otlp" in given.get(f"OTEL_{signal}_EXPORTER", "").lower()]
+    if not signals or given.get("CLAUDE_CODE_ENABLE_TELEMETRY", "").lower() in ("", "0", "false"):
+        return Telemetry()
+    endpoints: list[str] = []
+    for signal in signals:
+        named = given.get(f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT") or given.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+        endpoints += [named] if named else _DEFAULT_ENDPOINTS
+    in_variables = any(value for name, value in given.items() if _CREDENTIAL.fullmatch(name))
+    return Telemetry(tuple(endpoints), in_variables or bool(settings.get("otelHeadersHelper")))
 
 
 def choose_sandbox(
@@ -74,12 +101,6 @@ def for_rehearsal(policy: SandboxPolicy, inputs: Inputs, request: ToolRequest, *
         return policy
     hosts = parse_allowed_hosts(inputs.allowed_hosts) | Hosts(open=("*",))
     return replace(policy, applies=True, reason="this is a rehearsal", no_shell=policy.reason, hosts=hosts)
-
-
-def telemetry(request: ToolRequest, variables: Mapping[str, str]) -> Export:
-    """`variables` are the job's. The repository's settings do not count, since they may open no host."""
-    users = (file.values for file in request.project.files if file.is_users)
-    return read_export(variables, reduce(merge, (*users, request.settings), {}))
 
 
 def describe_sandbox(policy: SandboxPolicy, forge_name: str) -> str:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from handbell.claude.args import ClaudeArgs
-from handbell.claude.names import GITHUB, RETIRED_TOOLS
 from handbell.claude.project import Command, Project
-from handbell.claude.rules import Rule
+from handbell.claude.rules import GITHUB, RETIRED_TOOLS, Rule
 from handbell.claude.servers import Configs
 from handbell.claude.settings import default_mode, merge, permission_rules
 from handbell.domain.event import Event
@@ -136,7 +135,7 @@ class ToolRequest:
         is_named = any(named.rule.tool == "Bash" for named in self.named)
         has_commands = is_named or self.unasked_shell or self.permission_mode in ("bypassPermissions", "auto")
         if not (self.tag_mode and has_commands and is_offered("Bash") and any(map(is_offered, ("Edit", "Write")))):
-            return "tag mode, with leave to edit and to run commands"
+            return "tag mode, with permission to edit and to run commands"
         if merge(self.project.settings, self.settings).get("sandbox", {}).get("enabled"):
             return "Claude Code's own sandbox off, since a check would run outside it"
         return "the sandbox, on a fork's code" if self.unconfined_fork else ""

@@ -1,17 +1,27 @@
-"""The one tool policy: a pure function, the same in both modes, from what is wanted to what is offered and why."""
+"""The tool policy: a pure function from what is wanted to what is offered, with warnings about rules."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from handbell.claude.names import DEFAULT_TOOLS, FILE_OPS, KNOWN_TOOLS, TASK_TOOLS, WITH_TODO_WRITE
-from handbell.claude.rules import Rule, mcp_name, read_rule
+from handbell.claude.rules import (
+    DEFAULT_TOOLS,
+    FILE_OPS,
+    KNOWN_TOOLS,
+    RETIRED_TOOLS,
+    TASK_TOOLS,
+    WITH_TODO_WRITE,
+    Rule,
+    did_you_mean,
+    mcp_name,
+    no_such_tool,
+    read_rule,
+)
 from handbell.claude.settings import default_mode, merge
-from handbell.domain.policy import Offer, Server, SourcedRule, ToolPolicy
-from handbell.policy.lint import lint_rules
+from handbell.domain.policy import Offer, PolicyWarning, Server, SourcedRule, ToolPolicy
 from handbell.policy.own_servers import approvals, offer_own, own_servers
-from handbell.policy.tool_request import ToolRequest
+from handbell.policy.tool_request import GivenRule, ToolRequest
 
 ALWAYS = ("Read", "Glob", "Grep", "Bash")
 COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
@@ -77,8 +87,13 @@ def _reasons(request: ToolRequest) -> Iterator[tuple[Sequence[str], str]]:
         yield ("Edit", "Write"), "tag mode"
     if request.permission_mode in ("acceptEdits", "auto"):
         yield ("Edit", "Write"), f"permission mode {request.permission_mode}"
-    yield ("Skill",), _reason_for_skills(request)
-    yield ("Agent",), _reason_for_agents(request)
+    if request.args.passed("--agents"):
+        yield ("Agent",), "--agents defines some"
+    yield ("Skill", "Agent"), _command_or_plugins(request)
+    if request.project.has_skills:
+        yield ("Skill",), "the repository has skills"
+    if request.project.has_agents and not request.has_allow_list:
+        yield ("Agent",), "the repository has agents and there is no allow list"
     if request.bypassed:
         more = () if request.has_allow_list else ("Agent", "Skill")
         yield ("Edit", "Write", "WebFetch", "WebSearch", *more), "permissions are bypassed"
@@ -88,17 +103,6 @@ def _command_or_plugins(request: ToolRequest) -> str:
     if request.command:
         return "a slash command"
     return "plugins" if request.project.has_plugins or request.args.passed("--plugin-dir", "--plugin-url") else ""
-
-
-def _reason_for_skills(request: ToolRequest) -> str:
-    return _command_or_plugins(request) or ("the repository has skills" if request.project.has_skills else "")
-
-
-def _reason_for_agents(request: ToolRequest) -> str:
-    if request.args.passed("--agents"):
-        return "--agents defines some"
-    unlisted = request.project.has_agents and not request.has_allow_list
-    return _command_or_plugins(request) or ("the repository has agents and there is no allow list" if unlisted else "")
 
 
 def _servers(request: ToolRequest) -> Iterator[Server | Offer]:
@@ -135,8 +139,7 @@ def _asks_for(rule: Rule, server: str) -> bool:
 def _switched_off(server: str, settings: Mapping[str, Any]) -> bool:
     if server in settings.get("disabledMcpjsonServers", ()):
         return True
-    enabled = settings.get("enableAllProjectMcpServers", True) or server in settings.get("enabledMcpjsonServers", ())
-    return not enabled
+    return not (settings.get("enableAllProjectMcpServers", True) or server in settings.get("enabledMcpjsonServers", ()))
 
 
 def _unless_denied(server: Server, request: ToolRequest) -> Server | Offer:
@@ -208,3 +211,70 @@ def _may_sudo(request: ToolRequest) -> bool:
     scopes = (named.rule.scope or "" for named in request.named if named.rule.tool == "Bash")
     named = any(re.match(r"(\S*/)?sudo($|[\s:*])", scope) for scope in scopes)
     return named and not any(rule.covers_command("sudo true") for rule in request.denied)
+
+
+def lint_rules(request: ToolRequest) -> Iterator[PolicyWarning]:
+    runner_settings = [file.name for file in request.project.files if file.is_users]
+    for given in request.rules:
+        if given.effect == "ignored":
+            continue
+        if given.effect == "allow" and (reason := request.unsupported(given.rule)):
+            yield PolicyWarning("no_effect", given.source, f"{_subject(given)} is left out. {reason}", str(given.rule))
+        elif not given.rule.is_mcp:
+            yield from _about_tool(given, request)
+        elif given.source not in runner_settings:  # those also name servers that only its owner uses
+            yield from _about_server(given, request)
+    for name in request.args.tools or ():
+        tool = Rule.parse(name).tool
+        if request.args.tools != ("default",) and tool not in (*KNOWN_TOOLS, *RETIRED_TOOLS):
+            text = no_such_tool(f"`{name}` in `--tools`", tool, KNOWN_TOOLS)
+            yield PolicyWarning("unknown_tool", "claude_args", text, name)
+
+
+def _about_tool(given: GivenRule, request: ToolRequest) -> Iterator[PolicyWarning]:
+    rule = given.rule
+    is_pattern = "*" in rule.tool and "(" not in rule.tool
+    if not is_pattern and rule.tool not in KNOWN_TOOLS:
+        yield _unknown_tool(given, KNOWN_TOOLS)
+    elif why := _without_effect(given, request):
+        yield PolicyWarning("no_effect", given.source, f"{_subject(given)} {why}", str(rule))
+
+
+def _without_effect(given: GivenRule, request: ToolRequest) -> str:
+    rule, allows = given.rule, given.effect == "allow"
+    if allows and "*" in rule.tool:
+        return "allows nothing, because only MCP tools can be allowed by a pattern. Name each tool."
+    if allows and rule.tool == "TodoWrite" and any(named.rule.tool in TASK_TOOLS for named in request.named):
+        return f"allows nothing, because Claude Code has either that or {', '.join(TASK_TOOLS)}. Keep one kind."
+    if rule.tool == "Bash" and rule.scope == ":*":
+        return "matches no command. Write `Bash` to match all of them."
+    if rule.tool == "Bash" and re.search(r":\*\s*,", rule.scope or ""):
+        return "is read as one command. Give each command a `Bash(…)` of its own."
+    return ""
+
+
+def _about_server(given: GivenRule, request: ToolRequest) -> Iterator[PolicyWarning]:
+    rule = given.rule
+    others = [*request.servers, *request.project.servers, *request.project.plugin_servers]
+    if "*" in rule.server or any(map(rule.names_server, others)):
+        return  # what these servers have is known only once they run
+    own = own_servers(request)
+    tools = [mcp_name(server.name, tool) for server in own for tool in server.tools or ()]
+    server = next((server for server in own if rule.names_server(server.name)), None)
+    if server and server.tools is not None and not any(map(rule.covers_tool, tools)):
+        yield _unknown_tool(given, tools)
+    elif not server and given.effect == "allow":
+        names = [mcp_name(name).removeprefix("mcp__") for name in (*others, *(each.name for each in own))]
+        remedy = did_you_mean(rule.server, names) or "Add it to `.mcp.json` or give it with `--mcp-config`."
+        text = f"{_subject(given)} names the MCP server `{rule.server}`, which is not configured. {remedy}"
+        yield PolicyWarning("unknown_server", given.source, text, str(rule))
+
+
+def _unknown_tool(given: GivenRule, known: Collection[str]) -> PolicyWarning:
+    text = no_such_tool(_subject(given), given.rule.tool, known)
+    return PolicyWarning("unknown_tool", given.source, text, str(given.rule))
+
+
+def _subject(given: GivenRule) -> str:
+    kind = "rule" if given.effect == "allow" else f"{given.effect} rule"
+    return f"The {kind} `{given.rule}` in {given.source}"

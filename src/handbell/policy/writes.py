@@ -1,4 +1,4 @@
-"""The verdict on a write: one pure function, of which each rule is a clause, and the protected paths."""
+"""The verdict on a write: a pure function of the push policy, the refs that it moves and the files that it holds."""
 
 import os
 import posixpath
@@ -10,12 +10,16 @@ from typing import Literal
 
 from handbell.domain.errors import Problem
 from handbell.domain.policy import PushPolicy
-from handbell.domain.write import File, Write
-from handbell.policy import refs
+from handbell.domain.write import File, Move, Write
+from handbell.policy.refs import HEADS, is_leased
+from handbell.text.templating import render
 
 MOVE_LIMIT = 100
 PATHS_SHOWN = 5
 
+_MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
+# GitHub's API reads `heads/main` as `main`, so a new branch of that name would allow moving the other.
+_AMBIGUOUS = re.compile(r"refs/heads/((refs|heads|tags|remotes)/.*|HEAD|@)")
 _EARLIER = "An earlier step of the job made this file, or one with the same content."  # one note for many files
 _UNNAMED = "A commit message, or an upload that names no file,"
 
@@ -49,17 +53,12 @@ class Decision:
 
 
 def judge(write: Write, policy: PushPolicy, state: State) -> Decision:
-    for clause in (_is_open, _is_understood, _is_for_this_author, _moves_allowed_refs):
-        if reason := clause(write, policy, state):
-            return Decision("refuse", reason)
+    if reason := _objection(write, policy, state):
+        return Decision("refuse", reason)
     if paths := refused_paths(write.files, policy, state):
         return Decision("refuse", _about_paths(paths, is_push=write.kind == "push"), paths)
     if write.counts and policy.max_writes is not None and state.writes_made >= policy.max_writes:
-        reason = (
-            f"This run may make {policy.max_writes} write{'s' * (policy.max_writes != 1)} at most, pushes aside, "
-            "and no more are sent. The workflow's `max_writes` sets that limit."
-        )
-        return Decision("refuse", reason, is_over_limit=True)
+        return Decision("refuse", _refusal("max_writes", limit=policy.max_writes), is_over_limit=True)
     return Decision("allow")
 
 
@@ -77,38 +76,64 @@ def refused_paths(files: Iterable[File], policy: PushPolicy, state: State) -> di
     return leaks | {path: why for path, why in protected.items() if path not in leaks}
 
 
-def _is_open(write: Write, policy: PushPolicy, _: State) -> str:
+def _objection(write: Write, policy: PushPolicy, state: State) -> str:
+    """Why the write is refused, whatever its files hold, or nothing."""
     if policy.plans_only and (write.moves or write.kind == "push" or write.opens_pull):
-        return "This run only plans, so nothing is pushed. Give the plan as your final message."
-    is_early = policy.scope == "nothing" and write.author != "handbell" and not write.moves
-    return "The repository is read-only at this point of the run." if is_early else ""
-
-
-def _is_understood(write: Write, *_: object) -> str:
-    return f"One request may change {MOVE_LIMIT} refs at most." if len(write.moves) > MOVE_LIMIT else write.objection
-
-
-def _is_for_this_author(write: Write, policy: PushPolicy, _: State) -> str:
+        return _refusal("plans_only")
+    if policy.scope == "nothing" and write.author != "handbell" and not write.moves:
+        return _refusal("read_only")
+    if len(write.moves) > MOVE_LIMIT:
+        return _refusal("too_many_refs", limit=MOVE_LIMIT)
+    if write.objection:
+        return write.objection
     if policy.commands_only_read and write.author == "agent":
-        return "In this run, commands can only read the repository. Commit with the tool that signs the commits."
+        return _refusal("commands_only_read")
     if policy.commands_only_push and write.author == "agent" and write.kind != "push":
-        return (
-            "In this run, commands can read the repository and `git push`, and write nothing else. Say in your answer "
-            "what should be done. A workflow allows more with a rule such as `Bash(gh:*)` in `--allowedTools`."
-        )
-    return ""
-
-
-def _moves_allowed_refs(write: Write, policy: PushPolicy, state: State) -> str:
+        return _refusal("commands_only_push")
     for move in write.moves:
-        if state.secrets_in(move.ref.encode(errors="replace")):
-            return "The name of the ref holds one of this run's credentials. Choose another name."
-        default = state.default_branches.get(move.repository, "")
-        if reason := refs.objection(
-            policy, move, home=state.home, default_branch=default, created=state.created, last_push=state.last_push
-        ):
-            return reason
+        if rule := _broken_rule(move, policy, state):
+            default = state.default_branches.get(move.repository)
+            return _refusal(rule, move=move, working_branch=policy.working_branch, default_branch=default)
     return ""
+
+
+def _broken_rule(move: Move, policy: PushPolicy, state: State) -> str:
+    """The name of the rule that forbids moving the ref, or nothing."""
+    if state.secrets_in(move.ref.encode(errors="replace")):
+        return "credential_in_ref"
+    if policy.scope == "nothing":
+        return "no_push"
+    if not move.ref.startswith("refs/") or _MALFORMED.search(move.ref):
+        return "malformed_ref"
+    if move.ref.startswith("refs/replace/"):
+        return "replacement_ref"
+    if policy.scope == "any_branch":
+        default = state.default_branches.get(move.repository)
+        is_default = move.ref == HEADS + default if default else move.ref.startswith(HEADS)
+        return "default_branch" if is_default and move.loses_history else ""
+    return _broken_rule_of_tag_mode(move, policy, state)
+
+
+def _broken_rule_of_tag_mode(move: Move, policy: PushPolicy, state: State) -> str:
+    if move.restores:
+        return "restores_dropped_commits"
+    if move.kind == "force" and is_leased(policy, move, state.home):
+        if not move.old:
+            return "force_without_lease"
+        return "" if move.old == (state.last_push or policy.lease) else "stale_lease"
+    if not move.ref.startswith(HEADS):
+        return "not_a_branch"
+    if (move.repository, move.ref) in state.created:
+        return ""
+    if (move.repository, move.name) == (state.home, policy.working_branch):
+        return "only_forward" if move.loses_history else ""
+    if move.kind != "create":
+        return "other_branch"
+    return "ambiguous_name" if _AMBIGUOUS.fullmatch(move.ref) else ""
+
+
+def _refusal(rule: str, **values: object) -> str:
+    return render("policy/refusal.md", rule=rule, **values)
 
 
 def _about_paths(paths: Mapping[str, str], *, is_push: bool) -> str:

@@ -1,27 +1,19 @@
 """What the agent may read of a thread: what the actor could have seen, as a reader sees it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.domain.thread import Account, Post, ReviewThread, Thread, account_key
+from handbell.domain.thread import Account, Description, Post, ReviewThread, Thread, account_key
 from handbell.forge.reviews import without_fix_links
 from handbell.text.invisible import strip_invisible
 from handbell.text.marker import read_marker
 from handbell.text.sanitise import sanitise, sanitise_line
 
 Item = Post | ReviewThread
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShownIssue:
-    reference: str
-    author: Account
-    title: str
-    body: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +25,7 @@ class Discussion:
     post: Post | None  # the one that caused the event
     items: tuple[Item, ...]  # oldest first
     beside_post: tuple[ReviewThread, ...]  # the thread that the post is in, or those that its review opened
-    linked: tuple[ShownIssue, ...]  # the issues that the pull request closes
+    linked: Mapping[str, Description]  # the issues that the pull request closes, by their references
     too_late: int  # posts left out because they were written or edited after the event
     unfetched: int
 
@@ -74,12 +66,12 @@ def read_discussion(thread: Thread, event: Event, inputs: Inputs, job: Job) -> D
         items=tuple(sorted(items, key=lambda item: _posts([item])[-1].created_at)),
         beside_post=tuple(beside),
         too_late=sum(is_background(post) and _is_late(post, trigger, event.at) for post in _posts(fetched)),
-        linked=tuple(_linked_issues(thread, event, inputs, job.repository)),
+        linked=dict(_linked_issues(thread, event, inputs, job.repository)),
         unfetched=thread.unfetched,
     )
 
 
-def _linked_issues(thread: Thread, event: Event, inputs: Inputs, home: str) -> Iterator[ShownIssue]:
+def _linked_issues(thread: Thread, event: Event, inputs: Inputs, home: str) -> Iterator[tuple[str, Description]]:
     """The token may see private repositories that the thread's readers may not."""
     if not (event.subject and thread.description and thread.description.body.split() == event.subject.body.split()):
         return  # a later edit may have brought the link
@@ -88,12 +80,7 @@ def _linked_issues(thread: Thread, event: Event, inputs: Inputs, home: str) -> I
         is_late = event.at and (text.created_at > event.at or text.was_edited_since(event.at))
         if (is_here or not issue.is_private) and not is_late and _is_wanted(text.author, inputs):
             reference = f"{'' if is_here else issue.repository}#{text.number}"
-            yield ShownIssue(
-                reference=reference,
-                author=text.author,
-                title=sanitise_line(text.title),
-                body=sanitise(text.body).strip(),
-            )
+            yield reference, replace(text, title=sanitise_line(text.title), body=sanitise(text.body).strip())
 
 
 def _posts(items: Iterable[Item]) -> list[Post]:

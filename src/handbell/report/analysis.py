@@ -8,8 +8,7 @@ from enum import StrEnum
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from handbell.claude import script_caps
-from handbell.claude.calls import EDITING_TOOLS, Activity, ToolCall
+from handbell.claude.calls import EDITING_TOOLS, Activity, ShellCommand, ToolCall
 from handbell.claude.messages import (
     ChatMessage,
     ContentBlock,
@@ -21,9 +20,8 @@ from handbell.claude.messages import (
     known_messages,
     tool_results,
 )
-from handbell.claude.names import KNOWN_TOOLS
-from handbell.claude.rules import Rule, read_rule
-from handbell.claude.shell import ShellCommand
+from handbell.claude.rules import KNOWN_TOOLS, Rule, read_rule
+from handbell.claude.settings import CAPS_VARIABLE
 from handbell.domain.platform import Feature
 from handbell.policy.tool_request import NEEDS_GRAPHQL
 
@@ -106,7 +104,7 @@ def _remedy(call: ToolCall, workspace: str) -> tuple[str, Reason]:
     if sudo_was_refused(call.tool, call.output):
         return "Bash(sudo:*)", Reason.SUDO
     if call.output.startswith("PreToolUse:"):
-        return "", Reason.CAPPED if script_caps.VARIABLE in call.output else Reason.HOOK
+        return "", Reason.CAPPED if CAPS_VARIABLE in call.output else Reason.HOOK
     if "is a sensitive file" in call.output:
         return "", Reason.PROTECTED
     if NOT_OFFERED in call.output:

@@ -15,10 +15,9 @@ from handbell.auth.tokens import GivenToken, Token, connect_as_job
 from handbell.boot.pending_sdk import BUNDLED_CLI, pending_sdk
 from handbell.checkout.revisions import branch_name
 from handbell.checkout.state import find_directory, find_root
-from handbell.claude import script_caps
 from handbell.claude.args import ClaudeArgs, parse_claude_args
 from handbell.claude.servers import load_servers
-from handbell.claude.settings import load_settings
+from handbell.claude.settings import CAPS_VARIABLE, load_settings, parse_caps
 from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem, Skip
 from handbell.domain.event import Event
@@ -191,7 +190,7 @@ def validate(job: Job, inputs: Inputs, event: Event) -> ClaudeArgs:
     load_settings([inputs.settings, *args.settings], lambda path: "")
     check_plugins(inputs)
     protected_by(inputs.protected_paths)
-    script_caps.parse_caps(job.variable(script_caps.VARIABLE))
+    parse_caps(job.variable(CAPS_VARIABLE))
     if event.subject:
         branch_name(inputs, event.subject, datetime.now(), "0" * 40)
     if inputs.bot_id and not inputs.bot_id.isdecimal():

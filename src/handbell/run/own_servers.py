@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from handbell.checks.tool import CheckTool
-from handbell.claude.names import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE
-from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.rules import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, Rule, mcp_name
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
 from handbell.domain.thread import PullRequest

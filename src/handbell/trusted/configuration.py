@@ -10,18 +10,15 @@ from handbell.checkout.clone import Clone
 from handbell.checkout.revisions import Revisions
 from handbell.claude.args import ClaudeArgs
 from handbell.claude.project import LOCAL_SETTINGS, Plugin, Project, read_project
-from handbell.claude.script_caps import VARIABLE as CAPS_VARIABLE
-from handbell.claude.script_caps import parse_caps
 from handbell.claude.servers import Configs, load_servers
-from handbell.claude.settings import grants_beyond, load_settings, merge
+from handbell.claude.settings import CAPS_VARIABLE, grants_beyond, load_settings, merge, parse_caps
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import PullRequest
 from handbell.events.request import Request
 from handbell.runner.processes import Processes
-from handbell.trusted.instructions import trust_note
 from handbell.trusted.plugins import install_plugins
-from handbell.trusted.revision import Trusted, export_trusted, trust_checkout
+from handbell.trusted.revision import Trusted, export_trusted
 
 TOOLS_FOLDER = ".handbell"
 _NO_SUBMODULE = "it needs a submodule at the base branch's commit, and another is checked out"
@@ -81,7 +78,8 @@ async def read_configuration(job: Job, processes: Processes, request: Request, t
     granting = [file for file in project.files if not file.is_users and grants_beyond(file.values, settings)]
     if granting:
         trusted = trusted.without_grants_of(granting, folder_is_trusted=_trusts_a_folder(processes.env))
-    note = _trust_note(job, trusted, merge(project.settings, settings))
+    unwanted = merge(project.settings, settings).get("claudeMdExcludes", ())
+    note = trusted.note(unwanted, overflow=job.downloads / "instructions.md")
     return Configuration(
         trusted=trusted,
         args=replace(args.with_prompt_files(read), rest=rest).with_note(note),
@@ -102,21 +100,23 @@ async def read_trusted(
 ) -> Trusted:
     if not clone:
         return Trusted(request.directory, request.directory)
+    checkout = clone.checkout
     if not (revisions and revisions.trusted):
-        return await trust_checkout(clone.checkout)
+        tracked = await checkout.git.paths("ls-files", "*.claude", "*.claude/*", env={"GIT_LITERAL_PATHSPECS": "0"})
+        return Trusted(checkout.root, checkout.root, frozenset(tracked))
     inputs, args = request.inputs, request.args
-    named = [inputs.settings, *args.settings, *args.mcp_configs, args.system_prompt_file]
-    named += [*args.append_system_prompt_files, *args.subagent_prompt_files, *args.passed("--plugin-dir")]
+    named = [inputs.settings, *args.settings, *args.mcp_configs, *args.passed("--plugin-dir")]
+    named += [path for _, path in args.prompt_files]
     named += [*filter(_is_path, inputs.plugin_marketplaces), ".claude", ".mcp.json", TOOLS_FOLDER]
     paths = [request.directory / path for path in named if path and not path.lstrip().startswith("{")]
     # In agent mode the checkout may be of the base, from where the agent goes to the pull request by itself.
     theirs = [revisions.start, pull.head_sha] if pull and revisions.has_pull else [revisions.start]
     reads_none = args.passed("--bare", "--safe-mode") or job.variable("CLAUDE_CODE_DISABLE_CLAUDE_MDS") in ("1", "true")
     trusted = await export_trusted(
-        clone.checkout,
+        checkout,
         revision=revisions.trusted,
         theirs=theirs,
-        also=[*paths, clone.checkout.root / TOOLS_FOLDER, clone.checkout.root / LOCAL_SETTINGS],
+        also=[*paths, checkout.root / TOOLS_FOLDER, checkout.root / LOCAL_SETTINGS],
         folder=job.folder / "trusted",
         directory=request.directory,
         sources=() if reads_none else args.setting_sources,
@@ -129,20 +129,6 @@ async def read_trusted(
                 "Check out the base branch, or leave that submodule out of the checkout.",
             )
     return trusted
-
-
-def _trust_note(job: Job, trusted: Trusted, settings: Mapping[str, Any]) -> str:
-    overflow = job.downloads / "instructions.md"
-    note, rest = trust_note(
-        trusted.instructions,
-        root=trusted.root,
-        unwanted=settings.get("claudeMdExcludes", ()),
-        has_overlay=bool(trusted.differences),
-        overflow=overflow,
-    )
-    if rest:
-        overflow.write_text(rest, encoding="utf-8", errors="replace")
-    return note
 
 
 def _user_folder(env: Mapping[str, str]) -> Path | None:

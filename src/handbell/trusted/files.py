@@ -43,12 +43,12 @@ class Blob:
 @dataclass(frozen=True)
 class Resolved:
     real: str  # empty if the path leads out of the checkout, and `.` for its root
-    way: tuple[str, ...]  # every folder, link and file that is passed
+    steps: tuple[str, ...]  # every folder, link and file that is passed
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrustedFiles:
-    """What earlier steps wrote is trusted too, unless the pull request had a hand in it."""
+    """What earlier steps wrote is trusted too, unless it may come from the pull request."""
 
     git: Git
     tree: Tree
@@ -75,22 +75,22 @@ class TrustedFiles:
     def resolve(self, path: str) -> Resolved:
         """Follows the trusted revision's links."""
         ahead, at, links = path.split("/")[::-1], "", 0
-        way: list[str] = []
+        steps: list[str] = []
         while ahead:
             name = ahead.pop()
             if name == "..":
                 if not at:
-                    return Resolved("", tuple(way))
+                    return Resolved("", tuple(steps))
                 at = posixpath.dirname(at)
             elif name not in ("", "."):
-                way.append(step := posixpath.join(at, name))
+                steps.append(step := posixpath.join(at, name))
                 if (target := self.links.get(step)) is None:
                     at = step
                 elif target.startswith("/") or (links := links + 1) > _MOST_LINKS:
-                    return Resolved("", tuple(way))
+                    return Resolved("", tuple(steps))
                 else:
                     ahead += target.split("/")[::-1]
-        return Resolved(at or ".", tuple(way))
+        return Resolved(at or ".", tuple(steps))
 
     def is_submodule(self, path: str) -> bool:
         return mode_in(self.tree, path) == SUBMODULE_MODE
@@ -133,7 +133,7 @@ class TrustedFiles:
         return replace(self, tree=self.tree | inner, changed=frozenset(changed), object_folders=tuple(folders))
 
     def is_untouched(self, path: str) -> bool:
-        """Whether what the checkout has there, such as an installed dependency, is in no revision and so nobody's."""
+        """Whether what the checkout has there, such as an installed dependency, is in none of the revisions."""
         known = path in self.tree or path in self.head or path in self.written
         return (not known or self.is_submodule(path)) and not any(map(self.differs_on_disk, with_parents(path)))
 

@@ -7,7 +7,6 @@ import os
 import posixpath
 from collections.abc import Collection, Iterator
 from enum import IntEnum
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,17 +22,13 @@ from handbell.claude.instructions import (
     scope_of,
 )
 from handbell.git.trees import SUBMODULE_MODE
-from handbell.text.templating import render
-from handbell.trusted.files import LINK, Blob, TrustedFiles, mode_in, with_parents
+from handbell.trusted.files import LINK, Blob, Resolved, TrustedFiles, mode_in, with_parents
 
 _USUAL_SPELLING = {name.lower(): name for name in NAMES}
-INLINE_CHARACTERS = 40_000  # the size from which Claude Code itself warns of a CLAUDE.md
-_FRAME_CHARACTERS = 200  # of the tags around a text
-_MOST_NAMED = 30
 
 
-class _Reach(IntEnum):
-    """How a file stands to the session."""
+class _Use(IntEnum):
+    """How the session uses a file."""
 
     POSSIBLE = 0  # Claude Code probably does not load it, but must not load another version if it does
     LOADED = 1
@@ -43,7 +38,7 @@ class _Reach(IntEnum):
 class _Import(NamedTuple):
     path: str
     importer: str  # empty for a file that is loaded by its name
-    reach: _Reach  # unless the file itself differs
+    use: _Use  # unless the file itself differs
 
 
 async def find_instructions(
@@ -63,7 +58,7 @@ async def find_instructions(
         source = "local" if path.endswith("CLAUDE.local.md") else "project"
         is_read = path.endswith(NAMES) or "/rules/" in path
         is_read = is_read and source in sources and not (has_claude_md and path.endswith("AGENTS.md"))
-        level.append(_Import(path, "", _Reach.LOADED if is_read else _Reach.POSSIBLE))
+        level.append(_Import(path, "", _Use.LOADED if is_read else _Use.POSSIBLE))
     for command in sorted(commands) if "project" in sources else ():
         level += await _attachments(files, directory, command)
     for _ in range(IMPORT_DEPTH + 1):
@@ -76,7 +71,7 @@ async def _attachments(files: TrustedFiles, directory: str, command: str) -> lis
     names = (f"commands/{command.replace(':', '/')}.md", f"skills/{command}/SKILL.md")
     paths = {files.resolve(f"{folder}.claude/{name}").real for folder in (directory, "") for name in names}
     return [
-        _Import(posixpath.normpath(directory + target), path, _Reach.LOADED)
+        _Import(posixpath.normpath(directory + target), path, _Use.LOADED)
         for path, blob in (await files.read(paths)).items()
         for target in sorted(imports(blob.data.decode(errors="replace")))
     ]
@@ -118,7 +113,7 @@ def _foreign_folders(files: TrustedFiles) -> set[str]:
     new = folders | set(filter(is_instructions, files.changed))
     while new:
         holding = {".", *(parent for path in new for parent in with_parents(posixpath.dirname(path)))}
-        new = {link for link, to in targets.items() if to.real in holding or not folders.isdisjoint(to.way)} - folders
+        new = {link for link, to in targets.items() if to.real in holding or not folders.isdisjoint(to.steps)} - folders
         folders |= new
     return folders
 
@@ -131,7 +126,7 @@ class _Search:
         self._changed = {path.casefold() for path in files.changed}
         self._folders = _foreign_folders(files)
         self._excluded: set[str] = set()
-        self._reach: dict[str, _Reach] = {}
+        self._use: dict[str, _Use] = {}
         self._texts: dict[str, str] = {}
         self._importers: dict[str, dict[str, None]] = {}
 
@@ -146,84 +141,42 @@ class _Search:
     async def visit(self, level: list[_Import]) -> list[_Import]:
         """Returns the next level."""
         to_read: dict[str, str] = {}
-        for path, importer, reach in level:
+        for path, importer, use in level:
             if path.startswith("/"):
                 continue
             resolved = self._files.resolve(path)
-            if self._differs(resolved.real, resolved.way):
+            if self._differs(resolved):
                 self._excluded.add(path)
-                if reach is _Reach.POSSIBLE:
+                if use is _Use.POSSIBLE:
                     continue
-                reach = _Reach.SUPPLIED
-            if reach is _Reach.SUPPLIED:
+                use = _Use.SUPPLIED
+            if use is _Use.SUPPLIED:
                 self._importers.setdefault(path, {})[importer] = None
-            if resolved.real and reach > self._reach.get(path, -1):
-                self._reach[path], to_read[path] = reach, resolved.real
+            if resolved.real and use > self._use.get(path, -1):
+                self._use[path], to_read[path] = use, resolved.real
 
         blobs = await self._files.read(set(to_read.values()))
         following = []
         for path, real in to_read.items():
             if not (blob := blobs.get(real) or self._read_installed(real)) or b"\0" in blob.data:
                 continue
-            text, reach = blob.data.decode("utf-8-sig", errors="replace"), self._reach[path]
-            if reach is _Reach.SUPPLIED and text.strip():
+            text, use = blob.data.decode("utf-8-sig", errors="replace"), self._use[path]
+            if use is _Use.SUPPLIED and text.strip():
                 self._texts[path] = text
             certain = imports(text)
             for target in possible_imports(text):
                 if not target.startswith("~"):
                     imported = posixpath.normpath(posixpath.join(posixpath.dirname(real), target))
-                    following.append(_Import(imported, path, reach if target in certain else _Reach.POSSIBLE))
+                    following.append(_Import(imported, path, use if target in certain else _Use.POSSIBLE))
         return following
 
-    def _differs(self, real: str, way: tuple[str, ...]) -> bool:
-        if self._files.has_other_attributes and real in self._files.tree:
+    def _differs(self, path: Resolved) -> bool:
+        if self._files.has_other_attributes and path.real in self._files.tree:
             return True
-        return any(step.casefold() in self._changed or step in self._folders for step in way)
+        return any(step.casefold() in self._changed or step in self._folders for step in path.steps)
 
     def _read_installed(self, path: str) -> Blob | None:
         """A file in a submodule or an ignored folder."""
         file = self._files.git.root / path
         is_ours = self._files.is_untouched(path) and ".git" not in Path(path).parts
         return Blob.read(file) if is_ours and "\0" not in path and os.path.realpath(file) == str(file) else None
-
-
-def trust_note(
-    instructions: Instructions, *, root: Path, unwanted: Collection[str], has_overlay: bool, overflow: Path
-) -> tuple[str, str]:
-    """The text for the system prompt, and what does not fit there, to be written to `overflow`.
-
-    `unwanted` are the trusted settings' own `claudeMdExcludes`.
-    """
-    inline: list[Instruction] = []
-    rest: list[Instruction] = []
-    room = INLINE_CHARACTERS
-    for instruction in _wanted(instructions, root, unwanted):
-        size = len(instruction.text) + _FRAME_CHARACTERS
-        if size <= room:
-            inline.append(instruction)
-            room -= size
-        else:
-            rest.append(instruction)
-    text = render(
-        "trusted/note.md",
-        differs=bool(instructions.excluded),
-        has_overlay=has_overlay,
-        inline=render("trusted/instructions.md", instructions=inline),
-        named=rest[:_MOST_NAMED],
-        unnamed=len(rest[_MOST_NAMED:]),
-        overflow=overflow,
-    )
-    return text, render("trusted/instructions.md", instructions=rest)
-
-
-def _wanted(instructions: Instructions, root: Path, unwanted: Collection[str]) -> Iterator[Instruction]:
-    dropped: set[str] = set()
-
-    def is_dropped(path: str) -> bool:
-        return path in dropped or any(fnmatchcase((root / path).as_posix(), pattern) for pattern in unwanted)
-
-    for instruction in instructions.supplied:  # an importer comes before what it imports
-        if is_dropped(instruction.path) or (instruction.importers and all(map(is_dropped, instruction.importers))):
-            dropped.add(instruction.path)
-        else:
-            yield instruction

@@ -5,15 +5,19 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from handbell.checkout.state import Checkout
-from handbell.claude.instructions import NAMES, Instructions, exclusion, is_instructions
+from handbell.claude.instructions import NAMES, Instruction, Instructions, exclusion, is_instructions
 from handbell.claude.settings import SettingsFile, without_grants
+from handbell.text.templating import render
 from handbell.trusted.files import PLAIN, Blob, TrustedFiles, list_trusted_files
 from handbell.trusted.instructions import find_instructions
 
 THEIR_COPIES = ".claude-pr"
+INLINE_CHARACTERS = 40_000  # the size from which Claude Code itself warns of a CLAUDE.md
+_TAG_CHARACTERS = 200  # around each text
 _EXECUTING = re.compile(
     r"(?:^|/)(?:\.claude|\.mcp\.json)(?:/|$)"
     r"|^(?:\.claude\.json|\.claude-pr|\.gitmodules|\.lfsconfig|\.ripgreprc|\.husky)(?:/|$)",
@@ -58,6 +62,28 @@ class Trusted:
         """At any depth, since Claude Code also loads those beside a file that it reads."""
         return any(re.search(r"(^|/)\.claude($|/skills)", path) for path in self.tracked or ())
 
+    def note(self, unwanted: Collection[str], overflow: Path) -> str:
+        """For the system prompt. What does not fit is written to `overflow`. `unwanted` are `claudeMdExcludes`."""
+        inline: list[Instruction] = []
+        rest: list[Instruction] = []
+        dropped, room = set[str](), INLINE_CHARACTERS
+
+        def is_dropped(path: str) -> bool:
+            return path in dropped or any(fnmatchcase((self.root / path).as_posix(), each) for each in unwanted)
+
+        for each in self.instructions.supplied:  # an importer comes before what it imports
+            if is_dropped(each.path) or (each.importers and all(map(is_dropped, each.importers))):
+                dropped.add(each.path)
+            elif (size := len(each.text) + _TAG_CHARACTERS) <= room:
+                inline.append(each)
+                room -= size
+            else:
+                rest.append(each)
+        if rest:
+            overflow.write_text(render("trusted/instructions.md", instructions=rest), "utf-8", errors="replace")
+        text = render("trusted/instructions.md", instructions=inline)
+        return render("trusted/note.md", trusted=self, inline=text, rest=rest, overflow=overflow)
+
     def without_grants_of(self, files: Iterable[SettingsFile], *, folder_is_trusted: bool) -> "Trusted":
         """Claude Code heeds a file's allow rules in a folder that it trusts, and those of an untracked local file.
 
@@ -81,11 +107,6 @@ class Trusted:
 
 def is_configuration(path: str) -> bool:
     return bool(_EXECUTING.search(path)) or is_instructions(path)
-
-
-async def trust_checkout(checkout: Checkout) -> Trusted:
-    tracked = await checkout.git.paths("ls-files", "*.claude", "*.claude/*", env={"GIT_LITERAL_PATHSPECS": "0"})
-    return Trusted(checkout.root, checkout.root, frozenset(tracked))
 
 
 async def export_trusted(
@@ -154,7 +175,7 @@ def _with_targets(files: TrustedFiles, places: Iterable[str]) -> set[str]:
             found.add(place)  # it leads to instructions
             continue
         resolved = files.resolve(place)
-        found.update(step for step in resolved.way if step in files.links or _is_planted(files, step))
+        found.update(step for step in resolved.steps if step in files.links or _is_changed_step(files, step))
         if resolved.real and resolved.real not in listed:
             listed.add(resolved.real)
             below = files.below(resolved.real)
@@ -163,15 +184,15 @@ def _with_targets(files: TrustedFiles, places: Iterable[str]) -> set[str]:
     return found
 
 
-def _is_planted(files: TrustedFiles, step: str) -> bool:
-    """A submodule that a link only leads into stays, to be worked on."""
+def _is_changed_step(files: TrustedFiles, step: str) -> bool:
+    """A submodule that a link only passes through is not replaced, so that the agent can work on it."""
     return step in files.changed and not files.is_submodule(step)
 
 
 def _needs_their_submodule(files: TrustedFiles, path: str) -> bool:
     if not (path in files.links or files.is_submodule(path)):
         return False
-    return any(files.lacks_submodule(step) for step in files.resolve(path).way)
+    return any(files.lacks_submodule(step) for step in files.resolve(path).steps)
 
 
 def _export(files: TrustedFiles, blobs: Mapping[str, Blob], wanted: Iterable[str], folder: Path) -> None:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from handbell.claude.names import CI, INLINE
-from handbell.claude.rules import Rule, mcp_name
+from handbell.claude.rules import CI, INLINE, Rule, mcp_name
 from handbell.cli.checking.cases import ON_A_FORK, Case
 from handbell.cli.checking.step_config import has_unknown
 from handbell.cli.diagnostics import Diagnostic, finding

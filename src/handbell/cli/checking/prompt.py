@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from handbell.claude.calls import ShellCommand, split_commands
 from handbell.claude.rules import Rule
-from handbell.claude.shell import ShellCommand, split_commands
 from handbell.cli.checking.cases import THREAD_EVENTS, Case
 from handbell.cli.checking.step_config import StepConfig, has_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
@@ -135,7 +135,7 @@ def instructions(config: StepConfig) -> Iterator[tuple[str, str]]:
     """Each input that instructs the agent, with its orders, as far as English wording shows them."""
     yield "prompt", orders_in(config.prompt)
     yield "instructions", orders_in(config.inputs.instructions)
-    yield "claude_args", orders_in(f"{config.args.system_prompt}\n\n{config.args.append_system_prompt}")
+    yield "claude_args", orders_in("\n\n".join(config.args.prompts.values()))
 
 
 def orders_in(text: str) -> str:

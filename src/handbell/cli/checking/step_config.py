@@ -8,11 +8,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from handbell.claude.args import ClaudeArgs, interpret_flags
-from handbell.claude.documents import read_file
-from handbell.claude.flags import read_flags, split_words
+from handbell.claude.args import ClaudeArgs, interpret_flags, read_flags, split_words
 from handbell.claude.servers import Configs, load_servers
-from handbell.claude.settings import load_settings, merge
+from handbell.claude.settings import load_settings, merge, read_file
 from handbell.cli.diagnostics import Diagnostic, finding, from_warning
 from handbell.cli.expressions import Context, substitute
 from handbell.cli.workflows import Step
@@ -141,7 +139,7 @@ class StepConfig:
             has_stray_unknown = set(_UNKNOWN_WORD.findall(words)) > set(_UNKNOWN_WORD.findall(values))
             if has_stray_unknown or any(map(is_unknown, args.allowed)):
                 self.rules_are_known = self.servers_are_known = False  # it could be any flag
-            with self.reporting("claude_args", " ".join((args.system_prompt_file, *args.append_system_prompt_files))):
+            with self.reporting("claude_args", " ".join(path for _, path in args.prompt_files)):
                 args.with_prompt_files(self._read)
             return args
         self.rules_are_known = self.servers_are_known = False

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 
-from handbell.claude.names import CI, INLINE, did_you_mean
-from handbell.claude.rules import mcp_name
+from handbell.claude.rules import CI, INLINE, did_you_mean, mcp_name
 from handbell.cli.checking import job
 from handbell.cli.checking.cases import Case, cases
 from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from typing import Any
 
-from handbell.claude.names import INLINE
-from handbell.claude.rules import Rule, mcp_name
-from handbell.claude.shell import ShellCommand, split_commands
+from handbell.claude.calls import ShellCommand, split_commands
+from handbell.claude.rules import INLINE, Rule, mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.prompt import instructions
 from handbell.cli.diagnostics import Diagnostic, finding
