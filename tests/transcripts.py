@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from handbell.claude.rules import DEFAULT_TOOLS
+from handbell.domain.rules import DEFAULT_TOOLS
 
 SIX_TOOLS = ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]
 

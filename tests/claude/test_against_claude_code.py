@@ -10,7 +10,7 @@ import pytest
 
 from handbell.agent.startup import compare_startup
 from handbell.claude.args import parse_claude_args
-from handbell.claude.rules import DEFAULT_TOOLS, KNOWN_TOOLS, RETIRED_TOOLS, Rule
+from handbell.domain.rules import DEFAULT_TOOLS, KNOWN_TOOLS, RETIRED_TOOLS, Rule
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import plan_tools
 from handbell.rehearsal.script import call

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from handbell.claude.args import parse_claude_args
-from handbell.claude.project import Command, Plugin, read_project
-from handbell.claude.servers import expand, load_servers, variables
+from handbell.claude.project import Command, Plugin, expand, load_servers, read_project, variables
 from handbell.claude.settings import load_settings
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs

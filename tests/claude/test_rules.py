@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.claude.rules import Rule, read_rule, split_rules
+from handbell.domain.rules import Rule, read_rule, split_rules
 
 NAMES = st.from_regex(r"[A-Z][a-z]{1,5}X", fullmatch=True)
 SCOPES = st.recursive(

@@ -1,4 +1,4 @@
-from handbell.claude.rules import Rule
+from handbell.domain.rules import Rule
 from handbell.policy.own_servers import choose_github_tools
 
 SERVED = ("get_issue", "list_issues", "add_issue_comment")

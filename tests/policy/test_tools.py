@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from handbell.agent.startup import compare_startup
 from handbell.claude.args import ClaudeArgs, parse_claude_args
 from handbell.claude.project import Command, Project
-from handbell.claude.rules import Rule
 from handbell.claude.settings import SettingsFile
+from handbell.domain.rules import Rule
 from handbell.forge.platforms import GITEA
 from handbell.policy.tool_request import ToolRequest
 from handbell.policy.tools import GIT_RULES, plan_tools
@@ -159,7 +159,7 @@ def test_only_a_command_that_is_invoked_or_named_brings_tools_and_none_is_approv
     )
     policy = plan(f"--allowedTools {rule}", project=project, command=command)
     assert (names(policy) - READING, policy.allow) == (tools | {"Skill"}, (rule,))
-    assert policy.rules_that("inherited") == inherited
+    assert tuple(map(str, policy.rules_that("inherited"))) == inherited
 
 
 def test_a_repository_s_agents_count_only_without_an_allow_list():

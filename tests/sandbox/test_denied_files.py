@@ -1,6 +1,6 @@
 import os
 
-from handbell.claude.rules import Rule
+from handbell.domain.rules import Rule
 from handbell.git.command import Git
 from handbell.runner.processes import Processes
 from handbell.sandbox.hidden_files import MAX_IN_FOLDER, denied_files

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from handbell.claude.rules import Rule
 from handbell.domain.origin import Origin
+from handbell.domain.rules import Rule
 from handbell.relay.proxy import Listener, Proxy, Upstream
 from handbell.runner.processes import Processes
 from handbell.sandbox.layout import AgentPaths, lay_out

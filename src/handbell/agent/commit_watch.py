@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from handbell.claude.calls import ToolCall
-from handbell.claude.rules import FILE_OPS, Rule, mcp_name
 from handbell.claude.settings import denying_rules
+from handbell.domain.rules import FILE_OPS, Rule, mcp_name
 from handbell.policy.tools import commit_denial
 
 _COMMIT, _PUSH = "git commit", "git push"

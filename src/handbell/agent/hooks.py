@@ -17,9 +17,9 @@ from handbell.agent.transcript import Message, Transcript
 from handbell.checks.permission import Capped
 from handbell.checks.tool import CheckTool
 from handbell.claude.calls import EDITING_TOOLS, MANY_REPEATS, Repeats, ToolCall
-from handbell.claude.rules import CHECKS, CUSTOM, FILE_OPS, RUN_CHECK, mcp_name
 from handbell.domain.ledger import HostRefused
 from handbell.domain.plan import Limits, Plan
+from handbell.domain.rules import CHECKS, CUSTOM, FILE_OPS, RUN_CHECK, mcp_name
 from handbell.runner.services import Services
 from handbell.text.templating import render
 from handbell.work.new_files import edited

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from handbell.claude.rules import Rule
 from handbell.claude.settings import denying_rules, other_denial
 from handbell.domain.plan import Plan
+from handbell.domain.rules import Rule
 from handbell.policy.tools import could_refuse_command
 from handbell.text.templating import render
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from handbell.checks.checker import Check, Checker
 from handbell.checks.script import last_part
-from handbell.claude.rules import RUN_CHECK
+from handbell.domain.rules import RUN_CHECK
 from handbell.domain.tool import Tool, ToolError
 from handbell.runner.deadlines import OutOfTime
 from handbell.text.invisible import unix_lines

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from textwrap import shorten
 from typing import Any
 
-from handbell.claude.rules import did_you_mean, is_balanced, split_rules
 from handbell.claude.settings import PERMISSION_MODES, Read, parse_object, read_file
 from handbell.domain.errors import Problem
+from handbell.domain.rules import did_you_mean, is_balanced, split_rules
 
 SYSTEM_PROMPT, APPENDED_PROMPT = "--system-prompt", "--append-system-prompt"
 SUBAGENT_PROMPT = "--append-subagent-system-prompt"

@@ -1,22 +1,62 @@
-"""What the trusted repository, the runner's home and the plugins bring to a session."""
+"""What the workflow's MCP servers, the trusted repository, the runner's home and the plugins bring to a session."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from handbell.claude.args import SETTING_SOURCES
-from handbell.claude.rules import split_rules
-from handbell.claude.servers import Configs, expand, servers_in
-from handbell.claude.settings import FileFault, SettingsFile, merge, parse_object, read_settings_file
+from handbell.claude.settings import FileFault, Read, SettingsFile, load_object, merge, parse_object, read_settings_file
 from handbell.domain.errors import Problem
+from handbell.domain.policy import Server
+from handbell.domain.rules import split_rules
 
+Configs = dict[str, dict[str, Any]]
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-[^}]*)?\}")
 LOCAL_SETTINGS = ".claude/settings.local.json"
 PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.DOTALL)
+
+
+def load_servers(mcp_configs: Sequence[str], read: Read) -> Configs:
+    """Merges every `--mcp-config`, inline or a file, by server name. The later one wins."""
+    servers: Configs = {}
+    for source in mcp_configs:
+        servers |= servers_in(load_object(source, read, "`--mcp-config`"), "`--mcp-config`")
+    return servers
+
+
+def servers_in(document: Mapping[str, Any], origin: str) -> Configs:
+    servers = document.get("mcpServers", document)
+    if not isinstance(servers, dict):
+        raise Problem(f"`mcpServers` in {origin} is not an object.", "Map each server's name to its configuration.")
+    for name, config in servers.items():
+        if not isinstance(config, dict) or not config.keys() & {"command", "url"}:
+            raise Problem(
+                f"The MCP server `{name}` in {origin} has neither a `command` nor a `url`.",
+                'Write it as `{"mcpServers": {"name": {"command": "…"}}}`.',
+            )
+    return servers
+
+
+def variables(servers: Iterable[Server]) -> set[str]:
+    """The names that the servers' configurations refer to as `${NAME}` or `${NAME:-default}`."""
+    return {name for server in servers for name in _VARIABLE.findall(json.dumps(dict(server.config or {})))}
+
+
+def expand(config: Any, environment: Mapping[str, str]) -> Any:
+    """Fills in the variables that `environment` has. The others, and their defaults, are left to Claude Code."""
+    if isinstance(config, Mapping):
+        return {key: expand(value, environment) for key, value in config.items()}
+    if isinstance(config, list):
+        return [expand(item, environment) for item in config]
+    if isinstance(config, str):
+        return _VARIABLE.sub(lambda found: environment.get(found[1], found[0]), config)
+    return config
 
 
 @dataclass(frozen=True)

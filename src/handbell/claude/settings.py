@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from handbell.claude.rules import is_well_formed
 from handbell.domain.errors import Problem
+from handbell.domain.rules import is_well_formed
 
 Read = Callable[[str], str]  # a path as the workflow wrote it, to the file's text
 Pairs = Callable[[list[tuple[str, Any]]], dict[str, Any]]  # makes each object of a document

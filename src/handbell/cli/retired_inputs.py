@@ -13,7 +13,7 @@ from handbell.cli.workflows import CALLED, Step
 from handbell.cli.yaml_nodes import Value
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import input_table
-from handbell.policy.refs import UNTRUSTED_WRITE_LIMIT
+from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.runner.inputs import FLAGS, RETIRED
 
 _BASE_FLAGS = {"system_prompt": "--system-prompt", "append_system_prompt": "--append-system-prompt"}

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from handbell.claude.project import Command
-from handbell.claude.rules import FILE_OPS, mcp_name
 from handbell.claude.settings import merge
 from handbell.conversation.records import costs
 from handbell.domain.errors import Answered, Problem
+from handbell.domain.rules import FILE_OPS, mcp_name
 from handbell.domain.thread import Thread
 from handbell.events.request import Choices, Request, command_name
 from handbell.text.sanitise import sanitise

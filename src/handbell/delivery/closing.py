@@ -11,7 +11,7 @@ from handbell.delivery.reply import PART_LIMIT
 from handbell.domain.ledger import Progress, Published, Pushed
 from handbell.domain.outcome import Ending
 from handbell.domain.unpushed import Patch
-from handbell.policy.refs import HEADS
+from handbell.policy.writes import HEADS
 from handbell.text.marker import outgoing
 from handbell.text.split import split
 from handbell.text.templating import render

@@ -13,7 +13,7 @@ from handbell.delivery.pull_request import (
 from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Published, Pushed, Resolution
-from handbell.policy.refs import HEADS
+from handbell.policy.writes import HEADS
 from handbell.runner.steps import COMMENT_BY, EARLY_COMMENT_AT, LOCAL_BY, PUSH_BY
 from handbell.work.saving import Saving
 from handbell.work.unsaved import UnsavedWork

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from handbell.domain.earlier_files import EarlierFiles
+from handbell.domain.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -78,17 +79,21 @@ Effect = Literal["allow", "inherited", "deny", "ask", "ignored"]
 
 @dataclass(frozen=True)
 class SourcedRule:
-    rule: str
+    rule: Rule
     source: str  # an input, a settings file, a command or skill, or handbell's own reason
     effect: Effect
+
+    @property
+    def reason(self) -> str:
+        return f"named in {self.source}"
 
 
 @dataclass(frozen=True)
 class PolicyWarning:
-    kind: Literal["unknown_tool", "unknown_server", "no_effect"]
     source: str
     text: str
-    rule: str = ""
+    rule: str
+    is_about_unknown_server: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,18 +114,18 @@ class ToolPolicy:
         """Whether the workflow itself allows a tool by a rule."""
         return any(rule.effect == "allow" and rule.source in ("claude_args", "settings") for rule in self.rules)
 
-    def rules_that(self, *effects: Effect) -> tuple[str, ...]:
+    def rules_that(self, *effects: Effect) -> tuple[Rule, ...]:
         return tuple(dict.fromkeys(entry.rule for entry in self.rules if entry.effect in effects))
 
     @property
     def allow(self) -> tuple[str, ...]:
         """For --allowedTools."""
-        return self.rules_that("allow")
+        return tuple(map(str, self.rules_that("allow")))
 
     @property
     def deny(self) -> tuple[str, ...]:
         """For --disallowedTools."""
-        return self.rules_that("deny")
+        return tuple(map(str, self.rules_that("deny")))
 
     def offers(self, *tools: str) -> bool:
         """Any of them."""

@@ -11,9 +11,18 @@ from handbell.domain.policy import PushPolicy
 from handbell.domain.write import Author, File, Move, Write
 from handbell.forge.errors import ForgeError
 from handbell.forge.protocol import Forge
-from handbell.policy.refs import HEADS, is_leased, is_repository
 from handbell.policy.requests import UNCLASSIFIED
-from handbell.policy.writes import MOVE_LIMIT, Decision, Refusal, State, judge, refused_paths
+from handbell.policy.writes import (
+    HEADS,
+    MOVE_LIMIT,
+    Decision,
+    Refusal,
+    State,
+    is_leased,
+    is_repository,
+    judge,
+    refused_paths,
+)
 from handbell.secrets.matcher import Matcher
 from handbell.secrets.store import Secrets
 from handbell.text.marker import outgoing

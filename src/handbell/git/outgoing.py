@@ -12,7 +12,7 @@ from handbell.domain.write import File, Move, Write
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git
 from handbell.git.trees import Change, changes, read_changes
-from handbell.policy.refs import HEADS
+from handbell.policy.writes import HEADS
 from handbell.secrets.matcher import TOKEN_SHAPES, Matcher
 
 _CHUNK_BYTES = 1 << 18

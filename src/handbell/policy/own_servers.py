@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from handbell.claude.rules import (
+from handbell.domain.policy import Offer, Server
+from handbell.domain.rules import (
     CHECKS,
     CI,
     COMMENT,
@@ -16,7 +17,6 @@ from handbell.claude.rules import (
     mcp_name,
     no_such_tool,
 )
-from handbell.domain.policy import Offer, Server
 from handbell.policy.tool_request import ToolRequest
 
 _CREATE, _CONCLUDE = "create_inline_comment", "conclude_review"
@@ -141,5 +141,5 @@ def choose_github_tools(served: Collection[str], rules: Sequence[Rule]) -> tuple
         covered = {name: tool for name, tool in known.items() if rule.covers_tool(mcp_name(GITHUB, name))}
         offered |= covered
         if not covered:
-            warnings.append(no_such_tool(f"The rule `{rule}`", rule.tool, [mcp_name(GITHUB, name) for name in served]))
+            warnings.append(f"The rule `{rule}` {no_such_tool(rule.tool, (mcp_name(GITHUB, name) for name in served))}")
     return offered, warnings

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from handbell.domain.write import File, MoveKind, words_of
-from handbell.policy.refs import HEADS
+from handbell.policy.writes import HEADS
 
 UNCLASSIFIED = (
     "handbell cannot tell whether this would move a ref or expose a credential, so it is refused. "

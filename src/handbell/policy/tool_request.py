@@ -8,29 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from handbell.claude.args import ClaudeArgs
-from handbell.claude.project import Command, Project
-from handbell.claude.rules import GITHUB, RETIRED_TOOLS, Rule
-from handbell.claude.servers import Configs
+from handbell.claude.project import Command, Configs, Project
 from handbell.claude.settings import default_mode, merge, permission_rules
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.platform import Feature
-from handbell.domain.policy import Effect
+from handbell.domain.policy import Effect, SourcedRule
+from handbell.domain.rules import GITHUB, RETIRED_TOOLS, Rule
 
 NEEDS_GRAPHQL = re.compile(r"gh (api graphql|discussion|issue|label|pr|project|release|repo|search|status)\b")
-
-
-@dataclass(frozen=True)
-class GivenRule:
-    """A rule, the place that gives it, and its effect."""
-
-    rule: Rule
-    source: str
-    effect: Effect
-
-    @property
-    def reason(self) -> str:
-        return f"named in {self.source}"
 
 
 @dataclass(frozen=True)
@@ -68,11 +54,11 @@ class ToolRequest:
         )
 
     @cached_property
-    def rules(self) -> tuple[GivenRule, ...]:
+    def rules(self) -> tuple[SourcedRule, ...]:
         """Those of the workflow and the settings files. The repository's files can deny, and cannot allow."""
         rules = [
-            *_given(self.args.allowed, "claude_args", "allow"),
-            *_given(self.args.disallowed, "claude_args", "deny"),
+            *parse_rules(self.args.allowed, "claude_args", "allow"),
+            *parse_rules(self.args.disallowed, "claude_args", "deny"),
         ]
         rules += _of_settings(self.settings, "settings", "allow")
         for file in self.project.files:
@@ -81,7 +67,7 @@ class ToolRequest:
         return tuple(given for given in rules if given.effect != "ignored" or given.rule not in allowed)
 
     @cached_property
-    def named(self) -> tuple[GivenRule, ...]:
+    def named(self) -> tuple[SourcedRule, ...]:
         """The rules that ask for a tool: the allow rules, and those of a command that is invoked or named."""
         allowed = [given for given in self.rules if given.effect == "allow"]
         skills = [given.rule.scope for given in allowed if given.rule.tool == "Skill" and given.rule.scope]
@@ -90,7 +76,7 @@ class ToolRequest:
         return (*allowed, *_of_commands(in_use))
 
     @cached_property
-    def inherited(self) -> tuple[GivenRule, ...]:
+    def inherited(self) -> tuple[SourcedRule, ...]:
         """What Claude Code approves once a command is in use. A bare `Skill` lets the agent use any of them."""
         if any(given.rule.covers_tool("Skill") for given in self.named):
             return tuple(_of_commands(self.project.commands))
@@ -145,16 +131,16 @@ class ToolRequest:
         return self.permission_mode == "bypassPermissions"
 
 
-def _given(texts: Iterable[str], source: str, effect: Effect) -> Iterator[GivenRule]:
-    return (GivenRule(rule, source, effect) for rule in map(Rule.parse, texts) if rule.tool not in RETIRED_TOOLS)
+def parse_rules(texts: Iterable[str], source: str, effect: Effect) -> Iterator[SourcedRule]:
+    return (SourcedRule(rule, source, effect) for rule in map(Rule.parse, texts) if rule.tool not in RETIRED_TOOLS)
 
 
-def _of_settings(settings: Mapping[str, Any], source: str, allow: Effect) -> Iterator[GivenRule]:
-    yield from _given(permission_rules(settings, "allow"), source, allow)
-    yield from _given(permission_rules(settings, "deny"), source, "deny")
-    yield from _given(permission_rules(settings, "ask"), source, "ask")
+def _of_settings(settings: Mapping[str, Any], source: str, allow: Effect) -> Iterator[SourcedRule]:
+    yield from parse_rules(permission_rules(settings, "allow"), source, allow)
+    yield from parse_rules(permission_rules(settings, "deny"), source, "deny")
+    yield from parse_rules(permission_rules(settings, "ask"), source, "ask")
 
 
-def _of_commands(commands: Iterable[Command]) -> Iterator[GivenRule]:
+def _of_commands(commands: Iterable[Command]) -> Iterator[SourcedRule]:
     for command in commands:
-        yield from _given(command.rules, command.label, "inherited")
+        yield from parse_rules(command.rules, command.label, "inherited")

@@ -1,11 +1,13 @@
 """The tool policy: a pure function from what is wanted to what is offered, with warnings about rules."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from handbell.claude.rules import (
+from handbell.claude.settings import default_mode, merge
+from handbell.domain.policy import Offer, PolicyWarning, Server, SourcedRule, ToolPolicy
+from handbell.domain.rules import (
     DEFAULT_TOOLS,
     FILE_OPS,
     KNOWN_TOOLS,
@@ -18,10 +20,8 @@ from handbell.claude.rules import (
     no_such_tool,
     read_rule,
 )
-from handbell.claude.settings import default_mode, merge
-from handbell.domain.policy import Offer, PolicyWarning, Server, SourcedRule, ToolPolicy
 from handbell.policy.own_servers import approvals, offer_own, own_servers
-from handbell.policy.tool_request import GivenRule, ToolRequest
+from handbell.policy.tool_request import ToolRequest, parse_rules
 
 ALWAYS = ("Read", "Glob", "Grep", "Bash")
 COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
@@ -29,6 +29,7 @@ COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
 GIT_RULES = ("Bash(git add:*)", "Bash(git commit:*)", "Bash(git rm:*)", "Bash(git mv:*)", f"Bash({PUSH})")
 # Whoever sets one of these wants Claude Code's own instructions for git, which carry its attribution.
 _GIT_SETTINGS = frozenset({"includeGitInstructions", "attribution", "includeCoAuthoredBy"})
+_UNKNOWN_SERVER = "names the MCP server"
 
 
 def plan_tools(request: ToolRequest) -> ToolPolicy:
@@ -152,16 +153,15 @@ def _rules(request: ToolRequest, servers: Sequence[Server]) -> Iterator[SourcedR
         if given.effect == "allow" and request.unsupported(given.rule):
             continue
         texts = _approvals(given.rule, servers) if given.effect == "allow" else [str(given.rule)]
-        yield from (SourcedRule(text, given.source, given.effect) for text in texts)
+        yield from parse_rules(texts, given.source, given.effect)
     if request.tag_mode and not request.commits_by_api:
-        yield from (SourcedRule(rule, "tag mode", "allow") for rule in GIT_RULES)
+        yield from parse_rules(GIT_RULES, "tag mode", "allow")
     if request.unfinished:
-        yield SourcedRule(f"Bash(git merge origin/{request.unfinished})", "tag mode", "allow")
+        yield SourcedRule(Rule("Bash", f"git merge origin/{request.unfinished}"), "tag mode", "allow")
     if request.unasked_shell:
-        yield SourcedRule("Bash", "the sandbox", "allow")
+        yield SourcedRule(Rule("Bash"), "the sandbox", "allow")
     unasked = [rule for own in own_servers(request) for rule in approvals(own, request)]
-    unasked += filter(None, map(read_rule, request.readable))
-    yield from (SourcedRule(rule, "handbell", "allow") for rule in unasked)
+    yield from parse_rules([*unasked, *filter(None, map(read_rule, request.readable))], "handbell", "allow")
 
 
 def _approvals(rule: Rule, servers: Sequence[Server]) -> list[str]:
@@ -214,35 +214,31 @@ def _may_sudo(request: ToolRequest) -> bool:
 
 
 def lint_rules(request: ToolRequest) -> Iterator[PolicyWarning]:
+    """Warnings about rules that will not do what their author meant."""
     runner_settings = [file.name for file in request.project.files if file.is_users]
-    for given in request.rules:
-        if given.effect == "ignored":
-            continue
-        if given.effect == "allow" and (reason := request.unsupported(given.rule)):
-            yield PolicyWarning("no_effect", given.source, f"{_subject(given)} is left out. {reason}", str(given.rule))
-        elif not given.rule.is_mcp:
-            yield from _about_tool(given, request)
+    for given in (given for given in request.rules if given.effect != "ignored"):
+        rule, fault = given.rule, ""
+        if given.effect == "allow" and (reason := request.unsupported(rule)):
+            fault = f"is left out. {reason}"
+        elif not rule.is_mcp:
+            fault = _fault_of_tool(rule, request, allows=given.effect == "allow")
         elif given.source not in runner_settings:  # those also name servers that only its owner uses
-            yield from _about_server(given, request)
+            fault = _fault_of_server(rule, request, allows=given.effect == "allow")
+        if fault:
+            kind = "rule" if given.effect == "allow" else f"{given.effect} rule"
+            text = f"The {kind} `{rule}` in {given.source} {fault}"
+            yield PolicyWarning(given.source, text, str(rule), fault.startswith(_UNKNOWN_SERVER))
     for name in request.args.tools or ():
         tool = Rule.parse(name).tool
         if request.args.tools != ("default",) and tool not in (*KNOWN_TOOLS, *RETIRED_TOOLS):
-            text = no_such_tool(f"`{name}` in `--tools`", tool, KNOWN_TOOLS)
-            yield PolicyWarning("unknown_tool", "claude_args", text, name)
+            yield PolicyWarning("claude_args", f"`{name}` in `--tools` {no_such_tool(tool, KNOWN_TOOLS)}", name)
 
 
-def _about_tool(given: GivenRule, request: ToolRequest) -> Iterator[PolicyWarning]:
-    rule = given.rule
+def _fault_of_tool(rule: Rule, request: ToolRequest, *, allows: bool) -> str:
     is_pattern = "*" in rule.tool and "(" not in rule.tool
     if not is_pattern and rule.tool not in KNOWN_TOOLS:
-        yield _unknown_tool(given, KNOWN_TOOLS)
-    elif why := _without_effect(given, request):
-        yield PolicyWarning("no_effect", given.source, f"{_subject(given)} {why}", str(rule))
-
-
-def _without_effect(given: GivenRule, request: ToolRequest) -> str:
-    rule, allows = given.rule, given.effect == "allow"
-    if allows and "*" in rule.tool:
+        return no_such_tool(rule.tool, KNOWN_TOOLS)
+    if allows and is_pattern:
         return "allows nothing, because only MCP tools can be allowed by a pattern. Name each tool."
     if allows and rule.tool == "TodoWrite" and any(named.rule.tool in TASK_TOOLS for named in request.named):
         return f"allows nothing, because Claude Code has either that or {', '.join(TASK_TOOLS)}. Keep one kind."
@@ -253,28 +249,14 @@ def _without_effect(given: GivenRule, request: ToolRequest) -> str:
     return ""
 
 
-def _about_server(given: GivenRule, request: ToolRequest) -> Iterator[PolicyWarning]:
-    rule = given.rule
+def _fault_of_server(rule: Rule, request: ToolRequest, *, allows: bool) -> str:
     others = [*request.servers, *request.project.servers, *request.project.plugin_servers]
     if "*" in rule.server or any(map(rule.names_server, others)):
-        return  # what these servers have is known only once they run
+        return ""  # what these servers have is known only once they run
     own = own_servers(request)
     tools = [mcp_name(server.name, tool) for server in own for tool in server.tools or ()]
-    server = next((server for server in own if rule.names_server(server.name)), None)
-    if server and server.tools is not None and not any(map(rule.covers_tool, tools)):
-        yield _unknown_tool(given, tools)
-    elif not server and given.effect == "allow":
-        names = [mcp_name(name).removeprefix("mcp__") for name in (*others, *(each.name for each in own))]
-        remedy = did_you_mean(rule.server, names) or "Add it to `.mcp.json` or give it with `--mcp-config`."
-        text = f"{_subject(given)} names the MCP server `{rule.server}`, which is not configured. {remedy}"
-        yield PolicyWarning("unknown_server", given.source, text, str(rule))
-
-
-def _unknown_tool(given: GivenRule, known: Collection[str]) -> PolicyWarning:
-    text = no_such_tool(_subject(given), given.rule.tool, known)
-    return PolicyWarning("unknown_tool", given.source, text, str(given.rule))
-
-
-def _subject(given: GivenRule) -> str:
-    kind = "rule" if given.effect == "allow" else f"{given.effect} rule"
-    return f"The {kind} `{given.rule}` in {given.source}"
+    if server := next((server for server in own if rule.names_server(server.name)), None):
+        return "" if server.tools is None or any(map(rule.covers_tool, tools)) else no_such_tool(rule.tool, tools)
+    names = [mcp_name(name).removeprefix("mcp__") for name in (*others, *(each.name for each in own))]
+    remedy = did_you_mean(rule.server, names) or "Add it to `.mcp.json` or give it with `--mcp-config`."
+    return f"{_UNKNOWN_SERVER} `{rule.server}`, which is not configured. {remedy}" if allows else ""

@@ -1,19 +1,25 @@
-"""The verdict on a write: a pure function of the push policy, the refs that it moves and the files that it holds."""
+"""The push policy of a run, and the verdict on a write: a pure function of its refs and its files."""
 
 import os
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
 from handbell.domain.errors import Problem
-from handbell.domain.policy import PushPolicy
+from handbell.domain.inputs import Inputs
+from handbell.domain.plan import Branch
+from handbell.domain.platform import Platform
+from handbell.domain.policy import PushPolicy, SandboxPolicy
+from handbell.domain.thread import Thread
 from handbell.domain.write import File, Move, Write
-from handbell.policy.refs import HEADS, is_leased
 from handbell.text.templating import render
 
+HEADS = "refs/heads/"
+
+UNTRUSTED_WRITE_LIMIT = 20
 MOVE_LIMIT = 100
 PATHS_SHOWN = 5
 
@@ -22,6 +28,45 @@ _MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
 _AMBIGUOUS = re.compile(r"refs/heads/((refs|heads|tags|remotes)/.*|HEAD|@)")
 _EARLIER = "An earlier step of the job made this file, or one with the same content."  # one note for many files
 _UNNAMED = "A commit message, or an upload that names no file,"
+
+
+def is_repository(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]+/[\w.-]+", name, re.ASCII)) and not name.endswith(("/.", "/.."))
+
+
+def is_leased(policy: PushPolicy, change: Move, home: str) -> bool:
+    """Whether it is a change of the pull request's branch, and that may be forced while nobody else has pushed."""
+    is_working = (change.repository, change.ref) == (home, HEADS + policy.working_branch)
+    return bool(policy.lease) and is_working and policy.default_branch not in ("", policy.working_branch)
+
+
+def plan_pushes(
+    of_mode: PushPolicy,
+    inputs: Inputs,
+    platform: Platform,
+    sandbox: SandboxPolicy,
+    branch: Branch | None,
+    thread: Thread | None,
+    *,
+    is_asked: bool,
+    untrusted_actor: bool,
+) -> PushPolicy:
+    policy = replace(
+        of_mode,
+        protected_paths=platform.protecting(inputs.protected_paths),
+        max_writes=UNTRUSTED_WRITE_LIMIT if untrusted_actor and inputs.max_writes is None else inputs.max_writes,
+        commands_only_push=sandbox.commands_only_push,
+        commands_only_read=sandbox.shell and inputs.commits_by_api,
+    )
+    if sandbox.fork and policy.scope == "any_branch":  # its code could otherwise merge its own pull request
+        policy = replace(policy, scope="working_branch")
+    if branch:
+        policy = replace(policy, base_branch=branch.base, start=branch.tip)
+    if thread and thread.pull:
+        is_forceable = branch and not branch.is_own and branch.name != policy.default_branch
+        lease = thread.pull.head_sha if is_forceable and is_asked and not untrusted_actor else ""
+        policy = replace(policy, base_branch=thread.pull.base_ref, pull=thread.number, lease=lease)
+    return policy
 
 
 class Refusal(Problem):

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from handbell.checkout.survey import Survey
 from handbell.claude.instructions import is_instructions
-from handbell.claude.rules import Rule
 from handbell.domain.checks import FailedJob
 from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, FileChange
 from handbell.domain.policy import Effect, SandboxPolicy, ToolPolicy
+from handbell.domain.rules import Rule
 from handbell.domain.thread import PullRequest
 from handbell.policy.writes import protected_by
 from handbell.prompt.discussion import Discussion
@@ -78,7 +78,7 @@ class AllowedCommands:
     def named(self) -> list[str]:
         """The patterns of the allow rules, but for tag mode's own, which are for committing."""
         own = {entry.rule for entry in self.tools.rules if entry.source == "tag mode"}
-        return _patterns([rule for rule in self._rules("allow", "inherited") if str(rule) not in own])
+        return _patterns([rule for rule in self._rules("allow", "inherited") if rule not in own])
 
     @property
     def can_run_code(self) -> bool:
@@ -98,7 +98,7 @@ class AllowedCommands:
         return self.has_shell and is_allowed and not is_covered("deny", "ask")
 
     def _rules(self, *effects: Effect) -> list[Rule]:
-        return [rule for rule in map(Rule.parse, self.tools.rules_that(*effects)) if rule.tool == "Bash"]
+        return [rule for rule in self.tools.rules_that(*effects) if rule.tool == "Bash"]
 
 
 def _patterns(rules: list[Rule]) -> list[str]:
@@ -144,7 +144,7 @@ def _line(heading: str, names: list[str], total: int) -> str:
 
 
 def _denied_to_read(trusted: Trusted, tools: ToolPolicy) -> Callable[[str], bool]:
-    denials = [rule for rule in map(Rule.parse, tools.rules_that("deny", "ask")) if rule.tool == "Read"]
+    denials = [rule for rule in tools.rules_that("deny", "ask") if rule.tool == "Read"]
     # A rule is taken to match at any depth, whatever it is anchored to: too little is shown, never too much.
     matches = protected_by("\n".join(f"**/{_ANCHOR.sub('', rule.scope or '*') or '*'}" for rule in denials))
     return lambda path: matches((trusted.root / path).as_posix())

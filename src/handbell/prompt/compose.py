@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from handbell.claude.rules import INLINE
 from handbell.domain.plan import Prompt
+from handbell.domain.rules import INLINE
 from handbell.domain.thread import ReviewThread
 from handbell.events.request import Mode
 from handbell.events.trigger import Trigger

@@ -17,8 +17,7 @@ from handbell.domain.errors import Problem
 from handbell.domain.write import Author, File, Move, Write
 from handbell.forge.protocol import Credential
 from handbell.forge.write_gate import WriteGate
-from handbell.policy.refs import is_repository
-from handbell.policy.writes import Refusal
+from handbell.policy.writes import Refusal, is_repository
 from handbell.relay.call import Body, Call, basic, rewritten, untouched
 from handbell.relay.push import (
     COMMANDS_LIMIT,

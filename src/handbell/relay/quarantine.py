@@ -19,7 +19,7 @@ from handbell.domain.write import File, Move
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git
 from handbell.git.outgoing import Scan, files_in, scan
-from handbell.policy.refs import HEADS
+from handbell.policy.writes import HEADS
 from handbell.runner.processes import Processes
 
 # With these, git streams large files and keeps little of a pack in memory.

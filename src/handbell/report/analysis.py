@@ -20,9 +20,9 @@ from handbell.claude.messages import (
     known_messages,
     tool_results,
 )
-from handbell.claude.rules import KNOWN_TOOLS, Rule, read_rule
 from handbell.claude.settings import CAPS_VARIABLE
 from handbell.domain.platform import Feature
+from handbell.domain.rules import KNOWN_TOOLS, Rule, read_rule
 from handbell.policy.tool_request import NEEDS_GRAPHQL
 
 NOT_OFFERED = "No such tool available"

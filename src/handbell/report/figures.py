@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import ceil
 
 from handbell.claude.calls import EDITING_TOOLS, MANY_REPEATS, Activity, Repeats
-from handbell.claude.rules import COMMENT, mcp_name
+from handbell.domain.rules import COMMENT, mcp_name
 from handbell.report.analysis import Analysis
 from handbell.text.templating import duration, render
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from handbell.claude.rules import mcp_name
 from handbell.domain.policy import ToolPolicy
+from handbell.domain.rules import mcp_name
 
 _EFFECTS = {
     "allow": "Approved in advance",
@@ -29,7 +29,7 @@ def describe_policy(policy: ToolPolicy) -> str:
         by_source: dict[str, list[str]] = {}
         for entry in policy.rules:
             if entry.effect == effect:
-                by_source.setdefault(entry.source, []).append(entry.rule)
+                by_source.setdefault(entry.source, []).append(str(entry.rule))
         lines += (f"{title} ({source}): {', '.join(rules)}" for source, rules in by_source.items())
     return "\n".join(lines)
 

@@ -16,7 +16,7 @@ from handbell.boot.pending_sdk import BUNDLED_CLI, pending_sdk
 from handbell.checkout.revisions import branch_name
 from handbell.checkout.state import find_directory, find_root
 from handbell.claude.args import ClaudeArgs, parse_claude_args
-from handbell.claude.servers import load_servers
+from handbell.claude.project import load_servers
 from handbell.claude.settings import CAPS_VARIABLE, load_settings, parse_caps
 from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem, Skip

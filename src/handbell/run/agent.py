@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from handbell.agent.command import start_claude
+from handbell.agent.startup import start_claude
 from handbell.agent.transcript import Transcript
 from handbell.boot.pending_sdk import wait_for_sdk
 from handbell.checks.checker import Checker

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from handbell.checks.tool import CheckTool
-from handbell.claude.rules import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, Rule, mcp_name
 from handbell.domain.errors import Problem
 from handbell.domain.plan import Plan
+from handbell.domain.rules import CHECKS, CI, COMMENT, CUSTOM, FILE_OPS, GITHUB, INLINE, Rule, mcp_name
 from handbell.domain.thread import PullRequest
 from handbell.domain.tool import Tool
 from handbell.events.request import Request
@@ -71,8 +71,8 @@ class OwnServers:
             return []
         rules = [*policy.rules_that("allow", "inherited")]
         if policy.permission_mode == "bypassPermissions":
-            rules.append(mcp_name(GITHUB))
-        offered, warnings = choose_github_tools(served, [Rule.parse(rule) for rule in rules])
+            rules.append(Rule(mcp_name(GITHUB)))
+        offered, warnings = choose_github_tools(served, rules)
         for warning in warnings:
             log.warning(warning)
         return [replace(served[tool], name=name) for name, tool in offered.items()]

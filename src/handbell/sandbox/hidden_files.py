@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from handbell.checkout.state import Checkout
-from handbell.claude.rules import Rule
 from handbell.domain.job import Job
+from handbell.domain.rules import Rule
 from handbell.git.command import Git
 from handbell.secrets.credential_files import list_folder
 

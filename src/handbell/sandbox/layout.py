@@ -13,8 +13,8 @@ from typing import Any
 
 from handbell.boot.paths import read_plain
 from handbell.claude.instructions import IMPORT_DEPTH, imports
-from handbell.claude.rules import Rule
 from handbell.domain.job import Job
+from handbell.domain.rules import Rule
 from handbell.sandbox import toolchains
 from handbell.sandbox.hidden_files import find_private
 from handbell.sandbox.network import resolver_files

@@ -9,8 +9,7 @@ from typing import Any
 from handbell.checkout.clone import Clone
 from handbell.checkout.revisions import Revisions
 from handbell.claude.args import ClaudeArgs
-from handbell.claude.project import LOCAL_SETTINGS, Plugin, Project, read_project
-from handbell.claude.servers import Configs, load_servers
+from handbell.claude.project import LOCAL_SETTINGS, Configs, Plugin, Project, load_servers, read_project
 from handbell.claude.settings import CAPS_VARIABLE, grants_beyond, load_settings, merge, parse_caps
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from handbell.auth.model import CLOUDS
 from handbell.claude.project import read_project
-from handbell.claude.rules import Rule
 from handbell.cli.checking.step_config import StepConfig, custom_tool_names, has_unknown, is_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import Context
@@ -19,6 +18,7 @@ from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
 from handbell.domain.event import Event, Subject
 from handbell.domain.policy import SandboxPolicy, ToolPolicy
+from handbell.domain.rules import Rule
 from handbell.domain.thread import Account, Post, PostKind
 from handbell.events.parse import about_number
 from handbell.events.request import choose_mode, command_name, unused_inputs
@@ -90,7 +90,7 @@ class Case(StepConfig):
     @property
     def bash_rules(self) -> list[Rule]:
         """Those that let a command run."""
-        rules = map(Rule.parse, self.policy.rules_that("allow", "inherited"))
+        rules = self.policy.rules_that("allow", "inherited")
         return [rule for rule in rules if rule.tool == "Bash"] if self.policy.offers("Bash") else []
 
     def allows(self, *commands: str) -> bool:
@@ -156,7 +156,7 @@ class Case(StepConfig):
                 self.diagnostics.append(Diagnostic(fault.cause, fault.remedy, level).at(fault.path, fault.line))
         for warning in self.policy.warnings:
             is_a_plugins = self.inputs.plugins and warning.rule.startswith("mcp__plugin_")
-            if warning.kind != "unknown_server" or (self.servers_are_known and not is_a_plugins):
+            if not warning.is_about_unknown_server or (self.servers_are_known and not is_a_plugins):
                 self.warn(warning.source, warning.text)
 
     def _unknown_deciding_input(self, event: Event) -> str:

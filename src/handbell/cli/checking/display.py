@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from handbell.claude.rules import Rule, mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import out, shown_path
 from handbell.cli.diagnostics import Diagnostic, by_importance
 from handbell.domain.policy import SourcedRule
-from handbell.policy.refs import UNTRUSTED_WRITE_LIMIT
+from handbell.domain.rules import mcp_name
+from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.report.tool_table import offered
 from handbell.text.templating import render
 
@@ -46,13 +46,13 @@ def _rows(case: Case) -> str:
     for server in case.policy.servers:
         tools[server.reason].append(mcp_name(server.name) + (f" ({', '.join(server.tools)})" if server.tools else ""))
     for entry in _bash_rules(case):
-        scopes[entry.effect, entry.source].append(Rule.parse(entry.rule).scope)
+        scopes[entry.effect, entry.source].append(entry.rule.scope)
     grouped = {"tools_by_reason": tools, "scopes_by_origin": scopes}
     return case.shown(render("cli/case.txt", case=case, write_limit=UNTRUSTED_WRITE_LIMIT, **grouped))
 
 
 def _bash_rules(case: Case) -> list[SourcedRule]:
-    return [entry for entry in case.policy.rules if Rule.parse(entry.rule).tool == "Bash"]
+    return [entry for entry in case.policy.rules if entry.rule.tool == "Bash"]
 
 
 def as_json(report: StepReport) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _case_json(case: Case) -> dict[str, Any]:
         "why": case.why,
         "tools": {case.shown(name): reason for name, reason in offered(case.policy)},
         "left_out": {case.shown(offer.name): offer.reason for offer in case.policy.left_out},
-        "bash": [vars(entry) | {"rule": case.shown(entry.rule)} for entry in _bash_rules(case)],
+        "bash": [vars(entry) | {"rule": case.shown(str(entry.rule))} for entry in _bash_rules(case)],
         "sandbox": [
             {"case": asker or None} | {name: getattr(policy, name) for name in _SANDBOX_FIELDS}
             for asker, policy in case.sandboxes.items()

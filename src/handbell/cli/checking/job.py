@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from handbell.claude.rules import CI, INLINE, Rule, mcp_name
 from handbell.cli.checking.cases import ON_A_FORK, Case
 from handbell.cli.checking.step_config import has_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import EXPRESSION
 from handbell.cli.workflows import CALLED
 from handbell.domain.inputs import input_table
+from handbell.domain.rules import CI, INLINE, Rule, mcp_name
 
 _JOB_TOKEN = re.compile(r"\$\{\{\s*(github\.token|secrets\.github_token)\s*\}\}", re.IGNORECASE)
 _MODEL_VARIABLE = re.compile(

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from handbell.claude.calls import ShellCommand, split_commands
-from handbell.claude.rules import Rule
 from handbell.cli.checking.cases import THREAD_EVENTS, Case
 from handbell.cli.checking.step_config import StepConfig, has_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
+from handbell.domain.rules import Rule
 from handbell.policy.tools import PUSH
 from handbell.report.tool_table import offered
 
@@ -128,7 +128,7 @@ def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
 
 
 def _allow_rules(case: Case) -> list[Rule]:
-    return [*map(Rule.parse, case.policy.rules_that("allow", "inherited")), *(one.rule for one in case.request.named)]
+    return [*case.policy.rules_that("allow", "inherited"), *(one.rule for one in case.request.named)]
 
 
 def instructions(config: StepConfig) -> Iterator[tuple[str, str]]:

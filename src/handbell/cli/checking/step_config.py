@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from handbell.claude.args import ClaudeArgs, interpret_flags, read_flags, split_words
-from handbell.claude.servers import Configs, load_servers
+from handbell.claude.project import Configs, load_servers
 from handbell.claude.settings import load_settings, merge, read_file
 from handbell.cli.diagnostics import Diagnostic, finding, from_warning
 from handbell.cli.expressions import Context, substitute

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 
-from handbell.claude.rules import CI, INLINE, did_you_mean, mcp_name
 from handbell.cli.checking import job
 from handbell.cli.checking.cases import Case, cases
 from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools
@@ -15,6 +14,7 @@ from handbell.cli.diagnostics import Diagnostic, by_importance, finding, from_wa
 from handbell.cli.retired_inputs import Translation, Undecidable, changed_meanings, is_v0, retired_inputs
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
+from handbell.domain.rules import CI, INLINE, did_you_mean, mcp_name
 from handbell.runner.inputs import RETIRED, check_retired
 
 

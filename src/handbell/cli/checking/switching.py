@@ -6,12 +6,12 @@ from itertools import takewhile
 from typing import Any
 
 from handbell.claude.calls import ShellCommand, split_commands
-from handbell.claude.rules import INLINE, Rule, mcp_name
 from handbell.cli.checking.cases import Case
 from handbell.cli.checking.prompt import instructions
 from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.retired_inputs import is_v0
 from handbell.cli.workflows import Step
+from handbell.domain.rules import INLINE, Rule, mcp_name
 from handbell.text.templating import render
 
 _PROGRAMS = {"bun": "bun", "bunx": "bun", "claude": "claude"}

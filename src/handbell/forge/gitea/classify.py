@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from handbell.domain.write import File, Move, MoveKind, Write, kind_of
-from handbell.policy.refs import HEADS
 from handbell.policy.requests import (
     CREDENTIALS,
     IN_THE_ADDRESS,
@@ -20,6 +19,7 @@ from handbell.policy.requests import (
     unnamed_content,
     words,
 )
+from handbell.policy.writes import HEADS
 
 Fields = Mapping[str, Any]
 

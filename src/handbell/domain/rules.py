@@ -48,8 +48,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f"Did you mean `{by_spelling[nearest[0]]}`?" if nearest else ""
 
 
-def no_such_tool(subject: str, tool: str, known: Iterable[str]) -> str:
-    return f"{subject} names no known tool. {did_you_mean(tool, known) or 'Correct or remove it.'}"
+def no_such_tool(tool: str, known: Iterable[str]) -> str:
+    return f"names no known tool. {did_you_mean(tool, known) or 'Correct or remove it.'}"
 
 
 @dataclass(frozen=True)
