@@ -25,7 +25,9 @@ _WELL_KNOWN = """
     python3 rake ruff shellcheck sphinx-build terraform tox tsc uv yarn
 """.split()  # noqa: SIM905
 _CODE = re.compile(
-    r"^ *```(?P<language>\w*)[^\n]*\n(?P<block>.*?)^ *```|(?P<run>\b[Rr]un:? )?`(?P<span>[^`\n]+)`", re.M | re.S
+    r"^ *```(?P<language>\w*)[^\n]*\n(?P<block>.*?)^ *```"
+    r"|(?P<run>\b[Rr]un:? |\bwith (?=`[\w-]+ [\w./-]))?`(?P<span>[^`\n]+)`",
+    re.MULTILINE | re.DOTALL,
 )
 _PROMPTED = re.compile(r"^ *\$ (.*)", re.MULTILINE)
 _PROGRAM = re.compile(r"[a-z][a-z0-9-]*")
