@@ -94,4 +94,4 @@ async def test_the_other_failed_jobs_of_a_run_are_named(github, read):
     jobs = [WorkflowJob(name=name, conclusion="failure") for name in ("lint", "test")]
     github.add_run(github.git.find("HEAD"), jobs)
     [job] = await read()
-    assert job.others == (f"test (id {jobs[1].id})",)
+    assert job.others == (f"CI / test (id {jobs[1].id})",)

@@ -78,7 +78,7 @@ async def _failed_jobs(forge: Forge, commit: str, redact: Callable[[str], str]) 
             name=shown(f"{run.name} / {job.name}"),
             step=shown(steps[0].name) if steps else "",
             log=log,
-            others=tuple(f"{shown(other.name)} (id {other.id})" for other in others),
+            others=tuple(f"{shown(run.name)} / {shown(other.name)} (id {other.id})" for other in others),
         )
 
     listed = sorted(await forge.ci.runs(commit, LIST_LIMIT), key=lambda run: run.id or 0)
