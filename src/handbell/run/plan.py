@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-from handbell.agent.command import claude_flags, claude_settings, prompt_flags
-from handbell.claude.servers import expand
+from handbell.agent.startup import claude_flags, claude_settings, prompt_flags
+from handbell.claude.project import expand
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, Limits, Plan
 from handbell.domain.policy import ToolPolicy
 from handbell.events.request import Request
-from handbell.policy.refs import plan_pushes
 from handbell.policy.tools import plan_tools
-from handbell.prompt.briefing import Briefing
+from handbell.policy.writes import plan_pushes
+from handbell.prompt.briefing import Briefing, listing, shown_diff
 from handbell.prompt.compose import first_message
-from handbell.prompt.repository import listing, shown_diff
 from handbell.run.gather import Facts
 
 
