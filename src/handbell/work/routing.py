@@ -7,7 +7,7 @@ from handbell.domain.errors import Problem
 from handbell.forge.errors import ForgeError
 from handbell.git.command import GitError
 from handbell.git.outgoing import admit_push
-from handbell.policy.refs import HEADS
+from handbell.policy.writes import HEADS
 from handbell.work.unsaved import Delivered, SideBranch, UnsavedWork
 
 RACES = 3
