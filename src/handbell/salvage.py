@@ -26,12 +26,11 @@ from handbell.delivery.deliverables import Deliverables, ReviewTarget
 from handbell.delivery.pending import Pending, read_pending
 from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem, Skip
-from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.outcome import Ending, Outcome, Result
 from handbell.domain.policy import PushPolicy
-from handbell.domain.thread import GHOST, Comment
+from handbell.domain.thread import GHOST, Comment, Subject
 from handbell.events.parse import parse_event, read_payload
 from handbell.events.request import Request, TagMode
 from handbell.events.trigger import find_trigger

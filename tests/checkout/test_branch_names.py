@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from handbell.checkout.revisions import branch_name, is_own_branch
 from handbell.domain.errors import Problem
-from handbell.domain.event import Subject
 from handbell.domain.inputs import Inputs
-from handbell.domain.thread import GHOST
+from handbell.domain.thread import GHOST, Subject
 
 ISSUE = Subject(number=7, is_pull=False, title="Fix: the parser's (new) crash, again", body="", author=GHOST)
 EVERYTHING = Inputs(branch_name_template="{{prefix}}{{label}}/{{ entityNumber }}-{{description}}-{{sha}}")

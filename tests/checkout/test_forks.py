@@ -1,8 +1,7 @@
 import pytest
 
 from handbell.checkout.clone import is_fork_code
-from handbell.domain.event import Event, UpstreamRun
-from handbell.domain.thread import GHOST, PullRequest
+from handbell.domain.thread import GHOST, Event, PullRequest, UpstreamRun
 
 
 @pytest.mark.parametrize(

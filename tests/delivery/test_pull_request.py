@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from handbell.delivery.pull_request import TITLE_LIMIT, link, propose
-from handbell.text.invisible import strip_invisible
+from handbell.text.sanitise import strip_invisible
 
 
 @pytest.fixture

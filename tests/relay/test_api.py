@@ -8,11 +8,10 @@ import pytest
 
 from handbell.auth.tokens import GivenToken
 from handbell.domain.errors import Problem
-from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.ledger import Published, Pushed, Refused, Withheld
 from handbell.domain.policy import PushPolicy
-from handbell.domain.thread import Account
+from handbell.domain.thread import Account, Event
 from handbell.relay import call
 from handbell.run.admit import validate
 from handbell.text.marker import Marker

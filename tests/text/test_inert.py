@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handbell.text.inert import Teams, inert
-from handbell.text.invisible import strip_invisible
+from handbell.text.sanitise import strip_invisible
 
 
 @pytest.mark.parametrize(

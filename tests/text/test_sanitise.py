@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handbell.text.invisible import strip_invisible
-from handbell.text.sanitise import LEFT_OUT, defuse_paths, sanitise, sanitise_line
+from handbell.text.sanitise import LEFT_OUT, defuse_paths, sanitise, sanitise_line, strip_invisible
 from handbell.text.templating import fenced
 
 

@@ -12,8 +12,7 @@ from cmarkgfm.cmark import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handbell.text.invisible import unix_lines
-from handbell.text.sanitise import remove_hidden, sanitise
+from handbell.text.sanitise import remove_hidden, sanitise, unix_lines
 
 # Each `W` becomes a word of its own, too long to be kept as the name of a tag or of a language.
 WORD = re.compile(r"word\d+x{24}")

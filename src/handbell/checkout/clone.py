@@ -8,9 +8,8 @@ from itertools import islice
 from handbell.boot.paths import read_plain
 from handbell.boot.prefetch import Prefetch
 from handbell.checkout.state import Checkout
-from handbell.domain.event import Event
 from handbell.domain.job import Job
-from handbell.domain.thread import PullRequest
+from handbell.domain.thread import Event, PullRequest
 from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate

@@ -9,10 +9,9 @@ from itertools import count
 
 from handbell.checkout.clone import Clone
 from handbell.domain.errors import Problem
-from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
 from handbell.domain.plan import Branch
-from handbell.domain.thread import PullRequest, Thread
+from handbell.domain.thread import Event, PullRequest, Subject, Thread
 from handbell.forge.protocol import Forge
 from handbell.git.history import History, tracking
 from handbell.text.marker import read_marker

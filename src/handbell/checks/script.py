@@ -13,7 +13,7 @@ from pathlib import Path
 from handbell.boot.processes import kill_marked
 from handbell.domain.errors import Problem
 from handbell.runner.processes import END_SECONDS, Processes, kill_group
-from handbell.text.invisible import strip_invisible, unix_lines
+from handbell.text.sanitise import strip_invisible, unix_lines
 
 KEPT_BYTES = 1 << 17
 _MARK = "HANDBELL_SCRIPT"

@@ -12,7 +12,7 @@ from handbell.checks.script import last_part
 from handbell.domain.rules import RUN_CHECK
 from handbell.domain.tool import Tool, ToolError
 from handbell.runner.deadlines import OutOfTime
-from handbell.text.invisible import unix_lines
+from handbell.text.sanitise import unix_lines
 from handbell.text.templating import render
 from handbell.work.savepoint import uninterrupted
 

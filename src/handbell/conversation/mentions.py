@@ -5,16 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import get_args
 
-from handbell.domain.event import Event
 from handbell.domain.job import Job
-from handbell.domain.thread import Post, PostKind, Thread
+from handbell.domain.thread import Event, Post, PostKind, Thread
 from handbell.events.parse import POST_KINDS
 from handbell.events.request import Request
 from handbell.events.trigger import find_trigger
 from handbell.prompt.compose import hunk_tail
 from handbell.prompt.discussion import read_discussion
 from handbell.secrets.matcher import TOKEN_SHAPES
-from handbell.text.invisible import strip_invisible
+from handbell.text.sanitise import strip_invisible
 from handbell.text.templating import render
 
 

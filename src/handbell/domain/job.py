@@ -1,16 +1,49 @@
-"""What the runner says about the job."""
+"""What the runner says about the job, and how its forge differs from the others."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote, urlsplit
 
-from handbell.domain.platform import Platform
 from handbell.domain.thread import Account
 
+Feature = Literal[
+    "api_commits",
+    "apps",
+    "folding",
+    "graphql",
+    "identity_tokens",
+    "mcp_server",
+    "permissions",
+    "resolving",
+    "summaries",
+]
 COMMAND_FILES = "_runner_file_commands"  # the folder in which the runner keeps those of every step
 
 TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    name: str  # for people to read. Code asks `lacks`, and never compares the name
+    lacks: Mapping[Feature, str] = field(default_factory=dict)  # each with the reason, a whole sentence
+    folder: str  # of a repository, which holds its `workflows`
+    grant: str  # how a job gets a `{permission}`, a whole sentence
+    establish_access: str  # what to do when it is not known whether a person may write
+    protected_paths: tuple[str, ...] = ()  # what GitHub itself keeps a job's token from changing
+    email: str  # of an account, in commits
+    branch_page: str  # these three are below the repository's page
+    diff_page: str
+    file_page: str
+
+    def remedy(self, permission: str) -> str:
+        """`permission` is spelled as in a workflow, such as `actions: read`."""
+        return self.grant.format(permission=permission)
+
+    def protecting(self, patterns: str) -> str:
+        """The workflow's `protected_paths` come last, so that they can take one of the forge's back."""
+        return "\n".join(filter(None, (*self.protected_paths, patterns)))
 
 
 @dataclass(frozen=True, kw_only=True)

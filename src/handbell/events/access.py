@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from handbell.domain.errors import Problem
-from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
-from handbell.domain.thread import Account, account_key
+from handbell.domain.thread import Account, Event, account_key
 from handbell.events.trigger import Trigger
 
 # The forge itself lets only people with write access cause these.

@@ -10,9 +10,19 @@ from pydantic import BaseModel, ValidationError
 
 from handbell.boot.prefetch import MEMBERS
 from handbell.domain.errors import Problem
-from handbell.domain.event import DiffPosition, Event, Subject, UpstreamRun
 from handbell.domain.inputs import Inputs
-from handbell.domain.thread import GHOST, Account, Post, PostKind, PullRequest, Thread
+from handbell.domain.thread import (
+    GHOST,
+    Account,
+    DiffPosition,
+    Event,
+    Post,
+    PostKind,
+    PullRequest,
+    Subject,
+    Thread,
+    UpstreamRun,
+)
 
 POST_KINDS: dict[str, PostKind] = {
     "issue_comment": "comment",

@@ -8,13 +8,11 @@ from typing import ClassVar
 
 from handbell.claude.args import ClaudeArgs
 from handbell.domain.errors import Skip
-from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
-from handbell.domain.job import Job
+from handbell.domain.job import Job, Platform
 from handbell.domain.plan import Branch
-from handbell.domain.platform import Platform
 from handbell.domain.policy import PushPolicy
-from handbell.domain.thread import Account
+from handbell.domain.thread import Account, Event, Subject
 from handbell.events.trigger import Trigger, find_trigger
 from handbell.text.sanitise import sanitise
 

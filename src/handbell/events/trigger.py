@@ -5,13 +5,12 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
-from handbell.domain.event import Event, Subject
 from handbell.domain.inputs import Inputs
-from handbell.domain.thread import Account, account_key
-from handbell.text.invisible import strip_invisible, unix_lines
+from handbell.domain.thread import Account, Event, Subject, account_key
 from handbell.text.markdown.scan import scan
 from handbell.text.markdown.syntax import Role
 from handbell.text.marker import read_marker
+from handbell.text.sanitise import strip_invisible, unix_lines
 
 # With track_progress, a mention in a pull request's description asks again on each of these.
 _PULL_UPDATES = ("synchronize", "ready_for_review", "reopened", "labeled")

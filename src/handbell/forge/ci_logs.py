@@ -11,8 +11,7 @@ from handbell.domain.checks import Check, FailedJob, Step
 from handbell.domain.errors import Problem
 from handbell.forge.errors import Forbidden, NotFound, Unauthorized, Unavailable
 from handbell.forge.protocol import Forge
-from handbell.text.invisible import strip_invisible, unix_lines
-from handbell.text.sanitise import sanitise_line
+from handbell.text.sanitise import sanitise_line, strip_invisible, unix_lines
 
 LIST_LIMIT = 300  # of runs, checks or jobs; a matrix has at most 256
 LOG_BYTES = 5 * 2**20

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from handbell.domain.platform import Platform
+from handbell.domain.job import Platform
 
 GITHUB = Platform(
     name="GitHub",

@@ -10,11 +10,11 @@ from typing import Any
 from handbell.claude.args import ClaudeArgs
 from handbell.claude.project import Command, Configs, Project
 from handbell.claude.settings import default_mode, merge, permission_rules
-from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
-from handbell.domain.platform import Feature
+from handbell.domain.job import Feature
 from handbell.domain.policy import Effect, SourcedRule
 from handbell.domain.rules import GITHUB, RETIRED_TOOLS, Rule
+from handbell.domain.thread import Event
 
 NEEDS_GRAPHQL = re.compile(r"gh (api graphql|discussion|issue|label|pr|project|release|repo|search|status)\b")
 

@@ -10,8 +10,8 @@ from typing import Literal
 
 from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
+from handbell.domain.job import Platform
 from handbell.domain.plan import Branch
-from handbell.domain.platform import Platform
 from handbell.domain.policy import PushPolicy, SandboxPolicy
 from handbell.domain.thread import Thread
 from handbell.domain.write import File, Move, Write

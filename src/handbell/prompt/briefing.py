@@ -10,17 +10,15 @@ from pathlib import Path
 from handbell.checkout.survey import Survey
 from handbell.claude.instructions import is_instructions
 from handbell.domain.checks import FailedJob
-from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.plan import Branch, FileChange
 from handbell.domain.policy import Effect, SandboxPolicy, ToolPolicy
 from handbell.domain.rules import Rule
-from handbell.domain.thread import PullRequest
+from handbell.domain.thread import Event, PullRequest
 from handbell.policy.writes import protected_by
 from handbell.prompt.discussion import Discussion
-from handbell.text.invisible import strip_invisible
-from handbell.text.sanitise import sanitise_line
+from handbell.text.sanitise import sanitise_line, strip_invisible
 from handbell.trusted.revision import Trusted
 
 CHARACTER_LIMIT = 20_000
@@ -42,7 +40,7 @@ class Briefing:
     job: Job
     inputs: Inputs
     event: Event
-    tools: ToolPolicy
+    tools: ToolPolicy = field(default_factory=ToolPolicy)
     nonce: str  # ends every tag of the prompt, so that no text in it can close or forge a section
     discussion: Discussion | None = None
     state: str = "open"

@@ -14,8 +14,7 @@ from handbell.events.trigger import Trigger
 from handbell.prompt.briefing import AllowedCommands, Briefing
 from handbell.prompt.discussion import Item
 from handbell.secrets.matcher import TOKEN_SHAPES
-from handbell.text.invisible import strip_invisible
-from handbell.text.sanitise import defuse_paths, sanitise_line
+from handbell.text.sanitise import defuse_paths, sanitise_line, strip_invisible
 from handbell.text.templating import environment, render
 
 TEMPLATE_LIMIT = 8_000

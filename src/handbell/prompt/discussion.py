@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.domain.thread import Account, Description, Post, ReviewThread, Thread, account_key
+from handbell.domain.thread import Account, Description, Event, Post, ReviewThread, Thread, account_key
 from handbell.forge.reviews import without_fix_links
-from handbell.text.invisible import strip_invisible
 from handbell.text.marker import read_marker
-from handbell.text.sanitise import sanitise, sanitise_line
+from handbell.text.sanitise import sanitise, sanitise_line, strip_invisible
 
 Item = Post | ReviewThread
 

@@ -21,7 +21,7 @@ from handbell.claude.messages import (
     tool_results,
 )
 from handbell.claude.settings import CAPS_VARIABLE
-from handbell.domain.platform import Feature
+from handbell.domain.job import Feature
 from handbell.domain.rules import KNOWN_TOOLS, Rule, read_rule
 from handbell.policy.tool_request import NEEDS_GRAPHQL
 

@@ -20,10 +20,9 @@ from handbell.claude.project import load_servers
 from handbell.claude.settings import CAPS_VARIABLE, load_settings, parse_caps
 from handbell.delivery.reply import Reply
 from handbell.domain.errors import Problem, Skip
-from handbell.domain.event import Event
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.domain.thread import Account
+from handbell.domain.thread import Account, Event
 from handbell.events.access import Lookups, check_access
 from handbell.events.parse import about_number, parse_event, read_payload
 from handbell.events.request import AgentMode, Mode, Request, choose_mode, unused_inputs

@@ -28,7 +28,7 @@ from handbell.forge.errors import Forbidden, NotFound
 from handbell.forge.reviews import finished_on, last_reviewed_commit, own_findings
 from handbell.git.command import Git, GitError
 from handbell.policy.tool_request import ToolRequest
-from handbell.prompt.briefing import EarlierReview
+from handbell.prompt.briefing import Briefing, EarlierReview
 from handbell.prompt.discussion import Discussion, read_discussion
 from handbell.relay.route import Route, to_model
 from handbell.relay.server import Relay
@@ -54,17 +54,11 @@ class Facts:
     default_branch: str
     thread: Thread | None
     review: ReviewTarget | None
-    discussion: Discussion | None
-    images: Mapping[str, Path]
     diff: PullDiff | None
-    survey: Survey
-    failed_jobs: Sequence[FailedJob]
-    pull_template: str
-    has_leftovers: bool  # of earlier steps, in the checkout
-    earlier_review: EarlierReview | None
+    briefing: Briefing  # without the parts that depend on the plan
+    nonce: str
     tool_request: ToolRequest
     sandbox: SandboxPolicy  # as it has been built
-    nonce: str
     secrets: Mapping[str, str] = field(repr=False)  # each with its placeholder
     withheld_variables: Mapping[str, str] = field(repr=False)
 
@@ -128,6 +122,23 @@ async def gather(
         services, sandbox, processes.env, configuration.settings, checkout, revisions
     )
     settings_env = configuration.all_settings.get("env", {})
+    briefing = Briefing(
+        job=job,
+        inputs=request.inputs,
+        event=request.event,
+        nonce=token_hex(4),
+        discussion=discussion,
+        images=images,
+        state=thread.state if thread else "open",
+        pull=pull,
+        changes=diff.files if diff else None,
+        survey=survey,
+        failed_jobs=await failed_jobs,
+        pull_template=pull_template,
+        has_leftovers=bool(checkout and (checkout.modified or checkout.untracked)),
+        earlier_review=earlier_review,
+        sandbox=sandbox,
+    )
     facts = Facts(
         model_description=model.description,
         model_variables=model.needs,
@@ -139,17 +150,11 @@ async def gather(
         default_branch=default,
         thread=thread,
         review=ReviewTarget(forge, thread, pull.head_sha, fingerprint) if forge and thread and pull else None,
-        discussion=discussion,
-        images=images,
         diff=diff,
-        survey=survey,
-        failed_jobs=await failed_jobs,
-        pull_template=pull_template,
-        has_leftovers=bool(checkout and (checkout.modified or checkout.untracked)),
-        earlier_review=earlier_review,
+        briefing=briefing,
+        nonce=briefing.nonce,
         tool_request=tools,
         sandbox=sandbox,
-        nonce=token_hex(4),
         secrets={secret: services.secrets.placeholders.of(secret) for secret in services.secrets.credentials},
         withheld_variables=withheld,
     )

@@ -10,7 +10,7 @@ from handbell.domain.policy import ToolPolicy
 from handbell.events.request import Request
 from handbell.policy.tools import plan_tools
 from handbell.policy.writes import plan_pushes
-from handbell.prompt.briefing import Briefing, listing, shown_diff
+from handbell.prompt.briefing import listing, shown_diff
 from handbell.prompt.compose import first_message
 from handbell.run.gather import Facts
 
@@ -29,28 +29,9 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
         is_asked=bool(mode.asker),
         untrusted_actor=request.untrusted_actor,
     )
-    briefing = Briefing(
-        job=job,
-        inputs=inputs,
-        event=request.event,
-        tools=tools,
-        nonce=facts.nonce,
-        discussion=facts.discussion,
-        state=thread.state if thread else "open",
-        pull=thread.pull if thread else None,
-        changes=facts.diff.files if facts.diff else None,
-        diff=shown_diff(facts.diff.hunks, configuration.trusted, tools) if facts.diff else {},
-        listing=listing(facts.survey.paths, configuration.trusted, tools),
-        survey=facts.survey,
-        failed_jobs=facts.failed_jobs,
-        pull_template=facts.pull_template,
-        has_leftovers=facts.has_leftovers,
-        sandbox=facts.sandbox,
-        may_force=bool(push.lease),
-        earlier_review=facts.earlier_review,
-        branch=branch,
-        images=facts.images,
-    )
+    diff = shown_diff(facts.diff.hunks, configuration.trusted, tools) if facts.diff else {}
+    files = listing(facts.briefing.survey.paths, configuration.trusted, tools)
+    briefing = replace(facts.briefing, tools=tools, diff=diff, listing=files, may_force=bool(push.lease), branch=branch)
     return Plan(
         tools=tools,
         prompt=first_message(briefing, mode),
@@ -73,7 +54,7 @@ def _tools(job: Job, facts: Facts, branch: Branch | None) -> ToolPolicy:
         forge_lacks=job.platform.lacks,
         unasked_shell=facts.sandbox.shell,
         unconfined_fork=facts.sandbox.fork and not facts.sandbox.applies,
-        has_findings=bool(facts.earlier_review and facts.earlier_review.findings),
+        has_findings=bool(facts.briefing.earlier_review and facts.briefing.earlier_review.findings),
         unfinished=branch.unfinished if branch else "",
     )
     policy = plan_tools(wanted)

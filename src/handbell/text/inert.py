@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
-from handbell.text.invisible import strip_invisible, unix_lines
 from handbell.text.markdown.scan import scan
 from handbell.text.markdown.syntax import Role
+from handbell.text.sanitise import strip_invisible, unix_lines
 
 _WORD_JOINER = "\u2060"  # has no width
 # Every reference counts, whatever precedes it: a Gitea server chooses its own closing keywords.

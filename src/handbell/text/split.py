@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from handbell.text.invisible import unix_lines
 from handbell.text.markdown.blocks import Document
+from handbell.text.sanitise import unix_lines
 
 BODY_LIMIT = 65_536  # GitHub's, for a whole body
 

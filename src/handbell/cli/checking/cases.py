@@ -16,10 +16,9 @@ from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
-from handbell.domain.event import Event, Subject
 from handbell.domain.policy import SandboxPolicy, ToolPolicy
 from handbell.domain.rules import Rule
-from handbell.domain.thread import Account, Post, PostKind
+from handbell.domain.thread import Account, Event, Post, PostKind, Subject
 from handbell.events.parse import about_number
 from handbell.events.request import choose_mode, command_name, unused_inputs
 from handbell.policy.sandbox import choose_sandbox, without_sandbox

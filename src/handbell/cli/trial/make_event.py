@@ -14,8 +14,8 @@ from handbell.cli.trial.from_user import UserCheckout, network_variables
 from handbell.cli.trial.options import Options
 from handbell.domain import thread as real
 from handbell.domain.errors import Problem
-from handbell.domain.event import Subject
 from handbell.domain.job import Job
+from handbell.domain.thread import Subject
 from handbell.events.parse import parse_event, read_payload
 from handbell.forge.connect import connect
 from handbell.forge.errors import ForgeError, NotFound
