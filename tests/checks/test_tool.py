@@ -150,6 +150,7 @@ async def test_verify_reuses_a_pass_only_if_no_server_of_the_agents_was_running(
     assert len((work.root / "../runs").read_text()) == runs
 
 
-async def test_verify_has_not_failed_before_merely_for_lack_of_a_new_file_that_it_names(work):
-    checked = await Checking(work).checker.run(Check("verify", "cat ./test.py; grep -q add app.py"))
-    assert (checked.result.passed, checked.without_change.passed) == (False, True)
+@pytest.mark.parametrize("script", ["test -f ./test.py; false", "cat $PWD/te''st.py; false"])
+async def test_verify_has_not_failed_before_merely_for_lack_of_a_new_file(work, script):
+    checked = await Checking(work).checker.run(Check("verify", script))
+    assert (checked.result.passed, checked.without_change) == (False, None)

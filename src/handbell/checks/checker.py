@@ -71,13 +71,11 @@ class Checker:
             raise
         self.services.ledger.add(done)
         # What is left to ask: whether the agent's tests prove anything, or whether `verify` failed before too.
-        if files and done.result.passed == (check.source == "agent") and (old := await self._old_tree(check, tree)):
+        if files and (done.result.passed and check.tests if check.source == "agent" else not done.result.passed):
             with suppress(Capped):
-                assert self.found
                 since = time.time()
-                self._old_trees.add(old)
-                without = await self._result(check, files, old, self.found.head, is_final=is_final)
-                self.services.ledger.add(done := replace(done, without_change=without))
+                if without := await self._without_change(check, files, tree, is_final=is_final):
+                    self.services.ledger.add(done := replace(done, without_change=without))
                 if await has_built(files.git, since=since):
                     self.services.log.info("That has built the old code, so the change is built again.")
                     await self._execute(check, files, shown, commit)
@@ -90,17 +88,20 @@ class Checker:
     async def files(self) -> Files | None:
         return await read_files(self.found.git, self.found) if self.found else None
 
-    async def _old_tree(self, check: Check, tree: str) -> str:
-        """The files as the run found them, with the tests as `tree` has them. Nothing if that would show nothing."""
+    async def _without_change(self, check: Check, files: Files, tree: str, *, is_final: bool) -> ScriptResult | None:
+        """On the files as the run found them, with the tests as `tree` has them. Nothing if it would show nothing."""
         assert self.found
-        git, start, named = self.found.git, self.found.tree, check.tests
+        git, start = self.found.git, self.found.tree
         made = await changes(git, start, await self._with_earlier_changes(tree))
-        if check.source == "verify":  # it would fail only for the lack of a new file that it names
-            words = {self.cwd / word for word in re.findall(r"[\w./-]+", check.script)}
-            named = [PurePosixPath(each.path) for each in made if each.is_added and git.root / each.path in words]
-        tests = [each for each in made if any(map(PurePosixPath(each.path).is_relative_to, named))]
-        is_due = len(tests) < len(made) and (tests or check.source == "verify")
-        return await with_changes(git, start, tests) if is_due else ""
+        tests = [each for each in made if any(map(PurePosixPath(each.path).is_relative_to, check.tests))]
+        if len(tests) == len(made) or (check.tests and not tests):
+            return None
+        self._old_trees.add(old := await with_changes(git, start, tests))
+        result = await self._result(check, files, old, self.found.head, is_final=is_final)
+        # A `verify` that fails for the lack of a new file says nothing about the old code.
+        named = {self.cwd / word for word in re.findall(r"[\w./-]+", f"{check.script} {result.output}")}
+        lacks_file = any(each.is_added and git.root / each.path in named for each in made)
+        return None if check.source == "verify" and lacks_file and not result.passed else result
 
     async def _with_earlier_changes(self, commit: str) -> str:
         """What earlier steps changed in tracked files is in no commit, and a check may need it."""

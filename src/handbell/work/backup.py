@@ -39,12 +39,12 @@ class Backup:
     whole: frozenset[str] = frozenset()  # the ignored folders all of whose files are among them
 
     def changed(self, root: Path, paths: Collection[str]) -> list[str]:
-        """Those of `paths` whose content is no longer what it was."""
+        """Those of `paths` whose content is no longer what it was. One that only a check wrote to has its old time."""
         return sorted(
             path
             for path, copy in self.copies.items()
             if path in paths and is_plain(file := root / path) and os.access(file, os.R_OK)
-            if is_plain(copy) and not filecmp.cmp(file, copy)
+            if is_plain(copy) and file.stat().st_mtime_ns != copy.stat().st_mtime_ns and not filecmp.cmp(file, copy)
         )
 
     async def put_back(self, found: Checkout, *, only_stashed: bool) -> None:

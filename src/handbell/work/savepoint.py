@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from collections.abc import Awaitable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ class Savepoint:
         state = await asyncio.gather(
             git.untracked(), _refs(git), git.find("symbolic-ref", "HEAD"), git("rev-parse", "HEAD")
         )
-        times = {path: file.lstat().st_mtime for path in uncopied if os.path.lexists(file := git.root / path)}
+        times = {path: file.lstat().st_mtime_ns for path in uncopied if os.path.lexists(file := git.root / path)}
         self._note("state.json", [*state, times])
 
     async def undo_check(self) -> list[str]:
@@ -77,7 +78,7 @@ class Savepoint:
                 await git("checkout-index", "--force", "-z", "--stdin", stdin=path_list(restored), env=env)
             await self._remove_new_files({*untracked, *times}, since=note.lstat().st_ctime_ns)
             for path in filter(_is_in_work_tree, set(times).difference(self.held)):
-                if is_plain(file := git.root / path) and file.lstat().st_mtime != times[path]:
+                if is_plain(file := git.root / path) and file.lstat().st_mtime_ns != times[path]:
                     touch(file, times[path])  # by which delivery tells whether the agent changed an earlier step's file
             return restored
         finally:
@@ -168,9 +169,10 @@ async def remove_untracked(git: Git, paths: Sequence[str], *options: str, env: d
         await git("clean", "--quiet", "--force", *options, "--", *paths[start : start + _PATHS_PER_COMMAND], env=env)
 
 
-def touch(path: Path, when: float | None = None) -> None:
+def touch(path: Path, nanoseconds: int | None = None) -> None:
     with suppress(OSError), _opened(path) as (parent, name):
-        os.utime(name, None if when is None else (when, when), dir_fd=parent, follow_symlinks=parent is None)
+        when = nanoseconds or time.time_ns()
+        os.utime(name, ns=(when, when), dir_fd=parent, follow_symlinks=parent is None)
 
 
 def _is_in_work_tree(path: str | Path) -> bool:
