@@ -1,6 +1,8 @@
 """However a run ends, the comment says so and the work can be found."""
 
+import os
 import sys
+import threading
 
 import pytest
 from agent_steps import COMMIT, EDIT, FIXED, PUSH, answers, branches_with_fix
@@ -128,3 +130,15 @@ def test_agent_mode_needs_no_right_to_write(runner, github, model):
     token = github.issue_token(read_only=True)
     result = runner.run(events.mention(github, "@claude review"), prompt="Review", github_token=token)
     assert (result.conclusion, result.outputs["result"]) == ("success", "Fine.") and "Fine." in result.summary
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a named pipe")
+def test_a_cancel_while_claude_code_starts_ends_the_run_as_cancelled(ask, runner, tmp_path):
+    claude, asked = tmp_path / "claude", tmp_path / "asked"
+    claude.write_text(f"#!/bin/sh\nread request && echo > {asked}; cat > /dev/null\n")
+    claude.chmod(0o755)
+    os.mkfifo(asked)
+    threading.Thread(target=lambda: asked.read_text() and runner.started[-1].cancel(), daemon=True).start()
+    result = ask(path_to_claude_code_executable=str(claude), sandbox="false")
+
+    assert "cancelled" in result.summary.lower() and "has a bug" not in str(result.log)
