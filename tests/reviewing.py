@@ -1,5 +1,6 @@
 """What the tests of reviews and of API commits share: one run's client, git, ledger and tools."""
 
+import io
 import json
 from contextlib import ExitStack
 
@@ -10,12 +11,18 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.ledger import Ledger
 from handbell.domain.policy import PushPolicy
+from handbell.domain.thread import GHOST, Event
+from handbell.events.request import AgentMode, Request, TagMode
 from handbell.forge.connect import connect
 from handbell.forge.platforms import GITHUB
 from handbell.forge.write_gate import WriteGate
 from handbell.git.command import Git
 from handbell.rehearsal import bare
+from handbell.runner.deadlines import Deadlines
+from handbell.runner.journal import Journal
+from handbell.runner.log import Log
 from handbell.runner.processes import Processes
+from handbell.runner.services import Services
 from handbell.secrets.store import Secrets
 from handbell.tools.review import FindingChecker, Review
 
@@ -35,6 +42,8 @@ class Run:
         secrets = Secrets()
         secrets.add(SECRET)
         self.ledger, self.redact, self.tools = Ledger(), secrets.redact, {}
+        log = Log(io.StringIO(), secrets.redact)
+        self.services = Services(self.job, secrets, log, http, Deadlines(), self.ledger, Journal(root))
         token = GivenToken(self.job.token)
         self.gate = WriteGate(connect(http, self.job, token), self.ledger, secrets, dry_run=dry_run)
         self.scope = ExitStack()
@@ -58,9 +67,9 @@ class ReviewRun(Run):
         self.commit = pull.head_sha
         self.thread = await self.client.thread(pull.number, is_pull=True)
         checker = FindingChecker(self.thread, diff_text, self.commit, self.git, self.git.root / cwd)
-        review = Review(
-            self.client, self.thread, checker, Inputs(**inputs), self.ledger, self.redact, tag_mode=tag_mode
-        )
+        mode = (TagMode if tag_mode else AgentMode)("a test", None, "")
+        request = Request(inputs=Inputs(**inputs), event=Event(name="pull_request", actor=GHOST), mode=mode)
+        review = Review(self.services, request, self.client, self.thread, checker)
         await review.count_earlier_findings()
         return self.offer(review.tools())
 

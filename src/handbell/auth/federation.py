@@ -8,9 +8,8 @@ import httpx2
 
 from handbell.domain.errors import Problem
 from handbell.domain.job import Job
-from handbell.forge.answers import detail_of, json_object
+from handbell.forge.answers import detail_of, json_object, send, with_retries
 from handbell.forge.errors import ForgeError
-from handbell.forge.retries import send, with_retries
 from handbell.runner.services import Services
 
 _IDENTITY_SERVICE = "The job's identity service"

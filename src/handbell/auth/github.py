@@ -13,9 +13,8 @@ from handbell.domain.inputs import Inputs
 from handbell.domain.job import Job
 from handbell.domain.origin import Origin
 from handbell.domain.thread import Account
-from handbell.forge.answers import detail_of, json_object
+from handbell.forge.answers import detail_of, json_object, raise_if_transient, transmit, with_retries
 from handbell.forge.protocol import Grant
-from handbell.forge.retries import raise_if_transient, transmit, with_retries
 from handbell.runner.services import Services
 
 DEFAULT_PERMISSIONS = {"contents": "write", "pull_requests": "write", "issues": "write"}

@@ -1,4 +1,4 @@
-"""What CI made of a commit."""
+"""A commit's CI results."""
 
 from dataclasses import dataclass
 

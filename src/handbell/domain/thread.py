@@ -51,7 +51,7 @@ class Post:
 
 @dataclass(frozen=True)
 class Comment:
-    """One that this run can edit."""
+    """A comment that this run can edit."""
 
     id: int
     kind: CommentKind
@@ -69,7 +69,7 @@ class ReviewThread:
     hunk: str = ""
     is_resolved: bool = False
     is_outdated: bool = False
-    thumbs_down: tuple[str, ...] = ()  # the logins of those who gave its first post one
+    thumbs_down: tuple[str, ...] = ()  # the logins of those who gave its first post a thumbs-down
     is_dismissed: bool = False  # it is an unresolved finding, and one of them has write access
     posts: tuple[Post, ...] = ()  # oldest first; the first one opened the thread
 
@@ -94,7 +94,7 @@ class PullRequest:
     deletions: int = 0
     file_count: int = 0
     commit_count: int = 0
-    base_sha: str = ""  # this and the next are known only of one that is asked for by itself
+    base_sha: str = ""  # only `Forge.pull_request` is sure to set this and the next
     is_draft: bool = False
 
 

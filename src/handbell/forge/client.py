@@ -14,10 +14,9 @@ import httpx2
 from handbell.domain.job import Job
 from handbell.domain.thread import Account
 from handbell.domain.write import Author, Write, kind_of
-from handbell.forge.answers import detail_of, refusal, rest_value, server_time
+from handbell.forge.answers import detail_of, refusal, rest_value, send, server_time, with_retries
 from handbell.forge.errors import Forbidden, ForgeError, NotFound, Unavailable, Unreachable
 from handbell.forge.protocol import Credential
-from handbell.forge.retries import send, with_retries
 from handbell.forge.write_gate import WriteGate
 from handbell.policy.writes import Refusal
 

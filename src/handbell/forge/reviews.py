@@ -1,4 +1,4 @@
-"""What handbell said in its earlier reviews and summaries, and what people made of it.
+"""What handbell said in its earlier reviews and summaries, and how people responded.
 
 Other workflows and tools may post under the same identity, so a post is handbell's only if it also has the marker.
 """
@@ -55,7 +55,7 @@ def open_findings(thread: Thread, job: str) -> list[ReviewThread]:
 
 
 def findings_in_text(thread: Thread) -> Iterator[tuple[Post, str, str]]:
-    """Those that have no thread: each with its review, its fingerprint, and its line's if the marker has that."""
+    """Findings without a thread: each with its review, its fingerprint, and its line's if the marker has that."""
     in_threads = {marker.fingerprint for _, marker in own_posts(each.posts[0] for each in own_findings(thread))}
     for post, marker in own_posts((*thread.reviews, *thread.comments)):
         listed = zip_longest(marker.fingerprint.split("."), marker.lines.split("."), fillvalue="")

@@ -12,7 +12,7 @@ from pathlib import Path
 from textwrap import shorten
 
 from handbell.domain.errors import Problem
-from handbell.forge.retries import pauses
+from handbell.forge.answers import pauses
 from handbell.runner.processes import END_SECONDS, Completed, Processes, kill_group
 from handbell.text.templating import code
 

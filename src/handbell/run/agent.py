@@ -73,7 +73,7 @@ class Agent:
         if not (listens(self.request) and connection.reply and connection.token and thread):
             return None
         forge = connect(services.http, services.job, connection.token, gate=connection.gate)
-        return Listener(services, self.request, forge, connection.reply, thread, self.facts.nonce)
+        return Listener(services, self.request, forge, connection.reply, thread, self.facts.briefing.nonce)
 
     async def _verify(self, session: "Session", outcome: Outcome) -> Outcome:
         work, verify, commit = self.applied.work, self.request.inputs.verify, None
@@ -90,7 +90,7 @@ class Agent:
         """The session stays open after its first response, for repairs and for later messages."""
         services, request, facts, plan, applied = self.services, self.request, self.facts, self.plan, self.applied
         job, route, worktree = services.job, facts.model_route, applied.work.worktree if applied.work else None
-        needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model_variables}
+        needed = {name: value for name, value in facts.withheld_variables.items() if name in facts.model.needs}
         trace = job.scratch / "git-trace"
         git_hooks = HookWatch(worktree.baseline.git, trace, services.ledger) if worktree and plan.branch else None
         async with services.deadlines.within(plan.limits.minutes):

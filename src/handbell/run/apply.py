@@ -69,7 +69,7 @@ async def apply(
 
 def _log_plan(services: Services, facts: Facts, plan: Plan) -> None:
     log = services.log
-    log.info(f"Model: {facts.model_description}.")
+    log.info(f"Model: {facts.model.description}.")
     log.group("Tools, and why", describe_policy(plan.tools))
     for warning in plan.tools.warnings:
         log.warning(warning.text)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from secrets import token_hex
 
-from handbell.auth.model import choose_model_access
+from handbell.auth.model import ModelAccess, choose_model_access
 from handbell.checkout.clone import Clone, is_fork_code, open_clone
 from handbell.checkout.pull_diff import PullDiff, read_diff
 from handbell.checkout.revisions import Revisions, choose_revisions
@@ -44,8 +44,7 @@ from handbell.trusted.revision import Trusted
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    model_description: str
-    model_variables: tuple[str, ...]  # the names of those that Claude Code needs
+    model: ModelAccess
     model_route: Route
     author: Account | None  # of commits
     revisions: Revisions | None
@@ -56,7 +55,6 @@ class Facts:
     review: ReviewTarget | None
     diff: PullDiff | None
     briefing: Briefing  # without the parts that depend on the plan
-    nonce: str
     tool_request: ToolRequest
     sandbox: SandboxPolicy  # as it has been built
     secrets: Mapping[str, str] = field(repr=False)  # each with its placeholder
@@ -65,7 +63,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Runtime:
-    """What `gather` has started on the runner. Its children are not confined yet, so only `apply` is given it."""
+    """What `gather` has started on the runner. Its processes are not confined yet, so only `apply` gets it."""
 
     relay: Relay
     processes: Processes
@@ -76,7 +74,7 @@ class Runtime:
 async def gather(
     services: Services, request: Request, connection: Connection, cleanup: AsyncExitStack
 ) -> tuple[Request, Facts, Runtime]:
-    """The request comes back with handbell's commands applied, which depends on the repository's own."""
+    """Also applies handbell's slash commands to the request, which needs to know the repository's own commands."""
     job, forge, read = services.job, connection.forge, FactReader(services, request, connection)
     job.downloads.mkdir()
     relay, processes, sandbox_env = await start_relay(services, request, connection.token, connection.gate, cleanup)
@@ -140,8 +138,7 @@ async def gather(
         sandbox=sandbox,
     )
     facts = Facts(
-        model_description=model.description,
-        model_variables=model.needs,
+        model=model,
         model_route=to_model(relay, model, cleanup, in_sandbox=sandbox.applies, settings_env=settings_env),
         author=author,
         revisions=revisions,
@@ -152,7 +149,6 @@ async def gather(
         review=ReviewTarget(forge, thread, pull.head_sha, fingerprint) if forge and thread and pull else None,
         diff=diff,
         briefing=briefing,
-        nonce=briefing.nonce,
         tool_request=tools,
         sandbox=sandbox,
         secrets={secret: services.secrets.placeholders.of(secret) for secret in services.secrets.credentials},
@@ -174,7 +170,7 @@ class FactReader:
         return await inspect(Git(processes, root)) if root and self.connection.forge else None
 
     async def default_branch(self) -> str:
-        """A scheduled run's payload does not name it."""
+        """A scheduled run's payload does not name the default branch."""
         named, forge = self.request.event.default_branch, self.connection.forge
         return named if named or not forge else await forge.default_branch()
 
@@ -189,7 +185,7 @@ class FactReader:
                 raise
             self.services.log.notice(f"Earlier reviews are not known to this run. {error}")
             return Thread(number=subject.number, state="open", viewer=GHOST, pull=subject.pull)
-        if thread.pull and subject.pull:  # the code as it was when the event happened, like the words
+        if thread.pull and subject.pull:  # use the code as it was at the event, as is done for the text
             return replace(thread, pull=replace(thread.pull, head_sha=subject.pull.head_sha))
         return thread
 
@@ -229,7 +225,7 @@ class FactReader:
         return Account(name, own.id if name == own.login else None)
 
     async def diff(self, clone: Clone | None, revisions: Revisions | None, pull: PullRequest | None) -> PullDiff | None:
-        """The pull request's, or on a follow-up what the branch has changed so far."""
+        """The pull request's diff, or on a follow-up what the branch has changed so far."""
         if not (clone and revisions):
             return None
         if pull and revisions.has_pull:
@@ -249,7 +245,7 @@ class FactReader:
         return await survey(clone.checkout.git, revisions.start, trusted, processes.env.get("PATH"))
 
     async def failed_jobs(self, pull: PullRequest | None) -> Sequence[FailedJob]:
-        """Only where a person asks, since on a push the build has only just begun."""
+        """Read only when a person asks, since after a push the build has only just begun."""
         forge, services = self.connection.forge, self.services
         if not (forge and pull and pull.is_open and self.request.mode.trigger):
             return ()
@@ -275,7 +271,7 @@ class FactReader:
         return EarlierReview(commit=commit, changes=changes, findings=findings) if commit or findings else None
 
     async def custom_tools(self, trusted: Trusted, processes: Processes) -> Callable[[Processes], list[Tool]]:
-        """Their files are those of the working directory, or else of the checkout around it."""
+        """The tools' folder is looked for in the working directory, and then in the checkout's root."""
         request, job, secrets = self.request, self.services.job, self.services.secrets
         places = () if request.is_base_action else (request.directory, request.root or request.directory)
         folder = next(filter(Path.is_dir, (trusted.locate(place / TOOLS_FOLDER) for place in places)), None)

@@ -108,9 +108,8 @@ class OwnServers:
                 await history.fetch(branches=[pull.base_ref], commits=[pull.head_sha], ahead=pull.commit_count)
             return await history.diff(await history.merge_base(pull.base_ref, pull.head_sha), pull.head_sha)
 
-        inputs, ledger, redact = self.request.inputs, self.services.ledger, self.services.secrets.redact
         checker = FindingChecker(thread, diff, pull.head_sha, history.git, cwd)
-        review = Review(forge, thread, checker, inputs, ledger, redact, tag_mode=self.request.mode.gives_tools)
+        review = Review(self.services, self.request, forge, thread, checker)
         await review.count_earlier_findings()
         return review.tools()
 

@@ -16,10 +16,10 @@ from handbell.sandbox.confinement import private_home
 from handbell.sandbox.environment import agent_environment, credentials_to_hide
 from handbell.secrets.hiding import hide_credentials
 
-# A workflow can set each of these otherwise.
+# A workflow can override each of these.
 _CLAUDE_DEFAULTS = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # a task that outlives the last turn loses its result
-    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # the runner forgets, and a reused one must
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # a hosted runner loses it, and a reused one must not keep it
     "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",  # two calls to the model, for a title that nobody sees
     "CLAUDE_CODE_SILENT_TURN_REMINDER": "0",  # it asks for words between calls, which nobody reads
     "DISABLE_AUTOUPDATER": "1",
@@ -32,7 +32,7 @@ async def start_relay(
     """The relay, read-only for now, the means to start children that use it, and their variables in a sandbox."""
     job, secrets, root, found = services.job, services.secrets, request.root, None
     bypassed, checkout = "github" in request.inputs.bypass_relay, root or request.directory
-    # Past the relay a placeholder is worth nothing, so there the forge's tokens stay where they stand.
+    # A placeholder works only through the relay, so the forge's tokens are not replaced when it is bypassed.
     exposed = {await token.token(), job.token} if token and bypassed else set()
     if token:
         git_dir = root / ".git" if root and (root / ".git").is_dir() else None

@@ -49,7 +49,7 @@ class _Children:
 
 @dataclass(frozen=True)
 class Processes:
-    """Starts children in one way. `replace` gives a launcher that confines them, and shares the same children."""
+    """Starts children with one environment. `replace` gives a launcher that confines them and shares the children."""
 
     env: dict[str, str]
     sandbox: Sandbox | None = None
@@ -66,7 +66,7 @@ class Processes:
         pass_fds: Collection[int] = (),
         **options: Any,
     ) -> Process:
-        """Starts a child in a group of its own. It inherits no stream: what it wrote to ours would be a command."""
+        """Starts a child in a group of its own. It inherits no stream: the runner would obey what it wrote to ours."""
         options = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": DEVNULL} | options
         env = {**self.env, **(env or {})}
         if self.sandbox:

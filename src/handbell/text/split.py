@@ -36,7 +36,7 @@ def split(text: str, limit: int = BODY_LIMIT) -> list[str]:
         fence = _fence_around(fences, end)
         if fence and end <= fence.start + len(fence.opening):
             end, fence = fence.start, None
-        elif fence and fence.closing.endswith(text[end : fence.end]):  # all that is left of it fits the reserve
+        elif fence and fence.closing.endswith(text[end : fence.end]):  # the rest of the block fits the reserve
             end, fence = fence.end, None
         part = opening + text[start:end]
         parts.append(part.removesuffix("\n") + "\n" + fence.closing if fence else part)

@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import NonNegativeInt
 
 from handbell.domain.errors import Problem
-from handbell.domain.inputs import Inputs
-from handbell.domain.ledger import EarlierFinding, Finding, Ledger, Resolution, Verdict, VerdictName
+from handbell.domain.ledger import EarlierFinding, Finding, Resolution, Verdict, VerdictName
 from handbell.domain.thread import ReviewThread, Side, Thread
 from handbell.domain.tool import Tool, ToolError
+from handbell.events.request import Request
 from handbell.forge.diff import Diff
 from handbell.forge.errors import Invalid
 from handbell.forge.protocol import Forge
@@ -28,6 +28,7 @@ from handbell.forge.reviews import (
     without_fix_links,
 )
 from handbell.git.command import Git, GitError
+from handbell.runner.services import Services
 from handbell.text.inert import Teams
 from handbell.text.marker import Marker, outgoing, strip_markers
 from handbell.text.sanitise import sanitise
@@ -165,22 +166,13 @@ def _quote(where: str, body: str) -> str:
 
 
 class Review:
-    def __init__(
-        self,
-        forge: Forge,
-        thread: Thread,
-        checker: FindingChecker,
-        inputs: Inputs,
-        ledger: Ledger,
-        redact: Callable[[str], str],
-        *,
-        tag_mode: bool,
-    ) -> None:
+    def __init__(self, services: Services, request: Request, forge: Forge, thread: Thread, checker: FindingChecker):
+        inputs, ledger, redact = request.inputs, services.ledger, services.secrets.redact
         self._forge, self._thread, self._checker, self._commit = forge.for_tools(), thread, checker, checker.commit
         self._ledger, self._redact, self._teams = ledger, redact, Teams.of(forge.job, inputs)
         self._posts_at_once = not inputs.classify_inline_comments
-        # The link leads to a service that needs the Claude app.
-        self._adds_links = tag_mode and inputs.include_fix_links and "apps" not in forge.job.platform.lacks
+        has_app = "apps" not in forge.job.platform.lacks  # the link leads to a service that needs the Claude app
+        self._adds_links = request.mode.gives_tools and inputs.include_fix_links and has_app
         self._verdicts = tuple(dict.fromkeys(("comment", *inputs.review_verdicts)))
         self._own_threads = {opened.posts[0].id: opened for opened in own_findings(thread)}
         self._accepting = asyncio.Lock()  # subagents may make the same finding at the same moment

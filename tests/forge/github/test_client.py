@@ -10,7 +10,7 @@ from fakes import FakeGitHub
 
 from handbell.auth.tokens import GivenToken
 from handbell.domain.ledger import Ledger, Withheld
-from handbell.forge import retries
+from handbell.forge import answers
 from handbell.forge.connect import connect
 from handbell.forge.errors import (
     Forbidden,
@@ -210,7 +210,7 @@ async def test_a_post_that_was_never_sent_is_tried_again(http, job, waits, monke
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         client = GitHub(http, replace(job, api_url=f"http://127.0.0.1:{deaf.getsockname()[1]}"), GivenToken("token"))
-        monkeypatch.setattr(retries, "CALL_SECONDS", 10)  # some systems let such a connection wait
+        monkeypatch.setattr(answers, "CALL_SECONDS", 10)  # some systems let such a connection wait
         with pytest.raises(Unreachable, match=r"127\.0\.0\.1"):
             await client.write("POST", "issues/1/comments", {"body": "Hi"})
     assert waits
@@ -265,7 +265,7 @@ async def test_a_dry_run_reads_but_only_records_writes(http, job, github, secret
 
 
 async def test_every_call_has_a_deadline(client, github, monkeypatch):
-    monkeypatch.setattr(retries, "CALL_SECONDS", 0.05)
+    monkeypatch.setattr(answers, "CALL_SECONDS", 0.05)
     github.latency = 600
     with pytest.raises(Unavailable, match="in time"):
         await client.get("")
