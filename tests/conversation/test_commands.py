@@ -2,18 +2,45 @@ import pytest
 
 from handbell.agent.startup import check_model
 from handbell.claude.project import Command
-from handbell.conversation.commands import is_stop, read_commands
+from handbell.conversation.commands import is_only_stop, is_stop, needs_no_model, read_commands
 from handbell.domain.errors import Problem
 
 
-@pytest.mark.parametrize("words", ["stop", "Stop!", ", STOP.", ":\u00a0stop\r\n", "stop <!-- why -->"])
+@pytest.mark.parametrize(
+    "words", ["stop", "Stop!", ", STOP.", ":\u00a0stop\r\n", "stop <!-- why -->", "please stop", "stop now!"]
+)
 def test_stop_may_be_typed_in_any_way(words):
-    assert is_stop(words)
+    assert is_stop(words) and is_only_stop(words)
 
 
-@pytest.mark.parametrize("words", ["stop the worker", "stop, do not push", "`stop`", "stopped", "/stop"])
-def test_more_than_stop_is_a_request(words):
+@pytest.mark.parametrize(
+    "mark", [", ", ",", ". ", "... ", "! ", " - ", " -- ", "\N{EM DASH}", "\n", " \r\n\r\n", " now, "]
+)
+def test_more_words_may_follow_stop_after_punctuation(mark):
+    assert is_stop(f"Stop{mark}do not push") and not is_only_stop(f"Stop{mark}do not push")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "stop the worker, please",
+        "`stop`",
+        "stopped",
+        "stop.py fails",
+        "stop-words stay",
+        "stop --force fails",
+        "stop ./run.sh",
+        "stop nowhere",
+        "/stopwatch",
+    ],
+)
+def test_a_request_may_begin_with_the_word_stop(words):
     assert not is_stop(words)
+
+
+@pytest.mark.parametrize("words", ["/help", "/model opus /cost", "/effort turbo fix it", "/effort"])
+def test_what_handbell_answers_itself_needs_no_model(words):
+    assert needs_no_model(words) and not needs_no_model(f"/effort low explain {words}")
 
 
 @pytest.mark.parametrize(
@@ -23,6 +50,7 @@ def test_more_than_stop_is_a_request(words):
         (", /MODEL  Sonnet, /Effort\nlow /plan", {"model": "sonnet", "effort": "low", "plan": ""}, ""),
         ("/model /effort low", {"model": "", "effort": "low"}, ""),
         ("/model opus /review 12", {"model": "opus"}, "/review 12"),
+        ("/model=opus /effort = low fix", {"model": "opus", "effort": "low"}, "fix"),
         ("/cost?", {"cost": ""}, ""),
         ("/planet", {}, "/planet"),
         ("fix /plan", {}, "fix /plan"),

@@ -1,6 +1,7 @@
 """People talk to a run while it works. Whatever the order of events, each request is served exactly once."""
 
 import math
+import re
 import threading
 import time
 
@@ -22,6 +23,11 @@ def until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def until_next(github, request):
+    seen = len(github.seen(request))
+    until(lambda: len(github.seen(request)) > seen)
 
 
 class Talk:
@@ -154,7 +160,7 @@ def test_cost_adds_up_the_runs_and_counts_those_of_earlier_releases(runner, gith
     result = runner.run(events.mention(github, "@claude /cost", issue))
 
     assert result.conclusion == "success" and len(model.requests) == 1
-    assert f"${cost:.2f}** in 1 run" in answers(github)[-1] and "1 older run" in answers(github)[-1]
+    assert f"${cost:.2f}** in 1 run" in answers(github)[-1] and "1 run that recorded nothing" in answers(github)[-1]
 
 
 @sweep
@@ -321,3 +327,88 @@ def test_a_new_request_arrives_as_typed_and_attaches_no_file(talk, model, is_wor
     talk.start(interrupt, say("Seen.")).wait()
     heard = model.requests[-1].everything
     assert "\\n@claude see @app.py now" in heard and "def add(" not in heard
+
+
+@sweep
+def test_a_claim_that_can_be_neither_confirmed_nor_withdrawn_is_served(talk, github):
+    def limit():
+        github.fail("POST .*graphql", 403, json={"message": "A secondary rate limit"}, headers={"Retry-After": "600"})
+
+    github.fail("PATCH .*/comments", 502, after=True, then=limit)
+    talk.start(talk.write_and_wait, READ).wait()
+    assert talk.times_heard() == 1 and is_handed_over(talk.runner.run(talk.later[0]))
+
+
+@sweep
+@pytest.mark.parametrize("words", ["stop", "stop, do not push", "/stop"])
+def test_a_stop_just_before_the_final_message_prevents_the_push(talk, github, words):
+    before = talk.pull.head_sha
+    talk.start(*EDIT, COMMIT, lambda _: talk.write(f"@claude {words}") and say("Fixed.")).wait()
+
+    assert answers(github)[0].startswith("**Stopped**") and talk.pull.head_sha == before and branches_with_fix(github)
+    assert github.seen("POST .*/reactions") and is_handed_over(talk.runner.run(talk.later[0]))
+
+
+@sweep
+def test_with_nothing_to_stop_more_words_are_a_request(talk, model):
+    talk.write("@claude stop, drop and roll is misspelled")
+    assert talk.runner.run(talk.later[0]).conclusion == "success" and "drop and roll" in model.requests[0].prompt
+
+
+@sweep
+def test_with_nothing_to_stop_the_slash_command_is_answered(talk, github, model):
+    talk.write("@claude /stop")
+    assert talk.runner.run(talk.later[0]).conclusion == "success"
+    assert "nothing to stop" in answers(github)[0] and not model.requests
+
+
+@sweep
+@pytest.mark.parametrize("words", ["stop", "stop, do not push"])
+def test_a_stop_is_told_that_a_tracked_review_goes_on(talk, runner, github, words):
+    talk.model.script(Hang())
+    review = runner.job(events.happened(github, talk.pull)).start(prompt="Review it.", track_progress=True)
+    until(talk.model.hanging.is_set)
+    talk.write(f"@claude {words}")
+
+    runner.run(talk.later[0])
+    review.cancel()
+    review.wait()
+
+    assert "was not stopped" in answers(github)[1] and "cancel it" in answers(github)[1]
+
+
+@sweep
+def test_repairs_lose_no_answer_to_any_request(talk, github):
+    first, repair = (*EDIT, COMMIT, say("The first answer.")), bash("echo '#' >> app.py && git commit -am Try")
+    steps = (*first, talk.write_and_wait, repair, say("The second answer."), repair, say("The last repair."))
+
+    talk.start(*steps, verify=f"! grep -q '{FIXED}' app.py", claude_args="--allowedTools Bash").wait()
+
+    assert "The first answer.\n\n---\n\nThe second answer.\n\n---\n\nThe last repair." in answers(github)[0]
+
+
+@sweep
+@pytest.mark.parametrize(("words", "arguments"), [("fix it", "--max-turns 2"), ("/plan it", "")])
+def test_a_run_that_cannot_act_on_a_request_leaves_it_to_its_own_job(talk, github, words, arguments):
+    def write_until_read(_):
+        talk.write()
+        until_next(github, "POST .*graphql")
+        until_next(github, "GET .*/reviews")  # the run has read the request, and is watching the thread again
+        return say("The first answer.")
+
+    talk.first = events.mention(github, f"@claude {words}", talk.pull)
+    assert talk.start(write_until_read, claude_args=arguments).wait().conclusion == "success"
+    assert talk.runner.run(talk.later[0]).conclusion == "success" and talk.times_heard() == 1
+
+
+@sweep
+def test_an_image_in_a_later_mention_can_be_read(talk, github, model):
+    def show(_):
+        talk.write(f"@claude like this ![screen]({github.attach(b'GIF89a and more')})")
+        talk.until_taken()
+
+    def look(request):
+        return bash("cat " + re.search(r"/\S+/image-[\w-]+\.gif", request.everything)[0])
+
+    talk.start(show, READ, look, say("Seen.")).wait()
+    assert "GIF89a and more" in model.results[-1].text

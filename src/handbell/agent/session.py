@@ -47,6 +47,7 @@ class Session:
     checks: CheckTool
     after_command: Sequence[Callable[[], Awaitable[None]]]
     new_messages: Callable[[], Sequence[str]] | None  # what people have asked meanwhile, in a run that listens
+    keep_answer: Callable[[str], None] | None  # in such a run, given each final message before the next response
     chosen_model: str  # by the asker
 
     def __post_init__(self) -> None:
@@ -97,6 +98,8 @@ class Session:
 
     async def resume(self, blocks: Sequence[str]) -> Outcome:
         """One more response, within what is left of the run's limits."""
+        if self.keep_answer:
+            self.keep_answer(self.transcript.answer)
         self._hooks.is_resumed, self._hooks.is_stopped, self._verdict = True, False, None
         self.transcript.last_result = None  # which must not pass for this response's, if Claude Code dies
         return await self._converse(self._respond(blocks))

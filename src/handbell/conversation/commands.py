@@ -16,22 +16,32 @@ from handbell.text.templating import code, names, render
 from handbell.trusted.configuration import Configuration
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
-ANSWERED_BY_HANDBELL = ("help", "cost")
-_OWN = ("plan", "model", "effort", *ANSWERED_BY_HANDBELL)
-_COMMAND = re.compile(r"[\s,:]*/(?P<name>[\w:.-]+?)[,:.!?]*(?:\s+|\Z)(?P<rest>.*)", re.DOTALL)
+_OWN = ("plan", "model", "effort", "stop", "help", "cost")
+_COMMAND = re.compile(r"[\s,:]*/(?P<name>[\w:.-]+?)[,:.!?]*(?:[\s=]+|\Z)(?P<rest>.*)", re.DOTALL)
 _VALUE = re.compile(r"(?P<value>[^\s/]\S*)?\s*(?P<rest>.*)", re.DOTALL)
-_STOP = re.compile(r"[\s,:]*stop[\s.!]*", re.IGNORECASE)
+_STOP = r"(?i)[\s,:]*(please[\s,]+)?stop([\s,]+(please|now))*"
+_END_OF_CLAUSE = r"([,;!]|\.\W|\s*[\n\N{EN DASH}\N{EM DASH}]|\s*[-.!]+\s)"  # not as in `stop.py` or `stop --force`
 _NOT_WHILE_PLANNING = ("Edit", "Write", "NotebookEdit", "Bash(git commit:*)", "Bash(git push:*)")
 
 
 def is_stop(words: str) -> bool:
-    """`words` follow the mention, here and below."""
-    return bool(_STOP.fullmatch(sanitise(words)))
+    """Whether the words after a mention stop a working run, as "stop, do not push" does and "stop the leak" not."""
+    goes_on = bool(re.match(_STOP + _END_OF_CLAUSE, sanitise(words)))
+    return goes_on or is_only_stop(words) or first_command(words) == "stop"
+
+
+def is_only_stop(words: str) -> bool:
+    return bool(re.fullmatch(rf"{_STOP}[\s.!]*", sanitise(words)))
 
 
 def first_command(words: str) -> str:
     found = _COMMAND.match(sanitise(words))
     return found["name"].lower() if found else ""
+
+
+def needs_no_model(words: str) -> bool:
+    given, _ = read_commands(sanitise(words), ())
+    return "help" in given or "cost" in given or given.get("effort") not in (None, *EFFORTS)
 
 
 def possible_commands(request: Request) -> set[str]:
@@ -48,6 +58,8 @@ def apply_commands(
     if not (trigger and thread and request.mode.has_tracking_comment and first_command(trigger.words)):
         return request, configuration
     given, words = read_commands(sanitise(trigger.words), theirs)
+    if "stop" in given:
+        raise Answered(render("conversation/not_stopped.md", working=[]))
     if "help" in given:
         listed = sorted({f"/{command.name}" for command in theirs})
         raise Answered(render("conversation/help.md", inputs=request.inputs, commands=listed))

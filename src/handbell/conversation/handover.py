@@ -5,8 +5,9 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from handbell.conversation.commands import ANSWERED_BY_HANDBELL, first_command, is_stop
-from handbell.conversation.records import listening, records, taking
+from handbell.boot.recover import WORKING
+from handbell.conversation.commands import is_only_stop, is_stop, needs_no_model
+from handbell.conversation.records import records
 from handbell.domain.errors import Answered, Problem, Skip
 from handbell.domain.thread import Thread
 from handbell.events.request import Request
@@ -21,7 +22,7 @@ POLL_SECONDS = 3
 def listens(request: Request) -> bool:
     """Whether this run hears the mentions that follow its own."""
     mode, inputs = request.mode, request.inputs
-    is_brief = mode.trigger and first_command(mode.trigger.words) in ANSWERED_BY_HANDBELL
+    is_brief = mode.trigger and needs_no_model(mode.trigger.words)
     return mode.has_tracking_comment and request.is_by_writer and not (inputs.prompt or inputs.dry_run or is_brief)
 
 
@@ -34,19 +35,21 @@ async def wait_for_other_runs(request: Request, forge: Forge, thread: Thread, lo
     may_skip = may_be_taken and job.is_first_attempt and request.event.action != "edited"
     deadline = time.monotonic() + (WAIT_SECONDS if may_be_taken else 0)
     while True:
-        if may_skip and (taken := taking(thread, post)):
+        runs = records(thread)
+        if may_skip and (taken := [each for each, marker in runs if post.key in marker.took.split("/")]):
             raise Skip("handed_over", f"A run that was already working took this request: {taken[0].url}")
-        working = listening(thread, "" if stops else job.identity)
         # A run that is run again does not wait for the comment that its vanished first attempt left open.
-        working = [each for each in working if f"({job.url})" not in each.body]
-        if not working or time.monotonic() >= deadline:
+        others = [(each, marker) for each, marker in runs if f"({job.url})" not in each.body]
+        working = [(each, marker) for each, marker in others if each.body.startswith(WORKING)]
+        listening = [each for each, marker in working if marker.listens and (stops or marker.listens == job.identity)]
+        if not listening or time.monotonic() >= deadline:
             break
-        log.info(f"Waiting for the run that is working on this thread: {working[0].url}")
+        log.info(f"Waiting for the run that is working on this thread: {listening[0].url}")
         await asyncio.sleep(POLL_SECONDS)
         with suppress(Problem, TimeoutError):  # the next try may succeed, and the request is served in any case
             async with asyncio.timeout(max(deadline - time.monotonic(), POLL_SECONDS)):
                 thread = await forge.thread(thread.number, is_pull=thread.pull is not None)
-    if stops:
+    if is_only_stop(trigger.words) or (stops and working):
         raise Answered(render("conversation/not_stopped.md", working=working, may_stop=request.is_by_writer))
     return thread
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -20,6 +20,7 @@ from handbell.runner.services import Services
 from handbell.text.templating import render
 
 REQUEST_LIMIT = 20  # the comment has room for their links
+TURNS_NEEDED = 3  # to take a request: the turn under way, one to act, and one to answer
 CALL_SECONDS = 10
 REACTION_SECONDS = 2
 FIRST_PAUSE, LONGEST_PAUSE = 5, 300  # after a failure
@@ -33,13 +34,14 @@ class Listener:
     reply: Reply
     thread: Thread
     nonce: str
+    turns_left: Callable[[], float]
 
     def __post_init__(self) -> None:
         self._settled = earlier_posts(self.request, self.services.job, self.thread)
         self._kinds = served_kinds(self.services.job)
         self._inbox: list[str] = []
         self._taking = asyncio.Lock()
-        self._is_open = True
+        self._is_open = not self.request.choices.plans_only  # a run that cannot edit hears only `stop`
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
@@ -47,8 +49,7 @@ class Listener:
         try:
             yield
         finally:
-            if not self.reply.stopped_by:  # or it is only sending its reaction
-                task.cancel()
+            task.cancel()
 
     def new_messages(self) -> list[str]:
         """Each is returned once. handbell's own words come last, since `@path` in the last block attaches a file."""
@@ -58,6 +59,9 @@ class Listener:
     async def last_messages(self) -> list[str]:
         """Like `new_messages`, when the agent has finished. If there are none, no request is taken any more."""
         async with self._taking:
+            with suppress(Problem, TimeoutError):  # a `stop` since the last look must still prevent the push
+                await self._read_thread()
+                await self._new_requests()
             self._is_open = bool(self._inbox)
             return self.new_messages()
 
@@ -73,7 +77,7 @@ class Listener:
                 heard = await self._read_thread()
                 requests = await self._new_requests()
                 async with self._taking:
-                    if requests and self._is_open:
+                    if requests and self._is_open and self.turns_left() >= TURNS_NEEDED:
                         await self._take(requests)
                 pause = FIRST_PAUSE
             except (Problem, TimeoutError) as error:
@@ -97,7 +101,7 @@ class Listener:
             elif is_stop(words):
                 self.reply.stopped_by = post
                 self.services.deadlines.cancel()
-                await self._react(post)
+                await asyncio.shield(self._react(post))
                 return []
             else:
                 requests.append(post)
@@ -107,15 +111,18 @@ class Listener:
         """Claims them, and then looks again: another job may have claimed one, or only the answer may be lost."""
         before, seen = self.reply.taken, self.thread
         is_recorded = await self.reply.record([*before, *requests])
-        with suppress(Problem, TimeoutError):
+        try:
             await self._read_thread()
-        is_recorded = is_recorded or any(map(self._is_own, claiming(self.thread, requests[0])))
+            is_recorded = is_recorded or any(map(self._is_own, claiming(self.thread, requests[0])))
+        except (Problem, TimeoutError):
+            is_recorded = True  # if it is, the request's own job is skipped: better served twice than never
         taken = [post for post in requests if is_recorded and not self._is_claimed_elsewhere(post)]
         if taken != requests:
             await self.reply.record([*before, *taken])
         for post in taken:
             self._settled.add(post.key)
-            self._inbox.append(message_for(post, self.request, self.services.job, seen, self.nonce))
+            message = await message_for(post, self.request, self.forge, seen, self.nonce, self.services.log)
+            self._inbox.append(message)
             self.services.log.info(f"Taking another request, by {post.author.login}: {post.url}")
         await asyncio.gather(*map(self._react, taken))
         if taken != requests:  # two runs may both have given way, so look again

@@ -1,17 +1,19 @@
 """Which later posts on the thread ask something of a working run, and how the agent is told."""
 
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from typing import get_args
 
+from handbell.boot.paths import read_plain
 from handbell.domain.job import Job
 from handbell.domain.thread import Event, Post, PostKind, Thread
 from handbell.events.parse import POST_KINDS
 from handbell.events.request import Request
 from handbell.events.trigger import find_trigger
+from handbell.forge.protocol import Forge
 from handbell.prompt.compose import hunk_tail
 from handbell.prompt.discussion import read_discussion
+from handbell.runner.log import Log
 from handbell.secrets.matcher import TOKEN_SHAPES
 from handbell.text.sanitise import strip_invisible
 from handbell.text.templating import render
@@ -43,16 +45,17 @@ def mentions(request: Request, thread: Thread, *, besides: set[str]) -> Iterator
 def served_kinds(job: Job) -> set[PostKind]:
     """The kinds of post that start this workflow, as far as its file tells. The others are another workflow's."""
     path = job.variable("GITHUB_WORKFLOW_REF").partition("@")[0].removeprefix(f"{job.repository}/")
-    with suppress(OSError):
-        workflow = (job.workspace / path).read_text(encoding="utf-8", errors="replace")
-        return {kind for event, kind in POST_KINDS.items() if event in workflow}
-    return set(get_args(PostKind))
+    workflow = read_plain(job.workspace / path, 1 << 20).decode(errors="replace")
+    named = {kind for event, kind in POST_KINDS.items() if re.search(rf"(?m)^[^#\n]*\b{event}\b", workflow)}
+    return named if workflow else set(POST_KINDS.values())
 
 
-def message_for(post: Post, request: Request, job: Job, thread: Thread, nonce: str) -> str:
-    discussion = read_discussion(thread, _event_of(post, request), request.inputs, job)
+async def message_for(post: Post, request: Request, forge: Forge, thread: Thread, nonce: str, log: Log) -> str:
+    discussion = read_discussion(thread, _event_of(post, request), request.inputs, forge.job)
+    shown = replace(discussion, body="", items=())
+    images = await forge.download_images(thread.number, shown.sources(), log.warning)
     place = next((each for each in thread.review_threads if post in each.posts), None)
-    text = render("conversation/mention.md", discussion=discussion, place=place, tail=hunk_tail, nonce=nonce)
+    text = render("conversation/mention.md", discussion=shown, place=place, images=images, tail=hunk_tail, nonce=nonce)
     return TOKEN_SHAPES.redact(strip_invisible(text))
 
 

@@ -16,17 +16,6 @@ def claiming(thread: Thread, request: Post) -> list[Post]:
     return [post for post, marker in records(thread) if request.key in (marker.request, *marker.took.split("/"))]
 
 
-def taking(thread: Thread, request: Post) -> list[Post]:
-    """The comments of the runs that took this request while they worked on another."""
-    return [post for post, marker in records(thread) if request.key in marker.took.split("/")]
-
-
-def listening(thread: Thread, job: str = "") -> list[Post]:
-    """The open comments of runs that listen: those of `job`, or of every job. A killed run's marker may be left."""
-    still_open = [(post, marker) for post, marker in records(thread) if post.body.startswith(WORKING)]
-    return [post for post, marker in still_open if marker.listens and job in ("", marker.listens)]
-
-
 def costs(thread: Thread) -> tuple[list[float], int]:
     """The cost of each run that called the model, and the number of ended runs that recorded none."""
     found = [(post, marker.costs) for post, marker in records(thread)]

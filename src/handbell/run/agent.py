@@ -1,6 +1,7 @@
 """Agent: Claude Code does the work, and the checks run while its session is still open for a repair."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -49,14 +50,14 @@ class Agent:
 
     async def run(self, transcript: Transcript, cleanup: AsyncExitStack) -> Outcome:
         """Never raises, and leaves none of the agent's processes."""
-        services, job, listener = self.services, self.services.job, self._listener()
+        services, job, listener = self.services, self.services.job, self._listener(transcript)
         rounds = Rounds(listener) if listener else None
         with hold_spare_space([job.folder, self.request.directory]):
             try:
                 async with (
                     services.deadlines.limit(None, after_cancel=0),
                     listener.listening() if listener else nullcontext(),
-                    self._session(listener, transcript, cleanup) as session,
+                    self._session(rounds, transcript, cleanup) as session,
                 ):
                     outcome, check = await session.start(), partial(self._verify, session)
                     outcome = await (rounds.run(outcome, session.resume, check) if rounds else check(outcome))
@@ -68,12 +69,13 @@ class Agent:
                 return replace(DISK_FULL, answer=outcome.answer)
         return outcome
 
-    def _listener(self) -> Listener | None:
+    def _listener(self, transcript: Transcript) -> Listener | None:
         services, connection, thread = self.services, self.connection, self.facts.thread
         if not (listens(self.request) and connection.reply and connection.token and thread):
             return None
+        reply, nonce, limit = connection.reply, self.facts.briefing.nonce, self.plan.limits.turns or math.inf
         forge = connect(services.http, services.job, connection.token, gate=connection.gate)
-        return Listener(services, self.request, forge, connection.reply, thread, self.facts.briefing.nonce)
+        return Listener(services, self.request, forge, reply, thread, nonce, lambda: limit - transcript.turns)
 
     async def _verify(self, session: "Session", outcome: Outcome) -> Outcome:
         work, verify, commit = self.applied.work, self.request.inputs.verify, None
@@ -85,7 +87,7 @@ class Agent:
 
     @asynccontextmanager
     async def _session(
-        self, listener: Listener | None, transcript: Transcript, cleanup: AsyncExitStack
+        self, rounds: Rounds | None, transcript: Transcript, cleanup: AsyncExitStack
     ) -> AsyncIterator["Session"]:
         """The session stays open after its first response, for repairs and for later messages."""
         services, request, facts, plan, applied = self.services, self.request, self.facts, self.plan, self.applied
@@ -119,7 +121,8 @@ class Agent:
             cwd=request.directory,
             checks=checks,
             after_command=[watcher.after_command for watcher in (worktree, git_hooks) if watcher],
-            new_messages=listener.new_messages if listener else None,
+            new_messages=rounds.listener.new_messages if rounds else None,
+            keep_answer=rounds.keep_answer if rounds else None,
             chosen_model=request.choices.model,
             verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
         )
