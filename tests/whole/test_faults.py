@@ -250,7 +250,7 @@ def test_a_fault_in_an_untidy_checkout_loses_and_leaks_nothing(trial, mess, faul
 )
 def test_a_fault_while_the_change_is_set_aside_loses_nothing(trial, github, fault):
     command = "test -f notes.md || { touch set-aside; sleep 600; }"
-    check = call("mcp__checks__run_check", command=command, tests=["README.md"])
+    check = call("mcp__checks__run_check", command=command, tests=["app.py"])
     trial.turns[-1:] = [check, say(ANSWER)]
 
     def interrupt():
