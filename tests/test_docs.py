@@ -48,7 +48,11 @@ def as_workflow(snippet):
     if "jobs" in snippet:
         return snippet
     inputs, later = ({}, snippet) if isinstance(snippet, list) else (snippet, [])
-    steps = [{"uses": "actions/checkout@v6"}, {"uses": "OWNER/handbell@v0", "with": CREDENTIALS | inputs}, *later]
+    steps = [
+        {"uses": "actions/checkout@v6"},
+        {"id": "review", "uses": "OWNER/handbell@v0", "with": CREDENTIALS | inputs},
+        *later,
+    ]
     permissions = {
         "contents": "write",
         "issues": "write",

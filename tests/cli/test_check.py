@@ -351,12 +351,12 @@ def test_a_step_on_the_reference_action_s_v0_works_and_so_has_no_error():
     assert step["events"][0]["mode"] == "agent"
 
 
-def test_what_is_likeliest_to_break_is_said_first_and_once():
+def test_risks_come_before_what_may_break_and_each_is_said_once():
     inputs = {"show_full_output": True, "github_token": "", "prompt": "Use WebSearch, and bunx.", "dry_run": "maybe"}
     check(permissions={"id-token": "write"}, **inputs)
     write(".github/workflows/x.yml", Path(".github/workflows/w.yml").read_text())
     said = invoke("check").stdout
-    parts = ["neither true nor", "runs `bunx`", "`WebSearch`", "hosted exchange", "logs every file", "job j"]
+    parts = ["neither true nor", "logs every file", "runs `bunx`", "`WebSearch`", "hosted exchange", "job j"]
     assert sorted(parts, key=said.index) == parts
     assert said.count("hosted exchange") == 1 and "also .github/workflows/x.yml" in said
 
@@ -441,3 +441,93 @@ def test_a_step_on_gitea_is_held_to_what_works_there(folder, server):
     )
     assert [reason for reason in reasons if reason not in found] == []
     assert [advice for advice in ("id-token", "`permissions`", "Bash(gh pr", "exchange") if advice in found] == []
+
+
+ANY_COMMAND = {"on": "issues", "claude_args": "--allowedTools Read,Bash(gh pr view:*),Bash(npx:*)"}
+
+
+@pytest.mark.parametrize("on", ["issues", "pull_request_target", "workflow_run"])
+@pytest.mark.parametrize("rule", ["Bash", "Bash(git:*)", "Bash(make:*)", "Bash(pnpm *)"])
+def test_any_command_without_the_sandbox_near_a_strangers_text_is_named_with_its_rule(on, rule):
+    [problem] = check(on=on, claude_args=f'--allowedTools "Bash(ls:*),{rule}"')["problems"]
+    assert problem["message"].startswith(f"By `{rule}` the agent") and "`sandbox: true`" in problem["remedy"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"sandbox": True},
+        {"sandbox": "${{ vars.SANDBOX }}"},
+        {"on": "schedule"},
+        {"prompt": "", "claude_args": ""},
+        {"claude_args": "--allowedTools Bash(make test),Bash(git diff:*),Bash(npx eslint:*)"},
+        {"claude_args": "--allowedTools Bash(npx:*) --disallowedTools Bash(npx:*)"},
+    ],
+)
+def test_commands_that_are_confined_or_few_or_meet_no_stranger_are_no_risk(change):
+    assert check(**ANY_COMMAND | change)["problems"] == []
+
+
+def test_outsiders_who_can_run_any_command_come_first_with_the_rule():
+    first, *others = check(**ANY_COMMAND, uses=REFERENCE, allowed_non_write_users="*", show_full_output=True)[
+        "problems"
+    ]
+    assert first["message"].endswith("any command, by `Bash(npx:*)`.") and len(others) == 2
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_named"),
+    [("steps.review.outputs.body", True), ("needs.a.outputs.failure_logs", True), ("steps.a.outputs.changelog", False)],
+)
+def test_an_earlier_steps_text_in_the_prompt_may_be_an_outsiders(expression, is_named):
+    assert ("outsider" in messages(prompt=f"Read ${{{{ {expression} }}}}")) == is_named
+
+
+HOLD = {"if": "steps.review.outputs.findings != '0'", "run": "exit 1"}
+
+
+@pytest.mark.parametrize("later", [HOLD, {"run": "x", "env": {"N": "${{ steps.review.outputs.findings }}"}}])
+def test_a_later_step_that_reads_an_id_which_no_step_has_is_a_problem(later):
+    assert "`steps.review`" in messages(later=[later])
+
+
+def test_words_outside_an_expression_read_no_step():
+    assert messages(later=[{"run": "jq .steps.review.outputs f; echo steps.review.outputs"}]) == ""
+
+
+def test_the_guides_hold_on_a_merge_fits_the_workflow_that_init_writes():
+    invoke("init", "review")
+    path = Path(".github/workflows/handbell-review.yml")
+    write(path, f"{path.read_text()}      - {json.dumps(HOLD)}\n")
+    assert "no problems" in shown()
+
+
+def test_the_tool_for_checks_is_shown_where_the_sandbox_gives_a_shell():
+    [event] = check(on="issues", prompt="")["events"]
+    assert "mcp__checks__run_check" in event["tools"]
+
+
+def test_a_denied_command_is_not_also_shown_as_allowed():
+    check(prompt="", claude_args="--allowedTools Read --disallowedTools Bash(git add:*)")
+    assert shown().count("git add:*") == 1
+
+
+def test_a_missing_program_is_named_once_for_all_its_rules():
+    assert len(check(claude_args="--allowedTools Bash(bun run:*),Bash(bunx:*)")["problems"]) == 1
+
+
+def test_a_step_that_never_runs_is_told_of_its_retired_prompt():
+    error, _ = check(on="schedule", prompt=None, direct_prompt="Go")["problems"]
+    assert "`direct_prompt` is retired" in error["message"] and error["remedy"] == "Rename it to `prompt`."
+
+
+def test_a_step_on_v0_is_said_to_be_shown_as_migrated():
+    check(uses="anthropics/claude-code-action@beta", prompt=None, direct_prompt="Go")
+    assert "as `handbell migrate` would leave it" in shown()
+    assert "`track_progress` was added" in invoke("migrate").stdout
+
+
+def test_the_problems_can_be_shown_alone():
+    check(show_full_output=True)
+    said = invoke("check", "--problems").stdout
+    assert "logs every file" in said and "agent mode" not in said

@@ -198,3 +198,10 @@ def test_nothing_is_guessed(project, files, why):
     project(files)
     assert why in " ".join(init().split())
     assert MENTIONS.read_text() == (ROOT / "examples/mentions.yml").read_text()
+
+
+@pytest.mark.parametrize(("listed", "is_named"), [("", True), ("Parameterized==1", False)])
+def test_a_test_import_that_nothing_installs_is_named(project, listed, is_named):
+    imports = "import os.path\nimport app\nfrom parameterized import parameterized\n"
+    project({"tests/test_a.py": imports + UNITTEST, "app/__init__.py": "", "requirements.txt": listed})
+    assert ("Install `parameterized` in" in init()) == is_named

@@ -387,3 +387,33 @@ def test_of_several_steps_one_must_be_chosen(selected, project):
     with pytest.raises(Problem, match=r"several steps:\n  claude.yml:12, job mention.*\n  second.yml:12"):
         selected(comment="@claude hi")
     assert selected(named=[str(second)], comment="@claude hi").step.file == second
+
+
+@pytest.fixture(scope="module")
+def scripted(tmp_path_factory):
+    project = make_project(tmp_path_factory.mktemp("scripted"))
+    workflow = WORKFLOW.replace("Tools Bash\n", "Tools Bash\n          verify: test -f rehearsal.txt\n")
+    (project.path / ".github/workflows/claude.yml").write_text(workflow)
+    with FakeModel() as model:
+        output = finish(start_try(project, model, "--scripted", "-v", "--comment", "@claude", ANTHROPIC_API_KEY=""))
+    return " ".join(output.split())
+
+
+def test_verify_can_be_rehearsed_without_a_key_and_the_outputs_are_shown(scripted):
+    assert "verified true" in scripted.partition("The step's outputs")[2]
+
+
+@pytest.mark.needs_sandbox
+def test_a_rehearsal_says_that_its_network_is_open(scripted):
+    assert "They reach any host." in scripted
+
+
+def test_a_rehearsal_names_the_steps_that_it_leaves_out(selected, capsys):
+    views.show_start(selected(), is_scripted=False)
+    assert "1 other step: `make`.\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("asked", [{"issue": "Crash", "comment": "@claude hi"}, {"issue": "Crash"}])
+def test_a_stranger_has_no_write_access(project, local, asked):
+    [event] = make_events(Options(stranger=True, **asked), UserCheckout(project.path), local)
+    assert local.user(event.actor).permission == "read"

@@ -97,3 +97,10 @@ def test_findings_that_are_held_are_posted_after_a_kill(runner, github, model):
     assert running.wait().conclusion == "failure"
     [inline] = github.posts_on(pull, "inline")
     assert inline.body.startswith("This divides by zero, @\u2060acme/all.")
+
+
+def test_a_step_that_strangers_can_start_is_not_told_to_allow_more(runner, github, model):
+    model.script(bash("gh issue edit 1 --add-label bug"), say("I could not."))
+    inputs = {"prompt": "Label it", "allowed_non_write_users": "*"}
+    said = " ".join(runner.run(events.happened(github, github.open_issue()), **inputs).warnings)
+    assert "only if they may have that power" in said and "Add `Bash" not in said

@@ -82,6 +82,7 @@ def migrate(
 def check(
     files: Files = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list with an object for each step.")] = False,
+    only_problems: Annotated[bool, typer.Option("--problems", help="Leave out the modes and tools.")] = False,
 ) -> None:
     """Show each step's problems, worst first, and then its mode and tools.
 
@@ -100,7 +101,7 @@ def check(
     if as_json:
         print(json.dumps([*map(display.as_json, reports), *map(display.unreadable_as_json, unreadable)], indent=2))
     elif reports or unreadable:
-        display.show(reports, diagnostics)
+        display.show(reports, diagnostics, only_problems=only_problems)
     else:
         err.say("No step uses handbell or anthropics/claude-code-action. `handbell init` writes one.")
     if any(diagnostic.level == "error" for diagnostic in diagnostics):
@@ -109,7 +110,7 @@ def check(
 
 @app.command("try")
 @wraps(Options, assigned=("__annotations__",), updated=())  # so that typer takes its fields for the parameters
-def rehearse(**given: Any) -> None:
+def try_step(**given: Any) -> None:
     """Rehearse a workflow's step on this machine, with the real model.
 
     The step runs on a copy of the repository, against a local GitHub. It is the one that the event would start, in the
@@ -124,17 +125,16 @@ def rehearse(**given: Any) -> None:
     \b
     Examples:
       handbell try --demo
+      handbell try --scripted --comment "@claude go"  # runs your `verify`, and needs no key
       handbell try --issue "Totals are a cent short" --comment "@claude fix this" --patch fix.patch
       handbell try .github/workflows/review.yml --pr
       handbell try https://github.com/OWNER/REPO/pull/7 --comment "@claude is this safe?"
       handbell try --event workflow_dispatch --set inputs.topic=docs
       handbell try --event workflow_dispatch --pr  # for a step with `issue_number`
     """
-    from handbell.cli.trial.run import run_demo, run_trial
+    from handbell.cli.trial.run import rehearse
 
-    options = Options(**given)
-    succeeded = run_demo(options) if options.demo else run_trial(Path.cwd(), options)
-    raise typer.Exit(0 if succeeded else 1)
+    raise typer.Exit(0 if rehearse(Options(**given)) else 1)
 
 
 @app.command()

@@ -11,8 +11,8 @@ import yaml
 
 from handbell.text.templating import environment
 
-# The order of warnings: first what is most likely to break a step that worked with the reference action.
-_RANKS = ("breaks", "prompt", "untried", "other")
+# The order of warnings: what can do harm, then what is likely to break, and last what is merely untested.
+_RANKS = ("any_command", "risk", "breaks", "prompt", "other", "untried")
 _FINDINGS = yaml.load((Path(__file__).parent / "templates/findings.yml").read_bytes(), yaml.CSafeLoader)
 
 

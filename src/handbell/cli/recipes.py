@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class Unsure(Exception):
 class Recipe:
     script: list[str]
     actions: dict[str, dict[str, str]] = field(default_factory=dict)  # that choose a language's version, with inputs
+    unlisted: list[str] = field(default_factory=list)  # modules that the tests import and the script may not install
 
 
 class _Files:
@@ -64,7 +66,8 @@ def find_recipe(root: Path) -> Recipe:
     files = _Files(root)
     recipes = [recipe for find in (_python, _node, _go, _rust, _java, _ruby) if (recipe := find(files))]
     actions = {action: inputs for recipe in recipes for action, inputs in recipe.actions.items()}
-    return Recipe([line for recipe in recipes for line in recipe.script], actions) if recipes else _make(files)
+    script = [line for recipe in recipes for line in recipe.script]
+    return Recipe(script, actions, recipes[0].unlisted) if recipes else _make(files)
 
 
 def _table(document: Any, *keys: str) -> dict[str, Any]:
@@ -116,7 +119,14 @@ def _python(files: _Files) -> Recipe | None:
     if group:
         installs += ["--upgrade pip", f"--group {group}"]
     test = "python -m pytest" if has_pytest or listed else _unittest(files)
-    return Recipe([*_VENV, *(f"pip install {words}" for words in installs), test], actions)
+    return Recipe([*_VENV, *(f"pip install {words}" for words in installs), test], actions, _unlisted(files))
+
+
+def _unlisted(files: _Files) -> list[str]:
+    imported = set(re.findall(r"(?m)^(?:import|from) (\w+)(?:[\w.]* import\b|[\w.]*$)", files.text(_PYTHON_TESTS)))
+    own = {Path(part).stem for name in files.find(r".*\.py") for part in name.split("/")}
+    listed = files.text(r"pyproject.toml|setup.py|setup.cfg|.*requirements.*\.txt").lower().replace("-", "_")
+    return sorted(name for name in imported - own - sys.stdlib_module_names if name.lower() not in listed)
 
 
 def _name_with_pytest(lists: dict[str, Any]) -> str:

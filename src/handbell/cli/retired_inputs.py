@@ -18,6 +18,7 @@ from handbell.runner.inputs import FLAGS, RETIRED
 
 _BASE_FLAGS = {"system_prompt": "--system-prompt", "append_system_prompt": "--append-system-prompt"}
 _FLAGS = FLAGS | _BASE_FLAGS
+RETIRED_PROMPTS = ("direct_prompt", "override_prompt")
 _TOOL_LISTS = ("allowed_tools", "disallowed_tools")
 _GRANTING = ("allowed_tools", "mcp_config", "claude_env")
 _MENTION_EVENTS = {"issues", "issue_comment", "pull_request_review", "pull_request_review_comment", CALLED}
@@ -79,7 +80,7 @@ class Translation:
 
     def _translate_v0_prompt(self, given: dict[str, str]) -> None:
         mode = given.get("mode", "tag").lower()
-        prompts = [name for name in ("direct_prompt", "override_prompt") if name in given]
+        prompts = [name for name in RETIRED_PROMPTS if name in given]
         if mode not in ("tag", "agent"):
             raise Undecidable("unknown_mode", mode=given["mode"])
         if len(prompts) > 1 or (mode == "agent" and not prompts):
@@ -94,6 +95,7 @@ class Translation:
         self.renamed[prompts[0]] = "prompt"
         if in_thread:
             self.added["track_progress"] = "true"
+            self.notes.append(finding("track_progress_added"))
         elif not re.search(r"\b(Edit|Write)\b", given.get("allowed_tools", "") + given.get("disallowed_tools", "")):
             self.notes.append(finding("no_unasked_edits"))
 
@@ -103,7 +105,7 @@ class Translation:
         with suppress(Problem):  # `check` reports it
             flags = [flag.name for flag in read_flags(EXPRESSION.sub("x", self.step.input("claude_args")))[0]]
         for name, text in given.items():
-            if name in ("direct_prompt", "override_prompt"):
+            if name in RETIRED_PROMPTS:
                 has_task = {"prompt", "track_progress"} & {*self.step.inputs, *self.renamed.values()}
                 if has_task or self.step.events.keys() & _MENTION_EVENTS or _V0_VARIABLE.search(text):
                     self.notes.append(finding("ignored_prompt", name=name))

@@ -9,7 +9,7 @@ import yaml
 
 from handbell.cli.action_name import SERVER
 from handbell.cli.diagnostics import Diagnostic
-from handbell.cli.expressions import Context, may_hold, substitute
+from handbell.cli.expressions import EXPRESSION, Context, may_hold, substitute
 from handbell.cli.yaml_nodes import Document, Node, Value, WorkflowError
 from handbell.domain.errors import Problem
 from handbell.forge.platforms import PLATFORMS, platform_of_step
@@ -80,6 +80,13 @@ class Step:
     @property
     def checkouts(self) -> list["Step"]:
         return [step for step in self.earlier if step.is_checkout]
+
+    @property
+    def steps_read(self) -> list[str]:
+        """The ids of the steps whose results its expressions read."""
+        texts = (self.run, *(value.text for value in (*self.env.values(), *self.inputs.values())))
+        expressions = " ".join([self.conditions[1], *EXPRESSION.findall(" ".join(texts))])
+        return re.findall(r"(?<![\w.'-])steps\.([\w-]+)\.(?:outputs|outcome|conclusion)", expressions)
 
     def permission(self, scope: str) -> str | None:
         return None if self.permissions is None else self.permissions.get(scope, self.permissions.get("*", "none"))

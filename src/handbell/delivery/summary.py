@@ -72,7 +72,10 @@ def _warn_of_silence(delivery: Delivery, request: Request) -> None:
     if denials:
         rules = list(dict.fromkeys(denial.rule for denial in denials if denial.rule))
         reasons = list(dict.fromkeys(each.reason for each in denials if each.reason is not Reason.NO_RULE))
-        log.warning(render("delivery/denied.txt", did_nothing=did_nothing, rules=rules, reasons=reasons))
+        is_open = request.inputs.allowed_non_write_users
+        log.warning(
+            render("delivery/denied.txt", did_nothing=did_nothing, rules=rules, reasons=reasons, is_open=is_open)
+        )
     if not (has_published or refusals or denials or "github" in request.inputs.bypass_relay):
         advice = "; `use_sticky_comment: true` would post it" if request.subject else ""
         log.notice(f"The agent published nothing. Its final message is the `result` output{advice}.")

@@ -110,7 +110,8 @@ def describe_sandbox(policy: SandboxPolicy, forge_name: str) -> str:
     reachable = [forge_name, *hosts.open, *(f"{name} (to read)" for name in ("package registries", *hosts.readable))]
     reachable += (f"localhost:{port}" for port in hosts.ports)
     shell = "Any command may run" if policy.shell else f"Commands need a rule, since {policy.no_shell}"
-    return f"Sandbox: in force ({policy.reason}). {shell}. They reach only {', '.join(reachable)}."
+    reach = "any host" if "*" in hosts.open else f"only {', '.join(reachable)}"
+    return f"Sandbox: in force ({policy.reason}). {shell}. They reach {reach}."
 
 
 def parse_allowed_hosts(entries: Iterable[str]) -> Hosts:

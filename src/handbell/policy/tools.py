@@ -29,6 +29,7 @@ COMMIT, PUSH = "git commit -m message", "git push origin HEAD"
 GIT_RULES = ("Bash(git add:*)", "Bash(git commit:*)", "Bash(git rm:*)", "Bash(git mv:*)", f"Bash({PUSH})")
 # Whoever sets one of these wants Claude Code's own instructions for git, which carry its attribution.
 _GIT_SETTINGS = frozenset({"includeGitInstructions", "attribution", "includeCoAuthoredBy"})
+SHELL_SOURCE = "the sandbox"  # of the rule that lets any command run there
 _UNKNOWN_SERVER = "names the MCP server"
 
 
@@ -159,7 +160,7 @@ def _rules(request: ToolRequest, servers: Sequence[Server]) -> Iterator[SourcedR
     if request.unfinished:
         yield SourcedRule(Rule("Bash", f"git merge origin/{request.unfinished}"), "tag mode", "allow")
     if request.unasked_shell:
-        yield SourcedRule(Rule("Bash"), "the sandbox", "allow")
+        yield SourcedRule(Rule("Bash"), SHELL_SOURCE, "allow")
     unasked = [rule for own in own_servers(request) for rule in approvals(own, request)]
     yield from parse_rules([*unasked, *filter(None, map(read_rule, request.readable))], "handbell", "allow")
 

@@ -16,14 +16,14 @@ from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import Context
 from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
-from handbell.domain.policy import SandboxPolicy, ToolPolicy
+from handbell.domain.policy import SandboxPolicy, SourcedRule, ToolPolicy
 from handbell.domain.rules import Rule
 from handbell.domain.thread import Account, Event, Post, PostKind, Subject
 from handbell.events.parse import about_number
 from handbell.events.request import choose_mode, command_name, unused_inputs
 from handbell.policy.sandbox import choose_sandbox, without_sandbox
 from handbell.policy.tool_request import ToolRequest
-from handbell.policy.tools import plan_tools
+from handbell.policy.tools import SHELL_SOURCE, plan_tools
 
 
 class ThreadEvent(NamedTuple):
@@ -57,7 +57,7 @@ class Case(StepConfig):
         self.on = on  # "issue", "pull request", or nothing
         self.mode, self.why = "excluded", "an `if` is false"
         self.request = ToolRequest()
-        self.policy = ToolPolicy()  # without the shell that the sandbox may add
+        self.policy = ToolPolicy()
         self.sandboxes: dict[str, SandboxPolicy] = {}
         if step.may_run(step.with_env(context)):
             self._plan(self._asking_event(action))
@@ -87,10 +87,20 @@ class Case(StepConfig):
         return not is_known or any(map(self.unknown_in, deciding))
 
     @property
+    def may_be_sandboxed(self) -> bool:
+        return self.sandboxes[""].applies or bool(self.unknown_in("sandbox"))
+
+    @property
+    def bash_entries(self) -> list[SourcedRule]:
+        """The rules for Bash with their sources, without those that a deny rule overrules."""
+        entries = (entry for entry in self.policy.rules if entry.rule.tool == "Bash" and entry.source != SHELL_SOURCE)
+        return [entry for entry in entries if entry.effect == "deny" or entry.rule not in self.request.denied]
+
+    @property
     def bash_rules(self) -> list[Rule]:
         """Those that let a command run."""
-        rules = self.policy.rules_that("allow", "inherited")
-        return [rule for rule in rules if rule.tool == "Bash"] if self.policy.offers("Bash") else []
+        allowing = [entry.rule for entry in self.bash_entries if entry.effect in ("allow", "inherited")]
+        return allowing if self.policy.offers("Bash") else []
 
     def allows(self, *commands: str) -> bool:
         """Whether the workflow lets the agent run one of the commands. The sandbox's own shell does not count."""
@@ -138,8 +148,8 @@ class Case(StepConfig):
             builtin_servers=not self.step.is_base,
             forge_lacks=self.step.platform.lacks,
         ).for_event(event, self.inputs)
-        self.policy = plan_tools(self.request)
         self.sandboxes = self._sandboxes()
+        self.policy = plan_tools(replace(self.request, unasked_shell=self.has_unasked_shell))
         self.mode, self.why = mode.name, self.shown(mode.why)
         if deciding := self._unknown_deciding_input(event):
             self.mode, self.why = "unknown", f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"

@@ -8,7 +8,6 @@ from handbell.cli.checking.cases import Case
 from handbell.cli.checking.step_report import StepReport
 from handbell.cli.console import out, shown_path
 from handbell.cli.diagnostics import Diagnostic, by_importance
-from handbell.domain.policy import SourcedRule
 from handbell.domain.rules import mcp_name
 from handbell.policy.writes import UNTRUSTED_WRITE_LIMIT
 from handbell.report.tool_table import offered
@@ -17,10 +16,10 @@ from handbell.text.templating import render
 _SANDBOX_FIELDS = ("applies", "reason", "shell", "withholds_secrets", "commands_only_push")
 
 
-def show(reports: Sequence[StepReport], diagnostics: Sequence[Diagnostic]) -> None:
+def show(reports: Sequence[StepReport], diagnostics: Sequence[Diagnostic], *, only_problems: bool) -> None:
     steps = [(report, _grouped(report.cases)) for report in reports]
     levels = [diagnostic.level for diagnostic in set(diagnostics)]
-    out.show("check.txt", problems=with_places(diagnostics), steps=steps, levels=levels)
+    out.show("check.txt", problems=with_places(diagnostics), steps=steps, levels=levels, only_problems=only_problems)
 
 
 def with_places(diagnostics: Iterable[Diagnostic]) -> dict[tuple[str, str, str], list[str]]:
@@ -45,14 +44,10 @@ def _rows(case: Case) -> str:
         tools[offer.reason].append(offer.name)
     for server in case.policy.servers:
         tools[server.reason].append(mcp_name(server.name) + (f" ({', '.join(server.tools)})" if server.tools else ""))
-    for entry in _bash_rules(case):
+    for entry in case.bash_entries:
         scopes[entry.effect, entry.source].append(entry.rule.scope)
     grouped = {"tools_by_reason": tools, "scopes_by_origin": scopes}
     return case.shown(render("cli/case.txt", case=case, write_limit=UNTRUSTED_WRITE_LIMIT, **grouped))
-
-
-def _bash_rules(case: Case) -> list[SourcedRule]:
-    return [entry for entry in case.policy.rules if entry.rule.tool == "Bash"]
 
 
 def as_json(report: StepReport) -> dict[str, Any]:
@@ -92,7 +87,7 @@ def _case_json(case: Case) -> dict[str, Any]:
         "why": case.why,
         "tools": {case.shown(name): reason for name, reason in offered(case.policy)},
         "left_out": {case.shown(offer.name): offer.reason for offer in case.policy.left_out},
-        "bash": [vars(entry) | {"rule": case.shown(str(entry.rule))} for entry in _bash_rules(case)],
+        "bash": [vars(entry) | {"rule": case.shown(str(entry.rule))} for entry in case.bash_entries],
         "sandbox": [
             {"case": asker or None} | {name: getattr(policy, name) for name in _SANDBOX_FIELDS}
             for asker, policy in case.sandboxes.items()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from handbell.cli.checking.cases import ON_A_FORK, Case
+from handbell.cli.checking.cases import ON_A_FORK, THREAD_EVENTS, Case
 from handbell.cli.checking.step_config import has_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
 from handbell.cli.expressions import EXPRESSION
@@ -28,10 +28,18 @@ _WRITES = {
     "gh issue comment": ("issues", "pull-requests"),
     "gh issue edit": ("issues", "pull-requests"),
 }
-_OUTSIDERS_TEXT = re.compile(r"github\.(?:head_ref|event\.(?!inputs)[\w.]*\.(?:body|title|message))\b")
+_OUTSIDERS_TEXT = re.compile(
+    r"github\.(?:head_ref|event\.(?!inputs)[\w.]*\.(?:body|title|message))"
+    r"|(?:steps|needs)\.[\w-]+\.outputs\.(?:[\w-]+[_-])?(?:body|title|comments?|logs?)"
+)
+# On these the agent reads a thread that anyone can write in, or the results of a fork's code.
+_OPEN_EVENTS = {*THREAD_EVENTS, "workflow_run"} - {"pull_request"}
 _PULL_HEAD = re.compile(r"head[._](sha|ref|branch)|refs/pull/")
 # If a rule lets one of these through, it lets anything through.
-_RUN_ANY_CODE = ("bash -c x", "sh -c x", "python -c x", "python3 -c x", "node -e x", "npx x", "uv run x", "git -c x")
+_RUN_ANY_CODE = (
+    *("bash -c x", "sh -c x", "python -c x", "python3 -c x", "node -e x", "git -c x", "make --eval x"),
+    *("npx x", "npm exec x", "pnpm exec x", "yarn exec x", "bunx x", "uv run x", "uvx x"),
+)
 
 
 def missing_checkout(case: Case) -> Iterator[Diagnostic]:
@@ -106,26 +114,36 @@ def _writes(case: Case) -> Iterator[tuple[str, tuple[str, ...], str]]:
 
 def risks(case: Case) -> Iterator[Diagnostic]:
     """Settings that work, at a price that their author may not know."""
-    step, runs_any_code = case.step, case.allows(*_RUN_ANY_CODE)
+    step = case.step
+    yield from _any_command(case)
     if case.inputs.allowed_non_write_users and not case.admits_outsiders:
         yield finding("outsiders_without_token")
-    if case.admits_outsiders and runs_any_code:
-        yield finding("outsiders_run_any_command")
-    if case.request.bypassed:
-        yield finding("permissions_bypassed", name="claude_args" if case.args.permission_mode else "settings")
     if step.permission("*") == "write":
         yield finding("write_all")
     for expression in map(str.strip, EXPRESSION.findall(step.input("prompt"))):
         if _OUTSIDERS_TEXT.fullmatch(expression):
             yield finding("outsiders_text_in_prompt", expression=expression)
-    on_fork = case.sandboxes.get(ON_A_FORK)
-    is_contained = on_fork and on_fork.applies and on_fork.commands_only_push
-    if case.event in ("pull_request_target", "workflow_run") and runs_any_code and not is_contained:
-        of_head = (checkout for checkout in step.checkouts if _PULL_HEAD.search(checkout.input("ref")))
-        yield from (checkout.locate(finding("fork_checked_out", event=case.event)) for checkout in of_head)
     for name, spec, _ in input_table():
         value = getattr(case.inputs, name)
         if value and name in ("show_full_output", "bypass_relay"):
             yield finding(name)
         elif value and spec.secret and not has_unknown(value):
             yield finding("secret_written_out", name=name)
+
+
+def _any_command(case: Case) -> Iterator[Diagnostic]:
+    """The worst way in which someone else's text or code meets an agent that can run anything."""
+    if not case.allows(*_RUN_ANY_CODE):
+        return
+    rules = [str(rule) for rule in case.bash_rules if any(map(rule.covers_command, _RUN_ANY_CODE))]
+    on_fork = case.sandboxes.get(ON_A_FORK)
+    is_contained = on_fork and on_fork.applies and on_fork.commands_only_push
+    of_head = [checkout for checkout in case.step.checkouts if _PULL_HEAD.search(checkout.input("ref"))]
+    if case.admits_outsiders:
+        yield finding("outsiders_run_any_command", rules=rules)
+    if case.request.bypassed:
+        yield finding("permissions_bypassed", name="claude_args" if case.args.permission_mode else "settings")
+    if case.event in ("pull_request_target", "workflow_run") and of_head and not is_contained:
+        yield from (checkout.locate(finding("fork_checked_out", event=case.event)) for checkout in of_head)
+    elif case.event in _OPEN_EVENTS and not (case.admits_outsiders or case.request.bypassed or case.may_be_sandboxed):
+        yield finding("any_command_without_sandbox", rules=rules)

@@ -128,7 +128,8 @@ def _lacking_tools(text: str, case: Case) -> Iterator[tuple[str, str]]:
 
 
 def _allow_rules(case: Case) -> list[Rule]:
-    return [*case.policy.rules_that("allow", "inherited"), *(one.rule for one in case.request.named)]
+    others = (rule for rule in case.policy.rules_that("allow", "inherited") if rule.tool != "Bash")
+    return [*case.bash_rules, *others, *(one.rule for one in case.request.named)]
 
 
 def instructions(config: StepConfig) -> Iterator[tuple[str, str]]:

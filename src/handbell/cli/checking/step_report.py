@@ -11,7 +11,14 @@ from handbell.cli.checking.prompt import hidden_mention, unmet_by_tools
 from handbell.cli.checking.step_config import StepConfig, is_unknown
 from handbell.cli.checking.switching import changes, later_steps, missing_programs
 from handbell.cli.diagnostics import Diagnostic, by_importance, finding, from_warning
-from handbell.cli.retired_inputs import Translation, Undecidable, changed_meanings, is_v0, retired_inputs
+from handbell.cli.retired_inputs import (
+    RETIRED_PROMPTS,
+    Translation,
+    Undecidable,
+    changed_meanings,
+    is_v0,
+    retired_inputs,
+)
 from handbell.cli.workflows import Step
 from handbell.domain.inputs import input_table
 from handbell.domain.rules import CI, INLINE, did_you_mean, mcp_name
@@ -36,7 +43,8 @@ class StepReport(StepConfig):
         else:
             self.cases += cases(switched)
             found += map(switched.locate, _on_events(self.cases))
-        if is_v0(step):  # it works as it is, and would break only on switching
+        self.is_v0 = is_v0(step)
+        if self.is_v0:  # it works as it is, and would break only on switching
             found = [replace(diagnostic, level="warning") for diagnostic in found]
         self.diagnostics = by_importance(map(step.locate, found))
         switching = (case for case in self.cases if case.runs and step.action == "reference")
@@ -58,7 +66,7 @@ def _on_events(found: Sequence[Case]) -> Iterator[Diagnostic]:
     if not found:
         yield finding("no_event")
     if not running and any(case.mode == "skipped" for case in found):
-        yield finding("never_runs")
+        yield finding("never_runs", retired=[name for name in found[0].given if name in RETIRED_PROMPTS][:1])
     yield from _tools_that_differ(running)
     of_job = (job.missing_checkout, job.model_credential, job.forge_credential, job.missing_permissions, job.risks)
     for case in running:

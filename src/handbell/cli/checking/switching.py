@@ -51,9 +51,10 @@ def _may_start_other_programs(case: Case) -> bool:
 
 
 def missing_programs(case: Case) -> Iterator[Diagnostic]:
-    for name, user, word in _uses(case):
-        if _is_missing(word, case.step.earlier):
-            yield finding(f"no_{_PROGRAMS[word]}", name=name, user=user, word=word)
+    """One for each input and program, since one step installs it for all of its uses."""
+    missing = (use for use in _uses(case) if _is_missing(use[2], case.step.earlier))
+    for name, user, word in {(use[0], _PROGRAMS[use[2]]): use for use in missing}.values():
+        yield finding(f"no_{_PROGRAMS[word]}", name=name, user=user, word=word)
 
 
 def later_steps(step: Step) -> Iterator[Diagnostic]:
@@ -67,6 +68,8 @@ def later_steps(step: Step) -> Iterator[Diagnostic]:
         commits = any(command.action == "git commit" for command in split_commands(later.run))
         if commits and not step.is_base and not any(_SETS_AUTHOR.search(one.text) for one in before):
             yield later.locate(finding("no_git_author"))
+        ids = {one.id.lower() for one in later.earlier}
+        yield from (later.locate(finding("no_such_step", id=one)) for one in later.steps_read if one.lower() not in ids)
 
 
 def _uses(case: Case) -> Iterator[tuple[str, str, str]]:

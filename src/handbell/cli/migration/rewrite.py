@@ -138,4 +138,5 @@ def _left_to_do(change: _StepChange, step: Step) -> Iterator[Diagnostic]:
         yield finding("no_longer_pinned")
     if change.uses.startswith("./") and step.job and not step.checkouts:
         yield finding("local_action_without_checkout", uses=change.uses)
-    yield from (one for one in StepReport(step).diagnostics if one.level == "error" or one.rank != "other")
+    found = StepReport(step).diagnostics
+    yield from (one for one in found if one.level == "error" or one.rank in ("breaks", "prompt", "untried"))

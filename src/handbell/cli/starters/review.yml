@@ -30,7 +30,8 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
+      - id: review
+        uses: OWNER/handbell@v0 # zizmor: ignore[unpinned-uses]
         with:
           anthropic_api_key: ${{ secrets.ANTHROPIC_API_KEY }} # zizmor: ignore[secrets-outside-env]
           github_token: ${{ github.token }}

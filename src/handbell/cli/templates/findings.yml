@@ -1,7 +1,7 @@
 # What `check` and `migrate` can find, by the name that `diagnostics.finding` is given. Each value is a Jinja template.
 #
 #   level   `error` or, by default, `warning`
-#   rank    the place among warnings: `breaks`, `prompt`, `untried` or, by default, `other`
+#   rank    the place among warnings: `any_command`, `risk`, `breaks`, `prompt`, `other` (the default) or `untried`
 #   about   the input whose line is pointed at, `permissions:`, or by default the step itself
 
 # A file that GitHub would not accept either
@@ -52,8 +52,15 @@ no_event:
   remedy: Add `on:` at the top.
 never_runs:
   level: error
-  cause: "The agent never runs: there is no `prompt`, and no event of this workflow can carry a mention."
-  remedy: Add a `prompt`.
+  about: "{{ retired | join }}"
+  cause: >-
+    The agent never runs: {{ (retired | names) ~ " is retired" if retired else "there is no `prompt`" }}, and no event of
+    this workflow can carry a mention.
+  remedy: "{{ 'Rename it to `prompt`.' if retired else 'Add a `prompt`.' }}"
+no_such_step:
+  rank: risk
+  cause: "This later step reads `steps.{{ id }}`, but no step before it has that `id`, so the value is always empty."
+  remedy: "Add `id: {{ id }}` to the step that is meant."
 tools_differ:
   about: claude_args
   cause: >-
@@ -183,34 +190,50 @@ outsiders_without_token:
   cause: "`allowed_non_write_users` has no effect without `github_token`."
   remedy: Give both.
 outsiders_run_any_command:
+  rank: any_command
   about: allowed_non_write_users
-  cause: People without write access can start an agent that may run any command.
+  cause: >-
+    People without write access can start an agent that may run any command{{ ", by " ~ rules | names if rules }}.
   remedy: Allow only the few commands that the task needs.
+any_command_without_sandbox:
+  rank: any_command
+  about: claude_args
+  cause: >-
+    By {{ rules | names }} the agent can run any command, with the job's secrets and no sandbox, in a run where it may
+    read what a stranger wrote.
+  remedy: "Set `sandbox: true`, or allow only the few commands that the task needs."
 permissions_bypassed:
+  rank: any_command
   about: "{{ name }}"
   cause: Permissions are bypassed, so any text that misleads the agent can run any command.
   remedy: List the tools that the task needs in `--allowedTools` instead.
 write_all:
+  rank: risk
   about: "permissions:"
   cause: "`write-all` gives the job's token every permission."
   remedy: List the few that the job needs.
 outsiders_text_in_prompt:
+  rank: risk
   about: prompt
   cause: "`{{ expression }}` puts text that an outsider may have written into the prompt as your orders."
   remedy: Give the number and let the agent read the thread, or set `track_progress`, which sanitises it.
 fork_checked_out:
+  rank: any_command
   about: ref
   cause: On `{{ event }}` this may check out a fork's code, which the agent may run with the job's power.
   remedy: Allow less, or exclude forks with an `if`.
 show_full_output:
+  rank: risk
   about: show_full_output
   cause: "`show_full_output` logs every file that the agent reads."
   remedy: Use it only to debug.
 bypass_relay:
+  rank: risk
   about: bypass_relay
   cause: "`bypass_relay` hands the agent a real credential."
   remedy: Remove it unless the relay fails.
 secret_written_out:
+  rank: risk
   about: "{{ name }}"
   cause: "`{{ name }}` is written out in the workflow."
   remedy: If it is a real one, revoke it and use a secret.
@@ -232,7 +255,7 @@ no_git_author:
 input_of_v0:
   rank: breaks
   about: "{{ name }}"
-  cause: "`{{ name }}` is an input of v0, which handbell does not have."
+  cause: "`{{ name }}` works in claude-code-action's v0, and is retired in handbell."
   remedy: Switch with `handbell migrate`.
 false_becomes_true:
   rank: breaks
@@ -258,8 +281,12 @@ timeout_takes_effect:
   remedy: Raise or remove it if runs take longer.
 taken_for_v0:
   rank: breaks
-  cause: No version is named, so the step was taken for v0, whose inputs it has.
+  cause: Neither `uses` nor a comment on its line names a version. The step has the inputs of v0, so it was taken for v0.
   remedy: If it ran v1, which ignores them, check that you want them in force.
+track_progress_added:
+  about: track_progress
+  cause: "`track_progress` was added, because v0 gave this prompt the thread, the editing tools and a comment."
+  remedy: Remove it if the prompt needs none of those.
 no_unasked_edits:
   rank: breaks
   about: prompt

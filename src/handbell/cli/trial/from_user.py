@@ -75,6 +75,6 @@ def model_variables(cloud: Cloud | None) -> dict[str, str]:
     if not variables.keys() & CREDENTIAL_VARIABLES:
         raise Problem(
             "A rehearsal uses the real model, and neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set.",
-            "Set one of them: `claude setup-token` makes the second. `handbell try --demo` needs neither.",
+            "Set one of them: `claude setup-token` makes the second. `--demo` and `--scripted` need neither.",
         )
     return variables

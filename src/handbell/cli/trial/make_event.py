@@ -63,6 +63,10 @@ def make_events(options: Options, source: UserCheckout, repo: Repository) -> lis
     raise Problem(cause, "Leave out `--event`, or describe the event with `--payload`.")
 
 
+def _writer(options: Options) -> str:
+    return "stranger" if options.stranger else MAINTAINER
+
+
 def _subject(options: Options, source: UserCheckout, repo: Repository) -> Issue | Post | None:
     if options.url:
         return _mirror(ThreadUrl(options.url), repo)
@@ -70,14 +74,14 @@ def _subject(options: Options, source: UserCheckout, repo: Repository) -> Issue 
         return _open_pull(options, source, repo, title=source.subject)
     if options.issue or options.comment or options.label or options.assign:
         title, _, body = options.issue.strip().partition("\n")
-        return repo.open_issue(title.strip() or "Rehearsal", body.strip())
+        return repo.open_issue(title.strip() or "Rehearsal", body.strip(), by=_writer(options))
     return None
 
 
 def _act_on(subject: Issue | Post, options: Options, repo: Repository) -> Delivery:
     issue = subject.issue if isinstance(subject, Post) else subject
     if options.comment:
-        return events.mention(repo, options.comment, issue)
+        return events.mention(repo, options.comment, issue, by=_writer(options))
     if options.label:
         return events.labeled(repo, issue, options.label)
     if options.assign:

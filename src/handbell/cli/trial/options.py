@@ -24,6 +24,7 @@ class Options:
     comment: Annotated[str, Option(metavar="TEXT", help="Comment on the issue or pull request.")] = ""
     label: Annotated[str, Option(metavar="NAME", help="Put a label on it.")] = ""
     assign: Annotated[str, Option(metavar="LOGIN", help="Assign it to someone.")] = ""
+    stranger: Annotated[bool, Option("--stranger", help="Write as someone without write access.")] = False
     event: Annotated[str, Option(metavar="NAME", help="The event, if it is not the obvious one.")] = ""
     payload: Annotated[Path | None, Option(metavar="FILE", help="Take the event from a JSON payload.")] = None
     assignments: Annotated[
@@ -33,9 +34,12 @@ class Options:
     transcript: Annotated[Path | None, Option(metavar="FILE", help="Keep the transcript, for `handbell report`.")] = (
         None
     )
-    verbose: Annotated[bool, Option("--verbose", "-v", help="Unfold the log, and show the step summary.")] = False
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Unfold the log, and show the summary and outputs.")] = (
+        False
+    )
     yes: Annotated[bool, Option("--yes", "-y", help="Start without asking.")] = False
     demo: Annotated[bool, Option("--demo", help="Fix a bug in a sample repository, with a scripted model.")] = False
+    scripted: Annotated[bool, Option("--scripted", help="Use a scripted model, which only adds a file.")] = False
     live: Annotated[bool, Option("--live", help="With --demo: use the real model and your key.")] = False
 
     def __post_init__(self) -> None:
@@ -59,13 +63,11 @@ class Options:
             if file and (file.is_dir() or not file.parent.is_dir()):
                 raise Problem(f"{file} cannot be written.", "Name a file in a folder that exists.")
         if self.live and not self.demo:
-            raise Problem(
-                "`--live` belongs to `--demo`.", "Leave it out: your own workflows always use the real model."
-            )
+            raise Problem("`--live` belongs to `--demo`.", "Leave it out: the real model is the default.")
+        if self.stranger and not (self.issue or self.comment):
+            raise Problem("`--stranger` says who writes the issue or comment.", "Add `--issue` or `--comment`.")
         if self.demo and any(getattr(self, name) for name in _STEP_AND_EVENT):
-            raise Problem(
-                "`--demo` brings its own workflow and event.", "Leave out either it or the options for those."
-            )
+            raise Problem("`--demo` brings its own workflow and event.", "For yours without a key, use `--scripted`.")
 
 
 def _nested(assignment: str) -> Any:

@@ -30,7 +30,17 @@ from handbell.rehearsal.step import LogReader
 from handbell.sandbox.confinement import shield_self
 
 
-def run_demo(options: Options) -> bool:
+def rehearse(options: Options) -> bool:
+    """Whether the step succeeded."""
+    if options.demo:
+        return _run_demo(options)
+    # One new file is change enough for `verify` to run and for a branch to be pushed.
+    steps = call("Write", file_path="rehearsal.txt", content="Scripted.\n"), say("*Written by a scripted model.*")
+    with ScriptedModel(*steps) if options.scripted else nullcontext() as script:
+        return _run_trial(Path.cwd(), options, script)
+
+
+def _run_demo(options: Options) -> bool:
     """An ordinary rehearsal, in a small repository with a bug."""
     demo = yaml.safe_load(Path(__file__).with_name("demo.yml").read_bytes())
 
@@ -52,11 +62,10 @@ def run_demo(options: Options) -> bool:
         git("add", "--all")
         git("commit", "--message", "Split a bill between people")
         options.issue, options.comment = demo["issue"], demo["comment"]
-        return run_trial(git.path, options, script)
+        return _run_trial(git.path, options, script)
 
 
-def run_trial(start: Path, options: Options, script: ScriptedModel | None = None) -> bool:
-    """Whether the step succeeded."""
+def _run_trial(start: Path, options: Options, script: ScriptedModel | None) -> bool:
     shield_self()  # this process has the user's whole environment, and may come to hold their GitHub token
     for interruption in (signal.SIGINT, signal.SIGTERM):  # either must cancel the step, not leave it running
         signal.signal(interruption, signal.default_int_handler)
@@ -98,7 +107,7 @@ def _run_step(selected: SelectedStep, runner: LocalRunner, options: Options, scr
     views.show_results(effects, changes, result)
     if options.verbose or inputs.get("dry_run", "").strip().lower() == "true":
         views.show(views.heading("Step summary"), Markdown(result.summary))
-    out.show("trial_end.txt", result=result, is_scripted=bool(script))
+    out.show("trial_end.txt", result=result, is_scripted=bool(script), verbose=options.verbose)
     _save_files(options, changes, result)
     return result.conclusion == "success"
 
