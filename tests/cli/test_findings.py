@@ -15,7 +15,7 @@ NODES = [node for file in FOLDER.rglob("*.py") for node in ast.walk(ast.parse(fi
 
 
 def test_each_finding_is_given_the_values_that_its_wording_needs():
-    makers = ("finding", "Undecidable", "WorkflowError")
+    makers = ("finding", "refusal", "Undecidable", "WorkflowError")
     calls = [node for node in NODES if isinstance(node, ast.Call) and ast.unparse(node.func) in makers]
     named = [(call.args[-1].value, call) for call in calls if isinstance(call.args[-1], ast.Constant)]
     assert named

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import yaml
 
+from handbell.domain.errors import Problem
 from handbell.text.templating import environment
 
 # The order of warnings: what can do harm, then what is likely to break, and last what is merely untested.
@@ -35,6 +36,12 @@ def finding(name: str, /, **values: object) -> Diagnostic:
     return Diagnostic(**fields)
 
 
+def refusal(name: str, /, **values: object) -> Problem:
+    """A finding that keeps a command from running."""
+    found = finding(name, **values)
+    return Problem(found.cause, found.remedy)
+
+
 @cache
 def _template(text: str) -> Any:
     return environment().from_string(text)
@@ -43,7 +50,8 @@ def _template(text: str) -> Any:
 def from_warning(about: str, text: str) -> Diagnostic:
     """The action's own warnings are one text, whose first sentence is the cause."""
     cause, *remedy = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
-    return Diagnostic(cause, "".join(remedy) or f"Correct or remove `{about}`.", about=about)
+    rank = "risk" if about == "allowed_bots" else "other"
+    return Diagnostic(cause, "".join(remedy) or f"Correct or remove `{about}`.", rank=rank, about=about)
 
 
 def by_importance(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -12,7 +12,7 @@ from handbell.claude.project import Command, Configs, Project
 from handbell.claude.settings import default_mode, merge, permission_rules
 from handbell.domain.inputs import Inputs
 from handbell.domain.job import Feature
-from handbell.domain.policy import Effect, SourcedRule
+from handbell.domain.policy import Effect, SandboxPolicy, SourcedRule
 from handbell.domain.rules import GITHUB, RETIRED_TOOLS, Rule
 from handbell.domain.thread import Event
 
@@ -52,6 +52,9 @@ class ToolRequest:
             commits_by_api=inputs.commits_by_api,
             verdicts=inputs.review_verdicts,
         )
+
+    def with_sandbox(self, sandbox: SandboxPolicy) -> "ToolRequest":
+        return replace(self, unasked_shell=sandbox.shell, unconfined_fork=sandbox.fork and not sandbox.applies)
 
     @cached_property
     def rules(self) -> tuple[SourcedRule, ...]:

@@ -17,6 +17,7 @@ from handbell.rehearsal.bare import LocalGit, system_variables
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.github import LocalGitHub
+from handbell.rehearsal.repository import Repository
 from handbell.rehearsal.step import LogReader, StepProcess
 from handbell.runner.inputs import PREFIX
 
@@ -99,6 +100,20 @@ class Running:
         return {name: value for step in self._steps for name, value in step.assignments(file).items()}
 
 
+def github_context(repo: Repository, event: Delivery) -> dict[str, str]:
+    """What the event settles of the `github` context. A job has each as a variable too."""
+    pull = event.payload.get("pull_request")
+    return {
+        "event_name": event.name,
+        "actor": event.actor,
+        "triggering_actor": event.actor,
+        "ref": event.ref,
+        "repository": repo.name,
+        "repository_owner": repo.owner,
+        **{f"{side}_ref": pull[side]["ref"] if pull else "" for side in ("head", "base")},
+    }
+
+
 @dataclass
 class LocalRunner:
     folder: Path
@@ -123,11 +138,7 @@ class LocalRunner:
             "GITHUB_SERVER_URL": github.url,
             "GITHUB_API_URL": github.api_url,
             "GITHUB_GRAPHQL_URL": github.graphql_url,
-            "GITHUB_REPOSITORY": github.name,
-            "GITHUB_REPOSITORY_OWNER": github.owner,
-            "GITHUB_EVENT_NAME": event.name,
-            "GITHUB_ACTOR": event.actor,
-            "GITHUB_REF": event.ref,
+            **{f"GITHUB_{name.upper()}": text for name, text in github_context(github, event).items()},
             "GITHUB_SHA": github.git.find(event.ref) or "",
             "GITHUB_JOB": "claude",
             "GITHUB_WORKFLOW_REF": f"{github.name}/.github/workflows/claude.yml@{event.ref}",

@@ -50,10 +50,8 @@ def make_plan(job: Job, request: Request, facts: Facts) -> Plan:
 
 def _tools(job: Job, facts: Facts, branch: Branch | None) -> ToolPolicy:
     wanted = replace(
-        facts.tool_request,
+        facts.tool_request.with_sandbox(facts.sandbox),
         forge_lacks=job.platform.lacks,
-        unasked_shell=facts.sandbox.shell,
-        unconfined_fork=facts.sandbox.fork and not facts.sandbox.applies,
         has_findings=bool(facts.briefing.earlier_review and facts.briefing.earlier_review.findings),
         unfinished=branch.unfinished if branch else "",
     )

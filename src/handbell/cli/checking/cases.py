@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from handbell.auth.model import CLOUDS
+from handbell.auth.clouds import CLOUDS
 from handbell.claude.project import read_project
 from handbell.cli.checking.step_config import StepConfig, custom_tool_names, has_unknown, is_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
@@ -18,8 +17,8 @@ from handbell.cli.workflows import CALLED, Step
 from handbell.domain.errors import Skip
 from handbell.domain.policy import SandboxPolicy, SourcedRule, ToolPolicy
 from handbell.domain.rules import Rule
-from handbell.domain.thread import Account, Event, Post, PostKind, Subject
-from handbell.events.parse import about_number
+from handbell.domain.thread import Event
+from handbell.events.parse import about_number, parse_event
 from handbell.events.request import choose_mode, command_name, unused_inputs
 from handbell.policy.sandbox import choose_sandbox, without_sandbox
 from handbell.policy.tool_request import ToolRequest
@@ -30,17 +29,16 @@ class ThreadEvent(NamedTuple):
     subjects: tuple[str, ...]
     types: tuple[str, ...]  # the activity types to try where a workflow lists none
     request_field: str  # the part of the payload that has the words of whoever asks
-    post: PostKind | None = None
 
 
 _PULL_EVENT = ThreadEvent(("pull request",), ("opened", "synchronize", "reopened"), "pull_request")
 THREAD_EVENTS = {
     "issues": ThreadEvent(("issue",), ("opened", "labeled", "assigned"), "issue"),
-    "issue_comment": ThreadEvent(("issue", "pull request"), ("created",), "comment", "comment"),
+    "issue_comment": ThreadEvent(("issue", "pull request"), ("created",), "comment"),
     "pull_request": _PULL_EVENT,
     "pull_request_target": _PULL_EVENT,
-    "pull_request_review": ThreadEvent(("pull request",), ("submitted",), "review", "review"),
-    "pull_request_review_comment": ThreadEvent(("pull request",), ("created",), "comment", "inline"),
+    "pull_request_review": ThreadEvent(("pull request",), ("submitted",), "review"),
+    "pull_request_review_comment": ThreadEvent(("pull request",), ("created",), "comment"),
 }
 ON_A_FORK = "on a fork's code"
 _NOT_LINUX = re.compile(r"\b(macos|windows)\b", re.IGNORECASE)
@@ -53,6 +51,8 @@ class Case(StepConfig):
     def __init__(self, step: Step, event: str, action: str, on: str) -> None:
         context = _context(event, action, on)
         super().__init__(step, context)
+        self.variables = {name: value.text for name, value in step.env.items()} | self.settings.get("env", {})
+        self.uses_cloud = any(cloud.is_chosen(self.inputs, self.variables) for cloud in CLOUDS)
         self.event = event
         self.on = on  # "issue", "pull request", or nothing
         self.mode, self.why = "excluded", "an `if` is false"
@@ -78,7 +78,7 @@ class Case(StepConfig):
 
     @property
     def has_unasked_shell(self) -> bool:
-        return any(sandbox.shell for sandbox in self.sandboxes.values())
+        return self.sandboxes[""].shell
 
     @property
     def sandbox_is_uncertain(self) -> bool:
@@ -110,18 +110,16 @@ class Case(StepConfig):
     def _asking_event(self, action: str) -> Event:
         """An event that asks for the agent in every way that it can, with `issue_number` applied."""
         name, inputs = "issue_comment" if self.event == CALLED else self.event, self.inputs
-        person, words = Account("someone"), f"{inputs.trigger_phrase} please help"
-        event = Event(name=name, action=action, actor=person)
-        if self.on:
-            kind = THREAD_EVENTS[name].post
-            event = replace(
-                event,
-                subject=Subject(number=1, is_pull=self.on != "issue", title="", body=words, author=person),
-                post=Post(kind=kind, id=1, author=person, body=words, created_at=datetime.now(UTC)) if kind else None,
-                added_labels=(inputs.label_trigger,),
-                assignee=inputs.assignee_trigger,
-                before_edit={"body": ""},
-            )
+        asking: dict[str, object] = {"user": {"login": "someone"}, "body": f"{inputs.trigger_phrase} please help"}
+        asking |= {"created_at": 0, "updated_at": 0}
+        in_thread = {
+            "issue": asking | {"number": 1, "pull_request": self.on != "issue"},
+            "comment": asking | {"id": 1},
+            "label": {"name": inputs.label_trigger},
+            "assignee": {"login": inputs.assignee_trigger},
+            "changes": {"body": {"from": ""}},
+        }
+        event = parse_event(name, {"action": action} | (in_thread if self.on else {}), "someone")
         with self.reporting("issue_number"):
             event = about_number(
                 event, replace(inputs, issue_number="1") if has_unknown(inputs.issue_number) else inputs
@@ -149,7 +147,7 @@ class Case(StepConfig):
             forge_lacks=self.step.platform.lacks,
         ).for_event(event, self.inputs)
         self.sandboxes = self._sandboxes()
-        self.policy = plan_tools(replace(self.request, unasked_shell=self.has_unasked_shell))
+        self.policy = plan_tools(self.request.with_sandbox(self.sandboxes[""]))
         self.mode, self.why = mode.name, self.shown(mode.why)
         if deciding := self._unknown_deciding_input(event):
             self.mode, self.why = "unknown", f"`{deciding}` cannot be known, so these are the tools of {mode.name} mode"
@@ -179,9 +177,8 @@ class Case(StepConfig):
     def _sandboxes(self) -> dict[str, SandboxPolicy]:
         """Under "", for a person with write access and the repository's own code. Then each case that differs."""
         inputs = replace(self.inputs, allowed_hosts=())
-        variables = {name: value.text for name, value in self.step.env.items()} | self.settings.get("env", {})
-        usual = partial(choose_sandbox, inputs, self.request, variables, untrusted_actor=False, fork=False, bot=False)
-        choose = partial(usual, cloud=any(cloud.is_chosen(inputs, variables) for cloud in CLOUDS))
+        usual = {"untrusted_actor": False, "fork": False, "cloud": self.uses_cloud}
+        choose = partial(choose_sandbox, inputs, self.request, self.variables, **usual)
         found = {"": choose()}
         if self.request.has_ci:  # on a pull request, or after a workflow's run
             found[ON_A_FORK] = choose(fork=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from handbell.cli.checking.cases import Case
@@ -32,22 +33,11 @@ def with_places(diagnostics: Iterable[Diagnostic]) -> dict[tuple[str, str, str],
 
 def _grouped(cases: Iterable[Case]) -> dict[tuple[str, str], list[Case]]:
     """Events with the same mode and rows are shown together."""
+    rows = partial(render, "cli/case.txt", mcp_name=mcp_name, write_limit=UNTRUSTED_WRITE_LIMIT)
     groups = defaultdict(list)
     for case in cases:
-        groups[case.mode, _rows(case) if case.runs else ""].append(case)
+        groups[case.mode, case.shown(rows(case=case)) if case.runs else ""].append(case)
     return groups
-
-
-def _rows(case: Case) -> str:
-    tools, scopes = defaultdict(list), defaultdict(list)
-    for offer in case.policy.tools:
-        tools[offer.reason].append(offer.name)
-    for server in case.policy.servers:
-        tools[server.reason].append(mcp_name(server.name) + (f" ({', '.join(server.tools)})" if server.tools else ""))
-    for entry in case.bash_entries:
-        scopes[entry.effect, entry.source].append(entry.rule.scope)
-    grouped = {"tools_by_reason": tools, "scopes_by_origin": scopes}
-    return case.shown(render("cli/case.txt", case=case, write_limit=UNTRUSTED_WRITE_LIMIT, **grouped))
 
 
 def as_json(report: StepReport) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from handbell.auth.clouds import CLOUDS
 from handbell.cli.checking.cases import ON_A_FORK, THREAD_EVENTS, Case
 from handbell.cli.checking.step_config import has_unknown
 from handbell.cli.diagnostics import Diagnostic, finding
@@ -15,8 +16,7 @@ _JOB_TOKEN = re.compile(r"\$\{\{\s*(github\.token|secrets\.github_token)\s*\}\}"
 _MODEL_VARIABLE = re.compile(
     r"ANTHROPIC_(API_KEY|AUTH_TOKEN|FEDERATION_RULE_ID|PROFILE)|CLAUDE_CODE_(OAUTH_TOKEN|USE_\w+)"
 )
-_CLOUD_INPUTS = ("use_bedrock", "use_vertex", "use_foundry")
-_MODEL_INPUTS = ("anthropic_api_key", "claude_code_oauth_token", "anthropic_federation_rule_id", *_CLOUD_INPUTS)
+_MODEL_INPUTS = ("anthropic_api_key", "claude_code_oauth_token", "anthropic_federation_rule_id")
 _CI_SCOPES = ("actions", "checks", "statuses")  # `gh pr view` asks for the results of all three
 # Commands that write, with the permissions of which any one will do.
 _WRITES = {
@@ -51,12 +51,11 @@ def missing_checkout(case: Case) -> Iterator[Diagnostic]:
 
 
 def model_credential(case: Case) -> Iterator[Diagnostic]:
-    variables = (*case.step.env, *case.settings.get("env", ()))
-    given = any(getattr(case.inputs, name) or case.unknown_in(name) for name in _MODEL_INPUTS)
-    if not (given or "apiKeyHelper" in case.settings or any(map(_MODEL_VARIABLE.fullmatch, variables))):
+    names = (*_MODEL_INPUTS, *(cloud.input for cloud in CLOUDS))
+    given = any(getattr(case.inputs, name) or case.unknown_in(name) for name in names)
+    if not (given or "apiKeyHelper" in case.settings or any(map(_MODEL_VARIABLE.fullmatch, case.variables))):
         yield finding("no_model_credential")
-    has_oauth_token = case.inputs.claude_code_oauth_token or "CLAUDE_CODE_OAUTH_TOKEN" in variables
-    if has_oauth_token and not any(getattr(case.inputs, name) for name in _CLOUD_INPUTS):
+    if (case.inputs.claude_code_oauth_token or "CLAUDE_CODE_OAUTH_TOKEN" in case.variables) and not case.uses_cloud:
         yield finding("untried_oauth_token")
 
 

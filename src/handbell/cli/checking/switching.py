@@ -28,18 +28,8 @@ _SETS_AUTHOR = re.compile(r"user\.(name|email)|GIT_(AUTHOR|COMMITTER)_|git-user|
 
 def changes(case: Case, step: Step) -> list[str]:
     """`step` is as it was written, whereas `case` has switched."""
-    policy, request = case.policy, case.request
-    lacks_agents = request.project.has_agents and not policy.offers("Agent") and case.rules_are_known
-    idle_servers = [mcp_name(name) for name in request.project.servers if not policy.server(name)]
-    return render(
-        "cli/switching.txt",
-        case=case,
-        loses_subagents=lacks_agents and case.args.tools is None and not request.denial("Agent"),
-        idle_servers=not case.args.strict_mcp and idle_servers,
-        starts_programs=_may_start_other_programs(case) and not step.is_base,
-        comments_inline=policy.server(INLINE),
-        gains_timeout="timeout_minutes" in step.inputs and not is_v0(step),
-    ).splitlines()
+    facts = {"starts_programs": _may_start_other_programs(case), "comments_inline": case.policy.server(INLINE)}
+    return render("cli/switching.txt", case=case, step=step, is_v0=is_v0(step), mcp_name=mcp_name, **facts).splitlines()
 
 
 def _may_start_other_programs(case: Case) -> bool:

@@ -1,4 +1,4 @@
-# What `check` and `migrate` can find, by the name that `diagnostics.finding` is given. Each value is a Jinja template.
+# What `check`, `migrate` and `try` can find, by the name that `diagnostics.finding` is given. Each value is a Jinja template.
 #
 #   level   `error` or, by default, `warning`
 #   rank    the place among warnings: `any_command`, `risk`, `breaks`, `prompt`, `other` (the default) or `untried`
@@ -216,7 +216,7 @@ outsiders_text_in_prompt:
   rank: risk
   about: prompt
   cause: "`{{ expression }}` puts text that an outsider may have written into the prompt as your orders."
-  remedy: Give the number and let the agent read the thread, or set `track_progress`, which sanitises it.
+  remedy: Give the number of the thread or the run, and let the agent read it. `track_progress` gives it a sanitised thread.
 fork_checked_out:
   rank: any_command
   about: ref
@@ -375,3 +375,69 @@ env_partly_expression:
 shared_anchor:
   cause: This step cannot be edited without changing something else, which shares an anchor or a line with it.
   remedy: Write the step out in full, with each input on a line of its own.
+
+# Why `try` cannot start or finish
+
+no_repository:
+  cause: "{{ root }} is not a git repository with a commit."
+  remedy: Run this in the repository whose workflow you want to rehearse, or see `handbell try --demo`.
+no_key:
+  cause: A rehearsal uses the real model, and neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set.
+  remedy: "Set one of them: `claude setup-token` makes the second. `--demo` and `--scripted` need neither."
+no_step:
+  cause: No step in {{ place }} uses handbell or claude-code-action.
+  remedy: "`handbell init` writes a workflow."
+no_step_of_that_name:
+  cause: No step has that `--job` and `--step`.
+  remedy: |-
+    There are:{% for step in steps +%}
+      {{ step.label }}, on {{ step.events | join(", ") }}{% endfor %}
+no_step_starts:
+  cause: |-
+    This `{{ event }}` event starts no step:{% for selected in nearest +%}
+      {{ selected.step.label }}: {{ selected.why_not }}{% endfor %}
+  remedy: Describe an event that does, with `--issue`, `--comment`, `--pr`, `--label`, `--event` or `--payload`.
+several_steps_start:
+  cause: |-
+    The event starts several steps:{% for step in steps +%}
+      {{ step.label }}, on {{ step.events | join(", ") }}{% endfor %}
+  remedy: Choose one by naming its workflow file, or with `--job` or `--step`.
+other_event:
+  cause: These options make the event `{{ made }}`, not `{{ named }}`.
+  remedy: Leave out `--event`, or describe the event with `--payload`.
+no_such_branch:
+  cause: The checkout has no branch `{{ branch }}`.
+  remedy: Fetch it, or name another with `--base`.
+no_changes:
+  cause: The checkout has no changes against `{{ base }}`, so there is no pull request to make.
+  remedy: Switch to the branch that has them, or name another `--base`.
+pull_request_conflicts:
+  cause: The pull request conflicts with its base, so GitHub would start no `{{ event }}` workflow.
+  remedy: Merge the base into it first.
+no_such_thread:
+  cause: "`issue_number` is {{ number }}, and the local GitHub has no such issue or pull request."
+  remedy: "{{ 'Make it ' ~ local[0] ~ '.' if local else 'Give its URL and `--event`, or `--issue` or `--pr`.' }}"
+payload_is_no_object:
+  cause: "{{ file }} does not hold a JSON object."
+  remedy: Give the payload of a webhook event.
+payload_without_event:
+  cause: "{{ file }} does not show which event it belongs to."
+  remedy: Name the event with `--event`.
+no_thread_address:
+  cause: "{{ url }} is not the address of an issue or pull request."
+  remedy: Give one such as https://github.com/OWNER/REPO/issues/7.
+no_token:
+  cause: There is no token for {{ host }}.
+  remedy: Run `gh auth login`, or set {{ variable }}.
+unreadable_thread:
+  cause: "{{ address.repository }}#{{ address.number }} cannot be read. {{ error.cause }}"
+  remedy: Check the address, and that the account in `gh auth status` can see it.
+no_such_comment:
+  cause: The thread has no comment {{ post }}.
+  remedy: Copy its link again, or drop the `#` part.
+copy_failed:
+  cause: "git could not make the rehearsal's copy: {{ said }}"
+  remedy: Fetch the commits that the event and the workflow name.
+unwritable:
+  cause: "{{ error.filename }} cannot be written: {{ error.strerror }}."
+  remedy: Name another file.

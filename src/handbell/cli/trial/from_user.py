@@ -5,8 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
-from handbell.auth.model import CREDENTIAL_VARIABLES, Cloud
-from handbell.domain.errors import Problem
+from handbell.auth.clouds import Cloud
+from handbell.auth.model import CREDENTIAL_VARIABLES
+from handbell.cli.diagnostics import refusal
 from handbell.rehearsal.repository import Repository
 
 _NETWORK = ("HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
@@ -17,10 +18,7 @@ class UserCheckout:
     def __init__(self, root: Path) -> None:
         self.root = root
         if not (self.root / ".git").exists() or not self._git("rev-parse", "--verify", "HEAD"):
-            raise Problem(
-                f"{self.root} is not a git repository with a commit.",
-                "Run this in the repository whose workflow you want to rehearse, or see `handbell try --demo`.",
-            )
+            raise refusal("no_repository", root=root)
         found = re.search(r"[:/](\w[\w.-]*/\w[\w.-]*?)(\.git)?/?$", self._git("remote", "get-url", "origin"))
         self.name = found[1] if found else "local/repository"
         self.branch = self._git("branch", "--show-current") or "detached"
@@ -30,7 +28,7 @@ class UserCheckout:
 
     def copy_branch(self, repo: Repository, branch: str) -> None:
         if not (ref := self._branch_ref(branch)):
-            raise Problem(f"The checkout has no branch `{branch}`.", "Fetch it, or name another with `--base`.")
+            raise refusal("no_such_branch", branch=branch)
         self._copy_revision(repo, ref, branch)
 
     def copy_work(self, repo: Repository, branch: str) -> None:
@@ -73,8 +71,5 @@ def model_variables(cloud: Cloud | None) -> dict[str, str]:
         name: os.environ[name] for name in (*CREDENTIAL_VARIABLES, *_ENDPOINT) if os.environ.get(name, "").strip()
     }
     if not variables.keys() & CREDENTIAL_VARIABLES:
-        raise Problem(
-            "A rehearsal uses the real model, and neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set.",
-            "Set one of them: `claude setup-token` makes the second. `--demo` and `--scripted` need neither.",
-        )
+        raise refusal("no_key")
     return variables

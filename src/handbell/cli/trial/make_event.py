@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from handbell.auth.tokens import GivenToken
+from handbell.cli.diagnostics import refusal
 from handbell.cli.trial.from_user import UserCheckout, network_variables
 from handbell.cli.trial.options import Options
 from handbell.domain import thread as real
-from handbell.domain.errors import Problem
 from handbell.domain.job import Job
 from handbell.domain.thread import Subject
 from handbell.events.parse import parse_event, read_payload
@@ -59,8 +59,7 @@ def make_events(options: Options, source: UserCheckout, repo: Repository) -> lis
         possible.append(replace(delivery, name="pull_request_target", ref=f"refs/heads/{repo.default_branch}"))
     if named := [delivery for delivery in possible if options.event in ("", delivery.name)]:
         return named
-    cause = f"These options make the event `{delivery.name}`, not `{options.event}`."
-    raise Problem(cause, "Leave out `--event`, or describe the event with `--payload`.")
+    raise refusal("other_event", made=delivery.name, named=options.event)
 
 
 def _writer(options: Options) -> str:
@@ -98,8 +97,7 @@ def _open_pull(options: Options, source: UserCheckout, repo: Repository, **field
     source.copy_work(repo, head)
     source.copy_branch(repo, base)
     if not repo.git.diff(base, head, "--name-only"):
-        cause = f"The checkout has no changes against `{base}`, so there is no pull request to make."
-        raise Problem(cause, "Switch to the branch that has them, or name another `--base`.")
+        raise refusal("no_changes", base=base)
     return repo.open_pull(head=head, base=base, **fields)
 
 
@@ -107,10 +105,10 @@ def _replay(file: Path, options: Options, source: UserCheckout, repo: Repository
     """The payload's issue and comment are put on the local GitHub. Its pull request gets the current branch."""
     payload = read_payload(file)
     if not isinstance(payload, dict):
-        raise Problem(f"{file} does not hold a JSON object.", "Give the payload of a webhook event.")
+        raise refusal("payload_is_no_object", file=file)
     name = options.event or next((name for keys, name in _EVENT_BY_KEYS.items() if payload.keys() >= set(keys)), "")
     if not name:
-        raise Problem(f"{file} does not show which event it belongs to.", "Name the event with `--event`.")
+        raise refusal("payload_without_event", file=file)
     parse_event(name, payload, MAINTAINER)  # before any of it is relied on
     payload["sender"] = payload.get("sender") or shapes.user(repo.user(MAINTAINER))
     payload["repository"] = (payload.get("repository") or {}) | shapes.repository(repo)
@@ -134,8 +132,7 @@ def _replay(file: Path, options: Options, source: UserCheckout, repo: Repository
 class ThreadUrl:
     def __init__(self, url: str) -> None:
         if not (found := _ADDRESS.fullmatch(url)):
-            remedy = "Give one such as https://github.com/OWNER/REPO/issues/7."
-            raise Problem(f"{url} is not the address of an issue or pull request.", remedy)
+            raise refusal("no_thread_address", url=url)
         self.server, self.repository, self.number = found["server"].lower(), found["repository"], int(found["number"])
         self.post = int(found["post"]) if found["post"] else None
         self.host = self.server.partition("://")[2]
@@ -158,8 +155,7 @@ def _mirror(address: ThreadUrl, repo: Repository) -> Issue | Post:
     try:
         return asyncio.run(_copy_thread(address, repo, token))
     except ForgeError as error:
-        cause = f"{address.repository}#{address.number} cannot be read. {error.cause}"
-        raise Problem(cause, "Check the address, and that the account in `gh auth status` can see it.") from error
+        raise refusal("unreadable_thread", address=address, error=error) from error
 
 
 def _copy_post(repo: Repository, issue: Issue, post: real.Post, anchor: Anchor | None = None) -> None:
@@ -178,7 +174,7 @@ def _users_token(address: ThreadUrl) -> str:
         argv = ["gh", "auth", "token", "--hostname", address.host]
         token = subprocess.run(argv, capture_output=True, text=True).stdout
     if not token.strip():
-        raise Problem(f"There is no token for {address.host}.", f"Run `gh auth login`, or set {names[0]}.")
+        raise refusal("no_token", host=address.host, variable=names[0])
     return token.strip()
 
 
@@ -198,7 +194,7 @@ async def _copy_thread(address: ThreadUrl, repo: Repository, token: str) -> Issu
         _copy_posts(repo, issue, thread)
         found = next((post for post in repo.posts if post.id == address.post), None) if address.post else issue
         if not found:
-            raise Problem(f"The thread has no comment {address.post}.", "Copy its link again, or drop the `#` part.")
+            raise refusal("no_such_comment", post=address.post)
         # Whether they may start a run is part of what is rehearsed.
         if await forge.can_write(found.author.login):
             repo.add_user(found.author.login)

@@ -14,6 +14,7 @@ import yaml
 from rich.markdown import Markdown
 
 from handbell.cli.console import out
+from handbell.cli.diagnostics import refusal
 from handbell.cli.trial import views
 from handbell.cli.trial.from_user import UserCheckout, model_variables, network_variables
 from handbell.cli.trial.make_event import ThreadUrl, make_events
@@ -21,7 +22,6 @@ from handbell.cli.trial.options import Options
 from handbell.cli.trial.select_step import SelectedStep, find_steps, select_step
 from handbell.cli.trial.views import BranchDiff, Effects
 from handbell.cli.workflows import repository_root
-from handbell.domain.errors import Problem
 from handbell.rehearsal.bare import LocalGit
 from handbell.rehearsal.github import LocalGitHub
 from handbell.rehearsal.runner import ActionResult, LocalRunner, Running
@@ -83,8 +83,7 @@ def _run_trial(start: Path, options: Options, script: ScriptedModel | None) -> b
             selected = select_step(steps, make_events(options, source, github), github, options)
             return _run_step(selected, runner, options, script)
         except subprocess.CalledProcessError as error:
-            cause = f"git could not make the rehearsal's copy: {error.stderr.decode(errors='replace').strip()}"
-            raise Problem(cause, "Fetch the commits that the event and the workflow name.") from error
+            raise refusal("copy_failed", said=error.stderr.decode(errors="replace").strip()) from error
 
 
 def _run_step(selected: SelectedStep, runner: LocalRunner, options: Options, script: ScriptedModel | None) -> bool:
@@ -135,4 +134,4 @@ def _save_files(options: Options, changes: list[BranchDiff], result: ActionResul
             shutil.copyfile(transcript, options.transcript)
             out.print(f"To see what the agent did: handbell report {quote(str(options.transcript))}", soft_wrap=True)
     except OSError as error:
-        raise Problem(f"{error.filename} cannot be written: {error.strerror}.", "Name another file.") from error
+        raise refusal("unwritable", error=error) from error

@@ -6,19 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from handbell.auth.model import CLOUDS, CREDENTIAL_VARIABLES, Cloud
+from handbell.auth.clouds import CLOUDS, Cloud
+from handbell.auth.model import CREDENTIAL_VARIABLES
 from handbell.claude.settings import merge
+from handbell.cli.diagnostics import refusal
 from handbell.cli.expressions import Context, as_text, complete, may_hold, substitute, substitute_or_unset
 from handbell.cli.trial.options import Options
 from handbell.cli.workflows import CALLED, WORKFLOWS, Step, read_steps, workflow_files
 from handbell.cli.yaml_nodes import Value
-from handbell.domain.errors import Problem
 from handbell.domain.inputs import Inputs
 from handbell.events.parse import issue_number
 from handbell.rehearsal.checkout import Checkout
 from handbell.rehearsal.events import Delivery
 from handbell.rehearsal.repository import Repository
-from handbell.rehearsal.runner import LocalJob, LocalRunner
+from handbell.rehearsal.runner import LocalJob, LocalRunner, github_context
 
 # The user's own key and the local GitHub's tokens take the place of these.
 _CREDENTIAL = re.compile(
@@ -32,11 +33,10 @@ def find_steps(root: Path, options: Options) -> list[Step]:
     files = [options.workflow] if options.workflow else workflow_files(root / WORKFLOWS)
     steps = [step for file in files for step in read_steps(file, root)]
     if not steps:
-        place = options.workflow or root / WORKFLOWS
-        raise Problem(f"No step in {place} uses handbell or claude-code-action.", "`handbell init` writes a workflow.")
+        raise refusal("no_step", place=options.workflow or root / WORKFLOWS)
     named = [s for s in steps if options.job in ("", s.job) and options.step in ("", s.id, s.name, str(s.line))]
     if not named:
-        raise Problem("No step has that `--job` and `--step`.", f"There are:{_listed(steps)}")
+        raise refusal("no_step_of_that_name", steps=steps)
     return named
 
 
@@ -49,19 +49,10 @@ def select_step(
         nearest.append(min(candidates, key=lambda one: (bool(one.why_not), one.event.name not in step.events)))
     starting = [selected for selected in nearest if not selected.why_not]
     if not starting:
-        reasons = "".join(f"\n  {selected.step.label}: {selected.why_not}" for selected in nearest)
-        raise Problem(
-            f"This `{events[0].name}` event starts no step:{reasons}",
-            "Describe an event that does, with `--issue`, `--comment`, `--pr`, `--label`, `--event` or `--payload`.",
-        )
+        raise refusal("no_step_starts", event=events[0].name, nearest=nearest)
     if len(starting) > 1:
-        cause = f"The event starts several steps:{_listed([selected.step for selected in starting])}"
-        raise Problem(cause, "Choose one by naming its workflow file, or with `--job` or `--step`.")
+        raise refusal("several_steps_start", steps=[selected.step for selected in starting])
     return starting[0]
-
-
-def _listed(steps: Sequence[Step]) -> str:
-    return "".join(f"\n  {step.label}, on {', '.join(step.events)}" for step in steps)
 
 
 class SelectedStep:
@@ -97,8 +88,7 @@ class SelectedStep:
         """The job up to the step, and the step's inputs. The `forced` variables win over the workflow's."""
         step, event = self.step, self.event
         if not self.repo.git.find(event.ref):
-            cause = f"The pull request conflicts with its base, so GitHub would start no `{event.name}` workflow."
-            raise Problem(cause, "Merge the base into it first.")
+            raise refusal("pull_request_conflicts", event=event.name)
         permissions = step.permissions and {scope.replace("-", "_"): level for scope, level in step.permissions.items()}
         job = runner.job(
             event, self._checkout(), id_token=step.permission("id-token") in (None, "write"), permissions=permissions
@@ -116,9 +106,7 @@ class SelectedStep:
         """Where `issue_number` comes out empty, it is that of the thread that the options made."""
         local = [str(one) for one in self.repo.issues]
         if number and issue_number(Inputs(issue_number=number)) not in self.repo.issues:
-            cause = f"`issue_number` is {number}, and the local GitHub has no such issue or pull request."
-            remedy = f"Make it {local[0]}." if local else "Give its URL and `--event`, or `--issue` or `--pr`."
-            raise Problem(cause, remedy)
+            raise refusal("no_such_thread", number=number, local=local)
         return number or "".join(local[:1])
 
     def _github_token(self, job: LocalJob) -> str:
@@ -150,18 +138,7 @@ class SelectedStep:
 
     def _context(self, job: LocalJob | None = None) -> Context:
         """Before there is a `job`, as for an `if:`, only the event is known. The user's `values` win."""
-        event, pull = self.event, self.event.payload.get("pull_request")
-        github = {
-            "event": event.payload,
-            "event_name": event.name,
-            "actor": event.actor,
-            "triggering_actor": event.actor,
-            "ref": event.ref,
-            "repository": self.repo.name,
-            "repository_owner": self.repo.owner,
-            "head_ref": pull["head"]["ref"] if pull else "",
-            "base_ref": pull["base"]["ref"] if pull else "",
-        }
+        github = {"event": self.event.payload, **github_context(self.repo, self.event)}
         context: dict[str, Any] = {"github": github, "inputs": self._inputs()}
         if job:
             context["github"] = _section(job, "GITHUB_") | github | {"token": job.token}
