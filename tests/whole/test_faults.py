@@ -23,7 +23,7 @@ REQUESTS = {
     "GET .*/permission": 1,
     "GET /_services/token": 1,
     EXCHANGE: 1,
-    "POST /api/graphql": 1,
+    "POST /api/graphql": 2,  # the thread is read again before the push, for a late `stop`
     COMMENT: 3,
     "GET .*/git/ref/": 1,
     "GET .*/info/refs": 3,

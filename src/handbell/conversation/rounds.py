@@ -23,6 +23,7 @@ class Rounds:
             messages = self.listener.new_messages() if outcome.succeeded else []
             if not messages:
                 outcome = await check(outcome)
+                self.keep_answer(outcome.answer)  # the run may be killed during its last look at the thread
                 can_go_on = outcome.ending in (Ending.SUCCESS, Ending.UNVERIFIED)
                 if not (can_go_on and (messages := await self.listener.last_messages())):
                     return outcome
