@@ -119,3 +119,16 @@ async def test_a_forks_file_in_one_of_their_folders_is_not_left_for_later_steps(
         await work.save()
     assert {file.read_text() for file in (work.root / "deps").iterdir()} == {"ours\n"}
     assert (work.root / "deps/1").exists()
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("deps", "deps/lib/150"), ("deps/lib", "deps/lib/150"), ("a/b", "a")])
+@pytest.mark.parametrize("ignored", ["deps/", "nothing"])
+async def test_what_is_in_the_way_of_a_pull_requests_file_comes_back_whatever_its_size(
+    github, tmp_path, theirs, ours, ignored
+):
+    earlier = f"""mkdir -p .git/info deps/lib; echo {ignored} >> .git/info/exclude; echo EARLIER > a
+        for number in $(seq 600); do echo EARLIER > deps/lib/$number; done"""
+    async with working(github, tmp_path, on=github.open_pull({theirs: "theirs\n"}), earlier=earlier) as work:
+        assert (work.root / theirs).read_text() == "theirs\n"
+        await work.save()
+    assert (work.root / ours).read_text() == "EARLIER\n" and len([*(work.root / "deps/lib").iterdir()]) == 600

@@ -62,8 +62,9 @@ class Relay:
         is_unusual = sys.platform == "darwin" or server.is_loopback or server != Origin("https", server.host, 443)
         if sys.platform == "win32" or not (self.forge_origins and is_unusual):
             return {}
-        # Not in the run's folder, whose path may be longer than a socket's can be.
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="handbell-", ignore_cleanup_errors=True))
+        # Not in the run's folder or in TMPDIR, whose paths may be longer than a socket's can be.
+        temporary = tempfile.TemporaryDirectory(prefix="handbell-", dir="/tmp", ignore_cleanup_errors=True)
+        folder = cleanup.enter_context(temporary)
         settings = {"version": "1", "http_unix_socket": f"{folder}/gh"}
         Path(folder, "config.yml").write_text(json.dumps(settings), encoding="utf-8")
         unix = socket.create_server(settings["http_unix_socket"], family=socket.AF_UNIX)

@@ -20,7 +20,7 @@ from handbell.runner.services import Services
 from handbell.sandbox.confinement import confine
 from handbell.sandbox.repositories import keep_git_settings
 from handbell.sandbox.setup import launchers
-from handbell.work.unsaved import UnsavedWork
+from handbell.work.unsaved import UnsavedWork, watch_pull
 from handbell.work.worktree import Worktree
 
 
@@ -90,6 +90,7 @@ async def _enter_branch(
     services: Services, request: Request, facts: Facts, plan: Plan, found: Clone, gate: WriteGate, processes: Processes
 ) -> UnsavedWork:
     assert facts.revisions
+    subject, branch, ledger = request.subject, plan.branch, services.ledger
     worktree = Worktree(found.checkout, plan.branch, services.journal)
     try:
         await worktree.enter(
@@ -109,6 +110,7 @@ async def _enter_branch(
             branch=None if plan.push.plans_only else plan.branch,  # so that nothing is saved
             request=request,
             may_commit=plan.tools.may_commit,
+            pull_lookups=watch_pull(found.forge, gate, subject.number, branch, ledger) if subject and branch else (),
         )
         keep_in_journal(work, facts.author, services.ledger, services.journal)
     except BaseException:  # a cancel too

@@ -62,7 +62,7 @@ class Backup:
         for path, copy in self.copies.items():
             if (path in in_git or not only_stashed) and _is_in_work_tree(path, root):
                 with suppress(OSError):
-                    _copy_if_missing(copy, root / path)
+                    _move_if_missing(copy, root / path)
         if missing := [change for path, change in in_git.items() if not os.path.lexists(root / path)]:
             rows = path_list(f"{change.mode} {change.sha}\t{change.path}" for change in missing)
             async with private_index(git, "--empty") as env:
@@ -75,8 +75,9 @@ class Backup:
                     (root / path).chmod(stat.S_IMODE(now) & (mode | stat.S_IRWXU))
 
 
-async def make_backup(folder: Path, found: Checkout, paths: Collection[str]) -> Backup:
-    if not paths:
+async def make_backup(folder: Path, found: Checkout, in_the_way: Collection[str]) -> Backup:
+    """What is `in_the_way` of the branch's files is moved there, whatever its size."""
+    if not (paths := found.earlier.paths):
         return Backup()
     folder.mkdir(mode=0o700, parents=True)
     git, root = found.git, found.root
@@ -93,8 +94,12 @@ async def make_backup(folder: Path, found: Checkout, paths: Collection[str]) -> 
     places = {place for path in files for place in (Path(path), *Path(path).parents[:-1])}
     modes = {place.as_posix(): (root / place).stat().st_mode for place in places}
     private = {path: mode for path, mode in modes.items() if not mode & stat.S_IROTH}
-    backup = Backup(copies, private, blobs, frozenset(unique), frozenset(whole))
+    moved = {path: folder / os.urandom(8).hex() for path in sorted(in_the_way)}
+    backup = Backup(copies | moved, private, blobs, frozenset(unique), frozenset(whole))
     (folder / _MANIFEST).write_text(json.dumps(asdict(backup), default=as_json), encoding="ascii")
+    for path, place in moved.items():
+        if os.path.lexists(root / path):  # or it has gone with its folder
+            shutil.move(root / path, place)
     return backup
 
 
@@ -125,7 +130,7 @@ def _is_in_work_tree(path: str, root: Path) -> bool:
     return lies_in(root / path, root) and ".git" not in path.lower().split("/")
 
 
-def _copy_if_missing(copy: Path, file: Path) -> None:
+def _move_if_missing(copy: Path, file: Path) -> None:
     if not os.path.lexists(file):
         file.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(copy, file, follow_symlinks=False)
+        shutil.move(copy, file)

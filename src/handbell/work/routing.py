@@ -50,7 +50,8 @@ class Router:
         branch, forge, delivered = self._branch, self._clone.forge, self._delivered
         with suppress(ForgeError):  # the push then compares the branch by itself
             if not branch.is_own:
-                pull = await forge.pull_request(self._number)
+                earlier = () if delivered.unsaved else self._source.pull_lookups
+                pull = await (earlier[-1] if earlier else forge.pull_request(self._number))
                 if not pull.is_open:
                     delivered.closed_as = "merged" if pull.is_merged else "closed"
                 return pull.head_sha

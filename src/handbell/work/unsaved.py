@@ -1,14 +1,20 @@
 """What saving the agent's work starts from, and what it has achieved so far."""
 
+import asyncio
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from handbell.checkout.clone import Clone
 from handbell.domain.errors import Problem
+from handbell.domain.ledger import Entry, Ledger, Pushed
 from handbell.domain.plan import Branch
+from handbell.domain.thread import PullRequest
 from handbell.domain.unpushed import LeftOut, Patch
 from handbell.events.request import Request
+from handbell.forge.protocol import Forge
 from handbell.forge.write_gate import WriteGate
+from handbell.policy.writes import HEADS
 from handbell.work.worktree import Worktree
 
 
@@ -21,11 +27,27 @@ class UnsavedWork:
     branch: Branch | None  # without one, the work stays in the checkout
     request: Request
     may_commit: bool
+    pull_lookups: Sequence[Awaitable[PullRequest]] = ()  # from `watch_pull`
 
     @property
     def known(self) -> list[str]:
         """What needs no saving, as words for `git rev-list`."""
         return ["--remotes", self.start, *(self.clone.committer.published if self.clone.committer else ())]
+
+
+def watch_pull(
+    forge: Forge, gate: WriteGate, number: int, branch: Branch, ledger: Ledger
+) -> list[Awaitable[PullRequest]]:
+    """Asks whether the pull request is open each time that the agent pushes to it, so that delivery need not wait."""
+    lookups: list[Awaitable[PullRequest]] = []
+
+    def look(entry: Entry) -> None:
+        if isinstance(entry, Pushed) and entry.ref == HEADS + branch.name and gate.pusher == "agent":
+            lookups.append(asyncio.create_task(forge.pull_request(number)))
+
+    if not branch.is_own:
+        ledger.listeners.append(look)
+    return lookups
 
 
 @dataclass

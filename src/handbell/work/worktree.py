@@ -1,6 +1,7 @@
 """What a run changes in the checkout (the branch, the configuration), and how it is undone."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -45,14 +46,14 @@ class Worktree:
         git, found, branch = self._git, self._found, self._branch
         noted = {"root": found.root, "found": asdict(found.for_journal()), "branch": branch and asdict(branch)}
         self._journal.note("checkout", noted)
-        start, paths = branch.start if branch else found.head, set(found.earlier.paths)
+        start, in_the_way = branch.start if branch else found.head, set[str]()
         # Plumbing, because `git checkout -B` refuses some names that the forge accepts.
         detach = ("--quiet", "--detach", start, "--")
         if start != found.head and not await git.ok("checkout", "--no-overwrite-ignore", *detach):
             self.set_aside_changes = True  # `leave` brings them back
             added = await git.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", start)
-            paths.update(filter(found.earlier.covers, added))
-        self.backup = await make_backup(hidden / BACKUP_FOLDER, found, paths)
+            in_the_way = _in_the_way(found, set(added))
+        self.backup = await make_backup(hidden / BACKUP_FOLDER, found, in_the_way)
         if self.set_aside_changes:
             await git("checkout", "--force", *detach)
         if branch:
@@ -124,3 +125,13 @@ class Worktree:
         overlay, self._overlay = self._overlay, None
         if overlay:
             self.config_edits = await overlay.undo()
+
+
+def _in_the_way(found: Checkout, added: Set[str]) -> set[str]:
+    """The files and folders of earlier steps that git would destroy to make room for the `added` files."""
+    root, earlier = found.root, found.earlier
+    folders = {folder.as_posix() for path in added for folder in Path(path).parents}
+    files = {path for path in folders if (root / path).is_symlink() or (root / path).is_file()}
+    taken = {path for path in added | files if os.path.lexists(root / path) and earlier.covers(path)}
+    below = (path for path in earlier.paths if any(folder.as_posix() in added for folder in Path(path, "x").parents))
+    return taken | {path.rstrip("/") for path in below}
