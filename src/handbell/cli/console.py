@@ -11,6 +11,8 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
+from handbell.text.templating import render
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARK = secrets.token_hex(8)  # stands around the name of a style in a rendered template; no user's text can hold it
 _NARROWEST_COLUMN = 30
@@ -30,8 +32,6 @@ class _TextConsole(Console):
 
     def show(self, template: str, /, **values: object) -> None:
         """Prints one of cli/templates/, which may call `style(name, text)`, `columns(rows)` and `path(file)`."""
-        from handbell.text.templating import render  # jinja2 is slow to load
-
         text = render(f"cli/{template}", style=_styled, columns=self._columns, path=shown_path, **values)
         pieces = ["", *text.split(_MARK)]
         parts = list(zip(pieces[1::2], pieces[::2], strict=True))

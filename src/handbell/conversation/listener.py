@@ -59,9 +59,10 @@ class Listener:
     async def last_messages(self) -> list[str]:
         """Like `new_messages`, when the agent has finished. If there are none, no request is taken any more."""
         async with self._taking:
-            with suppress(Problem, TimeoutError):  # a `stop` since the last look must still prevent the push
-                await self._read_thread()
-                await self._new_requests()
+            if not self.services.ledger.has_pushed_every_edit:  # a `stop` since the last look can still prevent that
+                with suppress(Problem, TimeoutError):
+                    await self._read_thread()
+                    await self._new_requests()
             self._is_open = bool(self._inbox)
             return self.new_messages()
 

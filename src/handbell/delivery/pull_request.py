@@ -1,5 +1,6 @@
 """The title and text of the pull request that handbell opens, or offers by a link."""
 
+import asyncio
 import re
 from functools import partial
 from pathlib import Path
@@ -31,8 +32,10 @@ async def describe_work(delivery: Delivery) -> None:
     git, commit, base = work.clone.checkout.git, delivered.work.head_with_edits, tracking(branch.base)
     log = partial(git, "log", "--no-show-signature", "--ignore-missing")
     if commit != branch.start and commit not in delivered.unsaved:  # an outsider's text may have suggested the issues
-        author = ("--fixed-strings", f"--author={await git.find('config', 'user.email')}")
-        messages = await log("--format=%B", *author, commit, "--not", branch.start, base, "--")
+        own, commits = await asyncio.gather(
+            git.find("config", "user.email"), log("-z", "--format=%ae %B", commit, "--not", branch.start, base, "--")
+        )
+        messages = "\n".join(each.removeprefix(own) for each in commits.split("\0") if each.startswith(f"{own} "))
         delivery.closes = [each for each in closed_by(messages) if each != f"#{work.request.subject.number}"]
     if delivery.branch_to_continue[0]:
         # The agent's first commit that a pull request would bring. One that exists has those that are pushed.

@@ -182,6 +182,11 @@ class Ledger:
     def gate_withheld(self) -> bool:
         return any(write.by_gate for write in self.all(Withheld))
 
+    @property
+    def has_pushed_every_edit(self) -> bool:
+        """Whether a push came after the last use of an editing tool."""
+        return next((isinstance(e, Pushed) for e in reversed(self._entries) if isinstance(e, Edited | Pushed)), False)
+
     def count_findings(self) -> int:
         earlier = {entry.thread_id: entry.stands for entry in self.all(EarlierFinding)}
         return len(self.all(Finding)) + sum(earlier.values())

@@ -14,7 +14,8 @@ async def load_stages() -> None:
     for module in _SHARED:
         import_module(module)
     await asyncio.sleep(0)  # `admit` checks the inputs first, for which it may import libraries too
-    await asyncio.to_thread(import_module, "handbell.run.line")
+    for module in ("jinja2", "handbell.run.line"):
+        await asyncio.to_thread(import_module, module)
     asyncio.get_running_loop().run_in_executor(None, import_module, "mcp")
 
 

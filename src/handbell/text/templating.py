@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jinja2
+if TYPE_CHECKING:
+    import jinja2
 
 NAMES_SHOWN = 20
 _PACKAGE = Path(__file__).parents[1]
@@ -48,8 +50,10 @@ def names(paths: Sequence[str]) -> str:
 
 
 @cache
-def environment() -> jinja2.Environment:
+def environment() -> "jinja2.Environment":
     """Reads all templates at once, so that none is read after the agent could have changed it."""
+    import jinja2  # slow to load, and the first requests to the forge do not need it
+
     sources = {
         f"{path.parent.parent.name}/{path.name.removesuffix('.jinja')}": path.read_text(encoding="utf-8")
         for path in _PACKAGE.glob("*/templates/*.jinja")

@@ -92,7 +92,9 @@ class Saving:
         """Where things stand before handbell pushes anything, and the work before any file was taken out of it."""
         history, worktree = self.source.clone.history, self.source.worktree
         original = await self._collect(finished=self.finished)
-        work = await Rewriter(self.source, original).allowed_work()
+        pushed = {push.sha for push in self.services.ledger.all(Pushed)}
+        is_all_pushed = pushed >= {original.head_with_edits, original.branch_tip, *original.others}
+        work = original if is_all_pushed else await Rewriter(self.source, original).allowed_work()
         changed = worktree.backup.changed(self._git.root, worktree.baseline.untracked)
         self.saved.left_out += dict.fromkeys([*work.left_out, *(LeftOut(path, "earlier") for path in changed)])
 

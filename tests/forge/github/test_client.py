@@ -274,4 +274,4 @@ async def test_every_call_has_a_deadline(client, github, monkeypatch):
 def test_the_way_to_the_first_comment_loads_no_heavy_library():
     program = "import sys, handbell.auth.github, handbell.forge.github.threads; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys; sys.path = {sys.path}; {program}"], text=True)
-    assert not {"graphql", "jwt", "cryptography", "pydantic"} & set(loaded.split())
+    assert not {"graphql", "jwt", "cryptography", "pydantic", "jinja2"} & set(loaded.split())
