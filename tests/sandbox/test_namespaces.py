@@ -160,6 +160,16 @@ async def test_the_machines_own_login_has_a_placeholder_or_is_not_there(inside, 
     assert await inside.sh("test ! -e ~/.netrc; cat ~/.npmrc") == "//pkg.test/:_authToken=ghs_standin"
 
 
+async def test_a_checkout_that_poses_as_a_virtual_environment_shows_nothing_more(inside, job):
+    home = Path(job.variable("HOME"))
+    put(home, {".ssh/key": "secret"})
+    put(job.workspace, {"pyvenv.cfg": "", "bin/other": ""})
+    (job.workspace / "bin/python").symlink_to(home / ".ssh/key")
+    await inside.build()
+
+    assert await inside.sh("cat bin/python ~/.ssh/key || echo hidden") == "hidden"
+
+
 async def test_virtual_environments_outside_the_workspace_work(inside, job):
     home = Path(job.variable("HOME"))
     places = [

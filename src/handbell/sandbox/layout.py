@@ -76,7 +76,7 @@ def lay_out(
     ]
     programs = [
         *toolchains.folders(job.environment, home, private),
-        *toolchains.virtual_environments((home, *job.workspace.parents[:2], job.temp), private),
+        *toolchains.virtual_environments((home, *job.workspace.parents[:2], job.temp), private, job.workspace),
         *toolchains.of_program(paths.claude, private),
     ]
     by_rule = list(_readable_by_rule(paths.rules, home))

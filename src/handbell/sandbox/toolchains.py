@@ -53,11 +53,11 @@ def folders(variables: Mapping[str, str], home: Path, private: Collection[Path])
     return [path for path in dict.fromkeys(found) if not holds(path, private)]
 
 
-def virtual_environments(beside: Iterable[Path], private: Collection[Path]) -> Iterator[Path]:
+def virtual_environments(beside: Iterable[Path], private: Collection[Path], workspace: Path) -> Iterator[Path]:
     """Those in the given folders, such as ~/venv or ~/.virtualenvs/app, each with the Python that it was made from."""
     for folder in beside:
         for marker in (*folder.glob("*/pyvenv.cfg"), *folder.glob("*[Ee]nvs/*/pyvenv.cfg")):
-            if not holds(marker.parent, private):
+            if not (holds(marker.parent, private) or marker.is_relative_to(workspace)):  # a fork's could link anywhere
                 yield from (marker.parent, *of_program(marker.parent / "bin/python", private))
 
 
