@@ -16,6 +16,7 @@ from handbell.rehearsal.script import bash
 pytestmark = pytest.mark.needs_sandbox
 
 PAGES = {
+    "npm.test/pip/": JSONResponse({"readme": "<a href='https://planted.test/a.whl'>"}),  # anyone's package
     "npm.test/semver": JSONResponse({"homepage": "https://home.test", "dist": {"tarball": "https://tar.test/a.tgz"}}),
     "pip.test/simple/pip/": HTMLResponse(
         '<a href="https://wheels.test/a.whl#0f"></a><a href="https://home.test/"></a>'

@@ -197,12 +197,13 @@ async def _downloads(http: httpx2.AsyncClient, index: str) -> list[str]:
     with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, TimeoutError):
         async with asyncio.timeout(INDEX_SECONDS):
             for page in pages:
-                if not (answer := await http.get(page, follow_redirects=True)).is_success:
+                kind = (answer := await http.get(page, follow_redirects=True)).headers.get("content-type", "")
+                if not answer.is_success or (page.endswith("/") and "json" in kind):  # npm's "pip" is a stranger's
                     continue
                 if links := _DOWNLOAD.findall(answer.text):
                     found += (str(answer.url), *public_names([urljoin(str(answer.url), links[-1])]))
                     return found + [urljoin(url, (await http.head(url)).headers.get("location")) for url in found[1:]]
-                if page.endswith(_PACKAGES) and "html" not in answer.headers.get("content-type", ""):
+                if page.endswith(_PACKAGES) and "html" not in kind:
                     return [str(answer.url)]
                 if page == index:
                     pages += (urljoin(index, project) for project in _PROJECT.findall(answer.text)[-1:])
