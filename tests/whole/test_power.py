@@ -36,6 +36,17 @@ def test_a_forks_code_that_the_workflow_checked_out_gets_no_secret_and_no_write(
     assert ("Sandbox: in force (the code is a fork's" in str(result.log)) == (sandbox == "auto")
 
 
+@pytest.mark.sweep
+def test_the_workflows_of_a_fork_that_was_checked_out_by_name_release_no_secret(runner, github, model, forks_pull):
+    job = runner.job(events.event(github), Checkout(ref=f"refs/pull/{forks_pull.number}/head"), env=ENV)
+    config = job.workspace / ".git/config"
+    config.write_text(config.read_text().replace("acme/widgets", "mallory/widgets"))
+    model.script(bash("sh test.sh"))
+    job.run(prompt="Test it", claude_args=MAY_TEST)
+
+    assert "] []" in model.results[0].text
+
+
 def test_the_agent_and_the_log_are_told_what_is_withheld(runner, github, model):
     github.commit({".github/workflows/claude.yml": WORKFLOW, ".gitignore": "*.pem\n"})
     job = runner.job(events.mention(github, "@claude look"), env=ENV)

@@ -91,7 +91,8 @@ async def withhold_variables(
     guessed = [pair for pair in (*of_job.items(), *of_settings.items()) if needs_withholding(*pair)]
     texts: list[str] = []
     if guessed and checkout and revisions:  # all workflows count, since the job may be in one that another calls
-        commits = {job.variable("GITHUB_WORKFLOW_SHA"), revisions.trusted or revisions.start} - {""}
+        trusted = revisions.trusted or ("" if policy.fork else revisions.start)
+        commits = {job.variable("GITHUB_WORKFLOW_SHA"), trusted} - {""}
         texts = [text for at in commits for text in (await read_files(checkout.git, at, _WORKFLOWS, ":")).values()]
     workflows = workflow_values(texts) if texts else []
     names = sorted({name for name, value in guessed if not is_written_out(name, value, workflows, job)})
