@@ -93,9 +93,7 @@ async def _enter_branch(
     subject, branch, ledger = request.subject, plan.branch, services.ledger
     worktree = Worktree(found.checkout, plan.branch, services.journal)
     try:
-        await worktree.enter(
-            services.job.hidden
-        )  # outside the sandbox, which hides some of the files that it must note
+        await worktree.enter(services.job.hidden)  # outside the sandbox, which hides some files that it must note
         if worktree.set_aside_changes:
             services.log.warning(
                 "Earlier steps changed files that differ on the branch. They are set aside until the run ends."
