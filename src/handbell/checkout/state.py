@@ -148,13 +148,13 @@ async def read_status(git: Git, *options: str, closed_folders: bool = False) -> 
     return [*filter(None, os.fsdecode(done.stdout).split("\0")), *(f"-- {folder}" for folder in closed)]
 
 
-async def snapshot(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> str:
-    """A tree of the tracked files as they are on disk, with those in `add`, and those in `leave` as HEAD has them."""
-    return (await snapshot_readable(git, add=add, leave=leave))[0]
+async def snapshot(git: Git, *, add: Sequence[str] = ()) -> str:
+    """A tree of the tracked files as they are on disk, with those in `add`."""
+    return (await snapshot_readable(git, add=add))[0]
 
 
 async def snapshot_readable(git: Git, *, add: Sequence[str] = (), leave: Sequence[str] = ()) -> tuple[str, list[str]]:
-    """The same tree, and the files that it passes over because git cannot read them."""
+    """The same tree, with those in `leave` as HEAD has them, and the files that git cannot read and passes over."""
     async with private_index(git) as env:
         is_whole = await _add(git, env, "--update")
         if add:  # also outside a sparse checkout

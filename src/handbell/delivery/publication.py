@@ -6,10 +6,7 @@ from functools import partial
 from handbell.delivery.closing import close_comment, should_comment
 from handbell.delivery.deliverables import Delivery, ReviewTarget
 from handbell.delivery.evidence import describe_checks
-from handbell.delivery.pull_request import (
-    describe_work,
-    open_pull_request,
-)
+from handbell.delivery.pull_request import describe_work, open_pull_request
 from handbell.delivery.review import resolve_threads, submit_review
 from handbell.domain.errors import Problem
 from handbell.domain.ledger import Published, Pushed, Resolution

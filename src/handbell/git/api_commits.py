@@ -45,9 +45,8 @@ class ApiCommitter:
         return self.published[commit]
 
     async def _admit(self, wanted: Sequence[Change], message: str, branch: str) -> Admitted:
-        secrets = self._gate.matcher
-        found = await scan(self.git, secrets, {change.sha for change in wanted if change.sha})
-        files = [*await files_of_changes(self.git, secrets, found, wanted), File("", message.encode())]
+        found = await scan(self.git, self._gate.matcher, {change.sha for change in wanted if change.sha})
+        files = [*await files_of_changes(self.git, self._gate.matcher, found, wanted), File("", message.encode())]
         return await self._gate.admit(
             own_push(f"A commit to {branch}", self._forge.job.repository, branch, files, message)
         )
