@@ -1,10 +1,14 @@
+import base64
+import subprocess
 from dataclasses import replace
 
 import pytest
 
+from handbell.domain.earlier_files import EarlierFiles
 from handbell.domain.errors import Problem
 from handbell.domain.policy import PushPolicy
 from handbell.domain.write import File, Move, Write
+from handbell.forge.github import classify_mcp, classify_rest
 from handbell.policy.writes import State, judge, protected_by
 from handbell.runner.inputs import parse_inputs
 from handbell.secrets.matcher import Matcher
@@ -63,3 +67,21 @@ def test_bad_input_is_named():
         with pytest.raises(Problem, match="max_writes"):
             parse_inputs({"max_writes": text})
     assert parse_inputs({"max_writes": " 0 "}).max_writes == 0
+
+
+def api_writes(content):
+    """The same file through the Contents API, a tree, and the GitHub MCP server."""
+    encoded, entry = base64.encodebytes(content.encode()).decode(), {"path": "copy.txt", "content": content}
+    return [
+        classify_rest.classify("PUT", f"repos/{HOME}/contents/copy.txt", "", {"branch": "work", "content": encoded}),
+        classify_rest.classify("POST", f"repos/{HOME}/git/trees", "", {"tree": [entry]}),
+        classify_mcp.classify("push_files", {"owner": "acme", "repo": "widgets", "branch": "work", "files": [entry]}),
+    ]
+
+
+@pytest.mark.parametrize("content", ["theirkey", "their-key", "their-k\u00e9y", "their-key\r\n"])
+def test_an_earlier_steps_file_is_refused_through_the_api_until_it_is_changed(content):
+    blob = subprocess.check_output(["git", "hash-object", "--stdin"], input=content.encode()).decode().strip()
+    policy = replace(POLICY, earlier=EarlierFiles(frozenset({"key"}), {"key": blob}, frozenset({blob})))
+    assert [list(judge(write, policy, STATE).paths) for write in api_writes(content)] == [["copy.txt"]] * 3
+    assert [judge(write, policy, STATE).action for write in api_writes(f"{content}!")] == ["allow"] * 3

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 from reviewing import SECRET, Run
 
+from handbell.domain.earlier_files import EarlierFiles
 from handbell.domain.ledger import Pushed, Refused, Withheld
+from handbell.domain.policy import PushPolicy
 from handbell.domain.tool import ToolError
 from handbell.git import api_commits
 from handbell.git.api_commits import ApiCommitter
@@ -263,3 +265,11 @@ async def test_a_dry_run_keeps_the_local_commit_alone(github, check_out):
     assert result["commit"]["sha"] == agent.local("rev-parse", "HEAD") and not agent.status()
     assert agent.ledger.all(Withheld) == [Withheld("A commit to work", "Try")]
     assert not github.writes and not agent.ledger.all(Pushed)
+
+
+async def test_an_earlier_steps_file_is_not_committed(check_out):
+    agent = check_out()
+    policy = PushPolicy(scope="any_branch", earlier=EarlierFiles(frozenset({"key.json"})))
+    with agent.gate.allowing(policy), pytest.raises(ToolError, match="An earlier step"):
+        await agent.commit({"key.json": "theirs\n"})
+    assert not agent.ledger.all(Pushed)

@@ -1,6 +1,7 @@
 """What the classifiers of every forge share."""
 
 import base64
+import hashlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -45,11 +46,14 @@ def kind_between(old: str, new: str, otherwise: MoveKind) -> MoveKind:
     return otherwise if old.strip("0") else "create"
 
 
-def file_of(path: object, content: object = None) -> File:
-    """The content counts both as it is and as base64, whichever the forge takes it for."""
+def file_of(path: object, content: object = None, *, is_text: bool = False) -> File:
+    """Secrets are sought in the content both as it is and as base64. Its id is of the one that the forge stores."""
     given = str(content or "").encode(errors="replace")
     digits = re.sub(rb"[^A-Za-z0-9+/]", b"", given)
-    return File(str(path or ""), given + b" " + base64.b64decode(digits + b"A" * (-len(digits) % 4)))
+    decoded = base64.b64decode(digits + b"A" * (-len(digits) % 4))
+    stored = given if is_text else decoded[: len(digits) * 3 // 4]
+    blob = hashlib.sha1(b"blob %d\0%b" % (len(stored), stored), usedforsecurity=False).hexdigest()
+    return File(str(path or ""), given + b" " + decoded, blob if path and content else "")
 
 
 def unnamed_content(value: Any) -> tuple[File, ...]:

@@ -30,7 +30,8 @@ def classify(tool: str, arguments: Any) -> Write | None:
             if not isinstance(entries, list) or not all(map(_is_file, entries)):
                 return Write(what, objection="Give each file as an object with a `path`.")
             # The path goes into an address, where it may or may not be escaped.
-            files = (file_of(path, each.get("content")) for each in entries for path in _readings(each["path"]))
+            given = ((path, each.get("content")) for each in entries for path in _readings(each["path"]))
+            files = (file_of(path, content, is_text=True) for path, content in given)
             message = str(arguments.get("message", ""))
             return Write(what, message, moves=(Move("forward", repository, ref),), files=tuple(files))
         case "create_branch", {"branch": str(branch)}:

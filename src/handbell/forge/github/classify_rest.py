@@ -77,7 +77,8 @@ def _files(path: str, body: Mapping[str, Any]) -> tuple[File, ...]:
     if path.startswith("contents/"):
         return (file_of(path.removeprefix("contents/"), body.get("content")),)
     if path == "git/trees" and isinstance(entries := body.get("tree"), list):
-        return tuple(file_of(each.get("path"), each.get("content")) for each in entries if isinstance(each, dict))
+        objects = (each for each in entries if isinstance(each, dict))
+        return tuple(file_of(each.get("path"), each.get("content"), is_text=True) for each in objects)
     return ()
 
 
