@@ -47,9 +47,8 @@ class ApiCommitter:
     async def _admit(self, wanted: Sequence[Change], message: str, branch: str) -> Admitted:
         found = await scan(self.git, self._gate.matcher, {change.sha for change in wanted if change.sha})
         files = [*await files_of_changes(self.git, self._gate.matcher, found, wanted), File("", message.encode())]
-        return await self._gate.admit(
-            own_push(f"A commit to {branch}", self._forge.job.repository, branch, files, message)
-        )
+        write = own_push(f"A commit to {branch}", self._forge.job.repository, branch, files, message)
+        return await self._gate.admit(write)
 
     async def _replay(self, commit: str, message: str, branch: str, retries: int) -> str:
         tip = await self._forge.branch_tip(branch)

@@ -44,9 +44,8 @@ class Change:
 
 async def changes(git: Git, before: str, after: str) -> list[Change]:
     """Each may be a commit or a tree."""
-    return read_changes(
-        await git.raw("diff-tree", "-z", "-r", "--no-renames", "--ignore-submodules=none", before, after)
-    )
+    raw = await git.raw("diff-tree", "-z", "-r", "--no-renames", "--ignore-submodules=none", before, after)
+    return read_changes(raw)
 
 
 def read_changes(raw: bytes) -> list[Change]:
