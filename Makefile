@@ -41,7 +41,7 @@ lint-workflows: ## Check the actions, workflows and examples; needs actionlint a
 	zizmor --offline action.yml base-action/action.yml $(wildcard .github/workflows/*.yml examples/*.yml)
 
 sweep: $(READY) ## Run all whole runs, with a fault at every request and stage
-	$(BIN)/pytest -n auto tests/whole --sweep
+	$(BIN)/pytest -n auto --dist worksteal tests/whole tests/checks tests/checkout --sweep
 
 builds: $(READY) $(TOOLCHAINS)/bin/pipx ## Compare real projects' tests as a step and in the sandbox; ONLY="NAME..." picks some
 	PATH="$(abspath $(TOOLCHAINS))/bin:$$PATH" $(BIN)/python scripts/compare_builds.py $(ONLY)
