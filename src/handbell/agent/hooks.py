@@ -73,13 +73,12 @@ class Hooks:
         after_call.append(HookMatcher(matcher=f"{_CUSTOM_TOOL}.*", hooks=[self._after_command]))
         if self.plan.sandbox.applies:
             after_call.append(HookMatcher(matcher="Bash|WebFetch", hooks=[self._name_refused_hosts]))
+        acts_after_turn = self.plan.limits.turns or self.send_new_messages
         return {
             "PreToolUse": [HookMatcher(hooks=[self._before_call], timeout=CHECK_WAIT_SECONDS)],
             "PostToolUse": [after_edit, *after_call],
             "PostToolUseFailure": [*after_call, HookMatcher(matcher="mcp__.*", hooks=[self._hint_at_relay])],
-            _AFTER_TURN: [HookMatcher(hooks=[self._after_turn])]
-            if self.plan.limits.turns or self.send_new_messages
-            else [],
+            _AFTER_TURN: [HookMatcher(hooks=[self._after_turn])] if acts_after_turn else [],
             "Stop": [HookMatcher(hooks=[self._before_stop])],
         }
 

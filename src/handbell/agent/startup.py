@@ -1,4 +1,4 @@
-"""Starts Claude Code, and compares what it reports at start-up with what was planned."""
+"""Claude Code's flags and settings, its start, and the comparison of what it then reports with what was planned."""
 
 import json
 import os

@@ -34,9 +34,7 @@ class Prompt:
     """The first message. Claude Code looks for a slash command, and for `@path`, in the last block alone."""
 
     blocks: tuple[str, ...]
-    files: Mapping[Path, str] = field(
-        default_factory=dict, repr=False
-    )  # the full texts, where the prompt has a cut one
+    files: Mapping[Path, str] = field(default_factory=dict, repr=False)  # the whole of each text that was cut
 
 
 @dataclass(frozen=True)

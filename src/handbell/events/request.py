@@ -101,9 +101,8 @@ def unused_inputs(mode: Mode, event: Event, inputs: Inputs, platform: Platform) 
     if inputs.issue_number and not inputs.prompt:
         warnings["`issue_number` has no effect without a `prompt`."] = "issue_number"
     if inputs.skip_unchanged and not inputs.prompt:
-        warnings["`skip_unchanged` has no effect without a `prompt`: what a person asks is never skipped."] = (
-            "skip_unchanged"
-        )
+        warning = "`skip_unchanged` has no effect without a `prompt`: what a person asks is never skipped."
+        warnings[warning] = "skip_unchanged"
     if "*" in inputs.allowed_bots:
         warnings["`allowed_bots: '*'` lets anyone's app start a run. Name the bots that you trust."] = "allowed_bots"
     return warnings

@@ -62,9 +62,7 @@ def read_ahead(services: Services, request: Request, token: Token, forge: Forge)
 
     async def read() -> Thread:
         if own and job.token and not token.current:
-            with suppress(
-                Forbidden, NotFound, Invalid
-            ):  # the job's token may lack the permission to read the whole thread
+            with suppress(Forbidden, NotFound, Invalid):  # the job's token may not be allowed to read the whole thread
                 as_job = connect_as_job(services.http, job, strict=True)
                 return (await as_job.thread(subject.number, is_pull=subject.is_pull)).as_seen_by(own)
         return await forge.thread(subject.number, is_pull=subject.is_pull)

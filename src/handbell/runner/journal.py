@@ -20,8 +20,7 @@ class Journal:
 
     def note(self, part: Literal["checkout", "work", "review"], value: dict[str, Any] | None) -> None:
         """Something for `salvage.py` to put back or to deliver."""
-        self._notes[part] = value
-        self._note()
+        self._note(**{part: value})
 
     def note_answer(self, answer_without_secrets: str) -> None:
         self._note(answer=answer_without_secrets)

@@ -1,1 +1,1 @@
-"""Text on its way in and out: mentions, sanitiser, redactor, markers, splitting."""
+"""Text on its way in and out: sanitising, making inert, markers, splitting and templates."""
