@@ -121,6 +121,14 @@ def test_stop_ends_a_command_and_keeps_the_work_off_the_pull_request(talk, githu
     assert is_handed_over(talk.runner.run(talk.later[0]))
 
 
+@sweep
+def test_a_stopped_run_records_its_cost(talk, github):
+    talk.model.usage = {"input_tokens": 100_000, "output_tokens": 50}
+    talk.start(READ, lambda _: talk.write("@claude stop") and None, Hang()).wait()
+    (answer,) = answers(github)
+    assert answer.startswith("**Stopped**") and float(read_marker(answer).cost) > 0
+
+
 def test_a_plan_saves_nothing_whatever_the_workflow_allows(runner, github, model):
     model.script(bash(f"echo '{FIXED}' >> app.py; git -c a.b=c commit -am Fix; git -c a.b=c push origin HEAD"))
     model.script(say("The plan."))

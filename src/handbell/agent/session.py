@@ -30,6 +30,7 @@ from handbell.secrets.matcher import redact_data
 from handbell.text.templating import render
 
 WRAP_UP_SECONDS = 25
+INTERRUPT_SECONDS = 1  # after a `stop`, taken from the time in which delivery must save the work
 
 # Whatever the SDK would log reaches the user as the run's outcome, redacted.
 logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
@@ -48,6 +49,7 @@ class Session:
     after_command: Sequence[Callable[[], Awaitable[None]]]
     new_messages: Callable[[], Sequence[str]] | None  # what people have asked meanwhile, in a run that listens
     keep_answer: Callable[[str], None] | None  # in such a run, given each final message before the next response
+    was_stopped: Callable[[], bool]  # by a person's comment
     chosen_model: str  # by the asker
 
     def __post_init__(self) -> None:
@@ -66,11 +68,17 @@ class Session:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, error: object, *_: object) -> None:
+    async def __aexit__(self, error: object, *_details: object) -> None:
         try:
             await self.checks.stop()
             if not error:
                 await self._transport.finish()
+            elif self.was_stopped() and self.transcript.turns and not self.transcript.last_result:
+                with suppress(Exception):
+                    async with asyncio.timeout(INTERRUPT_SECONDS):
+                        await self._client.interrupt()
+                        async for _ in self._client.receive_response():
+                            pass  # until the result, since only that says what the run has cost
         finally:
             if reason := self._hooks.commits.denial:
                 self.services.ledger.add(CommitDenied(reason))

@@ -78,11 +78,9 @@ class Agent:
         return Listener(services, self.request, forge, reply, thread, nonce, lambda: limit - transcript.turns)
 
     async def _verify(self, session: "Session", outcome: Outcome) -> Outcome:
-        work, verify, commit = self.applied.work, self.request.inputs.verify, None
+        services, work, verify, commit = self.services, self.applied.work, self.request.inputs.verify, None
         if work and work.branch:
-            commit = Saving(
-                self.services, work, DeliverySteps(self.services), SavedWork(), finished=True
-            ).commit_to_push
+            commit = Saving(services, work, DeliverySteps(services), SavedWork(), finished=True).commit_to_push
         return await FinalChecks(verify=verify, tool=session.checks, agent=session, commit_to_push=commit).run(outcome)
 
     @asynccontextmanager
@@ -123,6 +121,7 @@ class Agent:
             after_command=[watcher.after_command for watcher in (worktree, git_hooks) if watcher],
             new_messages=rounds.listener.new_messages if rounds else None,
             keep_answer=rounds.keep_answer if rounds else None,
+            was_stopped=lambda: bool(rounds and rounds.listener.reply.stopped_by),
             chosen_model=request.choices.model,
             verbose=request.inputs.show_full_output or job.variable("ACTIONS_STEP_DEBUG").lower() == "true",
         )
