@@ -83,3 +83,17 @@ async def test_work_that_cannot_be_collected_stays_in_the_checkout(start, github
         saved = await work.save()
     assert saved.status.only_in_checkout and saved.failures[0].cause.startswith("Collecting what was not committed")
     assert (work.root / "app.py").read_text() == "changed\n" and not github.writes
+
+
+async def test_a_rebase_does_not_destroy_edits_that_could_not_be_collected(start, github):
+    pull = github.open_pull({"new.py": "1\n"})
+    async with start(on=pull) as work:
+        work.write("new.py", "committed\n")
+        await work.run(COMMIT)
+        work.write("README.md", "uncommitted\n")
+        await work.run("git config filter.x.required true; git config filter.x.clean false")
+        await work.run("git config filter.x.smudge cat")
+        await work.run("mkdir -p .git/info; echo 'README.md filter=x' > .git/info/attributes")
+        github.push(pull, {"theirs.py": ""})
+        await work.save()
+    assert "+committed" in published(github) and (work.root / "README.md").read_text() == "uncommitted\n"

@@ -1,6 +1,7 @@
 """Learns from git's own trace when one of the repository's hooks has refused a commit or a push of the agent's."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,10 +57,10 @@ class HookWatch:
     async def _refusal(self, arguments: list[str]) -> HookRefused:
         """With `--all` or with paths, git has unstaged the files again. The rest of the command may have, too."""
         staged = set(await self.git.paths("diff-index", "--cached", "--name-only", "HEAD"))
-        has_all = any(word == "--all" or (word[:1] == "-" != word[1:2] and "a" in word[:3]) for word in arguments)
-        untracked = [] if staged or has_all else await self.git.untracked()
+        commits_all = any(re.match(r"--all$|-[^-]?a", word) for word in arguments)  # such as `-a`, `-am` or `-qa`
+        untracked = [] if staged or commits_all else await self.git.untracked()
         written = set(edited_paths(self.git.root, self.ledger.all(Edited)))
         new = [path for path in untracked if path in written]
         made = await changes(self.git, "HEAD", await snapshot(self.git, add=new))
-        tried = (each for each in made if has_all or not staged or each.path in staged or each.path in arguments)
+        tried = (each for each in made if commits_all or not staged or each.path in staged or each.path in arguments)
         return HookRefused(frozenset((change.path, change.sha) for change in tried))

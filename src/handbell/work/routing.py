@@ -138,6 +138,8 @@ class Router:
         failure, happened = (_Rewritten, "was force-pushed") if has_lost else (Problem, "got other commits")
         if await git("rev-list", "--merges", f"{since}..{commit}"):
             raise failure(f"`{branch}` {happened} during the run, and the work holds a merge, which cannot be rebased.")
+        if self._delivered.work.failure:  # the checkout holds the only copy of what was not committed
+            raise failure(f"`{branch}` {happened} during the run, and a rebase would destroy uncommitted changes.")
         await git("checkout", "--quiet", "--force", "--detach", commit, "--")
         if not await git.ok("rebase", "--quiet", "--onto", tip, since):
             await git.ok("rebase", "--abort")
