@@ -88,8 +88,11 @@ class Trial:
         return found
 
     def kill_claude(self):
-        [claude] = [pid for pid, command in self.processes().items() if b"--input-format=stream-json" in command]
-        os.kill(claude, signal.SIGKILL)
+        """A child that it is just starting has the same command line, and may be gone a moment later."""
+        for pid, command in self.processes().items():
+            if b"--input-format=stream-json" in command:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
 
     def check(self, *, may_comment=True, may_revoke=True, was_killed=False):
         github, result, job = self.github, self.result, self.job
